@@ -1,0 +1,51 @@
+// Package codec stores Go values as msgpack, and describes their types so that
+// stored bytes can be checked against a later version of a program.
+//
+// [For] compiles a [Codec] for a type. A type either comes back exactly as it
+// went in or is refused then, before any value is at stake. [ForKey] compiles a
+// [Key], whose bytes are canonical and can be hashed or sorted. Both have a
+// [Schema].
+//
+// # The bytes
+//
+// Any msgpack reader can read them. Field names are in the schema only.
+//
+//	Go                  msgpack
+//	integer             the shortest form of the value, whatever the Go width
+//	float               a float of the same width, bit for bit
+//	complex             [real, imaginary]
+//	bool, string        the same
+//	[]byte, [N]byte     bin, even if the type has a marshaler
+//	slice, array        array
+//	struct              array of the fields in order; an embedded struct is one field
+//	map                 map, sorted by encoded key
+//	pointer             the value, or [value] if that could itself be nil
+//	time.Time in UTC    timestamp
+//	other time.Time     [timestamp, seconds east of UTC, zone name, zone has rules]
+//	marshaler           bin, or str for text
+//	Custom              [version, bin]
+//
+// A nil slice, map or pointer is nil, and so differs from an empty one. Blank
+// fields and fields tagged `codec:"-"` are left out, and decode as zero.
+//
+// # Marshalers and custom codecs
+//
+// A type that has both halves of the binary, text or gob marshaling interfaces
+// is stored through the first such pair, and is as exact as that pair is. Its
+// package path and name identify it in the schema. A struct that embeds such a
+// type is stored field by field, because the inherited methods would drop its
+// other fields.
+//
+// Unexported fields, interfaces, channels and functions are refused, as are map
+// keys that would not equal their decoded copies, such as pointers and times.
+// [Versioned] stores any type by functions of your own, and package codec/proto
+// stores protocol buffers.
+//
+// # What is not kept
+//
+// Values are trees: two pointers to one object decode as two objects. A cycle,
+// or a chain of more than 10,000 pointers, slices and maps, is an error. A time
+// loses its monotonic clock reading. If the decoding machine lacks its zone, or
+// gives that zone another offset at that instant, it comes back in a fixed zone
+// of the same name and offset.
+package codec

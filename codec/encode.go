@@ -1,0 +1,129 @@
+package codec
+
+import (
+	"errors"
+	"time"
+	"unsafe"
+
+	"github.com/weir/weir/internal/wire"
+)
+
+// maxDepth bounds the pointers, slices and maps that lead to a value. Encoding
+// and decoding count alike, so what can be written can be read.
+const maxDepth = 10_000
+
+var (
+	errTooDeep = errors.New("the value has a cycle or is nested more than 10,000 deep")
+	errTooLong = errors.New("the length exceeds msgpack's limit of 2^32-1")
+)
+
+func tooLong(n int) bool { return uint64(n) > wire.MaxLen }
+
+// append appends the value at p.
+func (n *node) append(dst []byte, p unsafe.Pointer, depth int) ([]byte, error) {
+	if n.nullable {
+		if isNil(p) {
+			return wire.AppendNil(dst), nil
+		}
+		if depth++; depth > maxDepth {
+			return nil, errTooDeep
+		}
+	}
+	switch n.op {
+	case opBool:
+		return wire.AppendBool(dst, *(*bool)(p)), nil
+	case opInt:
+		return wire.AppendInt(dst, loadInt(p, n.size)), nil
+	case opUint:
+		return wire.AppendUint(dst, loadUint(p, n.size)), nil
+	case opFloat:
+		return appendFloat(dst, p, n.size), nil
+	case opComplex:
+		half := n.size / 2
+		dst = appendFloat(wire.AppendArrayLen(dst, 2), p, half)
+		return appendFloat(dst, unsafe.Add(p, half), half), nil
+	case opString:
+		s := *(*string)(p)
+		if tooLong(len(s)) {
+			return nil, errTooLong
+		}
+		return wire.AppendString(dst, s), nil
+	case opBytes:
+		return appendBytes(dst, *(*[]byte)(p))
+	case opByteArray:
+		return appendBytes(dst, unsafe.Slice((*byte)(p), n.len))
+	case opTime:
+		return appendTime(dst, *(*time.Time)(p)), nil
+	case opArray:
+		return n.elem.appendArray(dst, p, n.len, depth)
+	case opStruct:
+		return n.appendStruct(dst, p, depth)
+	case opSlice:
+		s := (*sliceHeader)(p)
+		return n.elem.appendArray(dst, s.data, s.len, depth)
+	case opMap:
+		return n.appendMap(dst, *(*unsafe.Pointer)(p), depth)
+	case opPointer:
+		if n.elem.nullable {
+			dst = wire.AppendArrayLen(dst, 1)
+		}
+		return n.elem.append(dst, *(*unsafe.Pointer)(p), depth)
+	default:
+		return n.opaque.append(dst, p)
+	}
+}
+
+func (n *node) appendStruct(dst []byte, p unsafe.Pointer, depth int) (_ []byte, err error) {
+	dst = wire.AppendArrayLen(dst, len(n.fields))
+	for i := range n.fields {
+		f := &n.fields[i]
+		if dst, err = f.node.append(dst, unsafe.Add(p, f.offset), depth); err != nil {
+			return nil, at("."+f.name, err)
+		}
+	}
+	return dst, nil
+}
+
+// appendArray appends the count values of n's type that start at p.
+func (n *node) appendArray(dst []byte, p unsafe.Pointer, count, depth int) (_ []byte, err error) {
+	if tooLong(count) {
+		return nil, errTooLong
+	}
+	dst = wire.AppendArrayLen(dst, count)
+	// Counters, sketches and samples are worth loops of their own.
+	switch {
+	case n.op == opUint && n.size == 8:
+		for _, v := range unsafe.Slice((*uint64)(p), count) {
+			dst = wire.AppendUint(dst, v)
+		}
+	case n.op == opInt && n.size == 8:
+		for _, v := range unsafe.Slice((*int64)(p), count) {
+			dst = wire.AppendInt(dst, v)
+		}
+	case n.op == opFloat && n.size == 8:
+		for _, v := range unsafe.Slice((*float64)(p), count) {
+			dst = wire.AppendFloat64(dst, v)
+		}
+	default:
+		for i := range count {
+			if dst, err = n.append(dst, unsafe.Add(p, uintptr(i)*n.size), depth); err != nil {
+				return nil, atIndex(i, err)
+			}
+		}
+	}
+	return dst, nil
+}
+
+func appendFloat(dst []byte, p unsafe.Pointer, size uintptr) []byte {
+	if size == 4 {
+		return wire.AppendFloat32(dst, *(*float32)(p))
+	}
+	return wire.AppendFloat64(dst, *(*float64)(p))
+}
+
+func appendBytes(dst, b []byte) ([]byte, error) {
+	if tooLong(len(b)) {
+		return nil, errTooLong
+	}
+	return wire.AppendBytes(dst, b), nil
+}
