@@ -1,0 +1,45 @@
+package graph
+
+import (
+	"cmp"
+
+	"github.com/weir/weir/internal/keygroup"
+)
+
+// chain groups the nodes of a resolved graph into vertices, and returns the
+// vertex of each node too. Only heads have inputs from other vertices, so
+// vertices in the order of their heads are in topological order.
+func chain(g *StreamGraph) (vertices []Vertex, vertexOf []VertexID) {
+	vertexOf = make([]VertexID, len(g.Nodes))
+	for id, inputs := range g.inputs() {
+		n := g.Nodes[id]
+		if len(inputs) == 1 && chainable(g, g.Edges[inputs[0]]) {
+			vertexOf[id] = vertexOf[g.Edges[inputs[0]].From]
+			v := &vertices[vertexOf[id]]
+			v.Name += " → " + n.Name
+			v.Nodes = append(v.Nodes, NodeID(id))
+			v.Chained = append(v.Chained, inputs[0])
+			continue
+		}
+		vertexOf[id] = VertexID(len(vertices))
+		vertices = append(vertices, Vertex{
+			Name:             n.Name,
+			Nodes:            []NodeID{NodeID(id)},
+			Parallelism:      n.Parallelism,
+			MaxParallelism:   cmp.Or(n.MaxParallelism, keygroup.Default(n.Parallelism)),
+			SlotSharingGroup: n.SlotSharingGroup,
+		})
+	}
+	return vertices, vertexOf
+}
+
+// chainable reports whether e, the only edge into its target, is chained.
+func chainable(g *StreamGraph, e Edge) bool {
+	from, to := g.Nodes[e.From], g.Nodes[e.To]
+	return !g.DisableChaining &&
+		e.Partitioner == Forward &&
+		from.Parallelism == to.Parallelism &&
+		from.SlotSharingGroup == to.SlotSharingGroup &&
+		from.Chaining != DisableChaining &&
+		to.Chaining == ChainDefault
+}

@@ -1,0 +1,81 @@
+package graph
+
+import "fmt"
+
+// Kind is the role of a node.
+type Kind uint8
+
+// The kinds of node.
+const (
+	Source   Kind = iota // has no inputs
+	Operator             // has inputs, and may have outputs
+	Sink                 // has no outputs
+)
+
+var kindNames = []string{Source: "source", Operator: "operator", Sink: "sink"}
+
+func (k Kind) String() string { return enumName(kindNames, k) }
+
+// MarshalText returns the same name as String.
+func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
+
+// Chaining limits the chains that a node can be part of.
+type Chaining uint8
+
+// The limits on chaining.
+const (
+	ChainDefault    Chaining = iota // chain wherever possible
+	StartNewChain                   // chain to outputs only
+	DisableChaining                 // chain to nothing
+)
+
+var chainingNames = []string{
+	ChainDefault:    "default",
+	StartNewChain:   "start-new-chain",
+	DisableChaining: "disabled",
+}
+
+func (c Chaining) String() string { return enumName(chainingNames, c) }
+
+// MarshalText returns the same name as String.
+func (c Chaining) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
+
+// A Partitioner says which subtasks of an edge's target receive a record.
+type Partitioner uint8
+
+// The partitioners.
+const (
+	Unspecified Partitioner = iota // Forward between equal parallelisms, else Rebalance
+	Forward                        // the one with the sender's index
+	Rebalance                      // each in turn
+	Rescale                        // each of the sender's share in turn
+	Shuffle                        // a random one
+	Broadcast                      // all
+	Global                         // the first
+	Hash                           // the owner of the record's key group
+	Custom                         // the one that a user function picks
+)
+
+var partitionerNames = []string{
+	Unspecified: "unspecified",
+	Forward:     "forward",
+	Rebalance:   "rebalance",
+	Rescale:     "rescale",
+	Shuffle:     "shuffle",
+	Broadcast:   "broadcast",
+	Global:      "global",
+	Hash:        "hash",
+	Custom:      "custom",
+}
+
+func (p Partitioner) String() string { return enumName(partitionerNames, p) }
+
+// MarshalText returns the same name as String.
+func (p Partitioner) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+func enumName[E ~uint8](names []string, e E) string {
+	if int(e) < len(names) {
+		return names[e]
+	}
+	return fmt.Sprintf("%T(%d)", e, uint8(e))
+}
