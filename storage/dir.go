@@ -1,0 +1,165 @@
+package storage
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"sync"
+
+	"github.com/gofrs/flock"
+)
+
+// Dir returns a Storage that keeps each object in a file under path. It is
+// also a [Locker].
+//
+// Folders, path included, are created when first written to and are never
+// removed. The file system must support hard links, which are the portable way
+// to give a finished file a name without replacing another.
+func Dir(path string) Storage {
+	return &dir{root: filepath.Clean(path), disk: disk{fsync: (*os.File).Sync}}
+}
+
+type dir struct {
+	root string
+	disk disk
+}
+
+func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	if err := admitObject(ctx, "create", name); err != nil {
+		return err
+	}
+	file, err := d.localize("create", name)
+	if err != nil {
+		return err
+	}
+	// This only saves the writing. The link decides who gets the name.
+	if _, err := os.Lstat(file); err == nil {
+		return &fs.PathError{Op: "create", Path: file, Err: fs.ErrExist}
+	}
+	folder := filepath.Dir(file)
+	if err := d.disk.makeFolder(folder); err != nil {
+		return err
+	}
+	if err := d.publish(ctx, file, write); err != nil {
+		return err
+	}
+	return d.disk.syncFolder(folder)
+}
+
+// publish writes file under a temporary name, then links it into place.
+func (d *dir) publish(ctx context.Context, file string, write func(io.Writer) error) error {
+	temp := file + ".tmp" + rand.Text()[:16]
+	// If this fails, the leftover is listed and can be swept.
+	defer func() { _ = os.Remove(temp) }()
+
+	err := d.disk.writeFile(temp, func(w io.Writer) error { return fill(ctx, w, write) })
+	if err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
+		return err // it ended during the sync, which can take long
+	}
+	return os.Link(temp, file)
+}
+
+func (d *dir) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	if err := admitObject(ctx, "open", name); err != nil {
+		return nil, err
+	}
+	file, err := d.localize("open", name)
+	if err != nil {
+		return nil, err
+	}
+	if isFolder(file) {
+		return nil, &fs.PathError{Op: "open", Path: file, Err: fs.ErrNotExist}
+	}
+	f, err := os.Open(file)
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (d *dir) List(ctx context.Context, folder string) ([]string, error) {
+	if err := admitFolder(ctx, "list", folder); err != nil {
+		return nil, err
+	}
+	local, err := d.localize("list", folder)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir(local) // sorted
+	if err != nil {
+		return nil, unlessMissing(err)
+	}
+	var names []string
+	for _, entry := range entries {
+		if name := path.Join(folder, entry.Name()); !entry.IsDir() && name != lockName {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func (d *dir) Delete(ctx context.Context, name string) error {
+	if err := admitObject(ctx, "delete", name); err != nil {
+		return err
+	}
+	file, err := d.localize("delete", name)
+	if err != nil {
+		return err
+	}
+	if isFolder(file) {
+		return nil
+	}
+	if err := unlessMissing(os.Remove(file)); err != nil {
+		return err
+	}
+	// A file that was gone already may be back after a crash, if an earlier
+	// Delete failed at this step.
+	return unlessMissing(d.disk.syncFolder(filepath.Dir(file)))
+}
+
+func (d *dir) Location(name string) string {
+	return filepath.Join(d.root, filepath.FromSlash(name))
+}
+
+// Lock leaves its file behind: removing it would let two processes each lock a
+// file of that name.
+func (d *dir) Lock() (unlock func() error, err error) {
+	if err := d.disk.makeFolder(d.root); err != nil {
+		return nil, err
+	}
+	lock := flock.New(d.Location(lockName))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = ErrLocked
+	}
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", d.root, err)
+	}
+	return sync.OnceValue(lock.Unlock), nil
+}
+
+// localize returns the path of a name. It refuses those that mean something
+// else to this operating system, such as `..\x` on Windows.
+func (d *dir) localize(op, name string) (string, error) {
+	local, err := filepath.Localize(name)
+	if err != nil {
+		return "", &fs.PathError{Op: op, Path: name, Err: fs.ErrInvalid}
+	}
+	return filepath.Join(d.root, local), nil
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

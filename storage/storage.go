@@ -1,0 +1,99 @@
+// Package storage keeps the durable objects that checkpoints are made of.
+//
+// The contract asks for no more than an object store can give: an object is
+// written once, appears whole, and is never renamed or changed. Since a name
+// can be taken only once, creating an object also settles a race between two
+// processes.
+//
+// Names are slash-separated paths that satisfy [fs.ValidPath]; any other is
+// refused with [fs.ErrInvalid], as is ".lock", which is reserved. The top
+// folder is ".". Folders need not be created, and one name must not be used
+// for both an object and a folder.
+package storage
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+)
+
+// Storage is a set of named, immutable objects. It is safe for concurrent use.
+type Storage interface {
+	// Create stores what write writes, as an object that appears whole and
+	// durable or not at all. The writer is valid until write returns.
+	//
+	// If the name is taken the error is [fs.ErrExist], and write may not have
+	// been called. If write fails, nothing appears and its error is returned.
+	// After any other error the object may or may not exist.
+	Create(ctx context.Context, name string, write func(io.Writer) error) error
+
+	// Open reads an object. If there is none the error is [fs.ErrNotExist].
+	Open(ctx context.Context, name string) (io.ReadCloser, error)
+
+	// List returns the full names of the objects directly in folder, sorted.
+	// Subfolders are left out, and a missing folder is empty.
+	//
+	// A Create that is under way or was interrupted may show as its name
+	// followed by ".tmp" and random characters, so that callers can sweep it.
+	List(ctx context.Context, folder string) ([]string, error)
+
+	// Delete removes an object durably. A missing object is no error.
+	Delete(ctx context.Context, name string) error
+
+	// Location returns the path or URL of an object or folder, for messages.
+	Location(name string) string
+}
+
+// A Locker is a [Storage] that can be claimed by one user at a time. The lock
+// is advisory: it keeps out only those who ask for it.
+type Locker interface {
+	// Lock takes the lock, or fails at once with [ErrLocked] if this or another
+	// process holds it. It is held until unlock is called or the process ends,
+	// however it ends. Calling unlock again does nothing.
+	Lock() (unlock func() error, err error)
+}
+
+// ErrLocked is the error of [Locker.Lock] when the lock is held.
+var ErrLocked = errors.New("storage is in use")
+
+// lockName is the file that [Dir] locks. Every storage refuses the name, so
+// that objects can be copied from any to any other.
+const lockName = ".lock"
+
+// admitFolder returns the reason, if any, not to start an operation on a folder.
+func admitFolder(ctx context.Context, op, folder string) error {
+	if !fs.ValidPath(folder) || folder == lockName {
+		return &fs.PathError{Op: op, Path: folder, Err: fs.ErrInvalid}
+	}
+	return ctx.Err()
+}
+
+// admitObject is admitFolder for an object, which cannot be the top folder.
+func admitObject(ctx context.Context, op, name string) error {
+	if name == "." {
+		return &fs.PathError{Op: op, Path: name, Err: fs.ErrInvalid}
+	}
+	return admitFolder(ctx, op, name)
+}
+
+// fill has write write to w until ctx ends. It fails once ctx has ended even
+// if write ignores the errors that it gets, as the object may be cut short.
+func fill(ctx context.Context, w io.Writer, write func(io.Writer) error) error {
+	if err := write(contextWriter{ctx, w}); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+type contextWriter struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (w contextWriter) Write(p []byte) (int, error) {
+	if err := w.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return w.w.Write(p)
+}
