@@ -1,0 +1,72 @@
+package format
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/weir/weir/connector/file/internal/scan"
+)
+
+// CSV is the format of delimited files whose columns are the fields of T.
+func CSV[T any](options Options) (Format[T], error) {
+	fields, err := structFields(reflect.TypeFor[T](), true)
+	if err != nil {
+		return Format[T]{}, err
+	}
+	style, err := options.style()
+	return Format[T]{
+		Reads: anyName,
+		Open: func(f File) (Decoder[T], error) {
+			return openCSV(f, newRow(columnNames(fields), style), structConverter[T](fields))
+		},
+	}, err
+}
+
+func openCSV[T any](f File, row *Row, convert func(*Row) (T, error)) (Decoder[T], error) {
+	h, err := findHeader(f, row.columns, row.style.comma)
+	if err != nil {
+		return Decoder[T]{}, err
+	}
+	places, err := h.locate(row.columns)
+	if err != nil {
+		return Decoder[T]{}, err
+	}
+	// Spreadsheets pad the header with columns that have no name. Rows may lack those.
+	minCells := len(h.names)
+	for minCells > slices.Max(places)+1 && h.names[minCells-1] == "" {
+		minCells--
+	}
+	splitter := &scan.Splitter{Comma: h.comma, Padded: h.padded}
+	decode := func(record []byte) (v T, err error) {
+		cells, count, err := splitter.Split(record, len(h.names))
+		switch {
+		case err != nil && count < len(h.names):
+			return v, fmt.Errorf("column %q: %w: %s", h.names[count], err, quote(record))
+		case err != nil:
+			return v, fmt.Errorf("%w: %s", err, quote(record))
+		case count > len(h.names):
+			return v, fmt.Errorf("the row has %d cells and the header %d; a value that holds %q must be quoted: %s",
+				count, len(h.names), h.comma, quote(record))
+		case count < minCells:
+			return v, fmt.Errorf("the row ends before column %q, with %d of %d cells: %s", h.names[count], count, minCells, quote(record))
+		}
+		for i, place := range places {
+			row.fields[i] = field{text: cells[place], kind: plain}
+		}
+		return build(row, convert)
+	}
+	blank := func(record []byte) bool { return blankRow(splitter, record) }
+	return Decoder[T]{Body: h.end, Comma: h.comma, Blank: blank, Decode: decode}, nil
+}
+
+// blankRow reports whether all cells of record are blank.
+func blankRow(splitter *scan.Splitter, record []byte) bool {
+	for _, c := range record {
+		if c != splitter.Comma && c != ' ' && c != '\t' && c != '\r' && c != '"' {
+			return false
+		}
+	}
+	cells, count, err := splitter.Split(record, maxColumns)
+	return err == nil && count == len(cells) && !slices.ContainsFunc(cells, func(cell []byte) bool { return !isBlank(cell) })
+}

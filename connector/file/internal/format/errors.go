@@ -1,0 +1,44 @@
+package format
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weir/weir/restart"
+)
+
+func permanentf(format string, args ...any) error {
+	return restart.Permanent(fmt.Errorf(format, args...))
+}
+
+func cellError(column string, value []byte, err error) error {
+	return fmt.Errorf("column %q: value %s: %w", column, quote(value), err)
+}
+
+// quote shows a value in a message, shortened if it is long.
+func quote(value []byte) string {
+	const maxBytes = 60
+	if len(value) <= maxBytes {
+		return strconv.Quote(string(value))
+	}
+	n := maxBytes
+	for n > maxBytes-utf8.UTFMax && !utf8.RuneStart(value[n]) {
+		n--
+	}
+	return fmt.Sprintf("%q... (%d bytes)", value[:n], len(value))
+}
+
+// quoteAll shows a list of names in a message, shortened if it is long.
+func quoteAll(names []string) string {
+	const maxNames = 50
+	var quoted []string
+	for _, name := range names[:min(len(names), maxNames)] {
+		quoted = append(quoted, quote([]byte(name)))
+	}
+	if len(names) > maxNames {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-maxNames))
+	}
+	return strings.Join(quoted, ", ")
+}

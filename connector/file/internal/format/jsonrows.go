@@ -1,0 +1,129 @@
+package format
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// objectReader fills a row from the members of JSON objects.
+type objectReader struct {
+	row       *Row
+	members   memberWalker
+	unescaped []byte
+	// keys holds the last object's keys. The next usually has the same ones in
+	// the same order, which saves matching them again.
+	keys []jsonKey
+}
+
+type jsonKey struct {
+	quoted  string
+	columns []int
+}
+
+func openJSONRows[T any](row *Row, convert func(*Row) (T, error)) Decoder[T] {
+	r := &objectReader{row: row}
+	decode := func(record []byte) (v T, err error) {
+		if err := r.read(record); err != nil {
+			return v, err
+		}
+		return build(row, convert)
+	}
+	return Decoder[T]{Blank: isBlank, Decode: decode}
+}
+
+func (r *objectReader) read(record []byte) error {
+	clear(r.row.fields)
+	r.row.record, r.unescaped = record, r.unescaped[:0]
+	return r.members.walk(record, func(n int, key, value jsontext.Value) error {
+		for _, i := range r.columnsOf(n, key) {
+			if r.row.fields[i].kind != absent {
+				return fmt.Errorf("key %q appears twice: %s", r.row.columns[i], quote(record))
+			}
+			r.row.fields[i], r.unescaped = jsonField(value, r.unescaped)
+		}
+		return nil
+	})
+}
+
+// columnsOf returns the wanted columns that the object's nth key stands for.
+func (r *objectReader) columnsOf(n int, key jsontext.Value) []int {
+	n = min(n, maxColumns)
+	if n == len(r.keys) {
+		r.keys = append(r.keys, jsonKey{})
+	}
+	k := &r.keys[n]
+	if k.quoted != string(key) {
+		k.quoted, k.columns = string(key), k.columns[:0]
+		name := strings.TrimSpace(keyName(key))
+		for i, column := range r.row.columns {
+			if strings.EqualFold(name, strings.TrimSpace(column)) {
+				k.columns = append(k.columns, i)
+			}
+		}
+	}
+	return k.columns
+}
+
+func keyName(key jsontext.Value) string {
+	f, _ := jsonField(key, nil)
+	return string(f.text)
+}
+
+// keysOf lists the keys of a well-formed object for a message.
+func keysOf(record []byte) string {
+	var names []string
+	_ = new(memberWalker).walk(record, func(_ int, key, _ jsontext.Value) error {
+		names = append(names, keyName(key))
+		return nil
+	})
+	return cmp.Or(quoteAll(names), "no keys")
+}
+
+// Text and keys are checked where they are used, and nowhere else.
+var syntaxOnly = []jsontext.Options{jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true)}
+
+type memberWalker struct {
+	input   bytes.Buffer // the decoder reads a Buffer in place
+	decoder jsontext.Decoder
+}
+
+// walk checks that record is one object, and visits its members, which point
+// into record.
+func (w *memberWalker) walk(record []byte, visit func(n int, key, value jsontext.Value) error) error {
+	w.input = *bytes.NewBuffer(record)
+	dec := &w.decoder
+	dec.Reset(&w.input, syntaxOnly...)
+	// What ReadValue returns is good only until the next call.
+	next := func() (jsontext.Value, error) {
+		value, err := dec.ReadValue()
+		end := int(dec.InputOffset())
+		return record[end-len(value) : end], err
+	}
+	if token, err := dec.ReadToken(); err != nil || token.Kind() != '{' {
+		return fmt.Errorf("not a JSON object on one line: %s", quote(record))
+	}
+	for n := 0; dec.PeekKind() != '}'; n++ {
+		key, err := next()
+		if err != nil {
+			return jsonError(record, err)
+		}
+		value, err := next()
+		if err != nil {
+			return jsonError(record, err)
+		}
+		if err := visit(n, key, value); err != nil {
+			return err
+		}
+	}
+	if _, err := dec.ReadToken(); err != nil {
+		return jsonError(record, err)
+	}
+	if rest := record[dec.InputOffset():]; !isBlank(rest) {
+		return fmt.Errorf("text follows the JSON object: %s", quote(rest))
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"github.com/klauspost/compress/gzip"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/weir/weir/connector/file/internal/format"
+	"github.com/weir/weir/connector/file/internal/scan"
+	"github.com/weir/weir/restart"
+)
+
+// packing is how a file stores its text. Only plain text can be entered in the
+// middle.
+type packing int
+
+const (
+	plain packing = iota
+	gzipped
+	utf16
+)
+
+// A text is the content of the first size bytes of a file.
+type text struct {
+	file    io.ReaderAt
+	size    int64
+	packing packing
+	config  scan.Config
+}
+
+func newText(file io.ReaderAt, size int64, maxRecordBytes int) (text, error) {
+	t := text{file: file, size: size, config: scan.Config{MaxRecordBytes: maxRecordBytes}}
+	magic := make([]byte, min(size, 2))
+	_, err := file.ReadAt(magic, 0)
+	switch string(magic) {
+	case "\x1f\x8b":
+		t.packing = gzipped
+	case "\xff\xfe", "\xfe\xff":
+		t.packing = utf16
+	}
+	return t, err
+}
+
+// start presents the text to a format.
+func (t text) start(name string) format.File {
+	return format.File{
+		Name:    name,
+		Growing: t.config.Growing,
+		Scan:    func(comma byte) (*scan.Scanner, error) { return t.scan(scan.Cursor{}, comma) },
+	}
+}
+
+func (t text) scan(at scan.Cursor, comma byte) (*scan.Scanner, error) {
+	from := t.entry(at)
+	return t.scanBytes(io.NewSectionReader(t.file, from, t.size-from), at, comma)
+}
+
+// entry returns the offset in the file at which to enter it to reach a cursor.
+func (t text) entry(at scan.Cursor) int64 {
+	if t.packing == plain {
+		return at.Offset
+	}
+	return 0
+}
+
+// scanBytes is scan, given the file's bytes from the entry on.
+func (t text) scanBytes(r io.Reader, at scan.Cursor, comma byte) (*scan.Scanner, error) {
+	if t.packing == gzipped {
+		unzipped, err := gzip.NewReader(r)
+		if err != nil {
+			return nil, gzipError(err)
+		}
+		r = gzipReader{unzipped}
+	}
+	if t.packing != plain {
+		r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+		if _, err := io.CopyN(io.Discard, r, at.Offset); errors.Is(err, io.EOF) {
+			return nil, errReplaced
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	config := t.config
+	config.Comma = comma
+	return scan.New(r, at, config), nil
+}
+
+// end returns the cursor after the last complete record.
+func (t text) end(at scan.Cursor, comma byte) (scan.Cursor, error) {
+	scanner, err := t.scan(at, comma)
+	for err == nil {
+		_, _, err = scanner.Next()
+	}
+	if !errors.Is(err, io.EOF) {
+		return at, err
+	}
+	return scanner.Cursor(), nil
+}
+
+// halfWritten reports whether a gzip file ends before its stream does.
+func (t text) halfWritten() bool {
+	unzipped, err := gzip.NewReader(io.NewSectionReader(t.file, 0, t.size))
+	if err == nil {
+		_, err = io.Copy(io.Discard, gzipReader{unzipped})
+	}
+	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
+}
+
+type gzipReader struct{ unzipped io.Reader }
+
+func (r gzipReader) Read(p []byte) (int, error) {
+	n, err := r.unzipped.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = gzipError(err)
+	}
+	return n, err
+}
+
+// gzipError marks what a second try would not cure.
+func gzipError(err error) error {
+	if _, failedRead := errors.AsType[*fs.PathError](err); failedRead || restart.IsPermanent(err) {
+		return err
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return restart.Permanent(fmt.Errorf("the gzip data is damaged or cut short: %w", err))
+}

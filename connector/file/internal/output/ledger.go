@@ -1,0 +1,137 @@
+package output
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+
+	"github.com/weir/weir/checkpoint"
+)
+
+const (
+	ledgerDir     = ".weir"
+	ledgerVersion = 1
+)
+
+// A ledger says who writes to a folder, and how far they have published.
+type ledger struct {
+	Version int    `json:"version"`
+	Job     string `json:"job"`
+	Sink    string `json:"sink"`
+	Lineage string `json:"lineage"`
+	Epoch   uint64 `json:"epoch"`
+	// Progress covers the lineage, and those of its ancestors that wrote here.
+	Progress map[string]progress `json:"progress"`
+}
+
+type progress struct {
+	// Committed is the newest checkpoint whose complete parts may be visible.
+	Committed checkpoint.ID `json:"committed"`
+	// Recovered is the newest checkpoint whose open parts may be visible too.
+	Recovered checkpoint.ID `json:"recovered"`
+}
+
+func (f Folder) ledgerPath() string { return filepath.Join(f.Dir, ledgerDir, "ledger.json") }
+
+// loadLedger returns the zero ledger if there is none.
+func (f Folder) loadLedger() (l ledger, err error) {
+	data, err := os.ReadFile(f.ledgerPath())
+	if errors.Is(err, fs.ErrNotExist) {
+		return l, nil
+	} else if err != nil {
+		return l, err
+	}
+	if err := json.Unmarshal(data, &l); err != nil || l.Version != ledgerVersion || l.Progress == nil {
+		return l, f.refusef("%s is damaged, or from a newer version of weir", f.ledgerPath())
+	}
+	return l, nil
+}
+
+func (f Folder) storeLedger(l ledger) error {
+	data, err := json.Marshal(l)
+	if err != nil {
+		return err
+	}
+	path := f.ledgerPath()
+	draft := path + ".new"
+	if err := f.change(func() error { return os.WriteFile(draft, append(data, '\n'), 0o666) }); err != nil {
+		return err
+	}
+	if err := f.sync(draft); err != nil {
+		return err
+	}
+	if err := f.rename(draft, path); err != nil {
+		return err
+	}
+	return f.sync(filepath.Dir(path))
+}
+
+// locked runs do while nobody else, in any process, works on the ledger.
+func (f Folder) locked(do func() error) error {
+	dir := filepath.Join(f.Dir, ledgerDir)
+	if err := f.mkdir(dir); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	if err := lock.Lock(); err != nil {
+		return err
+	}
+	return errors.Join(do(), lock.Unlock())
+}
+
+// claim puts the folder in the name of a start, unless it is there already.
+func (f Folder) claim(start Start) error {
+	return f.locked(func() error {
+		l, err := f.loadLedger()
+		if err != nil || l.Lineage == start.Lineage && l.Sink == start.Sink && l.Epoch == start.Epoch {
+			return err
+		}
+		if l, err = f.admit(start); err != nil {
+			return err
+		}
+		return f.storeLedger(l)
+	})
+}
+
+// admit returns the ledger as it should be for a start, or the reason why that
+// start must not write here. It changes nothing.
+func (f Folder) admit(start Start) (ledger, error) {
+	l, err := f.loadLedger()
+	if err != nil {
+		return l, err
+	}
+	if l.Lineage == start.Lineage {
+		switch committed := l.Progress[l.Lineage].Committed; {
+		case l.Sink != start.Sink:
+			return l, f.refusef("sinks %q and %q share the folder; give each its own", l.Sink, start.Sink)
+		case committed.Compare(start.Resumed) > 0:
+			return l, f.refusef("the folder has had the output of checkpoint %v, but the job resumes the older %v and would repeat it; is the checkpoint folder an old copy?", committed, start.Resumed)
+		case l.Epoch > start.Epoch:
+			return l, f.refusef("a later start of the job has written to the folder; is the checkpoint folder an old copy?")
+		}
+	}
+	entries, err := os.ReadDir(f.Dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return l, err
+	}
+	for _, e := range entries {
+		if !strings.HasPrefix(e.Name(), "part-") {
+			continue
+		}
+		// Once the folder is ours, what consumers make of its files is their affair.
+		if m := partPattern.FindStringSubmatch(e.Name()); m == nil && !start.inherits(l.Lineage) || m != nil && !start.inherits(m[2]) {
+			return l, f.refusef("the folder holds the output of another run, such as %s; resume that run from its checkpoint folder, move its output away, or choose another folder", e.Name())
+		}
+	}
+
+	inherited := map[string]progress{start.Lineage: {}}
+	maps.Copy(inherited, l.Progress)
+	maps.DeleteFunc(inherited, func(lineage string, _ progress) bool { return !start.inherits(lineage) })
+	return ledger{Version: ledgerVersion, Job: start.Job, Sink: start.Sink, Lineage: start.Lineage, Epoch: start.Epoch, Progress: inherited}, nil
+}

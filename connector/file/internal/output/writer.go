@@ -1,0 +1,150 @@
+package output
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/weir/weir/connector/file/internal/format"
+	"github.com/weir/weir/restart"
+)
+
+const flushBytes = 64 << 10
+
+// Rolling says when a file is complete.
+type Rolling struct {
+	// MaxBytes completes a file with the record that reaches it.
+	MaxBytes int64
+	// Age keeps a younger file open at a checkpoint.
+	Age time.Duration
+}
+
+// A Writer stages the files of one subtask.
+type Writer[T any] struct {
+	folder   Folder
+	start    Start
+	subtask  int
+	rolling  Rolling
+	encoding format.Encoding[T]
+	encode   func(T) error
+	buf      bytes.Buffer
+
+	created  int
+	file     *os.File // nil between files
+	part     Part     // describes file, without what is in buf
+	opened   time.Time
+	synced   int64
+	complete []Part
+	// unprepared names the files that no transaction knows of.
+	unprepared []string
+}
+
+// NewWriter returns a writer, which touches nothing until it gets a record.
+func NewWriter[T any](f Folder, start Start, subtask int, rolling Rolling, encoding format.Encoding[T]) *Writer[T] {
+	w := &Writer[T]{folder: f, start: start, subtask: subtask, rolling: rolling, encoding: encoding}
+	w.encode = encoding.NewEncoder(&w.buf)
+	return w
+}
+
+// Write adds a record. After an error the writer can only be closed.
+func (w *Writer[T]) Write(v T) error {
+	if w.file == nil {
+		if err := w.create(); err != nil {
+			return err
+		}
+	}
+	if err := w.encode(v); err != nil {
+		return restart.Permanent(fmt.Errorf("%s: cannot write a record: %w", w.folder.Dir, err))
+	}
+	switch {
+	case w.part.Size+int64(w.buf.Len()) >= w.rolling.MaxBytes:
+		return w.roll()
+	case w.buf.Len() >= flushBytes:
+		return w.flush()
+	}
+	return nil
+}
+
+// Prepare makes all records durable, and returns the files that hold them.
+func (w *Writer[T]) Prepare(last bool) ([]Part, error) {
+	if w.file != nil && (last || time.Since(w.opened) >= w.rolling.Age) {
+		if err := w.roll(); err != nil {
+			return nil, err
+		}
+	}
+	parts := w.complete
+	if w.file != nil {
+		if err := w.sync(); err != nil {
+			return nil, err
+		}
+		parts = append(parts, Part{Name: w.part.Name, Size: w.part.Size, Open: true})
+	}
+	if len(w.unprepared) > 0 {
+		if err := w.folder.sync(w.folder.Dir); err != nil {
+			return nil, err
+		}
+	}
+	w.complete, w.unprepared = nil, nil
+	return parts, nil
+}
+
+// Close removes the files that were never prepared. An open file that was may
+// have gained records since; Recover cuts those off.
+func (w *Writer[T]) Close() (err error) {
+	if w.file != nil {
+		err = w.file.Close()
+	}
+	for _, name := range w.unprepared {
+		err = errors.Join(err, os.Remove(w.folder.staged(name)))
+	}
+	w.file, w.unprepared = nil, nil
+	return err
+}
+
+func (w *Writer[T]) create() error {
+	if w.created == 0 {
+		if err := w.folder.claim(w.start); err != nil {
+			return err
+		}
+	}
+	name := partName(w.start, w.subtask, w.created, w.encoding.Extension)
+	err := w.folder.change(func() (err error) {
+		w.file, err = os.OpenFile(w.folder.staged(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	w.created++
+	w.part, w.opened, w.synced = Part{Name: name}, time.Now(), 0
+	w.unprepared = append(w.unprepared, name)
+	w.buf.Write(w.encoding.Header)
+	return nil
+}
+
+func (w *Writer[T]) flush() error {
+	return w.folder.change(func() error {
+		n, err := w.buf.WriteTo(w.file)
+		w.part.Size += n
+		return err
+	})
+}
+
+func (w *Writer[T]) sync() error {
+	if err := w.flush(); err != nil || w.synced == w.part.Size {
+		return err
+	}
+	w.synced = w.part.Size
+	return w.folder.change(w.file.Sync)
+}
+
+func (w *Writer[T]) roll() error {
+	if err := w.sync(); err != nil {
+		return err
+	}
+	file := w.file
+	w.file, w.complete = nil, append(w.complete, w.part)
+	return file.Close()
+}

@@ -1,0 +1,142 @@
+package scan
+
+import (
+	"bytes"
+	"errors"
+)
+
+// A quote is special only at the start of a cell, after optional spaces, so
+// `5" pipe` is plain text. recordEnd and Splitter.Split must agree on this.
+
+// recordEnd returns the index of the line break that ends the first record in
+// b, or -1, and the number of quoted line breaks before it.
+func recordEnd(b []byte, comma byte) (end, breaks int) {
+	end = bytes.IndexByte(b, '\n')
+	if comma == 0 {
+		return end, 0
+	}
+	for i := 0; end >= 0; {
+		quote := bytes.IndexByte(b[i:end], '"')
+		if quote < 0 {
+			return end, breaks
+		}
+		quote += i
+		i = quote + 1
+		if !startsCell(b, quote, comma) {
+			continue
+		}
+		size, _ := quotedSize(b[i:])
+		if size < 0 {
+			break
+		}
+		i += size + 1
+		if i > end {
+			breaks += countBreaks(b[end:i])
+			if end = bytes.IndexByte(b[i:], '\n'); end >= 0 {
+				end += i
+			}
+		}
+	}
+	return -1, 0
+}
+
+func startsCell(b []byte, i int, comma byte) bool {
+	for i > 0 && b[i-1] == ' ' {
+		i--
+	}
+	return i == 0 || b[i-1] == comma
+}
+
+// quotedSize returns the number of bytes before the closing quote, or -1, and
+// whether there are doubled quotes among them.
+func quotedSize(b []byte) (size int, doubled bool) {
+	for {
+		n := bytes.IndexByte(b[size:], '"')
+		if n < 0 {
+			return -1, false
+		}
+		size += n
+		if size+1 == len(b) || b[size+1] != '"' {
+			return size, doubled
+		}
+		size, doubled = size+2, true
+	}
+}
+
+func skipSpaces(b []byte) []byte {
+	for len(b) > 0 && b[0] == ' ' {
+		b = b[1:]
+	}
+	return b
+}
+
+var (
+	errOpenQuote  = errors.New("a quote is opened and never closed")
+	errAfterQuote = errors.New(`text follows the closing quote; write a quote inside quotes as ""`)
+)
+
+// A Splitter cuts records into cells.
+type Splitter struct {
+	Comma byte
+	// Padded drops the spaces at the start of unquoted cells.
+	Padded bool
+
+	cells     [][]byte
+	unescaped []byte
+}
+
+// Split returns the first limit cells of record, valid until the next call, and
+// counts all of them. With an error, count is the number of good cells before
+// the bad one.
+func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, err error) {
+	cells, s.unescaped = s.cells[:0], s.unescaped[:0]
+	for more := true; more; count++ {
+		var cell []byte
+		if trimmed := skipSpaces(record); len(trimmed) > 0 && trimmed[0] == '"' {
+			if cell, record, err = s.unquote(trimmed[1:]); err != nil {
+				return cells, count, err
+			}
+			if more = len(record) > 0; more {
+				record = record[1:]
+			}
+		} else {
+			if s.Padded {
+				record = trimmed
+			}
+			cell = record
+			end := bytes.IndexByte(record, s.Comma)
+			if more = end >= 0; more {
+				cell, record = record[:end], record[end+1:]
+			}
+		}
+		if count < limit {
+			cells = append(cells, cell)
+		}
+	}
+	s.cells = cells
+	return cells, count, nil
+}
+
+// unquote reads a cell from after its opening quote. rest is empty or starts
+// with the delimiter.
+func (s *Splitter) unquote(b []byte) (cell, rest []byte, err error) {
+	size, doubled := quotedSize(b)
+	if size < 0 {
+		return nil, nil, errOpenQuote
+	}
+	cell, rest = b[:size], skipSpaces(b[size+1:])
+	if len(rest) > 0 && rest[0] != s.Comma {
+		return nil, nil, errAfterQuote
+	}
+	if !doubled && bytes.IndexByte(cell, '\r') < 0 {
+		return cell, rest, nil
+	}
+	start := len(s.unescaped)
+	for i := 0; i < len(cell); i++ {
+		if cell[i] == '"' || cell[i] == '\r' && i+1 < len(cell) && cell[i+1] == '\n' {
+			i++
+		}
+		s.unescaped = append(s.unescaped, cell[i])
+	}
+	return s.unescaped[start:], rest, nil
+}

@@ -1,0 +1,158 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/connector/file/internal/format"
+	"github.com/weir/weir/connector/file/internal/input"
+	"github.com/weir/weir/restart"
+)
+
+const (
+	defaultMaxRecordBytes = 16 << 20
+	defaultSplitBytes     = 32 << 20
+	// listInterval is how often a source that follows looks for new files.
+	listInterval = 500 * time.Millisecond
+)
+
+// A Source reads the files at a path: a file, the files in a folder, or those
+// that match a glob. Names that start with a dot are left out of the last two.
+//
+// Options change the source and return it. One that is invalid, or does not
+// apply to the format, fails the job as it starts.
+type Source[T any] struct {
+	config  input.Config
+	options format.Options
+	format  func(format.Options) (format.Format[T], error)
+
+	mu     sync.Mutex // for a source that is given to several jobs
+	memory input.Memory
+}
+
+// Position is how a checkpoint stores a place in a file. Its fields are not
+// part of the API.
+type Position input.Position
+
+// CSV reads delimited files with a header into the struct T. A field takes the
+// column that its csv tag or else its name spells, ignoring case, spaces,
+// hyphens and underscores; the tag "-" leaves it out.
+//
+// Fields may be strings, numbers, bools, [time.Time], [time.Duration] and
+// [encoding.TextUnmarshaler]s, or pointers to those, which are nil for an empty
+// cell. The fields of embedded structs count as T's own.
+func CSV[T any](path string) *Source[T] { return newSource(path, format.CSV[T]) }
+
+// JSONLines reads a T from each line, by the rules of encoding/json, except
+// that invalid UTF-8 makes a bad row and times follow [Source.TimeFormat].
+func JSONLines[T any](path string) *Source[T] { return newSource(path, format.JSONLines[T]) }
+
+// Lines reads every line of text, blank ones too, without its line break.
+func Lines(path string) *Source[string] { return newSource(path, format.Lines) }
+
+func newSource[T any](path string, f func(format.Options) (format.Format[T], error)) *Source[T] {
+	config := input.Config{Path: path, MaxRecordBytes: defaultMaxRecordBytes, SplitBytes: defaultSplitBytes}
+	return &Source[T]{config: config, format: f}
+}
+
+// Follow keeps reading as files grow and appear, so the source never ends. A
+// last line waits for its line break. A job may be resumed with or without it.
+func (s *Source[T]) Follow() *Source[T] {
+	s.config.Follow = true
+	return s
+}
+
+// MaxRecord sets the size at which a record ends the job. The default is 16 MiB.
+func (s *Source[T]) MaxRecord(bytes int) *Source[T] {
+	s.config.MaxRecordBytes = bytes
+	return s
+}
+
+// SplitSize sets the size of the pieces in which a large uncompressed file is
+// read in parallel. The default is 32 MiB.
+func (s *Source[T]) SplitSize(bytes int64) *Source[T] {
+	s.config.SplitBytes = bytes
+	return s
+}
+
+// TimeFormat says how times are written: as a pattern such as
+// "DD/MM/YYYY HH:mm", a strftime format, a Go layout, "unix" or "unixms".
+// With the default, "", dates must start with their year. A time without a
+// zone is in UTC.
+func (s *Source[T]) TimeFormat(format string) *Source[T] {
+	s.options.TimeFormat = format
+	return s
+}
+
+// Delimiter sets the character between cells. By default it is the comma,
+// semicolon, tab or bar under which the header has the wanted columns.
+func (s *Source[T]) Delimiter(r rune) *Source[T] {
+	s.options.Delimiter = r
+	return s
+}
+
+// DecimalComma says that numbers are written like 12,5 and not like 12.5.
+func (s *Source[T]) DecimalComma() *Source[T] {
+	s.options.DecimalComma = true
+	return s
+}
+
+func (s *Source[T]) input() (input.Source[T], error) {
+	f, err := s.format(s.options)
+	switch {
+	case s.config.Path == "":
+		err = errors.New("the path is empty")
+	case s.config.MaxRecordBytes <= 0 || s.config.SplitBytes <= 0:
+		err = errors.New("MaxRecord and SplitSize must be positive")
+	}
+	if err != nil {
+		err = restart.Permanent(fmt.Errorf("cannot read %q: %w", s.config.Path, err))
+	}
+	return input.Source[T]{Config: s.config, Format: f}, err
+}
+
+// Splits implements [weir.Source].
+func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (listing weir.Listing[Position], err error) {
+	in, err := s.input()
+	if err != nil {
+		return listing, err
+	}
+	splits := make([]input.Split, len(known))
+	for i, k := range known {
+		splits[i] = input.Split{ID: k.ID, Position: input.Position(k.Position), Done: k.Done}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if splits, err = in.Splits(ctx, splits, &s.memory); err != nil {
+		return listing, err
+	}
+	for _, split := range splits {
+		listing.Splits = append(listing.Splits, weir.Split[Position]{ID: split.ID, Position: Position(split.Position), Endless: split.Endless})
+	}
+	if s.config.Follow {
+		listing.Again = listInterval
+	}
+	return listing, nil
+}
+
+// Open implements [weir.Source].
+func (s *Source[T]) Open(_ context.Context, split weir.Split[Position], _ func()) (weir.Reader[T, Position], error) {
+	in, err := s.input()
+	if err != nil {
+		return nil, err
+	}
+	r, err := in.Open(input.Position(split.Position))
+	if err != nil {
+		return nil, err
+	}
+	return reader[T]{r}, nil
+}
+
+type reader[T any] struct{ *input.Reader[T] }
+
+func (r reader[T]) Read(out *weir.Collector[T]) error { return r.Reader.Read(out) }
+func (r reader[T]) Position() Position                { return Position(r.Reader.Position()) }
