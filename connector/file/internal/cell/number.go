@@ -57,7 +57,12 @@ func AppendDecimal(dst, text []byte, mark byte) ([]byte, error) {
 		whole, fraction = movePoint(whole, fraction, exponent)
 	}
 
-	whole, fraction = bytes.TrimLeft(whole, "0"), bytes.TrimRight(fraction, "0")
+	for len(whole) > 0 && whole[0] == '0' {
+		whole = whole[1:]
+	}
+	for len(fraction) > 0 && fraction[len(fraction)-1] == '0' {
+		fraction = fraction[:len(fraction)-1]
+	}
 	if negative && len(whole)+len(fraction) > 0 {
 		dst = append(dst, '-')
 	}

@@ -25,6 +25,9 @@ type TimeParser func(text []byte) (time.Time, error)
 // YearFirst reads a date such as 2024-01-31 or 2024/1/31, optionally with a
 // time of day, and then a zone. Without a zone the time is in UTC.
 func YearFirst(text []byte) (time.Time, error) {
+	if t, ok := commonTime(text); ok {
+		return t, nil
+	}
 	text = bytes.TrimSpace(text)
 	p := timeText{rest: text}
 	year := p.number(4, 4)
@@ -56,12 +59,33 @@ func YearFirst(text []byte) (time.Time, error) {
 	if p.failed || len(p.rest) > 0 {
 		return time.Time{}, whyNotTime(text)
 	}
-	t := time.Date(year, time.Month(month), day, hour, minute, second, nanos, zone)
-	// Date carries what is out of range into the next larger unit.
-	if month < 1 || month > 12 || day < 1 || hour > 23 || minute > 59 || second > 59 || day > 28 && t.Day() != day {
+	t, ok := date(year, month, day, hour, minute, second, nanos, zone)
+	if !ok {
 		return time.Time{}, errNoSuchTime
 	}
 	return t, nil
+}
+
+// commonTime is a short cut for 2024-01-31 15:04:05, with or without T and Z.
+func commonTime(b []byte) (time.Time, bool) {
+	if len(b) != 19 && (len(b) != 20 || b[19] != 'Z') ||
+		b[4] != '-' || b[7] != '-' || b[10] != ' ' && b[10] != 'T' || b[13] != ':' || b[16] != ':' {
+		return time.Time{}, false
+	}
+	var highest byte
+	pair := func(i int) int {
+		tens, units := b[i]-'0', b[i+1]-'0'
+		highest = max(highest, tens, units)
+		return int(tens)*10 + int(units)
+	}
+	t, ok := date(pair(0)*100+pair(2), pair(5), pair(8), pair(11), pair(14), pair(17), 0, time.UTC)
+	return t, ok && highest <= 9
+}
+
+// date is time.Date, but refuses a field that is out of range.
+func date(year, month, day, hour, minute, second, nanos int, zone *time.Location) (time.Time, bool) {
+	t := time.Date(year, time.Month(month), day, hour, minute, second, nanos, zone)
+	return t, month >= 1 && month <= 12 && day >= 1 && hour < 24 && minute < 60 && second < 60 && (day <= 28 || t.Day() == day)
 }
 
 func whyNotTime(text []byte) error {

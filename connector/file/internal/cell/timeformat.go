@@ -25,9 +25,9 @@ func NewTimeParser(format string) (TimeParser, error) {
 	case strings.Contains(lower, "yy"):
 		layout = patternLayout(format)
 	}
-	probe := time.Date(2013, time.November, 1, 0, 0, 0, 0, time.UTC)
+	probe := time.Date(2013, time.November, 22, 10, 0, 0, 0, time.UTC)
 	t, err := time.Parse(layout, probe.Format(layout))
-	if err != nil || !t.Equal(probe) || strings.Contains(layout, "%") {
+	if err != nil || t.Year() != probe.Year() || t.Month() != probe.Month() || strings.Contains(layout, "%") {
 		return nil, fmt.Errorf("time format %q is not understood or lacks a year or month; "+
 			"write it like DD/MM/YYYY HH:mm:ss, %%d/%%m/%%Y or 02/01/2006, or as unix or unixms", format)
 	}

@@ -1,12 +1,18 @@
 package format
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/weir/weir/restart"
+)
+
+var (
+	errInvalidUTF8 = errors.New("not valid UTF-8; save the file as UTF-8")
+	errLoneCR      = errors.New("lines must end in LF or CRLF, not in CR alone")
 )
 
 func permanentf(format string, args ...any) error {

@@ -52,12 +52,10 @@ type Decoder[T any] struct {
 	Decode func(record []byte) (T, error)
 }
 
-var errInvalidUTF8 = errors.New("not valid UTF-8; save the file as UTF-8")
-
 // Lines is the format in which every line is a string.
 func Lines(options Options) (Format[string], error) {
 	if options != (Options{}) {
-		return Format[string]{}, errors.New("Delimiter, DecimalComma and TimeFormat do not apply to lines of text")
+		return Format[string]{}, errors.New("the options Delimiter, DecimalComma and TimeFormat do not apply to lines of text")
 	}
 	decoder := Decoder[string]{
 		Blank: func([]byte) bool { return false },

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/connector/file/internal/scan"
+	"github.com/weir/weir/restart"
 )
 
 const (
@@ -121,7 +122,7 @@ func (s *headerSearch) try(f File, comma byte) error {
 			continue
 		}
 		if line == 1 && bytes.IndexByte(record, '\r') >= 0 && bytes.IndexByte(record, '\n') < 0 {
-			return permanentf("lines must end in LF or CRLF, not in CR alone")
+			return restart.Permanent(errLoneCR)
 		}
 		cells, _, err := splitter.Split(record, maxColumns)
 		if err != nil {

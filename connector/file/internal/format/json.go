@@ -28,7 +28,7 @@ func jsonOptions(more ...json.Options) json.Options {
 // JSONLines is the format in which every line is a T in JSON.
 func JSONLines[T any](options Options) (Format[T], error) {
 	if options.Delimiter != 0 || options.DecimalComma {
-		return Format[T]{}, errors.New("Delimiter and DecimalComma do not apply to JSON Lines")
+		return Format[T]{}, errors.New("the options Delimiter and DecimalComma do not apply to JSON Lines")
 	}
 	style, err := options.style()
 	decoding := jsonOptions(json.WithUnmarshalers(json.UnmarshalFromFunc(style.unmarshalTime)))

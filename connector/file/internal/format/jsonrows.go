@@ -122,8 +122,12 @@ func (w *memberWalker) walk(record []byte, visit func(n int, key, value jsontext
 	if _, err := dec.ReadToken(); err != nil {
 		return jsonError(record, err)
 	}
-	if rest := record[dec.InputOffset():]; !isBlank(rest) {
+	switch rest := record[dec.InputOffset():]; {
+	case isBlank(rest):
+		return nil
+	case rest[0] == '\r':
+		return errLoneCR
+	default:
 		return fmt.Errorf("text follows the JSON object: %s", quote(rest))
 	}
-	return nil
 }

@@ -152,7 +152,7 @@ func (l *listing[T]) examine(ctx context.Context, e entry) ([]Split, sighting, e
 	if err != nil {
 		return nil, sighting{}, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // only ever read
 
 	h := l.present[e.name]
 	renamed := h == nil

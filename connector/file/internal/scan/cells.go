@@ -2,7 +2,9 @@ package scan
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
+	"math/bits"
 )
 
 // A quote is special only at the start of a cell, after optional spaces, so
@@ -89,6 +91,9 @@ type Splitter struct {
 // counts all of them. With an error, count is the number of good cells before
 // the bad one.
 func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, err error) {
+	if !s.Padded && bytes.IndexByte(record, '"') < 0 && s.splitPlain(record, limit) {
+		return s.cells, len(s.cells), nil
+	}
 	cells, s.unescaped = s.cells[:0], s.unescaped[:0]
 	for more := true; more; count++ {
 		var cell []byte
@@ -115,6 +120,29 @@ func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, e
 	}
 	s.cells = cells
 	return cells, count, nil
+}
+
+// splitPlain splits a record without quotes, and gives up beyond limit cells.
+// It tests eight bytes at a time: cells are too short to repay a call each.
+func (s *Splitter) splitPlain(record []byte, limit int) bool {
+	const ones, low7 = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	cells, commas := s.cells[:0], ones*uint64(s.Comma)
+	start, i := 0, 0
+	for ; i+8 <= len(record) && len(cells) < limit; i += 8 {
+		x := binary.LittleEndian.Uint64(record[i:]) ^ commas
+		// The top bit of each byte in which x is zero.
+		for hits := ^(x&low7 + low7 | x | low7); hits != 0; hits &= hits - 1 {
+			end := i + bits.TrailingZeros64(hits)/8
+			cells, start = append(cells, record[start:end]), end+1
+		}
+	}
+	for ; i < len(record) && len(cells) < limit; i++ {
+		if record[i] == s.Comma {
+			cells, start = append(cells, record[start:i]), i+1
+		}
+	}
+	s.cells = append(cells, record[start:])
+	return len(s.cells) <= limit
 }
 
 // unquote reads a cell from after its opening quote. rest is empty or starts

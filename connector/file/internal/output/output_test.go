@@ -1,0 +1,290 @@
+package output
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/connector/file/internal/format"
+	"github.com/weir/weir/restart"
+)
+
+// A job drives a folder as the engine does, with one writer.
+type job struct {
+	folder  Folder
+	start   Start
+	rolling Rolling
+	writer  *Writer[string]
+	seq     uint64
+	pending []Txn // those of the last checkpoint, which is start.Resumed
+}
+
+func newJob(dir, lineage string) *job {
+	return &job{folder: Folder{Dir: dir}, start: Start{Job: "job", Sink: "sink", Lineage: lineage}, rolling: Rolling{MaxBytes: 1 << 20}}
+}
+
+// restart does not close the old writer, as after a kill.
+func (j *job) restart() error {
+	j.start.Epoch, j.seq = j.start.Epoch+1, 0
+	j.writer = NewWriter(j.folder, j.start, 0, j.rolling, format.LinesEncoding())
+	return j.folder.Recover(j.start, j.pending)
+}
+
+// checkpoint writes lines and completes a checkpoint, but does not commit it.
+func (j *job) checkpoint(last bool, lines ...string) error {
+	for _, line := range lines {
+		if err := j.writer.Write(line); err != nil {
+			return err
+		}
+	}
+	parts, err := j.writer.Prepare(last)
+	if err == nil {
+		j.seq++
+		j.start.Resumed = checkpoint.ID{Epoch: j.start.Epoch, Seq: j.seq}
+		j.pending = []Txn{{Lineage: j.start.Lineage, Checkpoint: j.start.Resumed, Parts: parts}}
+	}
+	return err
+}
+
+func (j *job) commit(lines ...string) error {
+	if err := j.checkpoint(false, lines...); err != nil {
+		return err
+	}
+	return j.folder.Commit(j.pending)
+}
+
+func started(t *testing.T, dir, lineage string) *job {
+	t.Helper()
+	j := newJob(dir, lineage)
+	must(t, j.restart())
+	return j
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func files(t *testing.T, dir, pattern string) map[string]string {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(dir, pattern))
+	must(t, err)
+	contents := map[string]string{}
+	for _, path := range paths {
+		data, _ := os.ReadFile(path) // a folder counts as empty
+		contents[path] = string(data)
+	}
+	return contents
+}
+
+// consume takes the matching files away, and returns their contents in order of name.
+func consume(t *testing.T, dir, pattern string) (contents []string) {
+	t.Helper()
+	found := files(t, dir, pattern)
+	for _, path := range slices.Sorted(maps.Keys(found)) {
+		contents = append(contents, found[path])
+		must(t, os.Remove(path))
+	}
+	return contents
+}
+
+func expectOutput(t *testing.T, dir string, want ...string) {
+	t.Helper()
+	if got := consume(t, dir, "part-*"); !slices.Equal(got, want) {
+		t.Fatalf("got files %q, want %q", got, want)
+	}
+}
+
+func expectRefusal(t *testing.T, j *job, want string) {
+	t.Helper()
+	look := func() string { return fmt.Sprint(files(t, j.folder.Dir, "*"), files(t, j.folder.Dir, ".weir/*")) }
+	before := look()
+	if err := j.restart(); !restart.IsPermanent(err) || !strings.Contains(err.Error(), want) {
+		t.Fatalf("got %v, want a permanent error with %q", err, want)
+	}
+	if after := look(); after != before {
+		t.Fatalf("the refusal changed %s to %s", before, after)
+	}
+}
+
+// A consumer takes the visible files after every crash, so a file that was
+// published twice, or early, shows as repeated lines.
+func TestCrashAtEveryStep(t *testing.T) {
+	batches := [][]string{{"a", "b", "c"}, {"d", "e"}}
+	errCrash := errors.New("crash")
+	for _, age := range []time.Duration{0, time.Hour} {
+		t.Run(fmt.Sprint("age=", age), func(t *testing.T) {
+			t.Parallel()
+			for first, crashed := 1, true; crashed; first++ {
+				j := newJob(filepath.Join(t.TempDir(), "out"), "x")
+				j.rolling = Rolling{MaxBytes: 4, Age: age}
+				steps, done := 0, 0
+				j.folder.beforeChange = func() error {
+					// The second crash falls on varying steps of the recovery.
+					if steps++; steps == first || steps == first+1+first%8 {
+						return errCrash
+					}
+					return nil
+				}
+				attempt := func() error {
+					err := j.restart()
+					for err == nil && done < len(batches) {
+						if err = j.checkpoint(done == len(batches)-1, batches[done]...); err == nil {
+							done++
+							err = j.folder.Commit(j.pending)
+						}
+					}
+					return err
+				}
+				var got []string
+				for err := attempt(); err != nil; err = attempt() {
+					if !errors.Is(err, errCrash) {
+						t.Fatalf("after a crash at step %d: %v", first, err)
+					}
+					got = append(got, consume(t, j.folder.Dir, "part-*")...)
+				}
+				got = append(got, consume(t, j.folder.Dir, "part-*")...)
+				if left := files(t, j.folder.Dir, ".part-*"); strings.Join(got, "") != "a\nb\nc\nd\ne\n" || slices.Contains(got, "") || len(left) > 0 {
+					t.Fatalf("crash at step %d: published %q, left %q", first, got, left)
+				}
+				crashed = steps >= first
+			}
+		})
+	}
+}
+
+func TestNothingIsVisibleBeforeItsCommit(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "late")
+	j := started(t, dir, "x")
+	must(t, j.commit())
+	if _, err := os.Stat(dir); err == nil {
+		t.Fatal("a sink that never wrote made its folder")
+	}
+	must(t, j.checkpoint(false, "a"))
+	must(t, j.writer.Write("unprepared"))
+	must(t, j.writer.Close())
+	if got, want := files(t, dir, "*part*"), map[string]string{filepath.Join(dir, ".part-x-000001-0000-000000000.txt"): "a\n"}; !maps.Equal(got, want) {
+		t.Fatalf("got %q, want %q", got, want)
+	}
+	must(t, j.folder.Commit(j.pending))
+	expectOutput(t, dir, "a\n")
+}
+
+func TestFilesRollByAge(t *testing.T) {
+	dir := t.TempDir()
+	synctest.Test(t, func(t *testing.T) {
+		j := newJob(dir, "x")
+		j.rolling.Age = time.Minute
+		must(t, j.restart())
+		must(t, j.commit("a"))
+		must(t, j.commit("b"))
+		expectOutput(t, dir)
+		<-time.After(time.Minute) // simulated
+		must(t, j.commit())
+		expectOutput(t, dir, "a\nb\n")
+
+		must(t, j.commit("c"))
+		must(t, j.writer.Write(strings.Repeat("x", flushBytes)))
+		must(t, j.restart())
+		expectOutput(t, dir, "c\n")
+	})
+}
+
+func TestLostStagedFilesAreAnError(t *testing.T) {
+	for _, age := range []time.Duration{0, time.Hour} {
+		j := newJob(t.TempDir(), "x")
+		j.rolling = Rolling{MaxBytes: 4, Age: age}
+		must(t, j.restart())
+		must(t, j.checkpoint(false, "a", "b", "c"))
+		if age > 0 {
+			must(t, j.folder.Commit(j.pending))
+		}
+		staged := j.folder.staged(j.pending[0].Parts[1].Name)
+		must(t, os.Truncate(staged, 1))
+		expectRefusal(t, j, "has 1 bytes, but had 2")
+		must(t, os.Remove(staged))
+		expectRefusal(t, j, "is gone")
+	}
+}
+
+func TestVisibleFilesAreNeverOverwritten(t *testing.T) {
+	j := started(t, t.TempDir(), "x")
+	must(t, j.checkpoint(false, "a"))
+	must(t, os.WriteFile(j.folder.visible(j.pending[0].Parts[0].Name), []byte("mine"), 0o666))
+	expectRefusal(t, j, "never overwritten")
+}
+
+func TestAnotherRunsFolderIsRefusedUntilItsOutputIsGone(t *testing.T) {
+	dir := t.TempDir()
+	old := started(t, dir, "old")
+	must(t, old.commit("a"))
+	fresh := newJob(dir, "fresh")
+	expectRefusal(t, fresh, "the output of another run")
+
+	expectOutput(t, dir, "a\n")
+	must(t, fresh.restart())
+	must(t, fresh.commit("b"))
+	if err := old.commit("c"); !restart.IsPermanent(err) {
+		t.Errorf("the displaced run got %v", err)
+	}
+	expectOutput(t, dir, "b\n")
+}
+
+func TestTwoSinksCannotShareAFolder(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "out")
+	first, second := started(t, dir, "x"), newJob(dir, "x")
+	second.start.Sink = "other"
+	must(t, second.restart())
+	must(t, first.commit("a"))
+	if err := second.commit("b"); !restart.IsPermanent(err) {
+		t.Errorf("the second sink's first record: got %v", err)
+	}
+	expectRefusal(t, second, `sinks "sink" and "other" share the folder`)
+
+	second.folder.Dir = filepath.Join(dir, "late")
+	must(t, second.restart())
+	must(t, second.checkpoint(false, "b"))
+	must(t, first.restart())
+	must(t, second.restart())
+	expectOutput(t, dir, "a\n")
+	expectOutput(t, second.folder.Dir, "b\n")
+}
+
+func TestAnOlderCheckpointNeedsANewLineage(t *testing.T) {
+	for _, age := range []time.Duration{0, time.Hour} {
+		dir := t.TempDir()
+		j := newJob(dir, "x")
+		j.rolling.Age = age
+		must(t, j.restart())
+		must(t, j.commit("a"))
+		saved := *j
+		must(t, j.checkpoint(true, "b"))
+		must(t, j.folder.Commit(j.pending))
+		expectRefusal(t, &saved, "resumes the older 1-1")
+
+		saved.start.Lineage, saved.start.Ancestors, saved.rolling.Age = "y", []string{"x"}, 0
+		fork := saved
+		must(t, saved.restart())
+		if got := strings.Join(consume(t, dir, "part-*"), ""); got != "a\nb\n" {
+			t.Fatalf("got %q", got)
+		}
+		must(t, saved.restart())
+		must(t, saved.commit("c"))
+		expectOutput(t, dir, "c\n")
+
+		fork.folder.Dir = t.TempDir()
+		must(t, fork.restart())
+		must(t, fork.commit("d"))
+		expectOutput(t, fork.folder.Dir, "d\n")
+	}
+}
