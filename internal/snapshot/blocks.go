@@ -1,0 +1,111 @@
+package snapshot
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+)
+
+// Version is the format version that this build writes, and the newest it reads.
+const Version = 1
+
+// Each of weir's own files starts with one of these, then the format version.
+const (
+	metadataMagic = "weirMETA"
+	entriesMagic  = "weirKEYS"
+	epochMagic    = "weirEPOC"
+)
+
+// maxBlock bounds one block, and so one entry of state and the metadata.
+const maxBlock = 1 << 30
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// ErrDamaged marks a file that is missing or not as it was written. Reading it
+// again will not help.
+var ErrDamaged = errors.New("damaged")
+
+// ErrVersion marks a file written by a later release.
+var ErrVersion = errors.New("written by a newer weir")
+
+func damaged(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
+}
+
+// writeHeader starts a file. The header is a block like any other, so that a
+// flipped bit in the version is not taken for a future format.
+func writeHeader(w io.Writer, magic string) error {
+	return writeBlock(w, binary.BigEndian.AppendUint32([]byte(magic), Version))
+}
+
+func writeBlock(w io.Writer, payload []byte) error {
+	if len(payload) > maxBlock {
+		return fmt.Errorf("%d bytes of state in one piece; the limit is %d", len(payload), maxBlock)
+	}
+	var head [8]byte
+	binary.BigEndian.PutUint32(head[:], uint32(len(payload)))
+	binary.BigEndian.PutUint32(head[4:], blockSum(head[:4], payload))
+	if _, err := w.Write(head[:]); err != nil {
+		return err
+	}
+	_, err := w.Write(payload)
+	return err
+}
+
+func blockSum(length, payload []byte) uint32 {
+	return crc32.Update(crc32.Checksum(length, castagnoli), castagnoli, payload)
+}
+
+// A blockReader hands out no byte before its checksum has been verified.
+type blockReader struct {
+	r   io.Reader
+	buf bytes.Buffer
+}
+
+func newBlockReader(r io.Reader, magic string) (*blockReader, error) {
+	b := &blockReader{r: r}
+	header, err := b.next()
+	if errors.Is(err, io.EOF) {
+		return nil, damaged("it is empty")
+	} else if err != nil {
+		return nil, err
+	}
+	version, ok := bytes.CutPrefix(header, []byte(magic))
+	if !ok || len(version) != 4 {
+		return nil, damaged("it is not the kind of file expected here")
+	}
+	if v := binary.BigEndian.Uint32(version); v > Version {
+		return nil, fmt.Errorf("%w: it has format version %d, and this build reads up to %d", ErrVersion, v, Version)
+	}
+	return b, nil
+}
+
+// next returns a block, valid until the next call, or io.EOF between blocks.
+func (b *blockReader) next() ([]byte, error) {
+	const headSize = 8
+	b.buf.Reset()
+	if n, err := io.CopyN(&b.buf, b.r, headSize); err != nil {
+		if n > 0 && errors.Is(err, io.EOF) {
+			return nil, damaged("it is cut short")
+		}
+		return nil, err
+	}
+	size := binary.BigEndian.Uint32(b.buf.Bytes())
+	if size > maxBlock {
+		return nil, damaged("a block claims %d bytes", size)
+	}
+	// The buffer grows only as bytes arrive, so a false size allocates nothing.
+	if _, err := io.CopyN(&b.buf, b.r, int64(size)); errors.Is(err, io.EOF) {
+		return nil, damaged("it is cut short")
+	} else if err != nil {
+		return nil, err
+	}
+	head, payload := b.buf.Bytes()[:headSize], b.buf.Bytes()[headSize:]
+	if blockSum(head[:4], payload) != binary.BigEndian.Uint32(head[4:]) {
+		return nil, damaged("a block does not match its checksum")
+	}
+	return payload, nil
+}

@@ -1,0 +1,89 @@
+package snapshot
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/weir/weir/internal/keygroup"
+)
+
+// WriteEpoch writes the file by which owner claims an epoch.
+func WriteEpoch(w io.Writer, owner string) error { return writeDocument(w, epochMagic, owner) }
+
+// ReadEpoch is the inverse of [WriteEpoch].
+func ReadEpoch(r io.Reader) (owner string, err error) {
+	err = readDocument(r, epochMagic, &owner)
+	return owner, err
+}
+
+// WriteMetadata writes m.
+func WriteMetadata(w io.Writer, m *Metadata) error { return writeDocument(w, metadataMagic, m) }
+
+// ReadMetadata is the inverse of [WriteMetadata].
+func ReadMetadata(r io.Reader) (*Metadata, error) {
+	m := new(Metadata)
+	if err := readDocument(r, metadataMagic, m); err != nil {
+		return nil, err
+	}
+	return m, m.validate()
+}
+
+// A document is one block of JSON. Its fields have names, so a later release
+// can add some and still read today's files.
+func writeDocument[T any](w io.Writer, magic string, v T) error {
+	payload, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	if err := writeHeader(w, magic); err != nil {
+		return err
+	}
+	return writeBlock(w, payload)
+}
+
+func readDocument[T any](r io.Reader, magic string, v *T) error {
+	blocks, err := newBlockReader(r, magic)
+	if err != nil {
+		return err
+	}
+	payload, err := blocks.next()
+	if errors.Is(err, io.EOF) {
+		return damaged("it is cut short")
+	} else if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(payload, v); err != nil {
+		return damaged("%v", err)
+	}
+	if _, err := blocks.next(); err == nil {
+		return damaged("it goes on after its end")
+	} else if !errors.Is(err, io.EOF) {
+		return err
+	}
+	return nil
+}
+
+func (m *Metadata) validate() error {
+	for f := range m.Files() {
+		if !fs.ValidPath(f.Path) || path.Dir(f.Path) != DataFolder || strings.Contains(f.Path, `\`) {
+			return damaged("it names %q, which is outside its folder", f.Path)
+		}
+	}
+	for _, op := range m.Operators {
+		for _, k := range op.Keyed {
+			if k.Start < 0 || k.Start >= k.End || k.End > k.Groups || k.Groups > keygroup.Max {
+				return damaged("operator %q has key groups %d to %d of %d", op.Signature.Name, k.Start, k.End, k.Groups)
+			}
+			for _, f := range k.Files {
+				if !fs.ValidPath(f.Name) || f.Name == "." || strings.ContainsAny(f.Name, `/\:`) {
+					return damaged("it names %q, which is outside its folder", f.Name)
+				}
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,116 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/weir/weir/storage"
+)
+
+// The folders inside a checkpoint folder.
+const (
+	EpochFolder    = "epochs"
+	MetadataFolder = "checkpoints"
+	DataFolder     = "data"
+)
+
+// stamp is the form of an ID in names; it sorts as IDs do.
+func (id ID) stamp() string { return fmt.Sprintf("%08d-%08d", id.Epoch, id.Seq) }
+
+// EpochPath names the claim to the epoch of a checkpoint.
+func EpochPath(id ID) string { return path.Join(EpochFolder, ID{Epoch: id.Epoch}.stamp()) }
+
+// MetadataPath names the metadata of a checkpoint.
+func MetadataPath(id ID) string { return path.Join(MetadataFolder, id.stamp()) }
+
+// DataPath names a file uploaded for a checkpoint. The ID keeps it apart from
+// files of other attempts, which a backend may have given the same name.
+func DataPath(id ID, name string) string { return path.Join(DataFolder, id.stamp()+"."+name) }
+
+// WrittenFor returns the checkpoint that a stored object was written for.
+func WrittenFor(name string) (ID, bool) {
+	stamp, _, _ := strings.Cut(path.Base(name), ".")
+	id, err := ParseID(stamp)
+	return id, err == nil && id.stamp() == stamp
+}
+
+// A File is an object in storage, with what it takes to verify it.
+type File struct {
+	Path   string
+	Name   string // the backend's name for it
+	Shared bool   // later checkpoints may hold it too
+	Size   int64
+	CRC    uint32
+}
+
+// tally measures the bytes written to it.
+type tally struct {
+	size int64
+	crc  uint32
+}
+
+func (t *tally) Write(p []byte) (int, error) {
+	t.size += int64(len(p))
+	t.crc = crc32.Update(t.crc, castagnoli, p)
+	return len(p), nil
+}
+
+// Upload stores what write produces under name.
+func Upload(ctx context.Context, s storage.Storage, name string, write func(io.Writer) error) (File, error) {
+	var t tally
+	err := s.Create(ctx, name, func(w io.Writer) error { return write(io.MultiWriter(w, &t)) })
+	return File{Path: name, Size: t.size, CRC: t.crc}, err
+}
+
+// Download passes the contents of f to read, and then verifies them all, so
+// nothing that read has built may be trusted unless Download returns nil.
+func Download(ctx context.Context, s storage.Storage, f File, read func(io.Reader) error) error {
+	return Read(ctx, s, f.Path, func(r io.Reader) error {
+		var t tally
+		r = io.TeeReader(io.LimitReader(r, f.Size+1), &t)
+		if err := read(r); err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, r); err != nil {
+			return err
+		}
+		if t.size != f.Size || t.crc != f.CRC {
+			return damaged("it does not match its size and checksum")
+		}
+		return nil
+	})
+}
+
+// Read passes the contents of an object that must exist to read. Its errors
+// name the object.
+func Read(ctx context.Context, s storage.Storage, name string, read func(io.Reader) error) error {
+	r, err := s.Open(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = damaged("it is missing")
+	} else if err == nil {
+		err = errors.Join(read(contextReader{ctx, r}), r.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("read %s: %w", s.Location(name), err)
+	}
+	return nil
+}
+
+// contextReader lets a long restore be cancelled.
+type contextReader struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (c contextReader) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.r.Read(p)
+}

@@ -1,0 +1,182 @@
+// Package snapshot owns the stored form of checkpoints: the metadata, the
+// files that it names, and their checksums and versions. docs/formats.md
+// specifies the bytes.
+package snapshot
+
+import (
+	"iter"
+	"time"
+
+	"github.com/weir/weir/codec"
+)
+
+// Metadata describes one checkpoint, which exists once this is durable.
+type Metadata struct {
+	ID ID
+	// Origin is the checkpoint at whose barriers the state was taken. It is
+	// older than ID in the first checkpoint of an epoch, which repeats the one
+	// that the epoch resumed, and zero when that was none.
+	Origin    ID
+	Job       string
+	Lineage   string
+	Ancestors []string // the parent first
+	// RewoundTo is the checkpoint at which the lineage left its parent.
+	RewoundTo ID
+	Created   time.Time
+	// Terminal says that the job has ended: all windows have fired.
+	Terminal bool
+	// Pinned are the settings that must not change while the job has state.
+	Pinned    map[string]string
+	Operators []Operator
+}
+
+// Operator is the state of all subtasks of one operator.
+type Operator struct {
+	Signature Signature
+	Keyed     []Keyed // by subtask
+	Lists     []Lists // by subtask
+	Splits    []Split // of a source, in the order in which they were listed
+	Exhausted bool    // the source will list no more splits, and all are done
+	Txns      []Txn   // of a sink, oldest first
+	Counts    Counts
+}
+
+// A Signature is what an operator declares about its state, before it runs.
+type Signature struct {
+	Name string
+	// Kind tells operators apart whose states mean different things.
+	Kind string
+	// Settings are those that give the state its meaning, such as a window size.
+	Settings string
+	Key      *codec.Schema // nil unless the operator is keyed
+	States   []State       // keyed; a state's index is its number in stored keys
+	Local    []State       // of subtasks
+}
+
+// State declares one state.
+type State struct {
+	Name  string
+	Kind  StateKind
+	Entry *codec.Schema // of a map's keys
+	Value codec.Schema
+}
+
+// StateKind says how a state is laid out, and how it moves between subtasks.
+type StateKind string
+
+// The kinds of keyed state.
+const (
+	ValueState      StateKind = "value"
+	PaneState       StateKind = "panes"
+	ListState       StateKind = "list"
+	ListChunks      StateKind = "list chunks"
+	MapState        StateKind = "map"
+	TimerState      StateKind = "timers"
+	ClockTimerState StateKind = "clock timers"
+	// These two give another state its time to live.
+	DeadlineState StateKind = "deadlines"
+	ExpiryState   StateKind = "expiry timers"
+)
+
+// The kinds of state that belongs to subtasks, not keys.
+const (
+	SplitListState StateKind = "even-split list"
+	UnionListState StateKind = "union list"
+	BroadcastState StateKind = "broadcast map"
+	PositionState  StateKind = "split positions"
+	TxnState       StateKind = "transactions"
+)
+
+// Keyed is the keyed state of one subtask: the backend's files, if any, and
+// on top of them the entries of a flat file.
+type Keyed struct {
+	Groups     int // the operator's max parallelism
+	Start, End int // the subtask's key groups, End excluded
+	Floors     []Floor
+	Backend    string
+	Files      []File
+	Entries    *File
+}
+
+// A Floor is the watermark that some keys have reached: those whose hash has
+// its upper half below End, and not below that of the floor before. Unlike a
+// key group, such a range keeps its meaning when max parallelism changes.
+type Floor struct {
+	End       uint64
+	Watermark int64
+}
+
+// Lists holds the encoded items of one subtask's list states, by state name.
+type Lists map[string][][]byte
+
+// Split is a source's split.
+type Split struct {
+	ID        string
+	Position  []byte
+	Watermark int64
+	Endless   bool
+	Done      bool
+}
+
+// Txn is a sink's prepared transaction.
+type Txn struct {
+	Lineage    string
+	Checkpoint ID
+	Subtask    int
+	Value      []byte
+}
+
+// Counts are an operator's running totals. They are part of the checkpoint, so
+// records that are read again after a failure count once.
+type Counts struct {
+	Read        int64 // by a source
+	Written     int64 // by a sink
+	Late        int64
+	DeadLetters int64
+	Future      int64
+}
+
+// Plus returns the sums.
+func (c Counts) Plus(d Counts) Counts {
+	return Counts{c.Read + d.Read, c.Written + d.Written, c.Late + d.Late, c.DeadLetters + d.DeadLetters, c.Future + d.Future}
+}
+
+// A Part is one subtask's share of an [Operator].
+type Part struct {
+	Keyed  *Keyed
+	Lists  Lists
+	Splits []Split // those that the subtask has been given in this attempt
+	Txns   []Txn
+	Counts Counts // of this attempt
+	// Uploaded is the number of bytes written to storage for this part.
+	Uploaded int64
+}
+
+// Operator returns the state of the operator with that name, which is empty if
+// there is none.
+func (m *Metadata) Operator(name string) *Operator {
+	for i := range m.Operators {
+		if m.Operators[i].Signature.Name == name {
+			return &m.Operators[i]
+		}
+	}
+	return new(Operator)
+}
+
+// Files yields every file that the checkpoint needs, but for its metadata.
+func (m *Metadata) Files() iter.Seq[File] {
+	return func(yield func(File) bool) {
+		for _, op := range m.Operators {
+			for _, k := range op.Keyed {
+				if k.Entries != nil && !yield(*k.Entries) {
+					return
+				}
+				for _, f := range k.Files {
+					if !yield(f) {
+						return
+					}
+				}
+			}
+		}
+	}
+}

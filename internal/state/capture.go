@@ -1,0 +1,198 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/storage"
+)
+
+const (
+	// Below smallOverlay, rewriting unchanged entries at each checkpoint costs
+	// less than giving the store another file.
+	smallOverlay = 256 << 10
+	writeChunk   = 256 << 10
+)
+
+// A Capture is a space's state at a barrier. Its methods run in the background,
+// in this order: Cut always, Upload if that succeeded, Close always. The next
+// capture may be taken only after Close.
+type Capture struct {
+	space   *space
+	keyed   snapshot.Keyed
+	overlay []frozen
+	flush   bool // the overlay goes into the store, not into a flat file
+	written bool
+	cut     chan struct{}
+	store   statebackend.Snapshot
+}
+
+// Capture fixes the state. watermark is the one that all keys have reached.
+func (s *space) Capture(watermark int64) (*Capture, error) {
+	c := &Capture{space: s, keyed: snapshot.Keyed{
+		Groups: s.Groups, Start: s.Range.Start, End: s.Range.End,
+		Floors:  s.Floors.raised(watermark),
+		Backend: s.Backend.Name(),
+	}}
+	var dirty, changed int64
+	for _, t := range s.tables {
+		f, err := t.freeze()
+		if err != nil {
+			return nil, err
+		}
+		if f.dirty > 0 {
+			c.overlay = append(c.overlay, f)
+			dirty, changed = dirty+f.dirty, changed+f.changed
+		}
+	}
+	// A flat file is the cheapest home for entries that keep changing. Once most
+	// of it would repeat the last one, the store takes it, and checkpoints stay
+	// in proportion to the change.
+	if c.flush = s.budget > 0 && dirty > smallOverlay && changed < dirty/2; c.flush {
+		for _, t := range s.tables {
+			t.markStored()
+		}
+		s.written = true
+	}
+	c.written = s.written
+	c.cut = make(chan struct{})
+	s.cut = c.cut
+	return c, nil
+}
+
+// Cut takes the store's snapshot; until then the task cannot write to the
+// store. After an error the space is unusable.
+func (c *Capture) Cut() (err error) {
+	defer close(c.cut)
+	if c.flush {
+		if err := c.flushOverlay(); err != nil {
+			return err
+		}
+	}
+	if c.written {
+		c.store, err = c.space.store.Snapshot()
+	}
+	return err
+}
+
+func (c *Capture) flushOverlay() error {
+	var b batch
+	for _, f := range c.overlay {
+		err := f.each(func(e statebackend.Entry) error {
+			if b.add(e); len(b.buf) < writeChunk {
+				return nil
+			}
+			defer b.reset()
+			return c.space.store.Write(b.sorted())
+		})
+		if err != nil {
+			return err
+		}
+	}
+	c.overlay = nil
+	return c.space.store.Write(b.sorted())
+}
+
+// Close releases the store's snapshot.
+func (c *Capture) Close() error {
+	if c.store == nil {
+		return nil
+	}
+	return c.store.Close()
+}
+
+// Destination says where a capture is uploaded.
+type Destination struct {
+	Storage storage.Storage
+	ID      snapshot.ID
+	// Completed is the newest complete checkpoint.
+	Completed snapshot.ID
+	// Prefix keeps the subtask's files apart from those of the others.
+	Prefix string
+}
+
+// uploads tracks the shared files that need not be copied again. Only those of
+// the newest complete checkpoint are safe from clean-up.
+type uploads struct {
+	base     []snapshot.File
+	latest   []snapshot.File
+	latestID snapshot.ID
+}
+
+// Upload writes the capture to storage, and returns the number of bytes written.
+func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, int64, error) {
+	u := &c.space.uploads
+	if !u.latestID.IsZero() && u.latestID == to.Completed {
+		u.base = u.latest
+	}
+	s := &saver{ctx: ctx, to: to, base: map[string]snapshot.File{}}
+	for _, f := range u.base {
+		s.base[f.Name] = f
+	}
+	flat, err := s.upload("entries", func(w io.Writer) (err error) {
+		if s.entries, err = snapshot.NewEntryWriter(w); err != nil {
+			return err
+		}
+		if c.store != nil {
+			if err := c.store.Save(s); err != nil {
+				return err
+			}
+		}
+		for _, f := range c.overlay {
+			if err := f.each(s.entries.Add); err != nil {
+				return err
+			}
+		}
+		return s.entries.Flush()
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	c.keyed.Entries, c.keyed.Files = &flat, s.files
+	u.latest, u.latestID = s.files, to.ID
+	return &c.keyed, s.uploaded, nil
+}
+
+// saver implements [statebackend.Saver].
+type saver struct {
+	ctx      context.Context
+	to       Destination
+	base     map[string]snapshot.File
+	entries  *snapshot.EntryWriter
+	files    []snapshot.File
+	uploaded int64
+}
+
+func (s *saver) upload(name string, write func(io.Writer) error) (snapshot.File, error) {
+	f, err := snapshot.Upload(s.ctx, s.to.Storage, snapshot.DataPath(s.to.ID, s.to.Prefix+"."+name), write)
+	s.uploaded += f.Size
+	return f, err
+}
+
+func (s *saver) Entry(key, value []byte) error {
+	return s.entries.Add(statebackend.Entry{Key: key, Value: value})
+}
+
+func (s *saver) File(path string, shared bool) error {
+	name := filepath.Base(path)
+	if f, ok := s.base[name]; ok && shared && f.Shared {
+		s.files = append(s.files, f)
+		return nil
+	}
+	local, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	f, err := s.upload("store."+name, func(w io.Writer) error {
+		_, err := io.Copy(w, local)
+		return err
+	})
+	f.Name, f.Shared = name, shared
+	s.files = append(s.files, f)
+	return errors.Join(err, local.Close())
+}

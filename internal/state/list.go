@@ -1,0 +1,110 @@
+package state
+
+import (
+	"iter"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// chunkSize bounds what an append has to read and write.
+const chunkSize = 32
+
+// Lists holds a list for each key and number.
+type Lists[K comparable, V any] struct {
+	heads  *Table[K, int64, listHead[V]]
+	chunks *Table[K, [2]int64, []V] // by the list's number and index/chunkSize
+	items  *codec.Codec[V]
+}
+
+// listHead describes the items with indexes from First up to Next. Those after
+// the last full chunk are in Tail.
+type listHead[V any] struct {
+	First, Next int64
+	Tail        []V
+}
+
+// NewLists declares a state of lists.
+func NewLists[V any, K comparable](s *Space[K], name string) *Lists[K, V] {
+	l := &Lists[K, V]{heads: newTable[listHead[V]](s, name, snapshot.ListState, intNamespace)}
+	if l.heads.values != nil { // one mistake is enough
+		l.chunks = newTable[[]V](s, name+"/chunks", snapshot.ListChunks, pairNamespace)
+		l.items, _ = codecFor[V](&s.space, name)
+	}
+	return l
+}
+
+// Append adds an item, and returns its index.
+func (l *Lists[K, V]) Append(list int64, v V) int64 {
+	h, _ := l.heads.Update(list)
+	h.Tail = append(h.Tail, v)
+	if h.Next++; h.Next%chunkSize == 0 {
+		l.chunks.Put([2]int64{list, h.Next/chunkSize - 1}, h.Tail)
+		h.Tail = nil
+	}
+	return h.Next - 1
+}
+
+// Bounds returns the index of the first item, and the one after the last.
+func (l *Lists[K, V]) Bounds(list int64) (first, next int64) {
+	if h := l.heads.Get(list); h != nil {
+		return h.First, h.Next
+	}
+	return 0, 0
+}
+
+// All yields the items that the list has when the iteration starts, as far as
+// they are still there. They belong to the list and must not be changed.
+func (l *Lists[K, V]) All(list int64) iter.Seq[V] {
+	return func(yield func(V) bool) {
+		for i, end := l.Bounds(list); i < end; i++ {
+			h := l.heads.Get(list)
+			if h == nil || i >= h.Next {
+				return
+			}
+			items := h.Tail
+			if chunk := i / chunkSize; chunk < h.Next/chunkSize {
+				full := l.chunks.Get([2]int64{list, chunk})
+				if full == nil {
+					return // the read has failed the task
+				}
+				items = *full
+			}
+			if !yield(items[i%chunkSize]) {
+				return
+			}
+		}
+	}
+}
+
+// Clone returns a copy of an item that shares nothing mutable with it.
+func (l *Lists[K, V]) Clone(v V) V {
+	v, err := l.items.Clone(v)
+	if err != nil {
+		l.heads.space.Fail(l.heads.wrap(err))
+	}
+	return v
+}
+
+// DropBefore removes the items with an index below the given one.
+func (l *Lists[K, V]) DropBefore(list, index int64) {
+	first, next := l.Bounds(list)
+	if index = min(index, next); index <= first {
+		return
+	}
+	for chunk := first / chunkSize; chunk < index/chunkSize; chunk++ {
+		l.chunks.Delete([2]int64{list, chunk})
+	}
+	if index == next {
+		l.heads.Delete(list)
+		return
+	}
+	h, _ := l.heads.Update(list)
+	h.First = index
+}
+
+// Clear removes all items. Indexes start again at zero.
+func (l *Lists[K, V]) Clear(list int64) { l.DropBefore(list, Never) }
+
+// Warm is [Table.Warm] for appends to these lists.
+func (l *Lists[K, V]) Warm(hashes []uint64, lists []int64) { l.heads.Warm(hashes, lists) }

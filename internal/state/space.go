@@ -1,0 +1,282 @@
+// Package state holds the keyed state of one subtask of one operator.
+//
+// Hot values stay typed, in one hash table per state and key group, in front
+// of a backend's store of ordered bytes. With a backend on disk the tables are
+// a write-back cache: when they outgrow their budget, whole key groups are
+// written to the store and dropped, in turn. Otherwise they hold everything.
+//
+// A checkpoint is the store's snapshot plus a flat file of the entries that
+// the store lacks, so state that fits the cache never pays for an LSM tree.
+//
+// All methods belong to the task's goroutine, unless they say otherwise. They
+// report errors through Config.Fail and go on as if the state were empty; a
+// failed task takes no further checkpoint.
+package state
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/keygroup"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend"
+)
+
+// Config places a space in a running job.
+type Config struct {
+	Groups  int
+	Range   keygroup.Range
+	Backend statebackend.Backend
+	Dir     string // scratch, for this space alone
+	Memory  int64  // for cache and store together
+	Logger  *slog.Logger
+	Fail    func(error)
+}
+
+// A Space is the keyed state of one subtask. States are declared on it, then
+// it is opened, and then it is used for one key at a time.
+type Space[K comparable] struct {
+	space
+	keys *codec.Key[K]
+	key  K
+}
+
+// space is the part of a Space that does not depend on the key's type.
+type space struct {
+	Config
+	codecs   []codec.Custom
+	declared []snapshot.State
+	tables   []table // by state number
+	mistakes []error // in the declarations
+	expiries []*Expiry
+
+	hash     uint64 // of the current key
+	turn     uint64 // changes with the current key
+	selected int    // its key group, from Range.Start; -1 if there is no current key
+
+	store   statebackend.Store
+	written bool          // the store may hold something
+	cut     chan struct{} // closed when a checkpoint has let go of the store
+	budget  int64         // of the cache; zero if it is never trimmed
+	victim  int           // the next key group to evict, from Range.Start
+	stats   Stats
+
+	Floors  Floors
+	uploads uploads
+	scratch []byte
+	value   []byte
+	pending batch
+}
+
+// Stats count the cache's work.
+type Stats struct{ Evictions, StoreReads int64 }
+
+// table is what a space needs of each of its states.
+type table interface {
+	// open sizes the table. partial says that the store may hold its entries.
+	open(groups int, partial bool)
+	// footprint estimates the bytes held.
+	footprint() int64
+	// evict adds a key group's dirty entries to b and forgets the group.
+	evict(group int, b *batch) error
+	// freeze returns the entries that the store lacks, as they are now.
+	freeze() (frozen, error)
+	// markStored notes that all frozen entries are on their way to the store.
+	markStored()
+	// load restores an entry, for the current key.
+	load(k storedKey, e statebackend.Entry) error
+}
+
+// NewSpace returns a space without states.
+func NewSpace[K comparable](keys *codec.Key[K], codecs []codec.Custom) *Space[K] {
+	return &Space[K]{space: space{codecs: codecs, turn: 1, selected: -1}, keys: keys}
+}
+
+// Declared returns the states, and the mistakes made in declaring them.
+func (s *space) Declared() ([]snapshot.State, error) { return s.declared, errors.Join(s.mistakes...) }
+
+func (s *space) declare(d snapshot.State, t table) uint16 {
+	switch {
+	case s.store != nil:
+		s.Fail(fmt.Errorf("state %q is declared after the operator has started", d.Name))
+	case slices.ContainsFunc(s.declared, func(o snapshot.State) bool { return o.Name == d.Name }):
+		s.mistakes = append(s.mistakes, fmt.Errorf("state %q is declared twice", d.Name))
+	case len(s.declared) == maxStates:
+		s.mistakes = append(s.mistakes, fmt.Errorf("more than %d states are declared", maxStates))
+	}
+	s.declared = append(s.declared, d)
+	s.tables = append(s.tables, t)
+	return uint16(len(s.tables) - 1)
+}
+
+// codecFor returns a nil codec after a mistake; the space is then never opened.
+func codecFor[V any](s *space, name string) (*codec.Codec[V], codec.Schema) {
+	c, err := codec.For[V](s.codecs...)
+	if err != nil {
+		s.mistakes = append(s.mistakes, fmt.Errorf("state %q: %w", name, err))
+		return nil, codec.Schema{}
+	}
+	return c, c.Schema()
+}
+
+// Select makes key, whose canonical hash is given, the current key.
+func (s *Space[K]) Select(key K, hash uint64) {
+	s.key, s.hash, s.selected = key, hash, s.group(hash)
+	s.turn++
+}
+
+// Deselect is for code that runs for no key: it panics if it uses keyed state.
+func (s *space) Deselect() {
+	s.selected = -1
+	s.turn++
+}
+
+var errNoKey = errors.New("keyed state can be used only for a keyed record or a timer")
+
+func (s *space) currentGroup() int {
+	if s.selected < 0 {
+		panic(errNoKey)
+	}
+	return s.selected
+}
+
+func (s *Space[K]) selectKey(key K) {
+	s.scratch = s.keys.Append(s.scratch[:0], key)
+	s.Select(key, keygroup.Hash(s.scratch))
+}
+
+// Key returns the current key.
+func (s *Space[K]) Key() K { return s.key }
+
+// Hash returns the hash of the current key.
+func (s *space) Hash() uint64 { return s.hash }
+
+// Stats returns the counts since Open.
+func (s *space) Stats() Stats { return s.stats }
+
+// group returns the index of a hash's key group within the space.
+func (s *space) group(hash uint64) int { return keygroup.Of(hash, s.Groups) - s.Range.Start }
+
+// Warm pulls the entries of the keys with these hashes into the CPU's cache.
+func (s *space) Warm(hashes []uint64) {
+	for _, t := range s.tables {
+		if w, ok := t.(interface{ warmKeys([]uint64) }); ok {
+			w.warmKeys(hashes)
+		}
+	}
+}
+
+// Trim evicts key groups until the cache fits its budget. Pointers into tables
+// do not survive it.
+func (s *space) Trim() {
+	if s.budget == 0 {
+		return
+	}
+	for range s.Range.Len() {
+		var used int64
+		for _, t := range s.tables {
+			used += t.footprint()
+		}
+		// Overdraw a little rather than wait for a checkpoint.
+		if used <= s.budget || s.cutting() && used <= s.budget+s.budget/4 {
+			return
+		}
+		if err := s.evict(s.victim); err != nil {
+			s.Fail(err)
+			return
+		}
+		s.victim = (s.victim + 1) % s.Range.Len()
+	}
+}
+
+func (s *space) evict(group int) error {
+	// Entries marked as stored may still be on their way there.
+	s.awaitCut()
+	s.turn++
+	s.pending.reset()
+	for _, t := range s.tables {
+		if err := t.evict(group, &s.pending); err != nil {
+			return err
+		}
+	}
+	if s.pending.len() == 0 {
+		return nil
+	}
+	s.stats.Evictions++
+	return s.write(s.pending.sorted())
+}
+
+func (s *space) cutting() bool {
+	if s.cut == nil {
+		return false
+	}
+	select {
+	case <-s.cut:
+		return false
+	default:
+		return true
+	}
+}
+
+func (s *space) awaitCut() {
+	if s.cut != nil {
+		<-s.cut
+		s.cut = nil
+	}
+}
+
+func (s *space) write(entries []statebackend.Entry) error {
+	s.awaitCut()
+	s.written = true
+	return s.store.Write(entries)
+}
+
+// read returns a stored value, valid until the next read.
+func (s *space) read(key []byte) ([]byte, bool) {
+	if !s.written {
+		return nil, false
+	}
+	s.stats.StoreReads++
+	value, ok, err := s.store.Get(s.value[:0], key)
+	if err != nil {
+		s.Fail(err)
+		return nil, false
+	}
+	s.value = value
+	return value, ok
+}
+
+// scan copies up to limit entries from [lo, hi) into page.
+func (s *space) scan(lo, hi []byte, limit int, page *batch) []statebackend.Entry {
+	page.reset()
+	if !s.written || bytes.Compare(lo, hi) >= 0 {
+		return nil
+	}
+	s.stats.StoreReads++
+	err := s.store.Scan(lo, hi, func(key, value []byte) bool {
+		page.add(statebackend.Entry{Key: key, Value: value})
+		return page.len() < limit
+	})
+	if err != nil {
+		s.Fail(err)
+		return nil
+	}
+	return page.entries()
+}
+
+// Close releases the store and its folder. Every capture must have been closed.
+func (s *space) Close() error {
+	var err error
+	if s.store != nil {
+		err = s.store.Close()
+	}
+	if s.Dir != "" {
+		err = errors.Join(err, os.RemoveAll(s.Dir))
+	}
+	return err
+}

@@ -1,0 +1,258 @@
+package state
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend"
+)
+
+// A Table holds a value for each key and namespace. Its methods act on the
+// space's current key. A pointer that one returns is valid until the next call
+// on the table, or on the space.
+type Table[K, N comparable, V any] struct {
+	space   *Space[K]
+	name    string
+	id      uint16
+	ns      namespace[N]
+	values  *codec.Codec[V]
+	mutable bool // a reader of a value can change it in place
+
+	shards   []shard[K, N, V]
+	count    int   // of entries
+	bytes    int64 // of the shards' own arrays
+	indirect sampler
+
+	// A read and a write of one entry, the usual pair, take one lookup.
+	last     *entry[K, N, V]
+	lastTurn uint64
+
+	copies sync.Pool // of *copied[K, N, V]
+	warmth uint32    // keeps the compiler from dropping the loads of warm
+}
+
+// NewValues declares a state with one value for each key.
+func NewValues[V any, K comparable](s *Space[K], name string) *Table[K, struct{}, V] {
+	return newTable[V](s, name, snapshot.ValueState, noNamespace)
+}
+
+// NewPanes declares a state with one value for each key and number.
+func NewPanes[V any, K comparable](s *Space[K], name string) *Table[K, int64, V] {
+	return newTable[V](s, name, snapshot.PaneState, intNamespace)
+}
+
+func newTable[V any, K, N comparable](s *Space[K], name string, kind snapshot.StateKind, ns namespace[N]) *Table[K, N, V] {
+	values, schema := codecFor[V](&s.space, name)
+	t := &Table[K, N, V]{space: s, name: name, ns: ns, values: values, mutable: values != nil && !values.Immutable()}
+	t.id = s.declare(snapshot.State{Name: name, Kind: kind, Value: schema}, t)
+	return t
+}
+
+// Get returns the value, or nil. Use [Table.Update] to change it.
+func (t *Table[K, N, V]) Get(ns N) *V {
+	if e := t.fetch(ns); e != nil && e.flags&live != 0 {
+		return &e.value
+	}
+	return nil
+}
+
+// Lend is Get for a value that goes to user code. If that could change it in
+// place, it counts as written, so the result does not depend on evictions.
+func (t *Table[K, N, V]) Lend(ns N) *V {
+	e := t.fetch(ns)
+	if e == nil || e.flags&live == 0 {
+		return nil
+	}
+	if t.mutable {
+		e.flags |= dirty | changed
+	}
+	return &e.value
+}
+
+// Update returns the value, to be changed. It is zero if there was none.
+func (t *Table[K, N, V]) Update(ns N) (value *V, existed bool) {
+	e := t.fetch(ns)
+	if e == nil {
+		e = t.insert(ns)
+	}
+	existed = e.flags&live != 0
+	e.flags |= live | dirty | changed
+	return &e.value, existed
+}
+
+// Put sets the value without reading the store. It reports whether the cache
+// held one.
+func (t *Table[K, N, V]) Put(ns N, v V) (cached bool) {
+	e := t.cached(ns)
+	if e == nil {
+		e = t.insert(ns)
+	}
+	cached = e.flags&live != 0
+	e.value = v
+	e.flags |= live | dirty | changed
+	return cached
+}
+
+// Delete removes the value.
+func (t *Table[K, N, V]) Delete(ns N) {
+	s := t.shard()
+	e := t.cached(ns)
+	switch {
+	case e == nil && s.partial:
+		t.insert(ns).flags |= dirty | changed
+	case e == nil || e.flags&live == 0:
+	case e.flags&stored != 0:
+		var zero V
+		e.value, e.flags = zero, stored|dirty|changed
+	default:
+		t.bytes -= s.bytes()
+		s.remove(e)
+		t.bytes += s.bytes()
+		t.count--
+		t.lastTurn = 0
+	}
+}
+
+// Clone returns a copy of v that shares nothing mutable with it.
+func (t *Table[K, N, V]) Clone(v V) V {
+	if !t.mutable {
+		return v
+	}
+	c, err := t.values.Clone(v)
+	if err != nil {
+		t.space.Fail(t.wrap(err))
+	}
+	return c
+}
+
+func (t *Table[K, N, V]) shard() *shard[K, N, V] { return &t.shards[t.space.currentGroup()] }
+
+// slotHash takes the half of the key's hash that does not choose the group.
+func (t *Table[K, N, V]) slotHash(keyHash uint64, ns N) uint32 {
+	if t.ns.hash == nil {
+		return uint32(keyHash)
+	}
+	return uint32(keyHash) ^ uint32(t.ns.hash(ns)>>32)
+}
+
+func (t *Table[K, N, V]) cached(ns N) *entry[K, N, V] {
+	if t.lastTurn == t.space.turn && t.last.ns == ns {
+		return t.last
+	}
+	e := t.shard().find(t.slotHash(t.space.hash, ns), t.space.key, ns)
+	if e != nil {
+		t.last, t.lastTurn = e, t.space.turn
+	}
+	return e
+}
+
+// fetch returns nil only if neither the cache nor the store has the entry.
+func (t *Table[K, N, V]) fetch(ns N) *entry[K, N, V] {
+	if e := t.cached(ns); e != nil || !t.shard().partial {
+		return e
+	}
+	return t.readThrough(ns)
+}
+
+func (t *Table[K, N, V]) readThrough(ns N) *entry[K, N, V] {
+	s := t.space
+	s.scratch = t.appendKey(s.scratch[:0], s.selected, s.key, ns)
+	raw, ok := s.read(s.scratch)
+	e := t.insert(ns)
+	if !ok {
+		e.flags = 0
+	} else if err := t.values.Decode(raw, &e.value); err != nil {
+		s.Fail(t.wrap(err))
+	} else {
+		e.flags |= live
+	}
+	return e
+}
+
+// insert adds an entry without a value.
+func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
+	s := t.shard()
+	t.bytes -= s.bytes()
+	e := s.insert(t.slotHash(t.space.hash, ns), t.space.key, ns)
+	t.bytes += s.bytes()
+	t.count++
+	if s.partial {
+		e.flags = stored
+	}
+	t.last, t.lastTurn = e, t.space.turn
+	return e
+}
+
+// appendKey may be called from any goroutine.
+func (t *Table[K, N, V]) appendKey(dst []byte, group int, key K, ns N) []byte {
+	dst = appendPrefix(dst, t.space.Range.Start+group, t.id)
+	if t.ns.time != nil {
+		dst = t.ns.time(dst, ns)
+	}
+	return t.ns.suffix(t.space.keys.Append(dst, key), ns)
+}
+
+// encode passes the dirty ones among entries to put. It may be called from any
+// goroutine.
+func (t *Table[K, N, V]) encode(group int, entries []entry[K, N, V], put func(statebackend.Entry) error) error {
+	var buf []byte
+	for i := range entries {
+		e := &entries[i]
+		if e.flags&dirty == 0 {
+			continue
+		}
+		buf = t.appendKey(buf[:0], group, e.key, e.ns)
+		n := len(buf)
+		if e.flags&live != 0 {
+			var err error
+			if buf, err = t.values.Append(buf, &e.value); err != nil {
+				return t.wrap(err)
+			}
+		}
+		if err := put(statebackend.Entry{Key: buf[:n], Value: buf[n:], Delete: e.flags&live == 0}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *Table[K, N, V]) wrap(err error) error { return fmt.Errorf("state %q: %w", t.name, err) }
+
+func (t *Table[K, N, V]) open(groups int, partial bool) {
+	t.shards = make([]shard[K, N, V], groups)
+	for i := range t.shards {
+		t.shards[i].partial = partial
+	}
+}
+
+func (t *Table[K, N, V]) evict(group int, b *batch) error {
+	s := &t.shards[group]
+	if len(s.index) == 0 {
+		return nil
+	}
+	err := t.encode(group, s.entries, b.put)
+	t.count -= len(s.entries)
+	t.bytes -= s.bytes()
+	t.last = nil // would keep the entries alive
+	*s = shard[K, N, V]{partial: s.partial || len(s.entries) > 0}
+	return err
+}
+
+func (t *Table[K, N, V]) load(k storedKey, e statebackend.Entry) error {
+	ns, ok := t.ns.parse(k)
+	if !ok {
+		return t.wrap(errBadKey)
+	}
+	if e.Delete {
+		t.Delete(ns)
+		return nil
+	}
+	var zero V
+	t.Put(ns, zero)
+	if err := t.values.Decode(e.Value, &t.last.value); err != nil {
+		return t.wrap(err)
+	}
+	return nil
+}

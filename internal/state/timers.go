@@ -1,0 +1,226 @@
+package state
+
+import (
+	"bytes"
+	"math"
+	"unsafe"
+
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend"
+)
+
+// Never is the time of the next timer when there is none. A timer can be set
+// for it, too.
+const Never = math.MaxInt64
+
+// reloadPage is the number of evicted timers read from the store at a time.
+const reloadPage = 256
+
+// A Queue fires timers in the order of their times.
+type Queue interface {
+	// Next returns a time that no timer comes before; ok is false if there are none.
+	Next() (time int64, ok bool)
+	// Pop removes a timer with a time up to limit, and selects its key.
+	Pop(limit int64) (time int64, ok bool)
+}
+
+// Timers is a set of times for each key. E tells apart timers of one key and time.
+//
+// A table holds the set, and a heap orders its cached part. Deleting a timer
+// leaves its heap item behind, to be skipped. For each key group with evicted
+// timers, one more item marks the time at which to read on in the store.
+type Timers[K, E comparable] struct {
+	*Table[K, due[E], none]
+	heap   timerHeap[K, E]
+	resume [][]byte // by group: the stored key from which timers may be missing; nil if none are
+	page   batch
+	// Popped is the E of the timer that Pop returned last.
+	Popped E
+}
+
+type due[E comparable] struct {
+	entry E
+	time  int64
+}
+
+// NewTimers declares a state of timers.
+func NewTimers[K comparable](s *Space[K], name string) *Timers[K, struct{}] {
+	return newTimers(s, name, snapshot.TimerState, noNamespace)
+}
+
+// NewClockTimers declares a state of timers whose times are the wall clock's.
+func NewClockTimers[K comparable](s *Space[K], name string) *Timers[K, struct{}] {
+	return newTimers(s, name, snapshot.ClockTimerState, noNamespace)
+}
+
+func newTimers[K, E comparable](s *Space[K], name string, kind snapshot.StateKind, entries namespace[E]) *Timers[K, E] {
+	ns := namespace[due[E]]{
+		hash:   func(d due[E]) uint64 { return hashInt(d.time) },
+		time:   func(dst []byte, d due[E]) []byte { return appendInt(dst, d.time) },
+		suffix: func(dst []byte, d due[E]) []byte { return entries.suffix(dst, d.entry) },
+		parse: func(k storedKey) (due[E], bool) {
+			entry, ok := entries.parse(k)
+			return due[E]{entry, parseInt(k.time)}, ok
+		},
+	}
+	if entries.hash != nil {
+		ns.hash = func(d due[E]) uint64 { return hashInt(d.time) ^ entries.hash(d.entry) }
+	}
+	t := &Timers[K, E]{Table: newTable[none](s, name, kind, ns)}
+	s.tables[t.id] = t
+	return t
+}
+
+// Set adds a timer for the current key, unless it has that one.
+func (t *Timers[K, E]) Set(time int64) { t.set(due[E]{time: time}) }
+
+// Cancel removes a timer of the current key, if it has that one.
+func (t *Timers[K, E]) Cancel(time int64) { t.Delete(due[E]{time: time}) }
+
+func (t *Timers[K, E]) set(d due[E]) {
+	if !t.Put(d, none{}) {
+		t.heap.push(timerItem[K, E]{due: d, key: t.space.key})
+		t.compact()
+	}
+}
+
+// Next implements [Queue].
+func (t *Timers[K, E]) Next() (int64, bool) {
+	if len(t.heap) == 0 {
+		return Never, false
+	}
+	return t.heap[0].time, true
+}
+
+// Pop implements [Queue].
+func (t *Timers[K, E]) Pop(limit int64) (int64, bool) {
+	for len(t.heap) > 0 && t.heap[0].time <= limit {
+		item := t.heap.pop()
+		if item.reload > 0 {
+			t.reload(int(item.reload-1), item.time)
+			continue
+		}
+		t.space.selectKey(item.key)
+		if e := t.cached(item.due); e != nil && e.flags&live != 0 {
+			t.Delete(item.due)
+			t.Popped = item.entry
+			return item.time, true
+		}
+	}
+	return 0, false
+}
+
+// markerTime returns the earliest time that a group's evicted timers can have.
+func (t *Timers[K, E]) markerTime(group int) int64 { return parseInt(t.resume[group][prefixSize:]) }
+
+func (t *Timers[K, E]) pushMarker(group int) {
+	if t.resume[group] != nil {
+		t.heap.push(timerItem[K, E]{due: due[E]{time: t.markerTime(group)}, reload: int32(group + 1)})
+	}
+}
+
+// missingFrom notes that the cache may lack a group's timers from this time on.
+func (t *Timers[K, E]) missingFrom(group int, time int64) {
+	key := appendInt(appendPrefix(nil, t.space.Range.Start+group, t.id), time)
+	if t.resume[group] == nil || bytes.Compare(key, t.resume[group]) < 0 {
+		t.resume[group] = key
+		t.pushMarker(group)
+	}
+}
+
+// reload brings a group's next stored timers back into the cache.
+func (t *Timers[K, E]) reload(group int, time int64) {
+	if t.resume[group] == nil || t.markerTime(group) != time {
+		return // a later marker has replaced this one
+	}
+	s := t.space
+	page := s.scan(t.resume[group], appendPrefix(nil, s.Range.Start+group, t.id+1), reloadPage+1, &t.page)
+	t.resume[group] = nil
+	if len(page) > reloadPage {
+		t.resume[group], page = bytes.Clone(page[reloadPage].Key), page[:reloadPage]
+		t.pushMarker(group)
+	}
+	for _, e := range page {
+		if err := t.recall(e.Key); err != nil {
+			s.Fail(t.wrap(err))
+			return
+		}
+	}
+}
+
+func (t *Timers[K, E]) recall(raw []byte) error {
+	k, err := parseKey(raw, t.space.declared)
+	if err != nil {
+		return err
+	}
+	key, _, err := t.space.keys.Decode(k.key)
+	if err != nil {
+		return err
+	}
+	d, ok := t.ns.parse(k)
+	if !ok {
+		return errBadKey
+	}
+	// What the cache knows of the timer, also that it has fired, is newer.
+	if t.space.selectKey(key); t.cached(d) == nil {
+		t.insert(d).flags |= live
+		t.heap.push(timerItem[K, E]{due: d, key: key})
+	}
+	return nil
+}
+
+// compact rebuilds the heap once most of it is left over.
+func (t *Timers[K, E]) compact() {
+	if len(t.heap) <= 2*(t.count+len(t.shards))+64 {
+		return
+	}
+	t.heap = make(timerHeap[K, E], 0, t.count+len(t.shards))
+	for g := range t.shards {
+		t.pushMarker(g)
+		for _, e := range t.shards[g].entries {
+			if e.flags&live != 0 {
+				t.heap.push(timerItem[K, E]{due: e.ns, key: e.key})
+			}
+		}
+	}
+}
+
+func (t *Timers[K, E]) open(groups int, partial bool) {
+	t.Table.open(groups, partial)
+	t.resume = make([][]byte, groups)
+	for g := 0; partial && g < groups; g++ {
+		t.missingFrom(g, math.MinInt64)
+	}
+}
+
+func (t *Timers[K, E]) footprint() int64 {
+	// Count the heap at its largest, since an eviction does not shrink it at once.
+	return t.Table.footprint() + 2*int64(t.count)*int64(unsafe.Sizeof(timerItem[K, E]{}))
+}
+
+func (t *Timers[K, E]) evict(group int, b *batch) error {
+	earliest, found := int64(Never), false
+	for _, e := range t.shards[group].entries {
+		if e.flags&live != 0 {
+			earliest, found = min(earliest, e.ns.time), true
+		}
+	}
+	if found {
+		t.missingFrom(group, earliest)
+	}
+	defer t.compact()
+	return t.Table.evict(group, b)
+}
+
+func (t *Timers[K, E]) load(k storedKey, e statebackend.Entry) error {
+	d, ok := t.ns.parse(k)
+	switch {
+	case !ok:
+		return t.wrap(errBadKey)
+	case e.Delete:
+		t.Delete(d)
+	default:
+		t.set(d)
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+// Package pebble keeps a job's state in Pebble databases on local disk, so it
+// can be far larger than memory. Checkpoints are incremental: they copy only
+// the files that no earlier checkpoint holds.
+package pebble
+
+import (
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weir/weir/statebackend"
+)
+
+// New returns the Pebble backend.
+func New() statebackend.Backend { return backend{vfs.Default} }
+
+type backend struct{ fs vfs.FS }
+
+func (backend) Name() string { return "pebble" }
+func (backend) OnDisk() bool { return true }
+
+const (
+	minMemTable = 256 << 10
+	maxMemTable = 64 << 20
+	minCache    = 2 << 20
+)
+
+func (b backend) Open(o statebackend.Options) (statebackend.Store, error) {
+	s := &store{
+		dir:       o.Dir,
+		health:    newHealth(o.Logger),
+		memTable:  int(min(max(o.Memory/4, minMemTable), maxMemTable)),
+		compacted: make(chan struct{}, 1),
+	}
+	opts := &pebble.Options{
+		FS:     scratchFS{b.fs, s.health},
+		Logger: s.health,
+		// Checkpoints hold these files, so their format must not drift with Pebble's default.
+		FormatMajorVersion: pebble.FormatTableFormatV6,
+		DisableWAL:         true,
+		// Pebble counts its memtables against the cache.
+		CacheSize:    max(o.Memory, minCache),
+		MemTableSize: uint64(s.memTable),
+		// A stall inside Pebble cannot be broken off when the disk fails; see store.throttle.
+		L0StopWritesThreshold: 1 << 20,
+		EventListener: &pebble.EventListener{
+			BackgroundError: s.health.fail,
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { s.health.fail(info.Details) },
+			CompactionEnd:   func(pebble.CompactionInfo) { s.signalCompacted() },
+		},
+	}
+	// Reads would otherwise start compactions, whose output every checkpoint must copy.
+	opts.Experimental.ReadSamplingMultiplier = -1
+	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
+
+	db, err := pebble.Open(o.Dir, opts)
+	if err != nil {
+		return nil, fmt.Errorf("open pebble in %s: %w", o.Dir, err)
+	}
+	s.db = db
+	return s, nil
+}
