@@ -1,0 +1,59 @@
+// Package checkpoint decides when a job takes checkpoints, and keeps them.
+//
+// Users meet [Config], [Stats] and [ID]. The [Coordinator] and the [Store] are
+// driven by package execution.
+package checkpoint
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Config says when checkpoints are taken and how many are kept. The zero value
+// of each field stands for its default.
+type Config struct {
+	// Interval is the time from the start of one checkpoint to the start of the
+	// next; they never overlap. Output is committed this often. The default is 1s.
+	Interval time.Duration
+	// MinPause is the least time from the end of one to the start of the next.
+	MinPause time.Duration
+	// Timeout fails a checkpoint that takes longer. It also bounds each commit.
+	// The default is 10 minutes.
+	Timeout time.Duration
+	// TolerableFailures is how many checkpoints in a row may fail before the job
+	// restarts. The default is 3; [NoFailures] tolerates none.
+	TolerableFailures int
+	// Retain is the number of checkpoints kept. The default is 3.
+	Retain int
+}
+
+// NoFailures is the [Config.TolerableFailures] that tolerates none.
+const NoFailures = -1
+
+// Validate reports settings that are out of range.
+func (c Config) Validate() error {
+	var errs []error
+	check := func(ok bool, name string, value fmt.Stringer) {
+		if !ok {
+			errs = append(errs, fmt.Errorf("the checkpoint %s is %v; it cannot be negative", name, value))
+		}
+	}
+	check(c.Interval >= 0, "interval", c.Interval)
+	check(c.MinPause >= 0, "pause", c.MinPause)
+	check(c.Timeout >= 0, "timeout", c.Timeout)
+	if c.TolerableFailures < NoFailures || c.Retain < 0 {
+		errs = append(errs, errors.New("the numbers of checkpoints to retain and of failures to tolerate cannot be negative"))
+	}
+	return errors.Join(errs...)
+}
+
+// WithDefaults returns c with its zero fields filled in.
+func (c Config) WithDefaults() Config {
+	c.Interval = cmp.Or(c.Interval, time.Second)
+	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
+	c.TolerableFailures = cmp.Or(c.TolerableFailures, 3)
+	c.Retain = cmp.Or(c.Retain, 3)
+	return c
+}

@@ -1,0 +1,204 @@
+package execution
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// pendingCheckpoint is what goes with the coordinator's current checkpoint.
+type pendingCheckpoint struct {
+	id       checkpoint.ID
+	started  time.Time
+	open     bool                             // it has neither completed nor failed
+	terminal bool                             // all tasks had finished before it
+	parts    []map[graph.NodeID]snapshot.Part // by task
+	metadata *snapshot.Metadata
+	waiters  []chan<- checkpointResult // for this one
+	next     []chan<- checkpointResult // for the one after
+}
+
+// driveCheckpoints carries out the coordinator's commands.
+func (e *epoch) driveCheckpoints(now time.Time) {
+	p := &e.pending
+	if p.next = append(p.next, e.requests.Take()...); len(p.next) > 0 {
+		e.coordinator.Request()
+	}
+	e.coordinator.Tick(now)
+	for _, c := range e.coordinator.Ready() {
+		switch c.Action {
+		case checkpoint.Trigger:
+			e.trigger(c)
+		case checkpoint.Write:
+			e.write()
+		case checkpoint.Commit:
+			e.commit(c.Checkpoint)
+		case checkpoint.Abort:
+			e.abort(c.Checkpoint)
+		case checkpoint.Fail:
+			e.fail(fmt.Errorf("too many checkpoints have failed in a row, the last with: %w", c.Checkpoint.Err))
+		case checkpoint.End:
+			if e.outcome = Stopped; p.terminal {
+				e.outcome = Finished
+			}
+		}
+	}
+}
+
+func (e *epoch) trigger(c checkpoint.Command) {
+	e.pending = pendingCheckpoint{
+		id:       c.Checkpoint.ID,
+		started:  c.Checkpoint.Started,
+		open:     true,
+		terminal: c.Last && e.finished == len(e.index),
+		parts:    make([]map[graph.NodeID]snapshot.Part, len(e.index)),
+		waiters:  e.pending.next,
+	}
+	barrier := message.Barrier{ID: c.Checkpoint.ID, Completed: c.Completed, Last: c.Last}
+	for _, src := range e.sources {
+		for subtask := range src.tasks {
+			e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, message.Trigger{Barrier: barrier})
+		}
+	}
+}
+
+func (e *epoch) write() {
+	m := e.assemble()
+	e.pending.metadata = m
+	e.background(func(ctx context.Context) func() {
+		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
+		defer cancel()
+		err := e.store.Write(ctx, m)
+		return func() {
+			if errors.Is(err, checkpoint.ErrFenced) {
+				e.fail(err)
+			} else {
+				e.coordinator.Written(e.Clock.Now(), err)
+			}
+		}
+	})
+}
+
+// assemble joins the tasks' parts.
+func (e *epoch) assemble() *snapshot.Metadata {
+	p, m := &e.pending, *e.first
+	m.ID, m.Origin, m.Created, m.Terminal, m.Pinned = p.id, p.id, e.Clock.Now(), p.terminal, e.Pinned
+	m.Operators = make([]snapshot.Operator, len(e.Program.Nodes))
+	for i, node := range e.Program.Nodes {
+		m.Operators[i] = snapshot.Operator{Signature: node.Signature, Counts: e.first.Operator(node.Signature.Name).Counts}
+	}
+	for _, parts := range p.parts { // in the order of the subtasks
+		for node, part := range parts {
+			op := &m.Operators[node]
+			if part.Keyed != nil {
+				op.Keyed = append(op.Keyed, *part.Keyed)
+			}
+			if part.Lists != nil {
+				op.Lists = append(op.Lists, part.Lists)
+			}
+			op.Splits, op.Txns, op.Counts = append(op.Splits, part.Splits...), append(op.Txns, part.Txns...), op.Counts.Plus(part.Counts)
+		}
+	}
+	for i := range m.Operators {
+		slices.SortStableFunc(m.Operators[i].Txns, func(a, b snapshot.Txn) int { return a.Checkpoint.Compare(b.Checkpoint) })
+	}
+	for _, src := range e.sources {
+		op := &m.Operators[src.node]
+		op.Splits, op.Exhausted = src.snapshot(op.Splits)
+	}
+	return &m
+}
+
+func (e *epoch) commit(r checkpoint.Record) {
+	m := e.pending.metadata
+	for f := range m.Files() {
+		r.Size += f.Size
+	}
+	for _, parts := range e.pending.parts {
+		for _, part := range parts {
+			r.Uploaded, r.Transactions = r.Uploaded+part.Uploaded, r.Transactions+len(part.Txns)
+		}
+	}
+	for _, src := range e.sources {
+		src.completed(m.Operators[src.node].Splits)
+	}
+	e.record(r)
+	e.settle(r, func(ctx context.Context) error {
+		err := e.commitSinks(ctx, m)
+		for _, src := range e.sources {
+			if err == nil {
+				err = call(src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })
+			}
+		}
+		return err
+	})
+}
+
+func (e *epoch) abort(r checkpoint.Record) {
+	e.Logger.Warn("checkpoint failed", "checkpoint", r.ID, "error", r.Err)
+	for task := range e.index {
+		e.send(task, message.Abort{ID: r.ID})
+	}
+	e.record(r)
+	e.settle(r, func(context.Context) error { return nil })
+}
+
+func (e *epoch) record(r checkpoint.Record) {
+	e.pending.open = false
+	e.status.Checkpoints = e.status.Checkpoints.With(r)
+	e.announce()
+}
+
+// settle does the work that follows the end of a checkpoint, cleans up, and
+// lets the next one start.
+func (e *epoch) settle(r checkpoint.Record, work func(context.Context) error) {
+	e.background(func(ctx context.Context) func() {
+		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
+		defer cancel()
+		err := work(ctx)
+		if err == nil {
+			err = e.sweep(ctx, r.ID)
+		}
+		return func() {
+			if err != nil {
+				e.fail(err)
+				return
+			}
+			for _, waiter := range e.pending.waiters {
+				waiter <- checkpointResult{r.ID, r.Err}
+			}
+			e.pending.waiters = nil
+			e.coordinator.Settled(e.Clock.Now())
+		}
+	})
+}
+
+// sweep cleans up. Only being fenced is an error: the rest can wait for the next.
+func (s *Scheduler) sweep(ctx context.Context, through checkpoint.ID) error {
+	err := s.store.Sweep(ctx, through)
+	if errors.Is(err, checkpoint.ErrFenced) {
+		return err
+	}
+	if err != nil && ctx.Err() == nil {
+		s.Logger.Warn("could not remove old checkpoint files", "error", err)
+	}
+	return nil
+}
+
+// abandonCheckpoint leaves those who wait for a checkpoint to the next epoch.
+func (e *epoch) abandonCheckpoint() {
+	p := &e.pending
+	if p.open {
+		e.record(checkpoint.Record{ID: p.id, Started: p.started, Duration: e.Clock.Since(p.started), Err: fmt.Errorf("abandoned: %w", e.err)})
+	}
+	for _, waiter := range slices.Concat(p.waiters, p.next) {
+		e.requests.Put(waiter)
+	}
+}

@@ -1,0 +1,101 @@
+package execution
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/restart"
+)
+
+// A source is the scheduler's side of one source operator.
+type source struct {
+	*assigner
+	operator.Lister
+	name   string
+	node   graph.NodeID
+	vertex graph.VertexID
+	// listAt is the time of the next listing; zero if one is under way, or none is due.
+	listAt time.Time
+}
+
+// openSources lists each source for the first time in this epoch.
+func (e *epoch) openSources(ctx context.Context) error {
+	for id, v := range e.Graph.Vertices {
+		node := e.Program.Nodes[v.Nodes[0]]
+		if node.Lister == nil {
+			continue
+		}
+		name, stored := node.Signature.Name, e.first.Operator(node.Signature.Name)
+		src := &source{newAssigner(stored.Splits, v.Parallelism, node.Lister.MayIdle()), node.Lister, name, v.Nodes[0], graph.VertexID(id), time.Time{}}
+		splits, again, err := src.list(ctx, stored.Splits)
+		if err != nil {
+			return err
+		}
+		// Time has ended downstream, so every further record would be late.
+		if stored.Exhausted || e.first.Terminal {
+			if i := slices.IndexFunc(splits, func(s snapshot.Split) bool { return src.byID[s.ID] == nil }); i >= 0 {
+				return restart.Permanent(fmt.Errorf("%s: new input (%s), but the job has already read this source to its end and closed all windows; "+
+					"start over with a new checkpoint folder and output", name, splits[i].ID))
+			}
+			again = 0
+		}
+		e.listed(src, splits, again)
+		e.sources = append(e.sources, src)
+	}
+	return nil
+}
+
+func (src *source) list(ctx context.Context, known []snapshot.Split) (splits []snapshot.Split, again time.Duration, err error) {
+	err = call(src.name, func() error {
+		splits, again, err = src.List(ctx, known)
+		return err
+	})
+	return splits, again, err
+}
+
+func (e *epoch) listed(src *source, splits []snapshot.Split, again time.Duration) {
+	if src.add(splits, again == 0); again > 0 {
+		src.listAt = e.Clock.Now().Add(again)
+	}
+}
+
+// relist starts the listings that are due.
+func (e *epoch) relist(now time.Time) {
+	for _, src := range e.sources {
+		if src.listAt.IsZero() || now.Before(src.listAt) {
+			continue
+		}
+		src.listAt = time.Time{}
+		known, _ := src.snapshot(nil)
+		e.background(func(ctx context.Context) func() {
+			splits, again, err := src.list(ctx, known)
+			return func() {
+				if err != nil {
+					e.fail(err)
+				} else {
+					e.listed(src, splits, again)
+				}
+			}
+		})
+	}
+}
+
+func (e *epoch) sourceAt(vertex graph.VertexID) *source {
+	if i := slices.IndexFunc(e.sources, func(s *source) bool { return s.vertex == vertex }); i >= 0 {
+		return e.sources[i]
+	}
+	return nil
+}
+
+// call runs a connector's code, and names the operator in its error.
+func call(name string, f func() error) error {
+	if err := operator.Protect(f); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,66 @@
+package execution
+
+import "github.com/weir/weir/checkpoint"
+
+// State is where a job, or one attempt at a task, stands.
+type State string
+
+// A job goes from Starting to Running, by way of Restarting back to Running any
+// number of times, and ends as Finished, Stopped or Failed. A task is Starting,
+// Running, Finished, Stopped or Failed.
+const (
+	Starting   State = "starting"
+	Running    State = "running"
+	Restarting State = "restarting"
+	// Stopping is taking the last checkpoint.
+	Stopping State = "stopping"
+	// Finished has processed all input. A finished job has committed all output.
+	Finished State = "finished"
+	// Stopped was asked to end, and can be resumed.
+	Stopped State = "stopped"
+	Failed  State = "failed"
+)
+
+// Status is a job at one moment. Its slices must not be changed.
+type Status struct {
+	Job   string
+	State State
+	// Restarts counts those after failures in this run.
+	Restarts int
+	// Err is the latest failure, also if the job has recovered from it.
+	Err error
+	// Resumed is the checkpoint that the latest start resumed; zero if none.
+	Resumed     checkpoint.ID
+	Checkpoints checkpoint.Stats
+	// Operators are in the order of the stream graph.
+	Operators []OperatorStatus
+	// Attempts are the current ones, in the order of [Graph.Vertices].
+	Attempts []Attempt
+}
+
+// OperatorStatus counts an operator's records over the whole life of the job's
+// state. A restart takes the counts back to the checkpoint, so they end exact.
+type OperatorStatus struct {
+	Name string
+	// Read counts a source's input, rejected records too. Written counts a sink's.
+	Read, Written int64
+	// Late records came after their window had closed.
+	Late int64
+	// DeadLetters were rejected by a source, or failed in a function.
+	DeadLetters int64
+	// Future records were set aside for a timestamp too far ahead.
+	Future int64
+}
+
+// An Attempt is one try at running one subtask.
+type Attempt struct {
+	Vertex  string
+	Subtask int
+	// Number counts from 1.
+	Number int
+	State  State
+}
+
+// A Listener is told the job's status whenever its state changes or a
+// checkpoint ends. Calls come in order, and the job waits for each.
+type Listener func(Status)

@@ -1,0 +1,122 @@
+// Package exchange carries records between tasks: in pooled, typed batches,
+// through bounded channels, in order with watermarks and barriers.
+package exchange
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir/weir/internal/mailbox"
+	"github.com/weir/weir/internal/message"
+)
+
+const (
+	// capacity is the number of elements at which a channel is full. Its producer
+	// then stops between two records until half of them are gone.
+	capacity = 8
+	// overdraft is the number at which it stops even in the middle of a record.
+	overdraft = 4 * capacity
+)
+
+// Kind says what an [Element] is.
+type Kind uint8
+
+// The kinds of element.
+const (
+	Records Kind = iota
+	Watermark
+	Idle
+	Active
+	Barrier
+	End // of records; barriers still follow
+)
+
+// An Element is one item in a channel.
+type Element struct {
+	Kind      Kind
+	Channel   int
+	Batch     Batch
+	Watermark int64
+	Barrier   *message.Barrier
+}
+
+// An Inbox is the receiving end of all channels into one task. Elements come
+// out in the order of their arrival, except that blocked channels wait.
+type Inbox struct {
+	consumer *mailbox.Signal
+	channels []*Channel
+
+	mu      sync.Mutex
+	arrived []Element
+
+	// The rest belongs to the consumer.
+	ready   []Element
+	next    int // in ready
+	held    []Element
+	blocked []bool
+}
+
+// NewInbox returns an inbox without channels, which wakes consumer.
+func NewInbox(consumer *mailbox.Signal) *Inbox { return &Inbox{consumer: consumer} }
+
+// A Channel leads from one producer to one inbox.
+type Channel struct {
+	inbox    *Inbox
+	index    int
+	producer *mailbox.Signal
+	queued   atomic.Int32
+}
+
+// Connect adds a channel, before any task runs. Channels count from zero.
+func (in *Inbox) Connect(producer *mailbox.Signal) *Channel {
+	c := &Channel{inbox: in, index: len(in.channels), producer: producer}
+	in.channels, in.blocked = append(in.channels, c), append(in.blocked, false)
+	return c
+}
+
+// send never waits. It returns the number of elements now in the channel.
+func (c *Channel) send(e Element) int32 {
+	e.Channel = c.index
+	n := c.queued.Add(1)
+	c.inbox.mu.Lock()
+	c.inbox.arrived = append(c.inbox.arrived, e)
+	c.inbox.mu.Unlock()
+	c.inbox.consumer.Wake()
+	return n
+}
+
+// Poll returns the next element, if there is one.
+func (in *Inbox) Poll() (Element, bool) {
+	for {
+		if in.next == len(in.ready) {
+			clear(in.ready)
+			in.mu.Lock()
+			in.ready, in.arrived, in.next = in.arrived, in.ready[:0], 0
+			in.mu.Unlock()
+			if len(in.ready) == 0 {
+				return Element{}, false
+			}
+		}
+		e := in.ready[in.next]
+		in.next++
+		if in.blocked[e.Channel] {
+			in.held = append(in.held, e) // it keeps its place in the channel
+			continue
+		}
+		c := in.channels[e.Channel]
+		if c.queued.Add(-1) == capacity/2 {
+			c.producer.Wake()
+		}
+		return e, true
+	}
+}
+
+// Block holds back a channel's elements until Release.
+func (in *Inbox) Block(channel int) { in.blocked[channel] = true }
+
+// Release unblocks all channels.
+func (in *Inbox) Release() {
+	clear(in.blocked)
+	in.ready, in.next = append(in.held, in.ready[in.next:]...), 0
+	in.held = nil
+}

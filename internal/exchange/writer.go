@@ -1,0 +1,167 @@
+package exchange
+
+import (
+	"math"
+	"sync"
+	"unsafe"
+
+	"github.com/weir/weir/internal/mailbox"
+)
+
+const (
+	maxBatch = 1024
+	minBatch = 32
+	// bufferBytes is what one writer should buffer at most, so that memory grows
+	// slowly with parallelism and with the size of a record.
+	bufferBytes = 256 << 10
+)
+
+// An Output is the sending end of one edge in one task, whatever it carries.
+type Output interface {
+	// Advance notes the watermark, which goes out with the next records or flush.
+	Advance(watermark int64)
+	// Flush sends what is buffered, except into channels that are full; the task
+	// is woken when those have room.
+	Flush()
+	// Broadcast sends what is buffered and then e, to all consumers.
+	Broadcast(e Element)
+	// Blocked reports whether the task should wait for a consumer.
+	Blocked() bool
+}
+
+// A Producer is the task that writes.
+type Producer interface {
+	Signal() *mailbox.Signal
+	// Failed reports whether the task has failed or is being cancelled. In both
+	// cases it has been interrupted.
+	Failed() bool
+}
+
+// A Writer is an [Output] of items of type E.
+type Writer[E any] struct {
+	producer  Producer
+	lanes     []lane[E]
+	watermark int64
+	size      int
+	full      []*Channel
+	pool      sync.Pool
+}
+
+type lane[E any] struct {
+	items     []E // batch's, while it fills
+	watermark int64
+	batch     *batch[E]
+	channel   *Channel
+}
+
+// NewWriter returns a writer to the channels.
+func NewWriter[E any](producer Producer, channels []*Channel) *Writer[E] {
+	var item E
+	w := &Writer[E]{producer: producer, watermark: math.MinInt64}
+	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), maxBatch)
+	for _, c := range channels {
+		w.lanes = append(w.lanes, lane[E]{channel: c, watermark: math.MinInt64})
+	}
+	return w
+}
+
+// Add returns the place for the next item of a channel, which the caller fills.
+func (w *Writer[E]) Add(channel int) *E {
+	l := &w.lanes[channel]
+	if len(l.items) == cap(l.items) || l.watermark != w.watermark {
+		w.prepare(l)
+	}
+	n := len(l.items)
+	l.items = l.items[:n+1]
+	return &l.items[n]
+}
+
+func (w *Writer[E]) prepare(l *lane[E]) {
+	if len(l.items) == cap(l.items) {
+		if w.sendBatch(l) >= overdraft {
+			w.wait(l.channel)
+		}
+		b, _ := w.pool.Get().(*batch[E])
+		if b == nil {
+			b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool}
+		}
+		l.batch, l.items = b, b.items
+	}
+	if l.watermark != w.watermark {
+		l.watermark = w.watermark
+		l.batch.marks = append(l.batch.marks, mark{len(l.items), w.watermark})
+	}
+}
+
+func (w *Writer[E]) wait(c *Channel) {
+	signal := w.producer.Signal()
+	for c.queued.Load() > capacity/2 && !w.producer.Failed() {
+		<-signal.Woken()
+	}
+	signal.Wake() // one of those may have been for the task's main loop
+}
+
+func (w *Writer[E]) sendBatch(l *lane[E]) int32 {
+	b := l.batch
+	if b == nil {
+		return 0
+	}
+	b.items, l.batch, l.items = l.items, nil, nil
+	return w.send(l.channel, Element{Kind: Records, Batch: b})
+}
+
+func (w *Writer[E]) send(c *Channel, e Element) int32 {
+	// What a task computes after its state has failed it is not to be trusted.
+	if w.producer.Failed() {
+		return 0
+	}
+	n := c.send(e)
+	if n >= capacity {
+		w.full = append(w.full, c)
+		w.producer.Signal().Interrupt()
+	}
+	return n
+}
+
+func (w *Writer[E]) flush(l *lane[E]) {
+	switch {
+	case l.watermark == w.watermark:
+	case l.batch != nil:
+		l.batch.marks = append(l.batch.marks, mark{len(l.items), w.watermark})
+	default:
+		w.send(l.channel, Element{Kind: Watermark, Watermark: w.watermark})
+	}
+	l.watermark = w.watermark
+	w.sendBatch(l)
+}
+
+// Advance implements [Output].
+func (w *Writer[E]) Advance(watermark int64) { w.watermark = watermark }
+
+// Flush implements [Output].
+func (w *Writer[E]) Flush() {
+	for i := range w.lanes {
+		if l := &w.lanes[i]; l.channel.queued.Load() < capacity {
+			w.flush(l)
+		}
+	}
+}
+
+// Broadcast implements [Output].
+func (w *Writer[E]) Broadcast(e Element) {
+	for i := range w.lanes {
+		w.flush(&w.lanes[i])
+		w.send(w.lanes[i].channel, e)
+	}
+}
+
+// Blocked implements [Output].
+func (w *Writer[E]) Blocked() bool {
+	for n := len(w.full); n > 0; n-- {
+		if w.full[n-1].queued.Load() > capacity/2 {
+			return true
+		}
+		w.full = w.full[:n-1]
+	}
+	return false
+}

@@ -1,0 +1,128 @@
+// Package message is what the scheduler and the tasks say to each other. It is
+// all plain data, so it could cross a network.
+package message
+
+import (
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// TaskID names one subtask of a job vertex.
+type TaskID struct {
+	Vertex  graph.VertexID
+	Subtask int
+}
+
+// A Deployment tells a worker what to run.
+type Deployment struct {
+	Attempt int
+	Tasks   []TaskID
+	// Restore is the first checkpoint of the attempt's epoch.
+	Restore *snapshot.Metadata
+}
+
+// A Barrier divides each stream into what a checkpoint covers and what not.
+type Barrier struct {
+	ID snapshot.ID
+	// Completed is the newest checkpoint that is complete and committed. Since
+	// every barrier says so, no task depends on a notice that could be lost.
+	Completed snapshot.ID
+	// Last says that the job ends with this checkpoint.
+	Last bool
+}
+
+// A Command goes from the scheduler to a task.
+type Command struct {
+	Attempt int
+	Task    TaskID
+	Body    CommandBody
+}
+
+// CommandBody is [Trigger], [Abort] or [Splits].
+type CommandBody interface{ command() }
+
+// Trigger makes a source task start a checkpoint.
+type Trigger struct{ Barrier Barrier }
+
+// Abort says that a checkpoint has failed.
+type Abort struct{ ID snapshot.ID }
+
+// Splits tells a source task about its source as a whole.
+type Splits struct {
+	// Assigned are added to the task's splits.
+	Assigned []snapshot.Split
+	// Answered says that they include the one that the task was hungry for.
+	Answered bool
+	// NoMore says that none will follow.
+	NoMore bool
+	// Unassigned is the lowest watermark of the splits that no task has yet.
+	Unassigned int64
+	// Watermark is that of the whole source. A task with no split of its own to
+	// go by follows it, so it holds time back no more and no less than the others.
+	Watermark int64
+	// Idle says that no split holds time back.
+	Idle bool
+}
+
+func (Trigger) command() {}
+func (Abort) command()   {}
+func (Splits) command()  {}
+
+// An Event goes from a task to the scheduler.
+type Event struct {
+	Attempt int
+	Task    TaskID
+	Body    EventBody
+}
+
+// EventBody is one of the types below.
+type EventBody interface{ event() }
+
+// Running says that the task has restored its state.
+type Running struct{}
+
+// Finished says that the task has processed all its input. It stays to take
+// part in checkpoints.
+type Finished struct{}
+
+// Failed says that the task has stopped.
+type Failed struct{ Err error }
+
+// Ack says that the task's part of a checkpoint is durable.
+type Ack struct {
+	ID    snapshot.ID
+	Parts map[graph.NodeID]snapshot.Part
+}
+
+// Decline says that the task's part of a checkpoint could not be stored.
+type Decline struct {
+	ID  snapshot.ID
+	Err error
+}
+
+// Counted gives the task's counts since it started.
+type Counted struct {
+	Counts map[graph.NodeID]snapshot.Counts
+}
+
+// Progress gives the state of those splits of a source task that have changed.
+type Progress struct {
+	Splits []SplitProgress
+	// Hungry asks for one more split.
+	Hungry bool
+}
+
+// SplitProgress is how far one split has come in event time.
+type SplitProgress struct {
+	ID         string
+	Watermark  int64
+	Idle, Done bool
+}
+
+func (Running) event()  {}
+func (Finished) event() {}
+func (Failed) event()   {}
+func (Ack) event()      {}
+func (Decline) event()  {}
+func (Counted) event()  {}
+func (Progress) event() {}

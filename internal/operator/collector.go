@@ -1,0 +1,72 @@
+package operator
+
+import "github.com/weir/weir/internal/mailbox"
+
+// Collector takes the records of one split for one turn, and keeps its
+// watermark.
+type Collector[T any] struct {
+	next   func(T, int64)
+	signal *mailbox.Signal
+	left   int  // records in this turn
+	timed  bool // records need more than passing on
+
+	source *Source[T]
+	split  *split[T]
+	now    int64
+	others int64 // the lowest watermark apart from the split's
+	paused bool  // the split has got too far ahead
+}
+
+// Emit passes a record on, and reports whether the turn goes on.
+func (c *Collector[T]) Emit(v T, ts int64) bool {
+	c.left--
+	if c.timed {
+		return c.emitTimed(v, ts)
+	}
+	c.next(v, ts)
+	return c.left > 0 && !c.signal.Interrupted()
+}
+
+func (c *Collector[T]) emitTimed(v T, ts int64) bool {
+	s := c.source
+	switch t := &s.spec.Time; {
+	case t.Ingestion:
+		// Even if the clock was set back, no record is late.
+		c.next(v, max(c.now, Plus(s.watermark, 1)))
+	default:
+		if t.Of != nil {
+			ts = t.Of(v)
+		}
+		if t.MaxAhead > 0 && ts > c.now+t.MaxAhead {
+			s.env.Counts.Future++
+			s.spec.Future(v, ts)
+			break
+		}
+		c.next(v, ts)
+		if t.Of != nil && t.MaxDelay != EndOfTime {
+			c.Watermark(Plus(ts, -t.MaxDelay-1))
+		}
+	}
+	return c.more()
+}
+
+func (c *Collector[T]) more() bool { return c.left > 0 && !c.paused && !c.signal.Interrupted() }
+
+// Watermark raises the split's watermark.
+func (c *Collector[T]) Watermark(watermark int64) {
+	s := c.source
+	if watermark <= c.split.Watermark || s.spec.Time.Ingestion {
+		return
+	}
+	// Only the end of all input ends time.
+	c.split.Watermark, c.split.changed = min(watermark, EndOfTime-1), true
+	c.paused = s.ahead(c.split)
+	s.raise(min(c.split.Watermark, c.others))
+}
+
+// Reject reports input that is no record, and whether the turn goes on.
+func (c *Collector[T]) Reject(raw string, err error) bool {
+	c.left--
+	c.source.spec.Reject(raw, err)
+	return c.more()
+}

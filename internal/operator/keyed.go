@@ -1,0 +1,216 @@
+package operator
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/state"
+)
+
+// KeyedSpec is what every keyed operator is built from.
+type KeyedSpec[K comparable] struct {
+	Keys   *codec.Key[K]
+	Codecs []codec.Custom
+	// ByClock makes the wall clock stand in for timestamps and watermarks.
+	ByClock bool
+}
+
+// Keyed is the base of keyed operators: it owns their state, selects the key of
+// each record, and fires their timers. An operator declares states on Space,
+// timers with OnEventTime and OnClock, and inputs with [KeyedInput].
+type Keyed[K comparable] struct {
+	*Local
+	Space *state.Space[K]
+
+	spec         KeyedSpec[K]
+	event, clock []timerQueue
+	firing       bool // timers up to watermark may be left
+	fired        int
+}
+
+type timerQueue struct {
+	state.Queue
+	fire func(time int64)
+}
+
+// NewKeyed returns an operator without states or inputs.
+func NewKeyed[K comparable](env *Env, spec KeyedSpec[K]) *Keyed[K] {
+	return &Keyed[K]{Local: NewLocal(env, spec.Codecs), Space: state.NewSpace(spec.Keys, spec.Codecs), spec: spec}
+}
+
+// OnEventTime has fire called for each of q's timers that the watermark has
+// reached. Of timers with one time, those of the queue added first fire first.
+func (k *Keyed[K]) OnEventTime(q state.Queue, fire func(time int64)) {
+	k.event = append(k.event, timerQueue{q, fire})
+}
+
+// OnClock is like OnEventTime, for processing time.
+func (k *Keyed[K]) OnClock(q state.Queue, fire func(time int64)) {
+	k.clock = append(k.clock, timerQueue{q, fire})
+}
+
+// Expire runs the timers of a time to live. They go before all others of their
+// time, which therefore find the entry gone.
+func (k *Keyed[K]) Expire(x *state.Expiry, byClock bool, ttl int64) {
+	queues, now := &k.event, k.Watermark
+	if byClock {
+		queues, now = &k.clock, k.Env.Now
+	}
+	*queues = slices.Insert(*queues, 0, timerQueue{x, func(time int64) { x.Fire(time, Plus(now(), ttl)) }})
+}
+
+// ByClock reports whether the wall clock stands in for event time.
+func (k *Keyed[K]) ByClock() bool { return k.spec.ByClock }
+
+// Watermark returns the watermark of the current key.
+func (k *Keyed[K]) Watermark() int64 {
+	if k.watermark >= k.Space.Floors.Max {
+		return k.watermark
+	}
+	return max(k.watermark, k.Space.Floors.Of(k.Space.Hash()))
+}
+
+// KeyedInput adds the next input, whose records go to process. warm pulls the
+// state of coming records, given with their hashes, into the CPU's cache; if it
+// is nil, value states are warmed.
+func KeyedInput[K comparable, T any](k *Keyed[K], process func(v T), warm func([]exchange.Keyed[K, T], []uint64)) {
+	var hashes [state.WarmBlock]uint64
+	warmed := 0 // records ahead; a batch's end brings it to zero
+	space, signal := k.Space, k.Env.Interrupts
+	k.ports = append(k.ports, exchange.NewReader(func(items []exchange.Keyed[K, T], n int) int {
+		for i := range items[:n] {
+			if warmed == 0 {
+				block := items[i:min(len(items), i+state.WarmBlock)]
+				warmed = len(block)
+				for j := range block {
+					hashes[j] = block[j].Hash
+				}
+				if warm != nil {
+					warm(block, hashes[:warmed])
+				} else {
+					space.Warm(hashes[:warmed])
+				}
+			}
+			item := &items[i]
+			space.Select(item.Key, item.Hash)
+			if k.Time = item.Time; k.spec.ByClock {
+				k.Time = max(k.Env.Now(), Plus(k.Watermark(), 1))
+			}
+			process(item.Value)
+			if warmed--; warmed == 0 {
+				space.Trim()
+			}
+			if signal.Interrupted() {
+				return i + 1
+			}
+		}
+		return n
+	}))
+}
+
+// Signature returns what the operator has declared, and its mistakes.
+func (k *Keyed[K]) Signature() (snapshot.Signature, error) {
+	sig, err := k.Local.Signature()
+	keyed, keyedErr := k.Space.Declared()
+	sig.Key, sig.States = new(k.spec.Keys.Schema()), keyed
+	return sig, errors.Join(err, keyedErr)
+}
+
+// Open implements [Operator].
+func (k *Keyed[K]) Open() error {
+	cfg, from, stored := k.Env.Keyed, k.Env.Origin, k.Env.Stored()
+	cfg.Fail, cfg.Logger = k.Env.Fail, k.Env.Logger
+	from.States, from.Parts = stored.Signature.States, stored.Keyed
+	if err := k.Space.Open(k.Env.Context, cfg, from); err != nil {
+		return err
+	}
+	// Watermarks that all keys have seen before must not fire anything again.
+	k.watermark = k.Space.Floors.Min
+	return k.Local.Open()
+}
+
+// Advance implements [Advancer].
+func (k *Keyed[K]) Advance(watermark int64) int64 {
+	if k.spec.ByClock && watermark != EndOfTime {
+		return watermark
+	}
+	return min(watermark, k.advance(watermark))
+}
+
+func (k *Keyed[K]) advance(watermark int64) (reached int64) {
+	if watermark > k.watermark {
+		k.watermark, k.firing = watermark, true
+	}
+	if k.firing {
+		if next, done := k.fire(k.event, k.watermark); !done {
+			return Plus(next, -1)
+		}
+		k.firing = false
+	}
+	return k.watermark
+}
+
+// Tick implements [Ticker].
+func (k *Keyed[K]) Tick(now int64) int64 {
+	if k.watermark == EndOfTime {
+		return state.Never // nothing may be emitted after the end
+	}
+	next, _ := k.fire(k.clock, now)
+	if k.spec.ByClock {
+		// A record may still come within this millisecond.
+		k.advance(now - 1)
+		if _, time, ok := earliest(k.event); ok {
+			next = min(next, Plus(max(time, now), 1))
+		}
+	}
+	return next
+}
+
+// fire fires timers up to limit, and returns the time of the next.
+func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool) {
+	for first := true; ; first = false {
+		q, time, ok := earliest(queues)
+		if !ok || time > limit {
+			return time, true
+		}
+		if k.Env.Err != nil || !first && k.Env.Interrupts.Interrupted() {
+			return time, false
+		}
+		if time, ok = q.Pop(time); ok {
+			k.Time = time
+			q.fire(time)
+		}
+		if k.fired++; k.fired%state.WarmBlock == 0 {
+			k.Space.Trim()
+		}
+	}
+}
+
+func earliest(queues []timerQueue) (q *timerQueue, time int64, ok bool) {
+	time = state.Never
+	for i := range queues {
+		if t, some := queues[i].Next(); some && (!ok || t < time) {
+			q, time, ok = &queues[i], t, true
+		}
+	}
+	return q, time, ok
+}
+
+// Snapshot implements [Operator].
+func (k *Keyed[K]) Snapshot(b message.Barrier) (Snapshot, error) {
+	s, err := k.Local.Snapshot(b)
+	if err == nil {
+		s.Capture, err = k.Space.Capture(k.watermark)
+	}
+	return s, err
+}
+
+// Close implements [Operator].
+func (k *Keyed[K]) Close() error {
+	k.Space.Deselect()
+	return errors.Join(k.Local.Close(), k.Space.Close())
+}

@@ -1,0 +1,168 @@
+// Package operator holds what runs inside a task: sources, sinks, the base of
+// keyed operators, and the edges that join them.
+//
+// Records pass from operator to operator through typed function calls, with
+// their timestamp in milliseconds. Those calls return nothing: an operator
+// reports an error to its [Env], which interrupts the task.
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"runtime/debug"
+
+	"github.com/weir/weir/internal/mailbox"
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/restart"
+)
+
+const (
+	// NoTime is the timestamp of a record that has none, and the first watermark.
+	NoTime = math.MinInt64
+	// EndOfTime is the watermark after the last record.
+	EndOfTime = math.MaxInt64
+)
+
+// ErrNoTime is the error of an operator that needs a timestamp and has none.
+var ErrNoTime = restart.Permanent(errors.New("a record has no event time: give its source an EventTime, or set Config.Time"))
+
+// An Operator is one subtask of one node. Making one does no I/O.
+type Operator interface {
+	// Port returns what takes the records of input 1 or 2.
+	Port(input int) Port
+	// Open restores the state. Operators downstream are open already.
+	Open() error
+	// Snapshot is called between two records.
+	Snapshot(message.Barrier) (Snapshot, error)
+	// Close is called if Open was, even if that failed.
+	Close() error
+}
+
+// A Snapshot is an operator's part of a checkpoint, with keyed state still to
+// be uploaded.
+type Snapshot struct {
+	snapshot.Part
+	Capture *state.Capture
+}
+
+// An Advancer is an operator that acts on event time. Watermarks pass the
+// others by.
+type Advancer interface {
+	// Advance takes the input's watermark, which may be the same as last time,
+	// and returns the output's. If the task is interrupted it may return early,
+	// and is then called again before the next record.
+	Advance(watermark int64) int64
+}
+
+// A Ticker is an operator with work that no record sets off.
+type Ticker interface {
+	// Tick does what is due, unless the task is interrupted. It is called before
+	// each run of records, and at the time that it returns.
+	Tick(now int64) (next int64)
+}
+
+// A Throttle is an operator that can be unable to take records. It wakes the
+// task when that changes.
+type Throttle interface {
+	Full() bool
+}
+
+// Stateless is an operator that is only a port.
+type Stateless struct{ Input Port }
+
+// Port implements [Operator].
+func (s Stateless) Port(int) Port { return s.Input }
+
+// Open implements [Operator].
+func (Stateless) Open() error { return nil }
+
+// Snapshot implements [Operator].
+func (Stateless) Snapshot(message.Barrier) (Snapshot, error) { return Snapshot{}, nil }
+
+// Close implements [Operator].
+func (Stateless) Close() error { return nil }
+
+// A Task is what the operators of one chain share. Unless noted, it belongs to
+// the task's goroutine.
+type Task struct {
+	Context              context.Context // ends with the task
+	Subtask, Parallelism int
+	Now                  func() int64 // may be called from any goroutine
+	Send                 func(message.EventBody)
+	// Restore is the first checkpoint of the epoch.
+	Restore *snapshot.Metadata
+	// Interrupts is the task's signal.
+	Interrupts *mailbox.Signal
+	Err        error
+}
+
+// Signal returns t.Interrupts.
+func (t *Task) Signal() *mailbox.Signal { return t.Interrupts }
+
+// Failed reports whether the task has failed or is being cancelled.
+func (t *Task) Failed() bool { return t.Err != nil || t.Context.Err() != nil }
+
+// An Env is an operator's surroundings.
+type Env struct {
+	*Task
+	Name   string
+	Logger *slog.Logger
+	Counts snapshot.Counts
+	// Keyed and Origin configure keyed state. Origin lacks the stored states and
+	// parts, which the operator finds in Restore.
+	Keyed  state.Config
+	Origin state.Origin
+}
+
+// Stored returns the state that the operator resumes, which may be empty.
+func (e *Env) Stored() *snapshot.Operator { return e.Restore.Operator(e.Name) }
+
+// Fail fails the task, unless it has failed already.
+func (e *Env) Fail(err error) {
+	if e.Err == nil {
+		e.Err = e.Wrap(err)
+		e.Interrupts.Interrupt()
+	}
+}
+
+// Wrap names the operator in err, which may be nil.
+func (e *Env) Wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	if e.Parallelism == 1 {
+		return fmt.Errorf("%s: %w", e.Name, err)
+	}
+	return fmt.Errorf("%s (subtask %d of %d): %w", e.Name, e.Subtask+1, e.Parallelism, err)
+}
+
+// Protect calls users' code, and turns a panic into an error.
+func Protect(f func() error) (err error) {
+	defer func() {
+		switch p := recover().(type) {
+		case nil:
+		case error:
+			err = fmt.Errorf("panic: %w\n\n%s", p, debug.Stack())
+		default:
+			err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
+		}
+	}()
+	return f()
+}
+
+// Plus adds without overflow: the result stops at NoTime and EndOfTime.
+func Plus(t, d int64) int64 {
+	switch sum := t + d; {
+	case d > 0 && sum < t:
+		return EndOfTime
+	case d < 0 && sum > t:
+		return NoTime
+	default:
+		return sum
+	}
+}

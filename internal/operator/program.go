@@ -1,0 +1,78 @@
+package operator
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// A Program is the code of a job. Its nodes and edges have the same indexes as
+// those of the StreamGraph, which stays plain data.
+type Program struct {
+	Nodes []Node
+	Edges []Edge
+}
+
+// A Node is the code of one operator.
+type Node struct {
+	Signature snapshot.Signature
+	New       func(*Env, Outputs) Operator
+	// Lister and Committer are the parts of a source and of a sink that run once
+	// for the job, beside the scheduler.
+	Lister    Lister
+	Committer Committer
+}
+
+// A Lister finds a source's splits.
+type Lister interface {
+	// List returns new or changed splits, and the time until the next call; zero
+	// if there are no more.
+	List(ctx context.Context, known []snapshot.Split) (splits []snapshot.Split, again time.Duration, err error)
+	// Checkpointed reports the splits of a complete checkpoint.
+	Checkpointed(ctx context.Context, splits []snapshot.Split) error
+	// MayIdle reports whether a source without splits lets time go on without it.
+	MayIdle() bool
+}
+
+// A Committer finishes a sink's transactions.
+type Committer interface {
+	// Recover runs at the start of the epoch whose first checkpoint is given.
+	Recover(ctx context.Context, first *snapshot.Metadata, txns []snapshot.Txn) error
+	Commit(ctx context.Context, txns []snapshot.Txn) error
+}
+
+// A Port is an operator's typed entrance, with its type hidden while the task
+// is wired: a func(T, int64), or for a keyed input an [exchange.Reader].
+type Port any
+
+// Outputs are the ports that an operator feeds, by the name of the side output.
+// The main output has the empty name.
+type Outputs map[string][]Port
+
+// Emitter returns the function that feeds all ports of one output.
+func Emitter[T any](outputs Outputs, name string) func(T, int64) {
+	var next []func(T, int64)
+	for _, p := range outputs[name] {
+		next = append(next, p.(func(T, int64)))
+	}
+	if len(next) == 1 {
+		return next[0]
+	}
+	return func(v T, ts int64) {
+		for _, emit := range next {
+			emit(v, ts)
+		}
+	}
+}
+
+// An Edge is the code of one edge.
+type Edge interface {
+	// Chain returns the port by which the producer calls the consumer's.
+	Chain(consumer Port) Port
+	// Writer returns the port by which the producer writes to channels.
+	Writer(env *Env, route Route) (Port, exchange.Output)
+	// Reader returns what feeds the consumer's port from channels.
+	Reader(task *Task, consumer Port) exchange.Reader
+}

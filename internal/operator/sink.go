@@ -1,0 +1,78 @@
+package operator
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// A SinkWriter is a user's writer, with its transactions encoded.
+type SinkWriter[T any] struct {
+	Writer interface {
+		Write(T) error
+		Close() error
+	}
+	Prepare func(txn snapshot.Txn, last bool) (value []byte, ok bool, err error)
+}
+
+// Sink prepares transactions. The scheduler commits them.
+type Sink[T any] struct {
+	env    *Env
+	open   func() (SinkWriter[T], error)
+	writer SinkWriter[T]
+	// prepared are in no complete checkpoint yet, so they join every next one.
+	prepared []snapshot.Txn
+	ended    bool
+}
+
+// NewSink returns a sink that gets its writer from open.
+func NewSink[T any](env *Env, open func() (SinkWriter[T], error)) *Sink[T] {
+	return &Sink[T]{env: env, open: open}
+}
+
+// Port implements [Operator].
+func (s *Sink[T]) Port(int) Port {
+	env, task := s.env, s.env.Task
+	return func(v T, _ int64) {
+		if task.Err != nil {
+			return
+		}
+		env.Counts.Written++
+		if err := s.writer.Writer.Write(v); err != nil {
+			env.Fail(err)
+		}
+	}
+}
+
+// Open implements [Operator].
+func (s *Sink[T]) Open() (err error) {
+	s.writer, err = s.open()
+	return err
+}
+
+// Advance implements [Advancer].
+func (s *Sink[T]) Advance(watermark int64) int64 {
+	s.ended = watermark == EndOfTime
+	return watermark
+}
+
+// Snapshot implements [Operator].
+func (s *Sink[T]) Snapshot(b message.Barrier) (Snapshot, error) {
+	s.prepared = slices.DeleteFunc(s.prepared, func(t snapshot.Txn) bool { return t.Checkpoint.Compare(b.Completed) <= 0 })
+	txn := snapshot.Txn{Lineage: s.env.Restore.Lineage, Checkpoint: b.ID, Subtask: s.env.Subtask}
+	value, ok, err := s.writer.Prepare(txn, b.Last || s.ended)
+	if ok && err == nil {
+		txn.Value = value
+		s.prepared = append(s.prepared, txn)
+	}
+	return Snapshot{Part: snapshot.Part{Txns: slices.Clone(s.prepared)}}, err
+}
+
+// Close implements [Operator].
+func (s *Sink[T]) Close() error {
+	if s.writer.Writer == nil {
+		return nil
+	}
+	return s.writer.Writer.Close()
+}

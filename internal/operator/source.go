@@ -1,0 +1,247 @@
+package operator
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync/atomic"
+
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/state"
+)
+
+// Times are in milliseconds.
+const (
+	turnSize     = 2048 // records of one split before the next gets its turn
+	maxPoll      = 100
+	reportPeriod = 20
+	// ingestionPeriod is how often ingestion time moves while no record comes.
+	ingestionPeriod = 50
+)
+
+// A SplitReader is a user's reader, with its position encoded.
+type SplitReader[T any] interface {
+	Read(*Collector[T]) error
+	Position() ([]byte, error)
+	Close() error
+}
+
+// SourceSpec is what a source is built from.
+type SourceSpec[T any] struct {
+	Open   func(split snapshot.Split, wake func()) (SplitReader[T], error)
+	Emit   func(T, int64)
+	Future func(T, int64)
+	Reject func(raw string, err error)
+	Time   SourceTime[T]
+	Rate   *Rate // nil for no limit
+}
+
+// SourceTime says how a source keeps time. Durations are in milliseconds, and
+// zero turns the last three off.
+type SourceTime[T any] struct {
+	Ingestion bool
+	Of        func(T) int64 // nil if readers give timestamps and watermarks
+	MaxDelay  int64         // EndOfTime for no watermarks
+	IdleAfter int64
+	MaxDrift  int64
+	MaxAhead  int64
+}
+
+// Timeline takes a task's event time.
+type Timeline interface {
+	Watermark(int64)
+	Idle(bool)
+}
+
+// A Driver is the operator at the head of a source task.
+type Driver interface {
+	Operator
+	// Start is called before the others below.
+	Start(Timeline)
+	Assign(message.Splits) error
+	// Step reads a little. If there was nothing to read, next is when to try again.
+	Step(now int64) (progress bool, next int64)
+}
+
+// Source reads the splits of one subtask, in turns.
+type Source[T any] struct {
+	env       *Env
+	spec      SourceSpec[T]
+	timeline  Timeline
+	collector Collector[T]
+
+	splits   []*split[T]
+	turn     int
+	finished []finishedSplit
+	whole    message.Splits // the latest news of the source as a whole
+
+	watermark int64
+	hungry    bool // has asked for a split and not got it
+	unsent    []message.SplitProgress
+	reportAt  int64
+	resumeAt  int64 // under a rate limit
+}
+
+type split[T any] struct {
+	snapshot.Split
+	reader SplitReader[T]
+	woken  atomic.Bool
+
+	pollAt, wait int64 // wait is zero unless the last turn was empty
+	quiet        int64 // time waited for since the last record
+	idle         bool
+	changed      bool // since the last report
+}
+
+// A finishedSplit stays in the task's snapshots until a complete one has it.
+type finishedSplit struct {
+	snapshot.Split
+	firstIn snapshot.ID
+}
+
+// NewSource returns a source without splits.
+func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
+	s := &Source[T]{env: env, spec: spec, watermark: NoTime}
+	// The scheduler takes every task for hungry at first.
+	s.hungry, s.whole = true, message.Splits{Unassigned: NoTime, Watermark: NoTime}
+	t := spec.Time
+	s.collector = Collector[T]{next: spec.Emit, signal: env.Interrupts, source: s, timed: t.Ingestion || t.Of != nil || t.MaxAhead > 0}
+	return s
+}
+
+// Port implements [Operator].
+func (*Source[T]) Port(int) Port { return nil }
+
+// Open implements [Operator]. Splits come from the scheduler, also restored ones.
+func (*Source[T]) Open() error { return nil }
+
+// Start implements [Driver].
+func (s *Source[T]) Start(t Timeline) { s.timeline = t }
+
+// Assign implements [Driver].
+func (s *Source[T]) Assign(news message.Splits) error {
+	s.whole, s.hungry = news, s.hungry && !news.Answered
+	for _, assigned := range news.Assigned {
+		sp := &split[T]{Split: assigned}
+		var err error
+		sp.reader, err = s.spec.Open(assigned, func() {
+			sp.woken.Store(true)
+			s.env.Interrupts.Wake()
+		})
+		if err != nil {
+			return err
+		}
+		s.splits = append(s.splits, sp)
+	}
+	return nil
+}
+
+// Step implements [Driver].
+func (s *Source[T]) Step(now int64) (progress bool, next int64) {
+	next = state.Never
+	if now < s.resumeAt {
+		next = s.resumeAt
+	}
+	for n := len(s.splits); n > 0 && now >= s.resumeAt && !progress && s.env.Err == nil; n-- {
+		s.turn = (s.turn + 1) % len(s.splits)
+		sp := s.splits[s.turn]
+		if s.ahead(sp) {
+			continue
+		}
+		if sp.woken.Swap(false) || now >= sp.pollAt {
+			progress = s.read(sp, now)
+		}
+		next = min(next, sp.pollAt)
+	}
+	next = min(next, s.keepTime(now))
+	return progress, min(next, s.report(now, !progress))
+}
+
+// read gives a split one turn.
+func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
+	quota := s.spec.Rate.turn()
+	c := &s.collector
+	c.split, c.left, c.now, c.paused = sp, quota, now, false
+	c.others, _ = s.lowest(sp)
+	before := sp.Watermark
+	err := sp.reader.Read(c)
+	n := quota - c.left
+	s.env.Counts.Read += int64(n)
+	s.resumeAt = s.spec.Rate.spend(now, n)
+
+	switch {
+	case errors.Is(err, io.EOF):
+		s.finish(sp)
+	case err != nil:
+		s.env.Fail(err)
+	case n > 0 || sp.Watermark > before:
+		sp.changed = sp.changed || sp.idle
+		sp.pollAt, sp.wait, sp.quiet, sp.idle = 0, 0, 0, false
+	default:
+		// Only time spent waiting for this split counts towards idleness, not
+		// time for which the task was held up.
+		sp.quiet += min(sp.wait, now-(sp.pollAt-sp.wait))
+		if after := s.spec.Time.IdleAfter; after > 0 && sp.quiet >= after && !sp.idle {
+			sp.idle, sp.changed = true, true
+		}
+		sp.wait = min(max(2*sp.wait, 1), maxPoll)
+		sp.pollAt = now + sp.wait
+		return false
+	}
+	return true
+}
+
+func (s *Source[T]) finish(sp *split[T]) {
+	done, err := s.describe(sp)
+	s.splits = slices.DeleteFunc(s.splits, func(o *split[T]) bool { return o == sp })
+	if err = errors.Join(err, sp.reader.Close()); err != nil {
+		s.env.Fail(err)
+	}
+	done.Done = true
+	s.finished = append(s.finished, finishedSplit{Split: done})
+	s.unsent = append(s.unsent, message.SplitProgress{ID: sp.ID, Watermark: sp.Watermark, Done: true})
+}
+
+func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
+	d := sp.Split
+	var err error
+	if d.Position, err = sp.reader.Position(); err != nil {
+		return d, fmt.Errorf("position of split %q: %w", sp.ID, err)
+	}
+	if s.spec.Time.Ingestion {
+		d.Watermark = max(d.Watermark, s.watermark)
+	}
+	return d, nil
+}
+
+// Snapshot implements [Operator].
+func (s *Source[T]) Snapshot(b message.Barrier) (Snapshot, error) {
+	s.finished = slices.DeleteFunc(s.finished, func(f finishedSplit) bool {
+		return !f.firstIn.IsZero() && f.firstIn.Compare(b.Completed) <= 0
+	})
+	var out Snapshot
+	for i := range s.finished {
+		if s.finished[i].firstIn.IsZero() {
+			s.finished[i].firstIn = b.ID
+		}
+		out.Splits = append(out.Splits, s.finished[i].Split)
+	}
+	for _, sp := range s.splits {
+		d, err := s.describe(sp)
+		if err != nil {
+			return out, err
+		}
+		out.Splits = append(out.Splits, d)
+	}
+	return out, nil
+}
+
+// Close implements [Operator].
+func (s *Source[T]) Close() (err error) {
+	for _, sp := range s.splits {
+		err = errors.Join(err, Protect(sp.reader.Close))
+	}
+	return err
+}

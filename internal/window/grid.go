@@ -1,0 +1,93 @@
+package window
+
+import (
+	"errors"
+	"iter"
+
+	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/restart"
+)
+
+// A Grid has windows of one Size that start at Offset plus multiples of Slide.
+// Their starts and ends cut it into slices, which are named by where they start.
+type Grid struct{ Size, Slide, Offset int64 }
+
+// lastStart returns the start of the last window that starts at or before t.
+func (g Grid) lastStart(t int64) int64 {
+	r := (t - g.Offset) % g.Slide
+	if r < 0 {
+		r += g.Slide
+	}
+	return t - r
+}
+
+// slice returns the slice that holds t.
+func (g Grid) slice(t int64) Span {
+	start := g.lastStart(t)
+	cut := start + g.Size%g.Slide
+	if t < cut {
+		return Span{start, cut}
+	}
+	return Span{cut, start + g.Slide}
+}
+
+// Windows yields those that hold t, oldest first.
+func (g Grid) Windows(t int64) iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		for start := g.lastStart(t-g.Size) + g.Slide; start <= t; start += g.Slide {
+			if !yield(Span{start, start + g.Size}) {
+				return
+			}
+		}
+	}
+}
+
+// appendSlices appends those in s, which starts where a window does.
+func (g Grid) appendSlices(dst []int64, s Span) []int64 {
+	cut := g.Size % g.Slide
+	for start := s.Start; start < s.End; start += g.Slide {
+		if dst = append(dst, start); cut > 0 && start+cut < s.End {
+			dst = append(dst, start+cut)
+		}
+	}
+	return dst
+}
+
+// own returns the part of a window that no later one has.
+func (g Grid) own(s Span) Span { return Span{s.Start, min(s.End, s.Start+g.Slide)} }
+
+// farthest bounds timestamps, to 146 million years, so that no sum overflows.
+const farthest = 1 << 62
+
+var errTimeless = restart.Permanent(errors.New("a record's event time is out of range; results of count and global windows have none"))
+
+// timed reports whether the current record has a timestamp, or else fails.
+func timed(l *operator.Local) bool {
+	switch {
+	case l.Time == operator.NoTime:
+		l.Env.Fail(operator.ErrNoTime)
+	case l.Time < -farthest || l.Time > farthest:
+		l.Env.Fail(errTimeless)
+	default:
+		return true
+	}
+	return false
+}
+
+// lateness is how long windows take records after they have fired.
+type lateness[T any] struct {
+	allowed int64
+	emit    func(T, int64)
+}
+
+// expiry returns the watermark at which a window is dropped.
+func (l lateness[T]) expiry(s Span) int64 { return s.End - 1 + l.allowed }
+
+// unused handles a record that went into no window. It may lie between windows,
+// and is late only if it is behind the watermark too.
+func (l lateness[T]) unused(env *operator.Env, v T, ts, watermark int64) {
+	if ts+l.allowed <= watermark {
+		env.Counts.Late++
+		l.emit(v, ts)
+	}
+}

@@ -1,0 +1,125 @@
+package window
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/state"
+)
+
+// sliced adds each record to one slice, however many windows overlap there, and
+// merges a window's slices when it fires. A key has a timer for its next window
+// only; each firing sets the one after.
+type sliced[K comparable, T any] struct {
+	*operator.Keyed[K]
+	grid     Grid
+	late     lateness[T]
+	contents Contents[T]
+	ends     *state.Timers[K, struct{}]
+	expiries *state.Timers[K, struct{}] // nil if windows expire as they fire
+
+	recent  Span // the slice of the last record, which saves a division
+	scratch []int64
+}
+
+// Sliced makes k a window operator for a grid. If its windows overlap, contents
+// must merge.
+func Sliced[K comparable, T any](k *operator.Keyed[K], grid Grid, allowed int64, contents Contents[T], late func(T, int64)) {
+	w := &sliced[K, T]{Keyed: k, grid: grid, late: lateness[T]{allowed, late}, contents: contents, ends: state.NewTimers(k.Space, "ends")}
+	k.OnEventTime(w.ends, w.onEnd)
+	if allowed > 0 {
+		w.expiries = state.NewTimers(k.Space, "expiries")
+		k.OnEventTime(w.expiries, func(time int64) { w.drop(w.endingAt(time - allowed)) })
+	}
+	operator.KeyedInput(k, w.add, w.warm)
+}
+
+func (w *sliced[K, T]) sliceOf(ts int64) Span {
+	if ts < w.recent.Start || ts >= w.recent.End {
+		w.recent = w.grid.slice(ts)
+	}
+	return w.recent
+}
+
+func (w *sliced[K, T]) warm(items []exchange.Keyed[K, T], hashes []uint64) {
+	w.scratch = w.scratch[:0]
+	for i := range items {
+		w.scratch = append(w.scratch, w.sliceOf(items[i].Time).Start)
+	}
+	w.contents.Warm(hashes, w.scratch)
+}
+
+func (w *sliced[K, T]) add(v T) {
+	if !timed(w.Local) {
+		return
+	}
+	ts, watermark := w.Time, w.Watermark()
+	slice := w.sliceOf(ts)
+	if slice.End-1 > watermark && w.grid.Size >= w.grid.Slide {
+		// The usual case: no window that holds the record has fired.
+		if w.contents.Add(slice.Start, v) {
+			w.schedule(ts, watermark)
+		}
+		return
+	}
+
+	start := w.grid.lastStart(ts)
+	if last := (Span{start, start + w.grid.Size}); ts >= last.End || w.late.expiry(last) <= watermark {
+		w.late.unused(w.Env, v, ts, watermark)
+		return
+	}
+	if w.contents.Add(slice.Start, v) {
+		w.schedule(ts, watermark)
+	}
+	for s := range w.grid.Windows(ts) {
+		if s.End-1 > watermark {
+			break
+		} else if w.late.expiry(s) > watermark {
+			w.fire(s, false)
+		}
+	}
+}
+
+// schedule sets the timers for a new slice.
+func (w *sliced[K, T]) schedule(ts, watermark int64) {
+	for s := range w.grid.Windows(ts) {
+		if s.End-1 > watermark {
+			w.ends.Set(s.End - 1)
+			break
+		}
+	}
+	if w.expiries != nil {
+		start := w.grid.lastStart(ts)
+		w.expiries.Set(w.late.expiry(Span{start, start + w.grid.Size}))
+	}
+}
+
+func (w *sliced[K, T]) endingAt(time int64) Span { return Span{time + 1 - w.grid.Size, time + 1} }
+
+func (w *sliced[K, T]) onEnd(time int64) {
+	s := w.endingAt(time)
+	w.fire(s, w.expiries == nil && w.grid.Size <= w.grid.Slide)
+	if w.expiries == nil {
+		w.drop(s)
+	}
+	w.scratch = w.grid.appendSlices(w.scratch[:0], Span{s.Start + w.grid.Slide, s.End})
+	slices.Reverse(w.scratch) // the newest is the likeliest to be there
+	if slices.ContainsFunc(w.scratch, w.contents.Has) {
+		w.ends.Set(time + w.grid.Slide)
+	}
+}
+
+func (w *sliced[K, T]) fire(s Span, last bool) {
+	stamp(w.Local, s)
+	w.scratch = w.grid.appendSlices(w.scratch[:0], s)
+	w.contents.Emit(w.scratch, Firing{Span: s}, last)
+}
+
+// drop clears the slices that no window after s needs.
+func (w *sliced[K, T]) drop(s Span) {
+	w.scratch = w.grid.appendSlices(w.scratch[:0], w.grid.own(s))
+	for _, slice := range w.scratch {
+		w.contents.Clear(slice)
+	}
+}

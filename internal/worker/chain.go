@@ -1,0 +1,217 @@
+package worker
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/keygroup"
+	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/state"
+)
+
+// A chain is the operators of one task, which form a tree, and its outputs.
+type chain struct {
+	links     []*link // head first; each comes after the one that feeds it
+	outputs   []*output
+	tickers   []operator.Ticker
+	throttles []operator.Throttle
+
+	// stages are the operators that act on watermarks, in the order of links.
+	stages []*stage
+	input  stage // stands for the task's input
+	idle   bool  // as the outputs were last told
+}
+
+type link struct {
+	operator.Operator
+	node   graph.NodeID
+	env    *operator.Env
+	opened bool
+}
+
+type stage struct {
+	operator.Advancer
+	upstream  *stage
+	watermark int64 // of its output
+}
+
+type output struct {
+	exchange.Output
+	node     graph.NodeID
+	upstream *stage
+	timeout  time.Duration
+	flushAt  time.Time
+}
+
+// build makes the operators, each after those that it feeds.
+func (c *chain) build(t *task) {
+	w := t.worker
+	stream := w.Graph.Stream
+	built := map[graph.NodeID]*link{}
+	for _, node := range slices.Backward(t.vertex.Nodes) {
+		l := &link{node: node, env: t.newEnv(node)}
+		outputs := operator.Outputs{}
+		for _, id := range t.vertex.Chained {
+			if e := stream.Edges[id]; e.From == node {
+				outputs[e.SideOutput] = append(outputs[e.SideOutput], w.Program.Edges[id].Chain(built[e.To].Port(e.Input)))
+			}
+		}
+		for _, i := range t.vertex.Outputs {
+			set := w.Graph.DataSets[i]
+			if e := stream.Edges[set.Edge]; e.From == node {
+				port, out := w.Program.Edges[set.Edge].Writer(l.env, w.route(t, set))
+				outputs[e.SideOutput] = append(outputs[e.SideOutput], port)
+				c.outputs = append(c.outputs, &output{Output: out, node: node, timeout: stream.Nodes[node].BufferTimeout})
+			}
+		}
+		l.Operator = w.Program.Nodes[node].New(l.env, outputs)
+		built[node], c.links = l, append(c.links, l)
+	}
+	slices.Reverse(c.links)
+	c.arrange(t)
+}
+
+// arrange sorts the operators by what else they do, and gives each stage and
+// output the stage that it takes watermarks from.
+func (c *chain) arrange(t *task) {
+	c.input.watermark = operator.NoTime
+	before := map[graph.NodeID]*stage{c.links[0].node: &c.input}
+	for _, l := range c.links {
+		if ticker, ok := l.Operator.(operator.Ticker); ok {
+			c.tickers = append(c.tickers, ticker)
+		}
+		if throttle, ok := l.Operator.(operator.Throttle); ok {
+			c.throttles = append(c.throttles, throttle)
+		}
+		after := before[l.node]
+		if a, ok := l.Operator.(operator.Advancer); ok {
+			after = &stage{a, after, operator.NoTime}
+			c.stages = append(c.stages, after)
+		}
+		for _, id := range t.vertex.Chained {
+			if e := t.worker.Graph.Stream.Edges[id]; e.From == l.node {
+				before[e.To] = after
+			}
+		}
+		for _, out := range c.outputs {
+			if out.node == l.node {
+				out.upstream = after
+			}
+		}
+	}
+}
+
+func (t *task) newEnv(node graph.NodeID) *operator.Env {
+	w := t.worker
+	name := w.Graph.Stream.Nodes[node].Name
+	env := &operator.Env{Task: &t.Task, Name: name, Logger: w.Logger.With("operator", name, "subtask", t.Subtask)}
+	if w.Program.Nodes[node].Signature.Key == nil {
+		return env
+	}
+	groups := t.vertex.MaxParallelism
+	env.Origin = state.Origin{Storage: w.Storage, Backends: w.Backends}
+	env.Keyed = state.Config{
+		Groups:  groups,
+		Range:   keygroup.RangeOf(t.Subtask, groups, t.Parallelism),
+		Backend: w.Backend,
+		Memory:  w.keyedMemory(),
+	}
+	if w.ScratchDir != "" {
+		env.Keyed.Dir = filepath.Join(w.ScratchDir, fmt.Sprintf("%d-%d-%d", w.deployment.Attempt, node, t.Subtask))
+	}
+	return env
+}
+
+// open goes upstream, so that an operator can emit as soon as it is open.
+func (c *chain) open() error {
+	for _, l := range slices.Backward(c.links) {
+		l.opened = true
+		if err := operator.Protect(l.Open); err != nil {
+			return l.env.Wrap(err)
+		}
+	}
+	return nil
+}
+
+func (c *chain) close() (err error) {
+	for _, l := range c.links {
+		if l.opened {
+			err = errors.Join(err, l.env.Wrap(operator.Protect(l.Close)))
+		}
+	}
+	return err
+}
+
+// advance passes the input's watermark down the tree, and reports whether all
+// operators have caught up with it.
+func (c *chain) advance() (caughtUp bool) {
+	caughtUp = true
+	for _, s := range c.stages {
+		s.watermark = max(s.watermark, s.Advance(s.upstream.watermark))
+		caughtUp = caughtUp && s.watermark == c.input.watermark
+	}
+	for _, out := range c.outputs {
+		// The end of time is not a watermark but an element of its own, or an input
+		// that is only idle would not keep time from ending.
+		if w := out.upstream.watermark; w != operator.EndOfTime {
+			out.Advance(w)
+		}
+	}
+	return caughtUp
+}
+
+// tick returns when it must be called again.
+func (c *chain) tick(now int64) int64 {
+	next := int64(state.Never)
+	for _, t := range c.tickers {
+		next = min(next, t.Tick(now))
+	}
+	return next
+}
+
+func (c *chain) setIdle(idle bool) {
+	if idle == c.idle {
+		return
+	}
+	c.idle = idle
+	if !idle {
+		c.broadcast(exchange.Element{Kind: exchange.Active})
+		return
+	}
+	c.broadcast(exchange.Element{Kind: exchange.Idle})
+}
+
+func (c *chain) broadcast(e exchange.Element) {
+	for _, out := range c.outputs {
+		out.Broadcast(e)
+	}
+}
+
+func (c *chain) blocked() bool {
+	return slices.ContainsFunc(c.outputs, (*output).Blocked)
+}
+
+func (c *chain) throttled() bool {
+	return slices.ContainsFunc(c.throttles, operator.Throttle.Full)
+}
+
+// flush sends what has been buffered for too long, or all if the task is about
+// to wait. It returns the time until it must be called again.
+func (c *chain) flush(now time.Time, all bool) time.Duration {
+	next := forever
+	for _, out := range c.outputs {
+		if all || !now.Before(out.flushAt) {
+			out.Flush()
+			out.flushAt = now.Add(out.timeout)
+		}
+		if !all {
+			next = min(next, out.flushAt.Sub(now))
+		}
+	}
+	return next
+}
