@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// checksums is a sink that counts rows and sums their hashes, exactly once.
+type checksums[T any] struct {
+	*probe
+	hash      func(T) uint64
+	committed map[weir.TxnID]bool
+}
+
+func checksum[T any](rows weir.Stream[T], p *probe, hash func(T) uint64) {
+	weir.To(rows, "checksum", checksums[T]{p, hash, map[weir.TxnID]bool{}})
+}
+
+type totals struct{ Rows, Sum uint64 }
+
+func (s checksums[T]) Recover(ctx context.Context, _ weir.Start, pending []weir.Txn[totals]) error {
+	return s.Commit(ctx, pending)
+}
+
+func (s checksums[T]) Commit(_ context.Context, txns []weir.Txn[totals]) error {
+	for _, txn := range txns {
+		if !s.committed[txn.ID] {
+			s.committed[txn.ID] = true
+			s.rows, s.checksum = s.rows+txn.Value.Rows, s.checksum+txn.Value.Sum
+		}
+	}
+	return nil
+}
+
+func (s checksums[T]) Open(context.Context, weir.Start, int) (weir.Writer[T, totals], error) {
+	return &checksumWriter[T]{probe: s.probe, hash: s.hash}, nil
+}
+
+type checksumWriter[T any] struct {
+	probe *probe
+	hash  func(T) uint64
+	open  totals
+	_     [64]byte // keeps the subtasks' writers on separate cache lines
+}
+
+func (w *checksumWriter[T]) Write(row T) error {
+	w.open.Rows++
+	w.open.Sum += w.hash(row)
+	return nil
+}
+
+func (w *checksumWriter[T]) Prepare(weir.TxnID, bool) (totals, bool, error) {
+	txn := w.open
+	if w.open = (totals{}); txn.Rows > 0 {
+		w.probe.mu.Lock()
+		w.probe.lastRow = time.Now()
+		w.probe.mu.Unlock()
+	}
+	return txn, txn.Rows > 0, nil
+}
+
+func (*checksumWriter[T]) Close() error { return nil }

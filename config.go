@@ -1,0 +1,122 @@
+package weir
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/restart"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/memory"
+	"github.com/weir/weir/storage"
+)
+
+// Config holds the settings of a job. The zero value of each is a good default.
+type Config struct {
+	// CheckpointDir is the folder for the job's checkpoints. A job resumes the
+	// newest one there. Without a folder or Storage, it still restarts after
+	// failures and commits its output, but cannot outlive its process.
+	CheckpointDir string
+	// Storage takes the place of CheckpointDir.
+	Storage     storage.Storage
+	Checkpoints checkpoint.Config
+	// RewindTo resumes this checkpoint and not the newest, so output committed
+	// since then is repeated. It happens once: the next start with the same
+	// setting resumes the newest again.
+	RewindTo checkpoint.ID
+
+	// Parallelism is the number of subtasks of each operator. The default is 1.
+	Parallelism int
+	// MaxParallelism is the number of key groups, among which keyed subtasks
+	// divide the keys. The default is 128, or more if Parallelism is above 85.
+	MaxParallelism int
+	// DisableChaining gives every operator tasks of its own.
+	DisableChaining bool
+	// BufferTimeout is the longest that a busy task keeps a record in a batch
+	// that is not full. The default is 5ms.
+	BufferTimeout time.Duration
+
+	// Backend keeps keyed state. The default is the memory backend.
+	Backend statebackend.Backend
+	// RestoreBackends can read checkpoints that were written by another backend
+	// on disk than Backend.
+	RestoreBackends []statebackend.Backend
+	// StateMemory is the number of bytes that a backend on disk may use for all
+	// caches and write buffers of the job. The default is 256 MiB.
+	StateMemory int64
+	// ScratchDir is where a backend on disk makes a working folder. The default
+	// is CheckpointDir, or else the system's folder for temporary files.
+	ScratchDir string
+	// Codecs store types that package codec cannot store by itself.
+	Codecs []codec.Custom
+
+	// Time says what timestamps, windows and timers go by.
+	Time TimeMode
+	// Restart says how often the job restarts after failures, and how soon. The
+	// default is [restart.Default].
+	Restart restart.Strategy
+	// StopGrace is how long a stop waits for its last checkpoint. The default is
+	// 25s, which leaves a little of the 30s that Kubernetes grants.
+	StopGrace time.Duration
+
+	// Logger defaults to [slog.Default].
+	Logger    *slog.Logger
+	Listeners []execution.Listener
+}
+
+// A TimeMode says where a job's time comes from.
+type TimeMode uint8
+
+const (
+	// EventTime goes by the records: see [Stream.EventTime]. Results can then be
+	// the same on every run.
+	EventTime TimeMode = iota
+	// IngestionTime stamps each record with the wall clock when it is read.
+	IngestionTime
+	// ProcessingTime lets each keyed operator go by the wall clock as it runs.
+	ProcessingTime
+)
+
+func (c Config) validate() error {
+	errs := []error{c.Checkpoints.Validate()}
+	check := func(ok bool, format string, args ...any) {
+		if !ok {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	check(c.CheckpointDir == "" || c.Storage == nil, "Config has both a CheckpointDir and a Storage")
+	check(c.RewindTo.IsZero() || c.CheckpointDir != "" || c.Storage != nil, "there is no checkpoint folder to rewind in")
+	check(c.StateMemory >= 0, "the state memory is %d; it cannot be negative", c.StateMemory)
+	check(c.StateMemory == 0 || c.Backend != nil && c.Backend.OnDisk(),
+		"a state memory budget needs a backend on disk, such as pebble; the memory backend keeps all state in memory")
+	check(c.StopGrace >= 0, "Config.StopGrace is %v; it cannot be negative", c.StopGrace)
+	check(c.Time <= ProcessingTime, "Config.Time is %d, which is no TimeMode", c.Time)
+	if s, ok := c.Restart.(interface{ Validate() error }); ok {
+		errs = append(errs, s.Validate())
+	}
+	return errors.Join(errs...)
+}
+
+func (c Config) withDefaults() Config {
+	c.Checkpoints = c.Checkpoints.WithDefaults()
+	c.Parallelism = cmp.Or(c.Parallelism, 1)
+	c.BufferTimeout = cmp.Or(c.BufferTimeout, 5*time.Millisecond)
+	c.StateMemory = cmp.Or(c.StateMemory, 256<<20)
+	c.StopGrace = cmp.Or(c.StopGrace, 25*time.Second)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.CheckpointDir != "" {
+		c.Storage = storage.Dir(c.CheckpointDir)
+	}
+	if c.Backend == nil {
+		c.Backend = memory.New()
+	}
+	if c.Restart == nil {
+		c.Restart = restart.Default()
+	}
+	return c
+}

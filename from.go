@@ -1,0 +1,202 @@
+package weir
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+	"unicode/utf8"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/restart"
+)
+
+// From adds a source to the job. Its name is its identity in checkpoints.
+func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
+	n := job.addNode(graph.Source, name, "source")
+	settings := &sourceSettings[T]{time: operator.SourceTime[T]{Ingestion: job.cfg.Time == IngestionTime}}
+	n.source = settings
+	declareDeadLetters[string](n)
+	positions, err := codec.For[P](job.cfg.Codecs...)
+	if err != nil {
+		n.mistake("its position: %w", err)
+		return outputOf[T](n, "")
+	}
+	a := &sourceAdapter[T, P]{source, positions, settings}
+	n.code.Signature.Local = []snapshot.State{{Name: "positions", Kind: snapshot.PositionState, Value: positions.Schema()}}
+	n.code.Lister = a
+	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
+		failed := onFailure[string](n, env, outputs)
+		return operator.NewSource(env, operator.SourceSpec[T]{
+			Open: func(split snapshot.Split, wake func()) (operator.SplitReader[T], error) {
+				return a.open(env.Context, split, wake)
+			},
+			Emit:   operator.Emitter[T](outputs, ""),
+			Future: operator.Emitter[T](outputs, futureSide),
+			// Reading the same input again would find the same fault.
+			Reject: func(raw string, err error) { failed(raw, operator.NoTime, restart.Permanent(err)) },
+			Time:   settings.time,
+			Rate:   settings.rate,
+		})
+	}
+	return outputOf[T](n, "")
+}
+
+type sourceSettings[T any] struct {
+	time operator.SourceTime[T]
+	rate *operator.Rate
+}
+
+// settings returns those of the source that the named method applies to.
+func (s Stream[T]) settings(method string) (*node, *sourceSettings[T]) {
+	n := s.emitter(method)
+	settings, ok := n.source.(*sourceSettings[T])
+	if !ok || s.taps[0].side != "" {
+		n.mistake("%s applies only to the stream that From returns", method)
+		return n, new(sourceSettings[T])
+	}
+	return n, settings
+}
+
+// timeSettings is like settings, for a method that takes a duration.
+func (s Stream[T]) timeSettings(method string, d, least time.Duration) *operator.SourceTime[T] {
+	n, settings := s.settings(method)
+	if s.job.cfg.Time != EventTime {
+		n.mistake("%s has no effect, since Config.Time is not EventTime", method)
+	}
+	if d < least {
+		n.mistake("%s is given %v; the least is %v", method, d, least)
+	}
+	return &settings.time
+}
+
+// Forever is the delay with which no record is late: time ends with the input.
+const Forever time.Duration = math.MaxInt64
+
+// EventTime gives a source's records their timestamps, and the source its
+// watermarks: a record may be up to maxDelay older than the newest before it in
+// its split. Time goes on as far as the slowest split allows.
+func (s Stream[T]) EventTime(timeOf func(T) time.Time, maxDelay time.Duration) Stream[T] {
+	t := s.timeSettings("EventTime", maxDelay, 0)
+	t.Of = func(v T) int64 { return timeOf(v).UnixMilli() }
+	if t.MaxDelay = maxDelay.Milliseconds(); maxDelay == Forever {
+		t.MaxDelay = operator.EndOfTime
+	}
+	return s
+}
+
+// IdleAfter lets time go on without a split that has had no record for d. Time
+// for which the job could not read does not count. When the split resumes, its
+// records may be late.
+func (s Stream[T]) IdleAfter(d time.Duration) Stream[T] {
+	s.timeSettings("IdleAfter", d, time.Millisecond).IdleAfter = d.Milliseconds()
+	return s
+}
+
+// Align pauses a split whose watermark is more than maxDrift ahead of the
+// source's slowest. That bounds the open windows during a backfill.
+func (s Stream[T]) Align(maxDrift time.Duration) Stream[T] {
+	s.timeSettings("Align", maxDrift, time.Millisecond).MaxDrift = maxDrift.Milliseconds()
+	return s
+}
+
+// SetAsideFuture takes out of a source's stream the records that are dated more
+// than maxAhead after the wall clock, before they move the watermark and make
+// all others late. It returns those records, and the job must read them.
+func (s Stream[T]) SetAsideFuture(maxAhead time.Duration) Stream[T] {
+	s.timeSettings("SetAsideFuture", maxAhead, time.Millisecond).MaxAhead = maxAhead.Milliseconds()
+	n := s.taps[0].node
+	n.mustRead = append(n.mustRead, futureSide)
+	return outputOf[T](n, futureSide)
+}
+
+// RateLimit caps the records per second of all the source's subtasks together.
+func (s Stream[T]) RateLimit(perSecond float64) Stream[T] {
+	n, settings := s.settings("RateLimit")
+	if !(perSecond > 0) {
+		n.mistake("its rate limit is %v; it must be above zero", perSecond)
+	}
+	settings.rate = operator.NewRate(perSecond)
+	return s
+}
+
+// sourceAdapter turns a source's positions into bytes and back.
+type sourceAdapter[T, P any] struct {
+	source    Source[T, P]
+	positions *codec.Codec[P]
+	settings  *sourceSettings[T]
+}
+
+func (a *sourceAdapter[T, P]) decode(stored ...snapshot.Split) ([]Split[P], error) {
+	splits := make([]Split[P], len(stored))
+	for i, s := range stored {
+		splits[i] = Split[P]{ID: s.ID, Endless: s.Endless, Done: s.Done}
+		if err := a.positions.Decode(s.Position, &splits[i].Position); err != nil {
+			return nil, restart.Permanent(fmt.Errorf("position of split %q: %w", s.ID, err))
+		}
+	}
+	return splits, nil
+}
+
+func (a *sourceAdapter[T, P]) List(ctx context.Context, stored []snapshot.Split) ([]snapshot.Split, time.Duration, error) {
+	known, err := a.decode(stored...)
+	if err != nil {
+		return nil, 0, err
+	}
+	listing, err := a.source.Splits(ctx, known)
+	if err != nil {
+		return nil, 0, err
+	} else if listing.Again < 0 {
+		return nil, 0, restart.Permanent(fmt.Errorf("a listing asks to be repeated in %v", listing.Again))
+	}
+	splits, seen := make([]snapshot.Split, len(listing.Splits)), map[string]bool{}
+	for i, s := range listing.Splits {
+		if seen[s.ID] || !utf8.ValidString(s.ID) {
+			return nil, 0, restart.Permanent(fmt.Errorf("split id %q is listed twice, or is not valid UTF-8", s.ID))
+		}
+		seen[s.ID], splits[i] = true, snapshot.Split{ID: s.ID, Endless: s.Endless, Watermark: operator.NoTime}
+		if splits[i].Position, err = a.positions.Append(nil, &s.Position); err != nil {
+			return nil, 0, fmt.Errorf("position of split %q: %w", s.ID, err)
+		}
+	}
+	return splits, listing.Again, nil
+}
+
+func (a *sourceAdapter[T, P]) Checkpointed(ctx context.Context, stored []snapshot.Split) error {
+	listener, ok := a.source.(CheckpointListener[P])
+	if !ok {
+		return nil
+	}
+	splits, err := a.decode(stored...)
+	if err == nil {
+		listener.Checkpointed(ctx, splits)
+	}
+	return err
+}
+
+func (a *sourceAdapter[T, P]) MayIdle() bool { return a.settings.time.IdleAfter > 0 }
+
+func (a *sourceAdapter[T, P]) open(ctx context.Context, stored snapshot.Split, wake func()) (operator.SplitReader[T], error) {
+	splits, err := a.decode(stored)
+	if err != nil {
+		return nil, err
+	}
+	reader, err := a.source.Open(ctx, splits[0], wake)
+	return readerAdapter[T, P]{reader, a.positions}, err
+}
+
+type readerAdapter[T, P any] struct {
+	Reader[T, P]
+	positions *codec.Codec[P]
+}
+
+func (r readerAdapter[T, P]) Read(c *operator.Collector[T]) error {
+	return r.Reader.Read((*Collector[T])(c))
+}
+
+func (r readerAdapter[T, P]) Position() ([]byte, error) {
+	return r.positions.Append(nil, new(r.Reader.Position()))
+}

@@ -1,0 +1,136 @@
+package weir
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/worker"
+	"github.com/weir/weir/statebackend"
+)
+
+// A Job is a program of streams, built by one goroutine and then run. Building
+// never fails on the spot: [Job.Run] reports all mistakes together.
+type Job struct {
+	name     string
+	cfg      Config
+	nodes    []*node
+	pinned   map[string]string
+	mistakes []error
+	// onStart hooks are told of each run.
+	onStart []func(*Handle)
+}
+
+// NewJob returns a job without operators.
+func NewJob(name string, cfg Config) *Job {
+	return &Job{name: name, cfg: cfg.withDefaults(), pinned: map[string]string{}, mistakes: []error{cfg.validate()}}
+}
+
+// Pin records a setting that gives the job's state its meaning, such as the
+// column that it is keyed by. The job refuses to resume a checkpoint that has
+// another value under this name.
+func (j *Job) Pin(name, value string) {
+	if !utf8.ValidString(name + value) {
+		name, value = strconv.Quote(name), strconv.Quote(value)
+	}
+	j.pinned[name] = value
+}
+
+// Plan returns the job's graph, or all the mistakes in its definition.
+func (j *Job) Plan() (*graph.JobGraph, error) {
+	plan, _, err := j.compile()
+	return plan, err
+}
+
+// Run runs the job, resuming its newest checkpoint if it has one.
+//
+// It returns nil when all input has been read and all output is committed. When
+// ctx ends first, the job takes a last checkpoint, fires no windows, and Run
+// returns the context's error. Either way, nothing of the job is left running.
+func (j *Job) Run(ctx context.Context) error {
+	h, err := j.Start(ctx)
+	if err != nil {
+		return err
+	}
+	if err := h.Wait(); err != nil || h.Status().State == execution.Finished {
+		return err
+	}
+	return ctx.Err()
+}
+
+// Start is like [Job.Run], but returns once the job has its checkpoint folder.
+// A job can be started again after it has ended.
+func (j *Job) Start(ctx context.Context) (*Handle, error) {
+	plan, program, err := j.compile()
+	if err != nil {
+		return nil, err
+	}
+	c := j.cfg
+	scheduler, err := execution.Start(ctx, launch.Spec{
+		Config: worker.Config{
+			Graph:       plan,
+			Program:     program,
+			Storage:     c.Storage,
+			Backend:     c.Backend,
+			Backends:    slices.Concat([]statebackend.Backend{c.Backend}, c.RestoreBackends),
+			StateMemory: c.StateMemory,
+			ScratchDir:  c.ScratchDir,
+			Logger:      c.Logger.With("job", j.name),
+			Clock:       clock.New(),
+		},
+		CheckpointDir: c.CheckpointDir,
+		Checkpoints:   c.Checkpoints,
+		RewindTo:      c.RewindTo,
+		Pinned:        maps.Clone(j.pinned),
+		Restart:       c.Restart,
+		Grace:         c.StopGrace,
+		Random:        rand.NewPCG(rand.Uint64(), rand.Uint64()),
+	}, c.Listeners)
+	if err != nil {
+		return nil, err
+	}
+	h := &Handle{scheduler}
+	for _, started := range j.onStart {
+		started(h)
+	}
+	return h, nil
+}
+
+func (j *Job) mistake(format string, args ...any) {
+	j.mistakes = append(j.mistakes, fmt.Errorf(format, args...))
+}
+
+// A Handle controls one run of a job. Its methods may be called from any
+// goroutine, also after the end.
+type Handle struct{ scheduler *execution.Scheduler }
+
+// Status returns where the job stands.
+func (h *Handle) Status() execution.Status { return h.scheduler.Status() }
+
+// Checkpoint takes a checkpoint now, and waits until its output is committed.
+func (h *Handle) Checkpoint(ctx context.Context) (checkpoint.ID, error) {
+	return h.scheduler.Checkpoint(ctx)
+}
+
+// Stop takes a last checkpoint, firing no windows, and waits for the end.
+func (h *Handle) Stop() error {
+	h.scheduler.Stop()
+	return h.Wait()
+}
+
+// Wait waits for the end. It returns nil if the job has finished or has been
+// stopped, and else why it failed.
+func (h *Handle) Wait() error { return h.scheduler.Wait() }
+
+// Done is closed when the job has ended.
+func (h *Handle) Done() <-chan struct{} { return h.scheduler.Done() }

@@ -1,0 +1,158 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/mailbox"
+	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/restart"
+)
+
+// A node is an operator while the job is being built.
+type node struct {
+	graph.Node
+	job  *Job
+	id   graph.NodeID
+	code operator.Node
+	// stateless operators may go without a name, and are then given one.
+	stateless bool
+	inputs    []edge
+	sides     map[string][]reflect.Type // the side outputs, and what they carry
+	mustRead  []string                  // side outputs whose records are lost otherwise
+	mistakes  []error
+	// source holds a *sourceSettings[T] for the methods of Stream[T].
+	source any
+}
+
+type edge struct {
+	graph.Edge
+	code operator.Edge
+}
+
+// addNode adds an operator. what says what it does; for one with state it is
+// stored, and must stay as it is.
+func (j *Job) addNode(kind graph.Kind, name, what string) *node {
+	n := &node{Node: graph.Node{Name: name, Kind: kind, Description: what}, job: j, id: graph.NodeID(len(j.nodes)), sides: map[string][]reflect.Type{}}
+	n.code.Signature.Kind = what
+	j.nodes = append(j.nodes, n)
+	return n
+}
+
+func (n *node) mistake(format string, args ...any) {
+	n.mistakes = append(n.mistakes, fmt.Errorf(format, args...))
+}
+
+// declareSide adds a side output that carries T.
+func declareSide[T any](n *node, name string) {
+	if t := reflect.TypeFor[T](); !slices.Contains(n.sides[name], t) {
+		n.sides[name] = append(n.sides[name], t)
+	}
+}
+
+// A declarer is an operator that has state.
+type declarer interface {
+	operator.Operator
+	Signature() (snapshot.Signature, error)
+}
+
+// define gives the node its code, and runs that once, for no subtask, to learn
+// which state and side outputs it declares. It gets nil outputs then.
+func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
+	env := &operator.Env{Name: n.Name, Logger: slog.New(slog.DiscardHandler), Task: &operator.Task{
+		Context: context.Background(), Parallelism: 1, Interrupts: mailbox.NewSignal(),
+	}}
+	var declared snapshot.Signature
+	n.mistakes = append(n.mistakes, operator.Protect(func() (err error) {
+		declared, err = build(env, nil).Signature()
+		return err
+	}))
+	sig := &n.code.Signature
+	sig.Key, sig.States, sig.Local = declared.Key, declared.States, declared.Local
+
+	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
+		op := build(env, outputs)
+		again, err := op.Signature()
+		if err == nil && !reflect.DeepEqual(again, declared) {
+			err = errors.New("the constructor has declared other state than when the job was built")
+		}
+		if err != nil {
+			env.Fail(restart.Permanent(err))
+		}
+		return op
+	}
+}
+
+// compile turns the nodes into a graph, and the code that goes with it.
+func (j *Job) compile() (*graph.JobGraph, *operator.Program, error) {
+	c := j.cfg
+	stream := &graph.StreamGraph{
+		Name: j.name, Parallelism: c.Parallelism, MaxParallelism: c.MaxParallelism,
+		DisableChaining: c.DisableChaining, BufferTimeout: c.BufferTimeout,
+	}
+	program := new(operator.Program)
+	errs := slices.Clone(j.mistakes)
+	taken := map[string]bool{}
+	for _, n := range j.nodes {
+		taken[n.Name] = true
+	}
+	for _, n := range j.nodes {
+		described, code := n.Node, n.code
+		for i := 1; n.stateless && n.Name == "" && taken[described.Name]; i++ {
+			if described.Name = n.Description; i > 1 {
+				described.Name = fmt.Sprintf("%s-%d", n.Description, i)
+			}
+		}
+		taken[described.Name], code.Signature.Name = true, described.Name
+		for _, s := range slices.Concat(code.Signature.States, code.Signature.Local) {
+			described.States = append(described.States, s.Name)
+		}
+		for _, err := range flatten(append(j.check(n), n.mistakes...)) {
+			errs = append(errs, fmt.Errorf("operator %q: %w", described.Name, err))
+		}
+		stream.Nodes, program.Nodes = append(stream.Nodes, described), append(program.Nodes, code)
+		for _, e := range n.inputs {
+			stream.Edges, program.Edges = append(stream.Edges, e.Edge), append(program.Edges, e.code)
+		}
+	}
+	plan, err := stream.JobGraph()
+	if err = errors.Join(append(errs, err)...); err != nil {
+		return nil, nil, err
+	}
+	return plan, program, nil
+}
+
+// check finds the mistakes that show only when the job is whole.
+func (j *Job) check(n *node) (errs []error) {
+	if !utf8.ValidString(n.Name) {
+		errs = append(errs, errors.New("its name is not valid UTF-8"))
+	}
+	for _, side := range n.mustRead {
+		read := slices.ContainsFunc(j.nodes, func(reader *node) bool {
+			return slices.ContainsFunc(reader.inputs, func(e edge) bool { return e.From == n.id && e.SideOutput == side })
+		})
+		if !read {
+			errs = append(errs, fmt.Errorf("nothing reads its %s, so they would be lost", side))
+		}
+	}
+	return errs
+}
+
+// flatten takes joined errors apart, so that each can name its operator.
+func flatten(errs []error) (flat []error) {
+	for _, err := range errs {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			flat = append(flat, flatten(joined.Unwrap())...)
+		} else if err != nil {
+			flat = append(flat, err)
+		}
+	}
+	return flat
+}

@@ -1,0 +1,108 @@
+package weir
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/weir/weir/internal/operator"
+)
+
+// The side outputs that operators have by themselves. Users' tags get a prefix.
+const (
+	lateSide   = "late records"
+	futureSide = "future records"
+	deadSide   = "dead letters"
+	tagPrefix  = "side "
+)
+
+// A Tag names a side output, and says what it carries:
+//
+//	const refused weir.Tag[Payment] = "refused"
+type Tag[T any] string
+
+// An Output emits records to a side output.
+type Output[T any] struct {
+	local *operator.Local
+	next  func(T, int64)
+}
+
+// NewOutput declares a side output of the operator, which [Side] reads.
+func NewOutput[T any](s Scope, tag Tag[T]) Output[T] {
+	b, name := s.base(), tagPrefix+string(tag)
+	if b.outputs == nil {
+		declareSide[T](b.node, name)
+	}
+	return Output[T]{b.local, operator.Emitter[T](b.outputs, typedSide[T](b.node, name))}
+}
+
+// Emit emits a record with the timestamp of the current one.
+func (o Output[T]) Emit(v T) { o.next(v, o.local.Time) }
+
+// Side returns a side output of the operator that emits s.
+func Side[T, O any](s Stream[O], tag Tag[T]) Stream[T] {
+	return sideOf[T](s.emitter("Side"), s.job, tagPrefix+string(tag))
+}
+
+// Late returns the records that came too late for the window or join that emits
+// s. T is the type of its input, and for a join an [Either]:
+//
+//	late := weir.Late[Payment](totals)
+//
+// Late records are counted in the job's status whether or not they are read.
+func Late[T, O any](s Stream[O]) Stream[T] { return sideOf[T](s.emitter("Late"), s.job, lateSide) }
+
+// A DeadLetter is a record on which a function has failed.
+type DeadLetter[T any] struct {
+	Record T      `json:"record"`
+	Error  string `json:"error"`
+}
+
+// DeadLetters makes the operator that emits s set a record aside when its
+// function returns an error, and returns those records. T is the type of its
+// input; for a source it is string, the raw text of what it could not read.
+//
+// Nothing is undone: state that the function had written, timers that it had
+// set and records that it had emitted before it failed all stay. So check first
+// and write afterwards. A panic, or an error in a timer or a hook, still fails
+// the task.
+func DeadLetters[T, O any](s Stream[O]) Stream[DeadLetter[T]] {
+	n := s.emitter("DeadLetters")
+	dead := sideOf[DeadLetter[T]](n, s.job, deadSide)
+	n.mustRead = append(n.mustRead, dead.taps[0].side)
+	return dead
+}
+
+func declareDeadLetters[T any](n *node) { declareSide[DeadLetter[T]](n, deadSide) }
+
+// onFailure returns what handles a record whose function has failed.
+func onFailure[T any](n *node, env *operator.Env, outputs operator.Outputs) func(T, int64, error) {
+	side := typedSide[DeadLetter[T]](n, deadSide)
+	if len(outputs[side]) == 0 {
+		return func(_ T, _ int64, err error) { env.Fail(err) }
+	}
+	emit := operator.Emitter[DeadLetter[T]](outputs, side)
+	return func(v T, ts int64, err error) {
+		env.Counts.DeadLetters++
+		emit(DeadLetter[T]{v, err.Error()}, ts)
+	}
+}
+
+// typedSide tells apart side outputs that have one name and several types, as
+// the dead letters of an operator with two inputs do.
+func typedSide[T any](n *node, name string) string {
+	if i := slices.Index(n.sides[name], reflect.TypeFor[T]()); i > 0 {
+		return fmt.Sprintf("%s (%d)", name, i+1)
+	}
+	return name
+}
+
+func sideOf[T any](n *node, job *Job, name string) Stream[T] {
+	switch types := n.sides[name]; {
+	case len(types) == 0:
+		n.mistake("it has no output for %s", name)
+	case !slices.Contains(types, reflect.TypeFor[T]()):
+		n.mistake("its %s are of type %v, not %v", name, types[0], reflect.TypeFor[T]())
+	}
+	return Stream[T]{job, []tap[T]{{node: n, side: typedSide[T](n, name)}}}
+}

@@ -1,0 +1,81 @@
+package weir
+
+import (
+	"context"
+
+	"github.com/weir/weir/checkpoint"
+)
+
+// A Sink takes records of type T out of a job, in two phases. At a checkpoint
+// each [Writer] prepares what it has written and describes it with a value of
+// type X, which the checkpoint stores, so package codec must accept it. Once
+// the checkpoint is complete, the sink commits those transactions.
+//
+// A sink keeps the exactly-once guarantee if a prepared transaction can be
+// committed after any crash, and committing it twice has no further effect.
+type Sink[T, X any] interface {
+	// Recover runs at every start, before any writer is opened. It commits
+	// pending, the transactions of the checkpoint that the job resumes, which
+	// may have been committed already. Then it discards whatever else the
+	// lineage, or its ancestors, left unfinished.
+	Recover(ctx context.Context, start Start, pending []Txn[X]) error
+
+	// Open returns the writer of one subtask. Subtasks call it concurrently.
+	// ctx lasts as long as the writer.
+	Open(ctx context.Context, start Start, subtask int) (Writer[T, X], error)
+
+	// Commit publishes the transactions of a complete checkpoint, oldest first.
+	// It runs beside the writers and must not depend on them: they may be gone,
+	// or in another process. Calls never overlap each other or Recover, and
+	// txns is never empty. After an error the job restarts, and Recover gets
+	// the same transactions.
+	Commit(ctx context.Context, txns []Txn[X]) error
+}
+
+// A Writer writes the records of one subtask. Its methods are called by one
+// goroutine.
+type Writer[T, X any] interface {
+	// Write adds a record to the open transaction. The writer may keep the
+	// record, but must not change it.
+	Write(v T) error
+	// Prepare makes the open transaction durable without publishing it, and
+	// begins the next. It returns ok false if there is nothing to commit. last
+	// says that no records will follow, so nothing should be held back.
+	Prepare(id TxnID, last bool) (txn X, ok bool, err error)
+	// Close discards what has not been prepared, and leaves the rest alone.
+	Close() error
+}
+
+// Start describes one start, or restart, of a job to a sink.
+type Start struct {
+	// Job and Sink are the names of the job and of the sink in it.
+	Job, Sink string
+	// Lineage identifies one history of the job: it lasts across restarts, and
+	// changes when the job starts from nothing or is rewound. It is made of
+	// lower-case letters and digits.
+	Lineage string
+	// Ancestors are the lineages that this one branched from, its parent first.
+	Ancestors []string
+	// Epoch is higher than at all earlier starts of the lineage. Whatever is
+	// marked with a higher one belongs to a successor and must be left alone.
+	Epoch uint64
+	// Resumed is the checkpoint whose state the job resumes; zero if none. No
+	// later transaction of this lineage has been committed.
+	Resumed checkpoint.ID
+}
+
+// A Txn is a prepared transaction.
+type Txn[X any] struct {
+	ID TxnID
+	// Value is what [Writer.Prepare] returned.
+	Value X
+}
+
+// TxnID identifies a transaction among all those of one sink, for good.
+type TxnID struct {
+	Lineage string
+	// Checkpoint is the one at whose barrier the transaction was prepared. If
+	// that one fails, the transaction is committed with a later one.
+	Checkpoint checkpoint.ID
+	Subtask    int
+}

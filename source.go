@@ -1,0 +1,96 @@
+package weir
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/operator"
+)
+
+// A Source yields records of type T from splits: parts of the input that can
+// be read independently, such as files or partitions. P is a position in a
+// split. It is stored in checkpoints, so package codec must accept it.
+//
+// A source keeps the exactly-once guarantee if a reader opened at a position
+// yields the records that followed that position before.
+type Source[T, P any] interface {
+	// Splits lists the input. It is called at every start, and again whenever
+	// the last listing asked for that, never concurrently. known holds every
+	// split listed so far, also by earlier runs, at its position in the last
+	// complete checkpoint or else as it was listed. The first call of a start is
+	// the place to check that those positions still hold.
+	Splits(ctx context.Context, known []Split[P]) (Listing[P], error)
+
+	// Open starts reading a split at its position. Subtasks call it
+	// concurrently. ctx lasts as long as the reader. The reader may call wake,
+	// from any goroutine, to have Read called without waiting for the next poll.
+	Open(ctx context.Context, split Split[P], wake func()) (Reader[T, P], error)
+}
+
+// A Split is a part of a source's input, and how far it has been read.
+type Split[P any] struct {
+	// ID tells the split from all others of its source, for good.
+	ID string
+	// Position is where reading goes on.
+	Position P
+	// Endless splits are dealt out at once and read side by side. The others
+	// wait until a subtask has nothing else to read.
+	Endless bool
+	// Done is set by the job once the split has been read to its end.
+	Done bool
+}
+
+// A Listing is the answer to [Source.Splits].
+type Listing[P any] struct {
+	// Splits are read in this order. Known splits may be left out; listing one
+	// again changes only whether it is Endless.
+	Splits []Split[P]
+	// Again is the time until the next listing. Zero means that there will be
+	// no further splits, so the source ends when all are done.
+	Again time.Duration
+}
+
+// A Reader reads one split. Its methods are called by one goroutine.
+type Reader[T, P any] interface {
+	// Read hands records to out until out asks for a pause or no more are at
+	// hand, and returns [io.EOF] at the end of the split. It must not wait for
+	// data: a reader that had none is polled, at least every 100 ms.
+	Read(out *Collector[T]) error
+	// Position is the position after the last record handed over. It is called
+	// between calls of Read, also after the end.
+	Position() P
+	Close() error
+}
+
+// CheckpointListener is an optional part of a [Source].
+type CheckpointListener[P any] interface {
+	// Checkpointed reports the splits as a complete checkpoint holds them. The
+	// job will not read anything before these positions again, unless it is
+	// rewound. Calls may be skipped, and may overlap the source's other methods.
+	Checkpointed(ctx context.Context, splits []Split[P])
+}
+
+// A Collector takes the records of one split during a call of [Reader.Read].
+// A record belongs to the job once it is handed over: the reader must not
+// change it, or anything that it points to.
+//
+// The methods that take a record always accept it, and return false when the
+// reader should return from Read, because a checkpoint or another split waits.
+type Collector[T any] operator.Collector[T]
+
+func (c *Collector[T]) inner() *operator.Collector[T] { return (*operator.Collector[T])(c) }
+
+// Emit hands over a record.
+func (c *Collector[T]) Emit(v T) bool { return c.inner().Emit(v, operator.NoTime) }
+
+// EmitAt hands over a record with its event time. [Stream.EventTime]
+// overrides that time.
+func (c *Collector[T]) EmitAt(v T, t time.Time) bool { return c.inner().Emit(v, t.UnixMilli()) }
+
+// Watermark declares that the split has no further records at or before t.
+func (c *Collector[T]) Watermark(t time.Time) { c.inner().Watermark(t.UnixMilli()) }
+
+// Reject reports input that is not a valid record; err should say where it is
+// and what is wrong. It goes to the source's [DeadLetters] if the job reads
+// them, and otherwise ends the job with err, without restarts.
+func (c *Collector[T]) Reject(raw string, err error) bool { return c.inner().Reject(raw, err) }

@@ -1,0 +1,67 @@
+package weir
+
+import (
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/operator"
+)
+
+// stateless adds an operator that is one function from a record to next.
+func stateless[I, O any](s Stream[I], what string, port func(next func(O, int64), failed func(I, int64, error)) func(I, int64)) Stream[O] {
+	n := s.job.addNode(graph.Operator, "", what)
+	n.stateless = true
+	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
+		return operator.Stateless{Input: port(operator.Emitter[O](outputs, ""), onFailure[I](n, env, outputs))}
+	}
+	s.into(n, 1)
+	return outputOf[O](n, "")
+}
+
+// Map turns each record into another.
+func Map[I, O any](s Stream[I], f func(I) O) Stream[O] {
+	return stateless(s, "map", func(next func(O, int64), _ func(I, int64, error)) func(I, int64) {
+		return func(v I, ts int64) { next(f(v), ts) }
+	})
+}
+
+// TryMap is [Map] for a function that can fail.
+func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
+	out := stateless(s, "map", func(next func(O, int64), failed func(I, int64, error)) func(I, int64) {
+		return func(v I, ts int64) {
+			if result, err := f(v); err != nil {
+				failed(v, ts, err)
+			} else {
+				next(result, ts)
+			}
+		}
+	})
+	declareDeadLetters[I](out.taps[0].node)
+	return out
+}
+
+// Filter keeps the records for which keep returns true.
+func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
+	return stateless(s, "filter", func(next func(T, int64), _ func(T, int64, error)) func(T, int64) {
+		return func(v T, ts int64) {
+			if keep(v) {
+				next(v, ts)
+			}
+		}
+	})
+}
+
+// FlatMap turns each record into any number of others. emit is valid until f
+// returns.
+func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
+	out := stateless(s, "flat-map", func(next func(O, int64), failed func(I, int64, error)) func(I, int64) {
+		var now int64
+		emit := func(v O) { next(v, now) }
+		return func(v I, ts int64) {
+			now = ts
+			if err := f(v, emit); err != nil {
+				failed(v, ts, err)
+			}
+		}
+	})
+	declareDeadLetters[I](out.taps[0].node)
+	return out
+}

@@ -1,0 +1,151 @@
+package weir
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/operator"
+)
+
+// A Stream is the records that an operator emits. Any number of operators can
+// read it, and each gets all of them.
+//
+// The methods from Name to DisableChaining set up the operator that emits the
+// stream, and return the same stream.
+type Stream[T any] struct {
+	job  *Job
+	taps []tap[T]
+}
+
+// A tap is one way from an operator into a stream. Unions, partitioners,
+// selections and side outputs only change taps, so they cost no operator.
+type tap[T any] struct {
+	node        *node
+	side        string
+	partitioner graph.Partitioner
+	choose      func(T, int) int
+	selected    []string
+	keep        func(T) bool
+}
+
+func outputOf[T any](n *node, side string) Stream[T] {
+	return Stream[T]{n.job, []tap[T]{{node: n, side: side}}}
+}
+
+// connect makes s an input of n.
+func (s Stream[T]) connect(n *node, input int, code func(tap[T]) operator.Edge) {
+	if s.job != n.job {
+		n.mistake("it reads a stream of another job")
+		return
+	}
+	for _, t := range s.taps {
+		e := graph.Edge{From: t.node.id, To: n.id, Input: input, Partitioner: t.partitioner, SideOutput: t.side, Select: t.selected}
+		n.inputs = append(n.inputs, edge{e, code(t)})
+	}
+}
+
+func (s Stream[T]) into(n *node, input int) {
+	s.connect(n, input, func(t tap[T]) operator.Edge { return operator.PlainEdge[T]{Keep: t.keep, Choose: t.choose} })
+}
+
+// emitter returns the operator that the named method applies to. After a mistake
+// that is one which is not in the job.
+func (s Stream[T]) emitter(method string) *node {
+	if len(s.taps) == 1 {
+		return s.taps[0].node
+	}
+	s.job.mistake("%s needs the stream of one operator, not the union that starts with operator %q", method, s.taps[0].node.label())
+	return new(Job).addNode(graph.Operator, "", "")
+}
+
+func (n *node) label() string { return cmp.Or(n.Name, n.Description) }
+
+// Name names an operator that was made without a name, for plans and errors.
+func (s Stream[T]) Name(name string) Stream[T] {
+	if n := s.emitter("Name"); n.stateless {
+		n.Name = name
+	} else {
+		n.mistake("it has a name already, so it cannot be named %q", name)
+	}
+	return s
+}
+
+// Parallelism sets the number of subtasks.
+func (s Stream[T]) Parallelism(n int) Stream[T] {
+	s.emitter("Parallelism").Parallelism = n
+	return s
+}
+
+// MaxParallelism sets the number of key groups.
+func (s Stream[T]) MaxParallelism(n int) Stream[T] {
+	s.emitter("MaxParallelism").MaxParallelism = n
+	return s
+}
+
+// BufferTimeout overrides [Config.BufferTimeout] for the operator's output.
+func (s Stream[T]) BufferTimeout(d time.Duration) Stream[T] {
+	s.emitter("BufferTimeout").BufferTimeout = d
+	return s
+}
+
+// SlotSharingGroup puts the operator, and by default those after it, in a
+// group. Operators of different groups are never chained.
+func (s Stream[T]) SlotSharingGroup(name string) Stream[T] {
+	s.emitter("SlotSharingGroup").SlotSharingGroup = name
+	return s
+}
+
+// StartNewChain keeps the operator out of the task of the one before it.
+func (s Stream[T]) StartNewChain() Stream[T] {
+	s.emitter("StartNewChain").Chaining = graph.StartNewChain
+	return s
+}
+
+// DisableChaining gives the operator tasks of its own.
+func (s Stream[T]) DisableChaining() Stream[T] {
+	s.emitter("DisableChaining").Chaining = graph.DisableChaining
+	return s
+}
+
+// Union returns a stream of the records of s and of all others.
+func (s Stream[T]) Union(others ...Stream[T]) Stream[T] {
+	for _, other := range others {
+		if other.job != s.job {
+			s.job.mistake("the union that starts with operator %q has a stream of another job", s.taps[0].node.label())
+			continue
+		}
+		s.taps = slices.Concat(s.taps, other.taps)
+	}
+	return s
+}
+
+func (s Stream[T]) withTaps(change func(*tap[T])) Stream[T] {
+	s.taps = slices.Clone(s.taps)
+	for i := range s.taps {
+		change(&s.taps[i])
+	}
+	return s
+}
+
+// A Selector is a stream whose records carry names, by which to select them.
+type Selector[T any] struct {
+	stream Stream[T]
+	names  func(T) []string
+}
+
+// SplitBy gives each record any number of names. The function may be called
+// several times for one record, and must answer the same.
+func (s Stream[T]) SplitBy(names func(T) []string) Selector[T] { return Selector[T]{s, names} }
+
+// Select returns the records that have any of the names, each once.
+func (s Selector[T]) Select(names ...string) Stream[T] {
+	names = slices.Clone(names)
+	wanted := func(name string) bool { return slices.Contains(names, name) }
+	return s.stream.withTaps(func(t *tap[T]) {
+		before := t.keep
+		t.selected = slices.Concat(t.selected, names)
+		t.keep = func(v T) bool { return (before == nil || before(v)) && slices.ContainsFunc(s.names(v), wanted) }
+	})
+}

@@ -1,0 +1,142 @@
+package weir
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/operator"
+)
+
+// A Scope is where a constructor declares what its operator has: hooks, side
+// outputs, and state.
+//
+// The constructor runs once while the job is built, and then once for each
+// subtask at each start. It must declare the same every time, and do no I/O.
+type Scope interface {
+	// OnOpen adds a hook that runs before the first record, once the state is
+	// restored. Its context ends with the subtask.
+	OnOpen(func(context.Context) error)
+	// OnClose adds a hook that runs when the subtask ends for any reason, also
+	// if an open hook has failed. It cannot emit, and its error is only logged.
+	OnClose(func() error)
+	// Subtask returns the subtask's number, from zero, and how many there are.
+	Subtask() (index, parallelism int)
+	// Logger returns the job's, with operator and subtask added.
+	Logger() *slog.Logger
+
+	base() *scope
+}
+
+type scope struct {
+	node    *node
+	local   *operator.Local
+	outputs operator.Outputs // nil while the job is built
+	// broadcasting is set while a broadcast record is processed.
+	broadcasting bool
+}
+
+func (s *scope) base() *scope                         { return s }
+func (s *scope) OnOpen(f func(context.Context) error) { s.local.OnOpen = append(s.local.OnOpen, f) }
+func (s *scope) OnClose(f func() error)               { s.local.OnClose = append(s.local.OnClose, f) }
+func (s *scope) Subtask() (int, int)                  { return s.local.Env.Subtask, s.local.Env.Parallelism }
+func (s *scope) Logger() *slog.Logger                 { return s.local.Env.Logger }
+
+// An Emitter takes an operator's output. It is valid during the call that it is
+// passed to.
+type Emitter[O any] struct {
+	local *operator.Local
+	next  func(O, int64)
+}
+
+func newEmitter[O any](s *scope) Emitter[O] {
+	return Emitter[O]{s.local, operator.Emitter[O](s.outputs, "")}
+}
+
+// Emit emits a record with the timestamp of the current one.
+func (e *Emitter[O]) Emit(v O) { e.next(v, e.local.Time) }
+
+// Time returns the timestamp of the current record. If it has none, that is
+// long before any other time.
+func (e *Emitter[O]) Time() time.Time { return timeAt(e.local.Time) }
+
+// Watermark returns the time up to which all records are taken to have come.
+func (e *Emitter[O]) Watermark() time.Time { return timeAt(e.local.Watermark()) }
+
+// Now returns the wall clock.
+func (e *Emitter[O]) Now() time.Time { return timeAt(e.local.Env.Now()) }
+
+func timeAt(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
+
+// guarded returns what feeds records to f, and handles its errors.
+func guarded[C, I any](s *scope, c C, f func(C, I) error) func(I) {
+	if s.outputs == nil {
+		declareDeadLetters[I](s.node)
+	}
+	failed, local := onFailure[I](s.node, s.local.Env, s.outputs), s.local
+	return func(v I) {
+		if err := f(c, v); err != nil {
+			failed(v, local.Time, err)
+		}
+	}
+}
+
+// A Transformer is one subtask of a [Transform].
+type Transformer[I, O any] interface {
+	Process(out *Emitter[O], v I) error
+}
+
+// Transform is [FlatMap] for a function that needs more: a resource, side
+// outputs, or state of its subtask. Its name is its identity in checkpoints.
+func Transform[F Transformer[I, O], I, O any](s Stream[I], name string, newTransformer func(Scope) F) Stream[O] {
+	n := addLocal(s.job, name, func(sc *scope, out *Emitter[O]) {
+		operator.Input(sc.local, guarded(sc, out, newTransformer(sc).Process))
+	})
+	s.into(n, 1)
+	return outputOf[O](n, "")
+}
+
+// A CoTransformer is one subtask of a [CoTransform].
+type CoTransformer[L, R, O any] interface {
+	ProcessLeft(out *Emitter[O], v L) error
+	ProcessRight(out *Emitter[O], v R) error
+}
+
+// CoTransform connects two streams without keys. Their records arrive in no
+// fixed order. If right is a [Stream.Broadcast], ProcessRight may write
+// broadcast state.
+func CoTransform[F CoTransformer[L, R, O], L, R, O any](left Stream[L], right Stream[R], name string, newTransformer func(Scope) F) Stream[O] {
+	broadcast := !slices.ContainsFunc(right.taps, func(t tap[R]) bool { return t.partitioner != graph.Broadcast })
+	n := addLocal(left.job, name, func(sc *scope, out *Emitter[O]) {
+		f := newTransformer(sc)
+		operator.Input(sc.local, guarded(sc, out, f.ProcessLeft))
+		process := guarded(sc, out, f.ProcessRight)
+		if broadcast {
+			process = whileBroadcasting(sc, process)
+		}
+		operator.Input(sc.local, process)
+	})
+	left.into(n, 1)
+	right.into(n, 2)
+	return outputOf[O](n, "")
+}
+
+func whileBroadcasting[T any](s *scope, process func(T)) func(T) {
+	return func(v T) {
+		s.broadcasting = true
+		process(v)
+		s.broadcasting = false
+	}
+}
+
+func addLocal[O any](job *Job, name string, build func(*scope, *Emitter[O])) *node {
+	n := job.addNode(graph.Operator, name, "transform")
+	n.define(func(env *operator.Env, outputs operator.Outputs) declarer {
+		sc := &scope{node: n, local: operator.NewLocal(env, job.cfg.Codecs), outputs: outputs}
+		build(sc, new(newEmitter[O](sc)))
+		return sc.local
+	})
+	return n
+}

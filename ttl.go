@@ -1,0 +1,84 @@
+package weir
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/state"
+)
+
+// A StateOption sets up a keyed state.
+type StateOption struct {
+	ttl     time.Duration
+	byClock bool
+}
+
+// TTL deletes a value, a list's item or a map's entry when the watermark has gone
+// d past the timestamp of its last write. Time for which the job is down does
+// not count.
+//
+// A time to live may be added, changed or removed between runs. Entries that were
+// stored without one get it when time next moves.
+func TTL(d time.Duration) StateOption { return StateOption{ttl: d} }
+
+// ClockTTL is like [TTL], but goes by the wall clock, also while the job is down.
+func ClockTTL(d time.Duration) StateOption { return StateOption{ttl: d, byClock: true} }
+
+// A lifetime is a state's time to live. Its methods do nothing if it is nil.
+type lifetime struct {
+	expiry *state.Expiry
+	// deadline returns that of an entry written now.
+	deadline func() int64
+}
+
+// newLifetime returns nil unless there are options. See [state.NewExpiry].
+func newLifetime[K comparable, O any](s *Setup[K, O], name string, options []StateOption, expire func(entry string), entries func() []string) *lifetime {
+	if len(options) == 0 {
+		return nil
+	}
+	k, option := s.keyed, options[0]
+	ttl, clock := option.ttl.Milliseconds(), "event"
+	if ttl <= 0 || len(options) > 1 {
+		k.Mistake(fmt.Errorf("state %q needs one time to live, of at least 1ms", name))
+	}
+	l := &lifetime{deadline: func() int64 {
+		// A record behind the watermark must not write what has expired already.
+		now := max(k.Time, k.Watermark())
+		if now == operator.NoTime {
+			if !s.context.inClockTimer {
+				k.Env.Fail(fmt.Errorf("state %q has a TTL, but %w", name, operator.ErrNoTime))
+			}
+			return now // the time to live starts when time does
+		}
+		return operator.Plus(now, ttl)
+	}}
+	if option.byClock {
+		clock, l.deadline = "clock", func() int64 { return k.Env.Now() + ttl }
+	}
+	l.expiry = state.NewExpiry(k.Space, name, clock, expire, entries)
+	k.Expire(l.expiry, option.byClock, ttl)
+	return l
+}
+
+func (l *lifetime) written(entry string) {
+	if l != nil {
+		l.expiry.Extend(entry, l.deadline())
+	}
+}
+
+func (l *lifetime) removed(entry string) {
+	if l != nil {
+		l.expiry.Forget(entry)
+	}
+}
+
+// stateName checks a user's name for a state. The engine's own have a slash.
+func stateName(s Scope, name string) string {
+	if name == "" || strings.Contains(name, "/") || !utf8.ValidString(name) {
+		s.base().local.Mistake(fmt.Errorf("state %q needs a name of valid UTF-8 without a slash", name))
+	}
+	return name
+}
