@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/weir/weir/codec"
-	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
@@ -29,7 +28,7 @@ type Keyed[K comparable] struct {
 	spec         KeyedSpec[K]
 	event, clock []timerQueue
 	firing       bool // timers up to watermark may be left
-	fired        int
+	steps        uint // records and timers
 }
 
 type timerQueue struct {
@@ -72,44 +71,6 @@ func (k *Keyed[K]) Watermark() int64 {
 		return k.watermark
 	}
 	return max(k.watermark, k.Space.Floors.Of(k.Space.Hash()))
-}
-
-// KeyedInput adds the next input, whose records go to process. warm pulls the
-// state of coming records, given with their hashes, into the CPU's cache; if it
-// is nil, value states are warmed.
-func KeyedInput[K comparable, T any](k *Keyed[K], process func(v T), warm func([]exchange.Keyed[K, T], []uint64)) {
-	var hashes [state.WarmBlock]uint64
-	warmed := 0 // records ahead; a batch's end brings it to zero
-	space, signal := k.Space, k.Env.Interrupts
-	k.ports = append(k.ports, exchange.NewReader(func(items []exchange.Keyed[K, T], n int) int {
-		for i := range items[:n] {
-			if warmed == 0 {
-				block := items[i:min(len(items), i+state.WarmBlock)]
-				warmed = len(block)
-				for j := range block {
-					hashes[j] = block[j].Hash
-				}
-				if warm != nil {
-					warm(block, hashes[:warmed])
-				} else {
-					space.Warm(hashes[:warmed])
-				}
-			}
-			item := &items[i]
-			space.Select(item.Key, item.Hash)
-			if k.Time = item.Time; k.spec.ByClock {
-				k.Time = max(k.Env.Now(), Plus(k.Watermark(), 1))
-			}
-			process(item.Value)
-			if warmed--; warmed == 0 {
-				space.Trim()
-			}
-			if signal.Interrupted() {
-				return i + 1
-			}
-		}
-		return n
-	}))
 }
 
 // Signature returns what the operator has declared, and its mistakes.
@@ -184,9 +145,14 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 			k.Time = time
 			q.fire(time)
 		}
-		if k.fired++; k.fired%state.WarmBlock == 0 {
-			k.Space.Trim()
-		}
+		k.trim()
+	}
+}
+
+// trim is called after each record and timer.
+func (k *Keyed[K]) trim() {
+	if k.steps++; k.steps%state.TrimPeriod == 0 {
+		k.Space.Trim()
 	}
 }
 

@@ -107,4 +107,4 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 func (l *Lists[K, V]) Clear(list int64) { l.DropBefore(list, Never) }
 
 // Warm is [Table.Warm] for appends to these lists.
-func (l *Lists[K, V]) Warm(hashes []uint64, lists []int64) { l.heads.Warm(hashes, lists) }
+func (l *Lists[K, V]) Warm(near, far []uint64) { l.heads.Warm(near, far) }

@@ -178,7 +178,7 @@ func (l *loader[K]) load(e statebackend.Entry) error {
 	if x := l.expire[k.state]; x != nil && !e.Delete {
 		x.adopt(k.suffix)
 	}
-	if l.loaded++; l.loaded%WarmBlock == 0 {
+	if l.loaded++; l.loaded%TrimPeriod == 0 {
 		s.Trim()
 	}
 	return nil

@@ -54,6 +54,7 @@ type space struct {
 	tables   []table // by state number
 	mistakes []error // in the declarations
 	expiries []*Expiry
+	warmers  []func(near, far []uint64)
 
 	hash     uint64 // of the current key
 	turn     uint64 // changes with the current key
@@ -162,14 +163,8 @@ func (s *space) Stats() Stats { return s.stats }
 // group returns the index of a hash's key group within the space.
 func (s *space) group(hash uint64) int { return keygroup.Of(hash, s.Groups) - s.Range.Start }
 
-// Warm pulls the entries of the keys with these hashes into the CPU's cache.
-func (s *space) Warm(hashes []uint64) {
-	for _, t := range s.tables {
-		if w, ok := t.(interface{ warmKeys([]uint64) }); ok {
-			w.warmKeys(hashes)
-		}
-	}
-}
+// TrimPeriod is the number of records or timers after which to call Trim.
+const TrimPeriod = 64
 
 // Trim evicts key groups until the cache fits its budget. Pointers into tables
 // do not survive it.

@@ -30,12 +30,13 @@ type Table[K, N comparable, V any] struct {
 	lastTurn uint64
 
 	copies sync.Pool // of *copied[K, N, V]
-	warmth uint32    // keeps the compiler from dropping the loads of warm
 }
 
 // NewValues declares a state with one value for each key.
 func NewValues[V any, K comparable](s *Space[K], name string) *Table[K, struct{}, V] {
-	return newTable[V](s, name, snapshot.ValueState, noNamespace)
+	t := newTable[V](s, name, snapshot.ValueState, noNamespace)
+	s.warmers = append(s.warmers, t.Warm)
+	return t
 }
 
 // NewPanes declares a state with one value for each key and number.

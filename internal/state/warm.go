@@ -1,39 +1,61 @@
 package state
 
-// WarmBlock is the most keys that one call warms: enough to keep the memory
-// system busy, few enough to stay in the first-level cache until they are used.
-const WarmBlock = 64
+import (
+	"unsafe"
+
+	"github.com/weir/weir/internal/prefetch"
+)
+
+// WarmBlock is the most keys that one step of warming takes: about as many
+// loads as a core can have under way.
+const WarmBlock = 16
 
 // warmFrom is the size at which a table stops fitting a core's own caches.
 const warmFrom = 256 << 10
 
-// Warm pulls the entries with these key hashes and namespaces into the CPU's
-// cache. Lookups one by one wait for memory twice each; here the loads of one
-// loop do not depend on each other, so the CPU overlaps them.
-func (t *Table[K, N, V]) Warm(hashes []uint64, namespaces []N) {
+// PaneHash returns the hash by which [Table.Warm] finds a key's numbered pane.
+func PaneHash(keyHash uint64, pane int64) uint64 { return keyHash ^ hashInt(pane)>>32 }
+
+// Warm starts loading what the lookups of coming records will need, so that
+// waiting for memory overlaps with work. A lookup waits twice: for the index,
+// and then for the entry. So far are the hashes whose index slots to load, and
+// near those whose slots have been loaded, and whose entries come next.
+func (t *Table[K, N, V]) Warm(near, far []uint64) {
 	if t.bytes < warmFrom {
 		return
 	}
-	var slots [WarmBlock]uint32
-	for i, h := range hashes {
+	var addresses [3 * WarmBlock]unsafe.Pointer
+	n := 0
+	for _, h := range near {
+		if e := t.shards[t.space.group(h)].guess(uint32(h)); e != nil {
+			// An entry may straddle two cache lines.
+			addresses[n], addresses[n+1] = unsafe.Pointer(e), unsafe.Pointer(&e.flags)
+			n += 2
+		}
+	}
+	for _, h := range far {
 		if index := t.shards[t.space.group(h)].index; len(index) > 0 {
-			mask := uint32(len(index) - 1)
-			slots[i] = index[t.slotHash(h, namespaces[i])&mask] & mask
+			addresses[n] = unsafe.Pointer(&index[uint32(h)&uint32(len(index)-1)])
+			n++
 		}
 	}
-	var sum uint32
-	for i, h := range hashes {
-		// An empty slot wraps around and is skipped.
-		if entries := t.shards[t.space.group(h)].entries; slots[i]-1 < uint32(len(entries)) {
-			sum += entries[slots[i]-1].hash
-		}
-	}
-	t.warmth = sum
+	prefetch.All(addresses[:n])
 }
 
-func (t *Table[K, N, V]) warmKeys(hashes []uint64) {
-	if t.ns.hash == nil {
-		var only [WarmBlock]N
-		t.Warm(hashes, only[:])
+// guess returns the entry that find most likely will, without reading it.
+func (s *shard[K, N, V]) guess(hash uint32) *entry[K, N, V] {
+	mask := uint32(len(s.index) - 1)
+	for i := hash & mask; int(i) < len(s.index) && s.index[i] != 0; i = (i + 1) & mask {
+		if slot := s.index[i]; (slot^hash)&^mask == 0 {
+			return &s.entries[slot&mask-1]
+		}
+	}
+	return nil
+}
+
+// Warm is [Table.Warm] for all states that have one value for each key.
+func (s *space) Warm(near, far []uint64) {
+	for _, warm := range s.warmers {
+		warm(near, far)
 	}
 }

@@ -48,8 +48,8 @@ type Contents[T any] interface {
 	// pane is cleared next.
 	Emit(panes []int64, f Firing, last bool)
 	Clear(pane int64)
-	// Warm pulls panes of coming records into the CPU's cache.
-	Warm(hashes []uint64, panes []int64)
+	// Warm is [state.Table.Warm], for hashes from [state.PaneHash].
+	Warm(near, far []uint64)
 }
 
 // Fold keeps one accumulator for each pane.
@@ -126,7 +126,7 @@ func (f *Fold[K, T, A]) Emit(panes []int64, firing Firing, last bool) {
 func (f *Fold[K, T, A]) Clear(pane int64) { f.panes.Delete(pane) }
 
 // Warm implements [Contents].
-func (f *Fold[K, T, A]) Warm(hashes []uint64, panes []int64) { f.panes.Warm(hashes, panes) }
+func (f *Fold[K, T, A]) Warm(near, far []uint64) { f.panes.Warm(near, far) }
 
 // Buffer keeps every record.
 type Buffer[K comparable, T any] struct {
@@ -179,4 +179,4 @@ func (b *Buffer[K, T]) Emit(panes []int64, f Firing, _ bool) {
 func (b *Buffer[K, T]) Clear(pane int64) { b.lists.Clear(pane) }
 
 // Warm implements [Contents].
-func (b *Buffer[K, T]) Warm(hashes []uint64, panes []int64) { b.lists.Warm(hashes, panes) }
+func (b *Buffer[K, T]) Warm(near, far []uint64) { b.lists.Warm(near, far) }

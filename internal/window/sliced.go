@@ -32,7 +32,7 @@ func Sliced[K comparable, T any](k *operator.Keyed[K], grid Grid, allowed int64,
 		w.expiries = state.NewTimers(k.Space, "expiries")
 		k.OnEventTime(w.expiries, func(time int64) { w.drop(w.endingAt(time - allowed)) })
 	}
-	operator.KeyedInput(k, w.add, w.warm)
+	operator.KeyedInput(k, w.add, w)
 }
 
 func (w *sliced[K, T]) sliceOf(ts int64) Span {
@@ -42,13 +42,15 @@ func (w *sliced[K, T]) sliceOf(ts int64) Span {
 	return w.recent
 }
 
-func (w *sliced[K, T]) warm(items []exchange.Keyed[K, T], hashes []uint64) {
-	w.scratch = w.scratch[:0]
+// Locate implements [operator.Warmer].
+func (w *sliced[K, T]) Locate(items []exchange.Keyed[K, T], hashes []uint64) {
 	for i := range items {
-		w.scratch = append(w.scratch, w.sliceOf(items[i].Time).Start)
+		hashes[i] = state.PaneHash(hashes[i], w.sliceOf(items[i].Time).Start)
 	}
-	w.contents.Warm(hashes, w.scratch)
 }
+
+// Warm implements [operator.Warmer].
+func (w *sliced[K, T]) Warm(near, far []uint64) { w.contents.Warm(near, far) }
 
 func (w *sliced[K, T]) add(v T) {
 	if !timed(w.Local) {
