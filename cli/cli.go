@@ -1,0 +1,153 @@
+// Package cli gives a job's binary the commands run and plan.
+//
+//	func main() {
+//		var input string
+//		cli.Main(cli.App{
+//			Name:     "card-limits",
+//			Flags:    func(f *pflag.FlagSet) { f.StringVar(&input, "input", "", "folder of payments") },
+//			Required: []string{"input"},
+//			Build: func(job *weir.Job) error {
+//				payments := weir.From(job, "payments", file.JSONLines[Payment](input))
+//				...
+//			},
+//		})
+//	}
+//
+// Every flag can also be set in the environment: --checkpoint-dir as
+// WEIR_CHECKPOINT_DIR. docs/cli.md lists the flags.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/weir/weir"
+)
+
+// An App is a job as a program.
+type App struct {
+	// Name is that of the command and of the job.
+	Name string
+	// Short and Example go into the help.
+	Short, Example string
+	// Config holds the settings that have no flag, and the defaults of the others.
+	Config weir.Config
+	// Flags declares the job's own flags.
+	Flags func(*pflag.FlagSet)
+	// Required names those of them without which the job cannot run. A plan
+	// does not ask for them.
+	Required []string
+	// Build adds the operators, once the flags are parsed. It should do no I/O,
+	// since it also runs for a plan.
+	Build func(*weir.Job) error
+	// Hints are printed below a failure that wraps their error. They let a
+	// program name the flag that cures an error of a library.
+	Hints map[error]string
+}
+
+// The exit codes other than 0.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitSignal = 128 // plus the signal's number, as shells report it
+)
+
+// Main runs the process's command line, and exits. SIGINT or SIGTERM stops a
+// running job with a last checkpoint; a second signal exits at once.
+func Main(app App) {
+	ctx, stop := context.WithCancel(context.Background())
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		stop()
+		number, _ := (<-signals).(syscall.Signal)
+		os.Exit(exitSignal + int(number))
+	}()
+	os.Exit(app.Execute(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// Execute is [Main] without signals or an exit. The end of ctx stops the job.
+// It returns 0 if the job finished or was stopped, 1 if it failed, and 2 for a
+// mistake in the command line or in the job's definition.
+func (a App) Execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root, err := a.command()
+	if err == nil {
+		root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+		root.SetOut(stdout)
+		root.SetErr(stderr)
+		err = root.ExecuteContext(ctx)
+	}
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(stderr, "%s: %v\n", a.Name, err)
+	for cause, hint := range a.Hints {
+		if errors.Is(err, cause) {
+			fmt.Fprintln(stderr, hint)
+		}
+	}
+	if errors.As(err, new(failure)) {
+		return exitFailed
+	}
+	return exitUsage
+}
+
+// A failure is an error of a command that was given correctly.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+func (a App) command() (*cobra.Command, error) {
+	if a.Name == "" || a.Build == nil {
+		return nil, errors.New("a cli.App needs a Name and a Build function")
+	}
+	own := newFlagSet()
+	if a.Flags != nil {
+		a.Flags(own)
+	}
+	for _, name := range a.Required {
+		f := own.Lookup(name)
+		if f == nil {
+			return nil, fmt.Errorf("the required flag --%s is not declared", name)
+		}
+		f.Usage += " (required)"
+	}
+
+	root := &cobra.Command{Use: a.Name, Short: a.Short, Example: a.Example, SilenceErrors: true, SilenceUsage: true}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nsee '%s --help'", err, cmd.CommandPath())
+	})
+	s := newSettings(a.Config)
+	for _, cmd := range []*cobra.Command{a.runCommand(s), a.planCommand(s)} {
+		cmd.Long += "\n\nEvery flag can also be set in the environment: --checkpoint-dir as WEIR_CHECKPOINT_DIR."
+		cmd.Args = cobra.NoArgs
+		cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) }
+		if err := addFlags(cmd, own, s.flags); err != nil {
+			return nil, err
+		}
+		root.AddCommand(cmd)
+	}
+	return root, nil
+}
+
+// job builds the job that the flags describe.
+func (a App) job(s *settings, c *console) (*weir.Job, error) {
+	cfg, err := s.config()
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Logger == nil {
+		cfg.Logger = c.logger()
+	}
+	job := weir.NewJob(a.Name, cfg)
+	return job, a.Build(job)
+}

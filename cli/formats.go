@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+func (p plan) text() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s: %s layer\n", printable(p.Job), p.Layer)
+	for _, s := range p.sections() {
+		indent := ""
+		b.WriteString("\n")
+		if s.title != "" {
+			indent = "  "
+			b.WriteString(s.title + "\n")
+		}
+		for _, n := range s.nodes {
+			fmt.Fprintf(&b, "%s%s\n", indent, n.title())
+			for _, line := range n.details() {
+				fmt.Fprintf(&b, "%s    %s\n", indent, line)
+			}
+			for _, in := range n.Inputs {
+				from := p.Nodes[in.From].title()
+				if first := p.Nodes[in.From]; in.Count > 1 {
+					from = fmt.Sprintf("%s [%d-%d]", printable(first.Name), *first.Subtask, *first.Subtask+in.Count-1)
+				}
+				fmt.Fprintf(&b, "%s    from %s: %s\n", indent, from, in.label())
+			}
+		}
+	}
+	return b.String()
+}
+
+func (p plan) json() string {
+	var b strings.Builder
+	e := json.NewEncoder(&b)
+	e.SetEscapeHTML(false)
+	e.SetIndent("", "  ")
+	_ = e.Encode(p) // neither these types nor this writer can fail
+	return b.String()
+}
+
+func (p plan) dot() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "digraph %s {\n\trankdir=LR\n\tnode [shape=box]\n", dotString(printable(p.Job)))
+	for i, s := range p.sections() {
+		indent := "\t"
+		if s.title != "" {
+			indent = "\t\t"
+			fmt.Fprintf(&b, "\tsubgraph cluster_%d {\n\t\tlabel=%s\n", i, dotString(s.title))
+		}
+		for _, n := range s.nodes {
+			fmt.Fprintf(&b, "%sn%d [label=%s]\n", indent, n.ID, dotString(append([]string{n.title()}, n.details()...)...))
+		}
+		if s.title != "" {
+			b.WriteString("\t}\n")
+		}
+	}
+	// Several producers meet in a point, in place of an edge for every pair.
+	drawn := map[string]bool{}
+	for _, n := range p.Nodes {
+		for _, in := range n.Inputs {
+			from := fmt.Sprintf("n%d", in.From)
+			if in.Count > 1 {
+				from = fmt.Sprintf("set%d_%d", *in.DataSet, in.From)
+			}
+			if in.Count > 1 && !drawn[from] {
+				drawn[from] = true
+				fmt.Fprintf(&b, "\t%s [shape=point]\n", from)
+				for i := range in.Count {
+					fmt.Fprintf(&b, "\tn%d -> %s [arrowhead=none]\n", in.From+i, from)
+				}
+			}
+			fmt.Fprintf(&b, "\t%s -> n%d [label=%s]\n", from, n.ID, dotString(in.label()))
+		}
+	}
+	b.WriteString("}\n")
+	return b.String()
+}
+
+func (n node) title() string {
+	if n.Subtask != nil {
+		return fmt.Sprintf("%s [%d]", printable(n.Name), *n.Subtask)
+	}
+	return printable(n.Name)
+}
+
+func (n node) details() (lines []string) {
+	if n.Subtask != nil {
+		return nil // they are those of its chain
+	}
+	if n.Description != "" {
+		lines = append(lines, printable(n.Description))
+	}
+	lines = append(lines, fmt.Sprintf("parallelism %d of %d, group %s", n.Parallelism, n.MaxParallelism, printable(n.SlotSharingGroup)))
+	if n.Chaining != "" {
+		lines = append(lines, "chaining "+n.Chaining)
+	}
+	if len(n.States) > 0 {
+		lines = append(lines, "state "+printable(strings.Join(n.States, ", ")))
+	}
+	return lines
+}
+
+func (in input) label() string {
+	parts := []string{in.Partitioner.String()}
+	if in.Pattern != "" {
+		parts = append(parts, in.Pattern)
+	}
+	if in.SideOutput != "" {
+		parts = append(parts, "side output "+printable(in.SideOutput))
+	}
+	if len(in.Select) > 0 {
+		parts = append(parts, "select "+printable(strings.Join(in.Select, "|")))
+	}
+	if in.Input > 1 {
+		parts = append(parts, fmt.Sprintf("input %d", in.Input))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// printable quotes a name that would break a line or steer a terminal.
+func printable(name string) string {
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsGraphic(r) }) {
+		return strconv.QuoteToGraphic(name)
+	}
+	return name
+}
+
+// Graphviz expands backslashes and HTML entities, even within quotes.
+var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;", "\n", `\n`)
+
+func dotString(lines ...string) string {
+	return `"` + dotEscapes.Replace(strings.Join(lines, "\n")) + `"`
+}

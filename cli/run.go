@@ -1,0 +1,66 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+)
+
+func (a App) runCommand(s *settings) *cobra.Command {
+	return &cobra.Command{
+		Use:   "run",
+		Short: "Run the job, or resume it",
+		Long: "Run the job until its input ends. With --checkpoint-dir, the same command resumes it\n" +
+			"after a stop or a crash. SIGINT or SIGTERM stops it with a last checkpoint.",
+		Example: a.Example,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := checkRequired(cmd, a.Required); err != nil {
+				return err
+			}
+			c := newConsole(cmd.ErrOrStderr())
+			job, err := a.job(s, c)
+			if err != nil {
+				return err
+			}
+			// Start reports these mistakes too, but among failures of another kind.
+			if _, err := job.Plan(); err != nil {
+				return err
+			}
+			began := time.Now()
+			h, err := job.Start(cmd.Context())
+			if err != nil {
+				return failure{err}
+			}
+			watch(cmd.Context(), h, c)
+			if err := h.Wait(); err != nil {
+				return failure{err}
+			}
+			fmt.Fprint(c, summary(h.Status(), time.Since(began), s.cfg.CheckpointDir != "" || s.cfg.Storage != nil))
+			return nil
+		},
+	}
+}
+
+// watch keeps the user informed until the job has ended.
+func watch(ctx context.Context, h *weir.Handle, c *console) {
+	defer c.show("")
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	var meter meter
+	stopping := ctx.Done()
+	for {
+		select {
+		case <-h.Done():
+			return
+		case <-stopping:
+			stopping = nil
+			fmt.Fprintln(c, "stopping with a last checkpoint; a second signal exits at once")
+		case now := <-ticker.C:
+			c.show(meter.progress(h.Status(), now))
+		}
+	}
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/pflag"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/memory"
+	"github.com/weir/weir/statebackend/pebble"
+)
+
+// settings are the flags that every job has, and what they have been set to.
+type settings struct {
+	flags    *pflag.FlagSet
+	cfg      weir.Config
+	backend  string
+	backends map[string]statebackend.Backend
+}
+
+func newSettings(defaults weir.Config) *settings {
+	s := &settings{flags: newFlagSet(), cfg: defaults, backends: map[string]statebackend.Backend{}}
+	cfg, f := &s.cfg, s.flags
+	if cfg.Backend == nil {
+		cfg.Backend = memory.New()
+	}
+	// The program's own come last, and so replace those of the same name.
+	for _, b := range slices.Concat([]statebackend.Backend{memory.New(), pebble.New()}, cfg.RestoreBackends, []statebackend.Backend{cfg.Backend}) {
+		s.backends[b.Name()] = b
+	}
+	s.backend = cfg.Backend.Name()
+
+	f.Var(&parsed[int]{&cfg.Parallelism, parseCount, "N", strconv.Itoa(cmp.Or(cfg.Parallelism, 1))},
+		"parallelism", "subtasks of each operator")
+	f.Var(&parsed[int]{&cfg.MaxParallelism, parseCount, "N", strconv.Itoa(cfg.MaxParallelism)},
+		"max-parallelism", "key groups, which bound the parallelism; 128 or more unless set")
+	f.Var(oneOf(&s.backend, slices.Sorted(maps.Keys(s.backends))...),
+		"backend", "where keyed state lives; it may change between runs")
+	f.Var(&parsed[int64]{&cfg.StateMemory, parseMemory, "SIZE", humanize.IBytes(uint64(cmp.Or(cfg.StateMemory, 256<<20)))},
+		"state-memory", "memory for the caches of a backend on disk")
+	f.StringVar(&cfg.CheckpointDir, "checkpoint-dir", cfg.CheckpointDir,
+		"keep checkpoints in `DIR`, and resume the newest one there")
+	f.Var(&parsed[time.Duration]{&cfg.Checkpoints.Interval, parseInterval, "DURATION", cfg.Checkpoints.WithDefaults().Interval.String()},
+		"checkpoint-interval", "how often to take a checkpoint and commit output")
+	f.Var(&parsed[checkpoint.ID]{&cfg.RewindTo, checkpoint.ParseID, "ID", ""},
+		"rewind-to", "resume this older checkpoint, and repeat the output since")
+	return s
+}
+
+func (s *settings) config() (weir.Config, error) {
+	cfg := s.cfg
+	cfg.Backend = s.backends[s.backend]
+	cfg.RestoreBackends = slices.Collect(maps.Values(s.backends))
+	if !cfg.Backend.OnDisk() {
+		if s.flags.Changed("state-memory") {
+			return cfg, fmt.Errorf("--state-memory needs --backend pebble; the %s backend keeps all state in memory", s.backend)
+		}
+		cfg.StateMemory = 0 // the program's default was for another backend
+	}
+	if s.flags.Changed("checkpoint-dir") {
+		cfg.Storage = nil
+	}
+	if s.flags.Changed("rewind-to") && cfg.CheckpointDir == "" && cfg.Storage == nil {
+		return cfg, errors.New("--rewind-to needs --checkpoint-dir")
+	}
+	return cfg, nil
+}
+
+// The parsers refuse zero, which a weir.Config would take to mean its default.
+
+func parseCount(s string) (int, error) {
+	n, err := strconv.Atoi(s)
+	if err != nil || n < 1 {
+		return 0, errors.New("it must be a whole number, at least 1")
+	}
+	return n, nil
+}
+
+func parseInterval(s string) (time.Duration, error) {
+	d, err := time.ParseDuration(s)
+	if err != nil || d <= 0 {
+		return 0, errors.New("it must be a duration above zero, such as 500ms or 1m")
+	}
+	return d, nil
+}
+
+func parseMemory(s string) (int64, error) {
+	const least = 64 << 10 // anything less is a forgotten unit
+	n, err := humanize.ParseBytes(s)
+	if err != nil || n < least || n > math.MaxInt64 {
+		return 0, errors.New("it must be a size such as 128MiB or 2GB, at least 64KiB")
+	}
+	return int64(n), nil
+}
