@@ -12,7 +12,7 @@ import (
 func TestDecimalsAreCanonical(t *testing.T) {
 	for text, want := range map[string]string{
 		"12.50": "12.5", " +007 ": "7", "-0.00": "0", ".5": "0.5", "5.": "5", "100": "100",
-		"1.5E3": "1500", "-15e-4": "-0.0015", "9007199254740993": "9007199254740993",
+		"1.5E3": "1500", "-15e-4": "-0.0015", "\u221264.0": "-64", "9007199254740993": "9007199254740993",
 	} {
 		if got, err := AppendDecimal(nil, []byte(text), '.'); string(got) != want || err != nil {
 			t.Errorf("%q: got %q, %v; want %q", text, got, err, want)
@@ -23,8 +23,8 @@ func TestDecimalsAreCanonical(t *testing.T) {
 func TestBadNumbersSayWhy(t *testing.T) {
 	for text, want := range map[string]error{
 		"": errNoNumber, "NaN": errNotNumber, "-Inf": errNotNumber, "0x10": errNotNumber, "1_000": errNotNumber,
-		"-": errNotNumber, ".": errNotNumber, "1e": errNotNumber, "$5": errNotNumber,
-		"1,234": ErrNumberFormat, "12,5": ErrNumberFormat, "1 234.5": ErrNumberFormat,
+		"-": errNotNumber, ".": errNotNumber, "1e": errNotNumber, "$5": errNotNumber, "64.00-": errNotNumber,
+		"1,234": ErrNumberFormat, "-12,5": ErrNumberFormat, "1 234.5": ErrNumberFormat,
 		"1e999999999": errOutOfRange, "1e99999999999999999999": errOutOfRange,
 	} {
 		if _, err := AppendDecimal(nil, []byte(text), '.'); !errors.Is(err, want) {

@@ -30,10 +30,7 @@ func AppendDecimal(dst, text []byte, mark byte) ([]byte, error) {
 	if len(text) == 0 {
 		return dst, errNoNumber
 	}
-	negative, rest := text[0] == '-', text
-	if negative || text[0] == '+' {
-		rest = text[1:]
-	}
+	negative, rest := cutSign(text)
 	whole, rest := cutDigits(rest)
 	var fraction []byte
 	if len(rest) > 0 && rest[0] == mark {
@@ -76,6 +73,15 @@ func AppendDecimal(dst, text []byte, mark byte) ([]byte, error) {
 	return dst, nil
 }
 
+// cutSign also knows U+2212, which is how Nordic locales write a minus.
+func cutSign(b []byte) (negative bool, rest []byte) {
+	if b[0] == '-' || b[0] == '+' {
+		return b[0] == '-', b[1:]
+	}
+	rest, negative = bytes.CutPrefix(b, []byte("\u2212"))
+	return negative, rest
+}
+
 func cutDigits(b []byte) (digits, rest []byte) {
 	n := 0
 	for n < len(b) && b[n]-'0' <= 9 {
@@ -92,7 +98,8 @@ func movePoint(whole, fraction []byte, exponent int) (newWhole, newFraction []by
 }
 
 func whyNotNumber(text []byte) error {
-	if len(bytes.Trim(text, "+-0123456789.,' \u00a0\u202f")) == 0 &&
+	_, text = cutSign(text)
+	if len(bytes.Trim(text, "0123456789.,' \u00a0\u202f")) == 0 &&
 		bytes.ContainsAny(text, "0123456789") && bytes.ContainsAny(text, ".,' \u00a0\u202f") {
 		return ErrNumberFormat
 	}
