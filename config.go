@@ -96,10 +96,14 @@ func (c Config) validate() error {
 		"a state memory budget needs a backend on disk, such as pebble; the memory backend keeps all state in memory")
 	check(c.StopGrace >= 0, "Config.StopGrace is %v; it cannot be negative", c.StopGrace)
 	check(c.Time <= ProcessingTime, "Config.Time is %d, which is no TimeMode", c.Time)
-	if s, ok := c.Restart.(interface{ Validate() error }); ok {
-		errs = append(errs, s.Validate())
+	return errors.Join(append(errs, validateStrategy(c.Restart))...)
+}
+
+func validateStrategy(s restart.Strategy) error {
+	if v, ok := s.(interface{ Validate() error }); ok {
+		return v.Validate()
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 func (c Config) withDefaults() Config {

@@ -134,3 +134,16 @@ func (h *Handle) Wait() error { return h.scheduler.Wait() }
 
 // Done is closed when the job has ended.
 func (h *Handle) Done() <-chan struct{} { return h.scheduler.Done() }
+
+// ended reports whether h, which may be nil, is a run that has ended.
+func (h *Handle) ended() bool {
+	if h == nil {
+		return false
+	}
+	select {
+	case <-h.Done():
+		return true
+	default:
+		return false
+	}
+}

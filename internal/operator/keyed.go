@@ -120,6 +120,9 @@ func (k *Keyed[K]) Tick(now int64) int64 {
 	if k.watermark == EndOfTime {
 		return state.Never // nothing may be emitted after the end
 	}
+	if k.Env.Throttled() {
+		return state.Never // the task is woken when that ends
+	}
 	next, _ := k.fire(k.clock, now)
 	if k.spec.ByClock {
 		// A record may still come within this millisecond.
@@ -138,7 +141,7 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 		if !ok || time > limit {
 			return time, true
 		}
-		if k.Env.Err != nil || !first && k.Env.Interrupts.Interrupted() {
+		if k.Env.Err != nil || first && k.Env.Throttled() || !first && k.Env.Interrupts.Interrupted() {
 			return time, false
 		}
 		if time, ok = q.Pop(time); ok {

@@ -31,6 +31,9 @@ const (
 // ErrNoTime is the error of an operator that needs a timestamp and has none.
 var ErrNoTime = restart.Permanent(errors.New("a record has no event time: give its source an EventTime, or set Config.Time"))
 
+// ErrExited is the error of code that ends its goroutine, as a test's Fatal does.
+var ErrExited = errors.New("its goroutine was made to exit")
+
 // An Operator is one subtask of one node. Making one does no I/O.
 type Operator interface {
 	// Port returns what takes the records of input 1 or 2.
@@ -96,6 +99,8 @@ type Task struct {
 	Send                 func(message.EventBody)
 	// Restore is the first checkpoint of the epoch.
 	Restore *snapshot.Metadata
+	// Throttled reports whether a [Throttle] in the chain is full.
+	Throttled func() bool
 	// Interrupts is the task's signal.
 	Interrupts *mailbox.Signal
 	Err        error

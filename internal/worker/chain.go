@@ -168,7 +168,8 @@ func (c *chain) advance() (caughtUp bool) {
 // tick returns when it must be called again.
 func (c *chain) tick(now int64) int64 {
 	next := int64(state.Never)
-	for _, t := range c.tickers {
+	// Those downstream go first: they may make room for the others.
+	for _, t := range slices.Backward(c.tickers) {
 		next = min(next, t.Tick(now))
 	}
 	return next

@@ -71,6 +71,7 @@ func newTask(ctx context.Context, w *Worker, id message.TaskID) *task {
 			w.report(message.Event{Attempt: w.deployment.Attempt, Task: id, Body: body})
 		},
 		Restore:    w.deployment.Restore,
+		Throttled:  t.chain.throttled,
 		Interrupts: signal,
 	}
 	return t
@@ -79,7 +80,7 @@ func newTask(ctx context.Context, w *Worker, id message.TaskID) *task {
 func (t *task) main() {
 	defer context.AfterFunc(t.Context, t.Interrupts.Interrupt)()
 	// Stays if user code ends the goroutine, as a test's Fatal does.
-	err := fmt.Errorf("%s: the task's goroutine was made to exit", t.vertex.Name)
+	err := fmt.Errorf("%s: %w", t.vertex.Name, operator.ErrExited)
 	defer func() {
 		// The failure goes first: it cancels whatever the rest has to wait for.
 		if t.Context.Err() == nil {
@@ -121,15 +122,14 @@ func (t *task) run() error {
 			return errors.Join(t.Err, t.Context.Err())
 		}
 		now := t.worker.Clock.Now()
+		// Only an alarm that is set beforehand can cut a slow step short.
+		t.setAlarm(now.Add(t.chain.flush(now, false)), now)
 		busy, next := t.step(now.UnixMilli())
 		next = min(next, t.count(now.UnixMilli()))
-
-		wait := t.chain.flush(now, !busy)
-		if next-now.UnixMilli() < forever.Milliseconds() {
-			wait = min(wait, time.UnixMilli(next).Sub(now))
-		}
-		t.setAlarm(now.Add(wait), now)
 		if !busy {
+			t.chain.flush(now, true)
+			t.alarmAt = time.Time{} // nothing is buffered, so the alarm may be put off
+			t.setAlarmMilli(next, now.UnixMilli())
 			<-t.Interrupts.Woken()
 		}
 	}
@@ -144,6 +144,7 @@ func (t *task) step(now int64) (busy bool, next int64) {
 	}
 	if !t.stopped {
 		next = max(now, t.chain.tick(now))
+		t.setAlarmMilli(next, now)
 	}
 	caughtUp := t.chain.advance()
 	switch {
@@ -205,13 +206,17 @@ func (t *task) setAlarm(at, now time.Time) {
 		return
 	}
 	t.alarmAt = at
-	// now is as old as the step that has just ended.
+	// now may be as old as a whole step.
 	wait := at.Sub(t.worker.Clock.Now())
 	if t.alarm == nil {
 		t.alarm = t.worker.Clock.AfterFunc(wait, t.Interrupts.Interrupt)
 	} else {
 		t.alarm.Reset(wait)
 	}
+}
+
+func (t *task) setAlarmMilli(at, now int64) {
+	t.setAlarm(time.UnixMilli(min(at, now+forever.Milliseconds())), time.UnixMilli(now))
 }
 
 // count reports the operators' counts, and returns when it is due again.

@@ -1,0 +1,119 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/restart"
+)
+
+// Concat returns a source that reads history to its end, and then live. Event
+// time goes on from one to the other, so windows that span the switch stay open.
+//
+// The job switches when a checkpoint holds the end of history, and takes one for
+// that. So however it fails, it never reads history again after a live record.
+func Concat[T, H, L any](history Source[T, H], live Source[T, L]) Source[T, Either[H, L]] {
+	return &concat[T, H, L]{
+		history: phase[T, H, Either[H, L]]{history, "history/", left[H, L], func(e Either[H, L]) H { return e.Left }},
+		live:    phase[T, L, Either[H, L]]{live, "live/", right[H, L], func(e Either[H, L]) L { return e.Right }},
+	}
+}
+
+// switchPoll is how often a concatenation looks whether history is done.
+const switchPoll = 50 * time.Millisecond
+
+type concat[T, H, L any] struct {
+	history phase[T, H, Either[H, L]]
+	live    phase[T, L, Either[H, L]]
+	listed  atomic.Bool // history has no more splits
+}
+
+func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]]) (Listing[Either[H, L]], error) {
+	if slices.ContainsFunc(known, func(s Split[Either[H, L]]) bool { return s.Position.IsRight }) {
+		return c.live.list(ctx, known)
+	}
+	reading := slices.ContainsFunc(known, func(s Split[Either[H, L]]) bool { return !s.Done })
+	if reading && c.listed.Load() {
+		return Listing[Either[H, L]]{Again: switchPoll}, nil
+	}
+	listing, err := c.history.list(ctx, known)
+	if err != nil {
+		return listing, err
+	}
+	ids := map[string]bool{}
+	for _, s := range known {
+		ids[s.ID] = true
+	}
+	for _, s := range listing.Splits {
+		if s.Endless {
+			return listing, restart.Permanent(errors.New("the history of a concatenation must end, but it has an endless split"))
+		}
+		reading = reading || !ids[s.ID]
+	}
+	if c.listed.Store(listing.Again == 0); listing.Again == 0 && !reading {
+		return c.live.list(ctx, known)
+	}
+	listing.Again = cmp.Or(listing.Again, switchPoll)
+	return listing, nil
+}
+
+func (c *concat[T, H, L]) Open(ctx context.Context, split Split[Either[H, L]], wake func()) (Reader[T, Either[H, L]], error) {
+	if split.Position.IsRight {
+		return c.live.open(ctx, split, wake)
+	}
+	return c.history.open(ctx, split, wake)
+}
+
+func (c *concat[T, H, L]) Checkpointed(ctx context.Context, splits []Split[Either[H, L]]) {
+	c.history.checkpointed(ctx, splits)
+	c.live.checkpointed(ctx, splits)
+}
+
+// A phase is a source with positions P, inside one with positions Outer.
+type phase[T, P, Outer any] struct {
+	source Source[T, P]
+	prefix string // of its splits' ids
+	wrap   func(P) Outer
+	unwrap func(Outer) P
+}
+
+func (p phase[T, P, Outer]) own(splits ...Split[Outer]) (own []Split[P]) {
+	for _, s := range splits {
+		if id, ok := strings.CutPrefix(s.ID, p.prefix); ok {
+			own = append(own, Split[P]{id, p.unwrap(s.Position), s.Endless, s.Done})
+		}
+	}
+	return own
+}
+
+func (p phase[T, P, Outer]) list(ctx context.Context, known []Split[Outer]) (Listing[Outer], error) {
+	inner, err := p.source.Splits(ctx, p.own(known...))
+	outer := Listing[Outer]{Again: inner.Again}
+	for _, s := range inner.Splits {
+		outer.Splits = append(outer.Splits, Split[Outer]{ID: p.prefix + s.ID, Position: p.wrap(s.Position), Endless: s.Endless})
+	}
+	return outer, err
+}
+
+func (p phase[T, P, Outer]) open(ctx context.Context, split Split[Outer], wake func()) (Reader[T, Outer], error) {
+	reader, err := p.source.Open(ctx, p.own(split)[0], wake)
+	return phaseReader[T, P, Outer]{reader, p.wrap}, err
+}
+
+func (p phase[T, P, Outer]) checkpointed(ctx context.Context, splits []Split[Outer]) {
+	if listener, ok := p.source.(CheckpointListener[P]); ok {
+		listener.Checkpointed(ctx, p.own(splits...))
+	}
+}
+
+type phaseReader[T, P, Outer any] struct {
+	Reader[T, P]
+	wrap func(P) Outer
+}
+
+func (r phaseReader[T, P, Outer]) Position() Outer { return r.wrap(r.Reader.Position()) }
