@@ -1,6 +1,10 @@
 package pebble
 
 import (
+	"bufio"
+	"path/filepath"
+	"sync"
+
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -19,7 +23,12 @@ func (fs scratchFS) Create(name string, category vfs.DiskWriteCategory) (vfs.Fil
 		fs.health.fail(err)
 		return vfs.NewMem().Create("lost", category)
 	}
-	return scratchFile{f, fs.health}, nil
+	if filepath.Ext(name) != ".sst" {
+		return scratchFile{f, fs.health}, nil
+	}
+	t := tableFile{scratchFile{f, fs.health}, tableBuffers.Get().(*bufio.Writer)}
+	t.buffer.Reset(t.scratchFile)
+	return &t, nil
 }
 
 func (fs scratchFS) OpenDir(name string) (vfs.File, error) {
@@ -47,3 +56,23 @@ func (f scratchFile) Write(p []byte) (int, error) {
 func (scratchFile) Sync() error                { return nil }
 func (scratchFile) SyncData() error            { return nil }
 func (scratchFile) SyncTo(int64) (bool, error) { return true, nil }
+
+// A tableFile gathers Pebble's writes of one block each into large ones, which
+// cost the kernel far less. Pebble closes a table before it reads it.
+type tableFile struct {
+	scratchFile
+	buffer *bufio.Writer
+}
+
+var tableBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, 512<<10) }}
+
+func (f *tableFile) Write(p []byte) (int, error) { return f.buffer.Write(p) }
+
+func (f *tableFile) Close() error {
+	if f.buffer != nil {
+		_ = f.buffer.Flush() // scratchFile reports any error
+		tableBuffers.Put(f.buffer)
+		f.buffer = nil
+	}
+	return f.scratchFile.Close()
+}
