@@ -40,6 +40,9 @@ func (b backend) Open(o statebackend.Options) (statebackend.Store, error) {
 		// Checkpoints hold these files, so their format must not drift with Pebble's default.
 		FormatMajorVersion: pebble.FormatTableFormatV6,
 		DisableWAL:         true,
+		// Every checkpoint copies the manifest, which by default grows to 128 MiB.
+		// Pebble still waits until the edits outnumber the live files.
+		MaxManifestFileSize: 1,
 		// Pebble counts its memtables against the cache.
 		CacheSize:    max(o.Memory, minCache),
 		MemTableSize: uint64(s.memTable),
