@@ -108,7 +108,10 @@ func NewList[V any, K comparable, O any](s *Setup[K, O], name string, options ..
 	l := &List[V]{lists: state.NewLists[V](s.keyed.Space, stateName(s, name))}
 	l.ttl = newLifetime(s, name, options, func(entry string) {
 		index, _ := strconv.ParseInt(entry, 10, 64) // it is from listEntry
-		l.dropBefore(index + 1)
+		// A deadline given at a restore may be for an item that had been cleared.
+		if _, next := l.lists.Bounds(0); index < next {
+			l.dropBefore(index + 1)
+		}
 	}, func() (entries []string) {
 		for i, next := l.lists.Bounds(0); i < next; i++ {
 			entries = append(entries, listEntry(i))
