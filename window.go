@@ -129,8 +129,8 @@ func (w Windowed[K, T]) AllowLateness(d time.Duration) Windowed[K, T] {
 	return w
 }
 
-// FireEvery also fires a window early, if it has changed, whenever the watermark
-// reaches a multiple of d.
+// FireEvery also fires a window early, when the watermark reaches a multiple of
+// d and has passed a record that was added since the last firing.
 func (w Windowed[K, T]) FireEvery(d time.Duration) Windowed[K, T] {
 	w.require(!w.counted, "count windows cannot fire early")
 	w.require(w.rules.Every == 0, "the window is given two periods at which to fire early")

@@ -167,13 +167,11 @@ func (w *indexed[K, T]) addTo(x *index, i int, v T, ts, watermark int64) {
 	switch {
 	case fire || closed:
 		w.fire(o, !closed && !timeless, purge)
-	case w.Every > 0 && o.EarlyAt == state.Never:
-		from := max(ts, watermark)
-		if w.EveryByClock {
-			from = w.Env.Now()
-		}
-		o.EarlyAt = Grid{Slide: w.Every}.lastStart(from) + w.Every
-		w.early.Set(o.EarlyAt)
+	case w.Every == 0:
+	case !w.EveryByClock:
+		w.fireEarlyAfter(o, max(ts, watermark))
+	case o.EarlyAt == state.Never:
+		w.fireEarlyAfter(o, w.Env.Now())
 	}
 	if purge {
 		w.contents.Clear(o.Pane)
@@ -187,6 +185,15 @@ func (w *indexed[K, T]) addTo(x *index, i int, v T, ts, watermark int64) {
 		w.wakeBy(x, w.late.expiry(o.span()))
 	default:
 		w.wakeBy(x, o.End-1)
+	}
+}
+
+// fireEarlyAfter makes sure that a window fires by the end of the period that
+// holds time. Records come out of order, so a later one may bring that forward.
+func (w *indexed[K, T]) fireEarlyAfter(o *open, time int64) {
+	if time < o.EarlyAt-w.Every {
+		o.EarlyAt = Grid{Slide: w.Every}.lastStart(time) + w.Every
+		w.early.Set(o.EarlyAt)
 	}
 }
 
