@@ -1,0 +1,68 @@
+package state
+
+import (
+	"flag"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/weirtest"
+)
+
+// TestMain makes the properties repeatable and quick. Flags override both.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "50", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+// onBothBackends runs a test in memory, and on Pebble with a cache too small to
+// keep anything.
+func onBothBackends(t *testing.T, test func(*testing.T, *weirtest.Harness)) {
+	t.Parallel()
+	for name, cfg := range map[string]weir.Config{"memory": {}, "pebble": {Backend: pebble.New(), StateMemory: 1}} {
+		t.Run(name, func(t *testing.T) { weirtest.Run(t, cfg, test) })
+	}
+}
+
+func expect[T any](t weirtest.TB, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("(-want +got):\n%s", diff)
+	}
+}
+
+// count returns the numbers from lo up to hi.
+func count(lo, hi int) (numbers []int) {
+	for n := lo; n < hi; n++ {
+		numbers = append(numbers, n)
+	}
+	return numbers
+}
+
+func at(ms int) time.Time { return time.UnixMilli(int64(ms)) }
+
+// processor makes a [weir.Processor] of a function.
+type processor[K comparable, I, O any] func(*weir.Context[K, O], I) error
+
+func (f processor[K, I, O]) Process(c *weir.Context[K, O], v I) error { return f(c, v) }
+
+// transformer makes a [weir.Transformer] of a function.
+type transformer[I, O any] func(*weir.Emitter[O], I) error
+
+func (f transformer[I, O]) Process(out *weir.Emitter[O], v I) error { return f(out, v) }
+
+// rescale crashes the job, and restores it with another parallelism.
+func rescale(h *weirtest.Harness, parallelism int) {
+	h.Crash()
+	h.Config.Parallelism = parallelism
+	h.Restore()
+}
