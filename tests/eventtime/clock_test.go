@@ -1,0 +1,91 @@
+package eventtime
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/weirtest"
+)
+
+// second describes the window of the nth second after start.
+func second(start time.Time, n int, contents string) string {
+	from := start.UnixMilli() + 1000*int64(n)
+	return fmt.Sprintf("%d-%d %s", from, from+1000, contents)
+}
+
+func TestWindowsFollowTheClock(t *testing.T) {
+	for name, mode := range map[string]weir.TimeMode{"ingestion": weir.IngestionTime, "processing": weir.ProcessingTime} {
+		for _, parallelism := range []int{1, 3} {
+			t.Run(fmt.Sprint(name, parallelism), func(t *testing.T) {
+				weirtest.Run(t, weir.Config{Time: mode, Parallelism: parallelism}, func(t *testing.T, h *weirtest.Harness) {
+					start := time.Now()
+					in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] { return listed(oneKey(s).Tumbling(time.Second)) })
+					send(in, 1) // its own timestamp does not count
+					in.Watermark(start.Add(time.Hour))
+					h.Advance(999 * ms)
+					in.Send(2)
+					expectLines(t, out)
+					h.Advance(ms)
+					in.Send(3)
+					expectLines(t, out, second(start, 0, "[1 2]"))
+
+					h.Advance(1100 * ms) // no record is needed to close a window
+					expectLines(t, out, second(start, 1, "[3]"))
+
+					in.Send(4)
+					h.Stop()
+					h.Advance(3 * time.Second)
+					h.Restore()
+					expectLines(t, out, second(start, 2, "[4]"))
+					in.Send(5)
+					h.End()
+					expectLines(t, out, second(start, 5, "[5]"))
+					expect(t, counts(h, "window").Late, 0)
+				})
+			})
+		}
+	}
+}
+
+func TestIngestionTimeIsTakenAtTheSourceAndProcessingTimeAtTheOperator(t *testing.T) {
+	for mode, want := range map[weir.TimeMode]time.Duration{weir.IngestionTime: 0, weir.ProcessingTime: time.Second} {
+		weirtest.Run(t, weir.Config{Time: mode}, func(t *testing.T, h *weirtest.Harness) {
+			start, gate := time.Now(), make(chan struct{})
+			in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[time.Duration] {
+				return observed(oneKey(behind(gate, s)), func(c *weir.Context[int, time.Duration]) time.Duration { return c.Time().Sub(start) })
+			})
+			in.Send(1)
+			h.Advance(time.Second)
+			close(gate)
+			h.End()
+			expect(t, out.Take(), []time.Duration{want})
+		})
+	}
+}
+
+func TestSessionsByProcessingTime(t *testing.T) {
+	weirtest.Run(t, weir.Config{Time: weir.ProcessingTime}, func(t *testing.T, h *weirtest.Harness) {
+		start := time.Now()
+		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] { return listed(oneKey(s).Sessions(600 * ms)) })
+		in.Send(1)
+		h.Advance(400 * ms)
+		in.Send(2)
+		h.Advance(599 * ms)
+		expectLines(t, out)
+		h.Advance(ms)
+		expectLines(t, out, second(start, 0, "[1 2]"))
+	})
+}
+
+func TestWindowRefusesARecordWithoutTime(t *testing.T) {
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] { return listed(oneKey(s).Tumbling(time.Second)) })
+		in.Send(1)
+		if err := h.Err(); err == nil || !strings.Contains(err.Error(), "window: a record has no event time") {
+			t.Errorf("got %v", err)
+		}
+	})
+}

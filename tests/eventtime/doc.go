@@ -1,0 +1,3 @@
+// Package eventtime tests time, watermarks and windows in whole jobs, through
+// the public API.
+package eventtime
