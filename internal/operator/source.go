@@ -172,7 +172,7 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	s.resumeAt = s.spec.Rate.spend(now, n)
 
 	switch {
-	case errors.Is(err, io.EOF):
+	case err == io.EOF: //nolint:errorlint // the error of a dropped connection may wrap it
 		s.finish(sp)
 	case err != nil:
 		s.env.Fail(err)
