@@ -16,7 +16,7 @@ import (
 )
 
 // Dir returns a Storage that keeps each object in a file under path. It is
-// also a [Locker].
+// also a [Locker] and a [Linker].
 //
 // Folders, path included, are created when first written to and are never
 // removed. The file system must support hard links, which are the portable way
@@ -50,6 +50,26 @@ func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) err
 		return err
 	}
 	return d.disk.syncFolder(folder)
+}
+
+func (d *dir) Link(ctx context.Context, name, from string) error {
+	if err := admitObject(ctx, "link", name); err != nil {
+		return err
+	}
+	file, err := d.localize("link", name)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(d.disk.makeFolder(filepath.Dir(file)), d.disk.syncFile(from)); err != nil {
+		return err
+	}
+	if err := os.Link(from, file); errors.Is(err, fs.ErrExist) {
+		return err
+	} else if err != nil {
+		// Systems name the obstacles differently. A lasting one will stop the copy too.
+		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
+	}
+	return d.disk.syncFolder(filepath.Dir(file))
 }
 
 // publish writes file under a temporary name, then links it into place.

@@ -134,3 +134,24 @@ func stallInCreate(t *testing.T, s Storage) {
 	}))
 	must(t, unlock())
 }
+
+func TestDirLinkIsDurableAndCreateOnly(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot sync folders")
+	}
+	t.Chdir(t.TempDir())
+	must(t, os.WriteFile("local", []byte("data"), 0o666))
+	var synced []string
+	s := Dir("root").(*dir)
+	s.disk.fsync = func(f *os.File) error {
+		synced = append(synced, f.Name())
+		return nil
+	}
+	must(t, s.Link(t.Context(), "a/x", "local"))
+	if diff := cmp.Diff([]string{".", "root", "local", "root/a"}, synced); diff != "" {
+		t.Errorf("syncs (-want +got):\n%s", diff)
+	}
+	wantError(t, s.Link(t.Context(), "a/x", "local"), fs.ErrExist)
+	must(t, os.Remove("local"))
+	wantContent(t, s, "a/x", "data")
+}

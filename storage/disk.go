@@ -44,6 +44,15 @@ func (d *disk) writeFile(file string, write func(io.Writer) error) error {
 	return f.Close()
 }
 
+// syncFile makes the content of a file durable.
+func (d *disk) syncFile(file string) error {
+	f, err := os.OpenFile(file, os.O_WRONLY, 0) // Windows syncs only what is open for writing
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.fsync(f), f.Close())
+}
+
 // makeFolder is [os.MkdirAll] that syncs the parent of each folder it makes.
 func (d *disk) makeFolder(folder string) error {
 	d.making.Lock()

@@ -97,3 +97,11 @@ func (w contextWriter) Write(p []byte) (int, error) {
 	}
 	return w.w.Write(p)
 }
+
+// A Linker is a [Storage] that can take over a local file without copying it.
+type Linker interface {
+	// Link is like Create, for the contents of a file that never changes. It
+	// returns [errors.ErrUnsupported], having done nothing, for a file that it
+	// cannot reach, such as one on another disk.
+	Link(ctx context.Context, name, file string) error
+}

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 
@@ -66,6 +67,29 @@ func Upload(ctx context.Context, s storage.Storage, name string, write func(io.W
 	var t tally
 	err := s.Create(ctx, name, func(w io.Writer) error { return write(io.MultiWriter(w, &t)) })
 	return File{Path: name, Size: t.size, CRC: t.crc}, err
+}
+
+// UploadFile stores a local file that never changes: as a link if the storage
+// can make one, and else as a copy.
+func UploadFile(ctx context.Context, s storage.Storage, name, file string) (File, error) {
+	read := func(w io.Writer) error {
+		f, err := os.Open(file)
+		if err != nil {
+			return err
+		}
+		_, err = io.Copy(w, contextReader{ctx, f})
+		return errors.Join(err, f.Close())
+	}
+	if linker, ok := s.(storage.Linker); ok {
+		if err := linker.Link(ctx, name, file); err == nil {
+			var t tally
+			err = read(&t)
+			return File{Path: name, Size: t.size, CRC: t.crc}, err
+		} else if !errors.Is(err, errors.ErrUnsupported) {
+			return File{}, err
+		}
+	}
+	return Upload(ctx, s, name, read)
 }
 
 // Download passes the contents of f to read, and then verifies them all, so

@@ -2,9 +2,7 @@ package state
 
 import (
 	"context"
-	"errors"
 	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/weir/weir/internal/snapshot"
@@ -134,7 +132,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 	for _, f := range u.base {
 		s.base[f.Name] = f
 	}
-	flat, err := s.upload("entries", func(w io.Writer) (err error) {
+	flat, err := snapshot.Upload(ctx, to.Storage, s.path("entries"), func(w io.Writer) (err error) {
 		if s.entries, err = snapshot.NewEntryWriter(w); err != nil {
 			return err
 		}
@@ -155,7 +153,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 	}
 	c.keyed.Entries, c.keyed.Files = &flat, s.files
 	u.latest, u.latestID = s.files, to.ID
-	return &c.keyed, s.uploaded, nil
+	return &c.keyed, s.uploaded + flat.Size, nil
 }
 
 // saver implements [statebackend.Saver].
@@ -168,11 +166,7 @@ type saver struct {
 	uploaded int64
 }
 
-func (s *saver) upload(name string, write func(io.Writer) error) (snapshot.File, error) {
-	f, err := snapshot.Upload(s.ctx, s.to.Storage, snapshot.DataPath(s.to.ID, s.to.Prefix+"."+name), write)
-	s.uploaded += f.Size
-	return f, err
-}
+func (s *saver) path(name string) string { return snapshot.DataPath(s.to.ID, s.to.Prefix+"."+name) }
 
 func (s *saver) Entry(key, value []byte) error {
 	return s.entries.Add(statebackend.Entry{Key: key, Value: value})
@@ -184,15 +178,8 @@ func (s *saver) File(path string, shared bool) error {
 		s.files = append(s.files, f)
 		return nil
 	}
-	local, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	f, err := s.upload("store."+name, func(w io.Writer) error {
-		_, err := io.Copy(w, local)
-		return err
-	})
+	f, err := snapshot.UploadFile(s.ctx, s.to.Storage, s.path("store."+name), path)
 	f.Name, f.Shared = name, shared
-	s.files = append(s.files, f)
-	return errors.Join(err, local.Close())
+	s.files, s.uploaded = append(s.files, f), s.uploaded+f.Size
+	return err
 }

@@ -3,6 +3,7 @@ package state
 import (
 	"reflect"
 	"time"
+	"unsafe"
 )
 
 // A sampler estimates the bytes that the average entry points to. Measuring
@@ -16,7 +17,12 @@ func (t *Table[K, N, V]) footprint() int64 {
 	if t.count > 0 {
 		t.sample()
 	}
-	return t.bytes + int64(t.indirect.average*float64(t.count))
+	// A checkpoint copies the entries, and also what they point to if that can change.
+	each := float64(unsafe.Sizeof(entry[K, N, V]{})) + t.indirect.average
+	if t.mutable {
+		each += t.indirect.average
+	}
+	return t.bytes + int64(each*float64(t.count))
 }
 
 func (t *Table[K, N, V]) sample() {

@@ -31,7 +31,7 @@ type Origin struct {
 func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 	s.Config = cfg
 	if cfg.Backend.OnDisk() {
-		s.budget = max(1, cfg.Memory/2)
+		s.budget = max(1, cfg.Memory-s.storeMemory())
 	}
 	lo, hi := cfg.Range.Hashes(cfg.Groups)
 	s.Floors = gatherFloors(from.Parts, lo, hi)
@@ -74,6 +74,9 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 	return nil
 }
 
+// storeMemory is the store's share of the budget. The cache has the rest.
+func (s *space) storeMemory() int64 { return s.Memory / 5 * 2 }
+
 // canAdopt reports whether a part's files can become the store as they are.
 func (s *space) canAdopt(p snapshot.Keyed, states []snapshot.State) bool {
 	return p.Backend == s.Backend.Name() && p.Groups == s.Groups && p.Start == s.Range.Start && p.End == s.Range.End &&
@@ -81,7 +84,7 @@ func (s *space) canAdopt(p snapshot.Keyed, states []snapshot.State) bool {
 }
 
 func (s *space) openStore(ctx context.Context, b statebackend.Backend, name string, from storage.Storage, files []snapshot.File) (statebackend.Store, error) {
-	opts := statebackend.Options{Memory: s.Memory / 2, Logger: s.Logger}
+	opts := statebackend.Options{Memory: s.storeMemory(), Logger: s.Logger}
 	if b.OnDisk() {
 		opts.Dir = filepath.Join(s.Dir, name)
 		if err := os.MkdirAll(opts.Dir, 0o700); err != nil {

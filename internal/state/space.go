@@ -81,7 +81,7 @@ type Stats struct{ Evictions, StoreReads int64 }
 type table interface {
 	// open sizes the table. partial says that the store may hold its entries.
 	open(groups int, partial bool)
-	// footprint estimates the bytes held.
+	// footprint estimates the bytes held, at their most during a checkpoint.
 	footprint() int64
 	// evict adds a key group's dirty entries to b and forgets the group.
 	evict(group int, b *batch) error

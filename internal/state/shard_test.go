@@ -1,0 +1,35 @@
+package state
+
+import (
+	"math/rand/v2"
+	"testing"
+)
+
+// Few distinct hashes make long runs of probes that wrap around the index, which
+// real hashes rarely do.
+func TestShardEqualsAMapUnderCollisions(t *testing.T) {
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		spread := uint32(1) << (seed % 10)
+		hash := func(key int) uint32 { return -(uint32(key) % spread) * 0x10001 }
+		var s shard[int, none, int]
+		model := map[int]int{}
+		for step := range 4000 {
+			key := random.IntN(300)
+			e := s.find(hash(key), key, none{})
+			if want, ok := model[key]; ok != (e != nil) || ok && e.value != want {
+				t.Fatalf("seed %d, step %d: key %d has %+v, want %d, %v", seed, step, key, e, want, ok)
+			}
+			switch filling := step/2000 == 0 && random.IntN(4) > 0; {
+			case filling && e == nil:
+				s.insert(hash(key), key, none{}).value, model[key] = step, step
+			case !filling && e != nil:
+				s.remove(e)
+				delete(model, key)
+			}
+		}
+		if len(s.entries) != len(model) || len(s.index) > 256 {
+			t.Errorf("seed %d: %d entries under %d slots are left, want %d entries", seed, len(s.entries), len(s.index), len(model))
+		}
+	}
+}
