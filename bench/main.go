@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -38,17 +39,22 @@ func main() {
 }
 
 func bench(args []string) error {
-	if len(args) < 1 || len(args) > 2 || workloads[args[0]].build == nil {
-		return fmt.Errorf("usage: bench WORKLOAD [events]; WORKLOAD is one of %s", strings.Join(slices.Sorted(maps.Keys(workloads)), ", "))
+	names := slices.Concat(slices.Sorted(maps.Keys(workloads)), slices.Sorted(maps.Keys(steadyWorkloads)))
+	if len(args) < 1 || len(args) > 2 || !slices.Contains(names, args[0]) {
+		return fmt.Errorf("usage: bench WORKLOAD [events]; WORKLOAD is one of %s", strings.Join(names, ", "))
 	}
-	name, w := args[0], workloads[args[0]]
-	measured := size{w.events, w.load}
+	name, events := args[0], int64(0)
 	if len(args) == 2 {
 		var err error
-		if measured.events, err = strconv.ParseInt(args[1], 10, 64); err != nil || measured.events <= 0 {
+		if events, err = strconv.ParseInt(args[1], 10, 64); err != nil || events <= 0 {
 			return errors.New("events must be a positive integer")
 		}
 	}
+	w, ok := workloads[name]
+	if !ok {
+		return steady(name, cmp.Or(events, steadyEvents))
+	}
+	measured := size{cmp.Or(events, w.events), w.load}
 	warmUps := []size{{events: max(1, measured.events/3)}, {events: max(1, measured.events/3)}}
 	if w.load > 0 {
 		warmUps = []size{{200_000, 200_000}}
@@ -64,6 +70,19 @@ func bench(args []string) error {
 		return err
 	}
 	return json.NewEncoder(os.Stdout).Encode(r)
+}
+
+func config(name, dir string) weir.Config {
+	cfg := weir.Config{
+		CheckpointDir: dir,
+		Checkpoints:   checkpoint.Config{Interval: time.Second},
+		Parallelism:   parallelism,
+		Restart:       restart.None{},
+	}
+	if strings.HasSuffix(name, "-disk") {
+		cfg.Backend, cfg.StateMemory = pebble.New(), 128<<20
+	}
+	return cfg
 }
 
 // run runs a workload once, with checkpoints in a temporary folder.
@@ -85,20 +104,12 @@ func run(name string, s size, profile string) (r report, err error) {
 		p.onStart = func() { _ = pprof.StartCPUProfile(f) } // fails only if one is running
 	}
 	var checkpoints []checkpoint.Record
-	cfg := weir.Config{
-		CheckpointDir: dir,
-		Checkpoints:   checkpoint.Config{Interval: time.Second},
-		Parallelism:   parallelism,
-		Restart:       restart.None{},
-		Listeners: []execution.Listener{func(s execution.Status) {
-			if s.Checkpoints.Completed > len(checkpoints) {
-				checkpoints = append(checkpoints, s.Checkpoints.Latest)
-			}
-		}},
-	}
-	if strings.HasSuffix(name, "-disk") {
-		cfg.Backend, cfg.StateMemory = pebble.New(), 128<<20
-	}
+	cfg := config(name, dir)
+	cfg.Listeners = []execution.Listener{func(s execution.Status) {
+		if s.Checkpoints.Completed > len(checkpoints) {
+			checkpoints = append(checkpoints, s.Checkpoints.Latest)
+		}
+	}}
 	job := weir.NewJob(name, cfg)
 	workloads[name].build(job, p)
 	if err := job.Run(context.Background()); err != nil {
