@@ -99,10 +99,10 @@ func (s Source[T]) cut(t text, at scan.Cursor, comma byte) (end scan.Cursor, ok 
 	if err != nil {
 		return at, false, err
 	}
-	if err := scanner.SkipTo(at.Offset + s.SplitBytes); err != nil && !errors.Is(err, io.EOF) {
-		return at, false, err
-	} else if err != nil {
+	if err := scanner.SkipTo(at.Offset + s.SplitBytes); errors.Is(err, io.EOF) {
 		return at, false, nil
+	} else if err != nil {
+		return at, false, err
 	}
 	return scanner.Cursor(), scanner.Cursor().Offset < t.size, nil
 }

@@ -102,6 +102,9 @@ func (f Folder) claim(start Start) error {
 // admit returns the ledger as it should be for a start, or the reason why that
 // start must not write here. It changes nothing.
 func (f Folder) admit(start Start) (ledger, error) {
+	if info, err := os.Stat(f.Dir); err == nil && !info.IsDir() {
+		return ledger{}, f.refusef("this is a file, but output goes to a folder")
+	}
 	l, err := f.loadLedger()
 	if err != nil {
 		return l, err

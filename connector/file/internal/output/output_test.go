@@ -88,9 +88,9 @@ func files(t *testing.T, dir, pattern string) map[string]string {
 }
 
 // consume takes the matching files away, and returns their contents in order of name.
-func consume(t *testing.T, dir, pattern string) (contents []string) {
+func consume(t *testing.T, dir string) (contents []string) {
 	t.Helper()
-	found := files(t, dir, pattern)
+	found := files(t, dir, "part-*")
 	for _, path := range slices.Sorted(maps.Keys(found)) {
 		contents = append(contents, found[path])
 		must(t, os.Remove(path))
@@ -100,7 +100,7 @@ func consume(t *testing.T, dir, pattern string) (contents []string) {
 
 func expectOutput(t *testing.T, dir string, want ...string) {
 	t.Helper()
-	if got := consume(t, dir, "part-*"); !slices.Equal(got, want) {
+	if got := consume(t, dir); !slices.Equal(got, want) {
 		t.Fatalf("got files %q, want %q", got, want)
 	}
 }
@@ -151,9 +151,9 @@ func TestCrashAtEveryStep(t *testing.T) {
 					if !errors.Is(err, errCrash) {
 						t.Fatalf("after a crash at step %d: %v", first, err)
 					}
-					got = append(got, consume(t, j.folder.Dir, "part-*")...)
+					got = append(got, consume(t, j.folder.Dir)...)
 				}
-				got = append(got, consume(t, j.folder.Dir, "part-*")...)
+				got = append(got, consume(t, j.folder.Dir)...)
 				if left := files(t, j.folder.Dir, ".part-*"); strings.Join(got, "") != "a\nb\nc\nd\ne\n" || slices.Contains(got, "") || len(left) > 0 {
 					t.Fatalf("crash at step %d: published %q, left %q", first, got, left)
 				}
@@ -275,7 +275,7 @@ func TestAnOlderCheckpointNeedsANewLineage(t *testing.T) {
 		saved.start.Lineage, saved.start.Ancestors, saved.rolling.Age = "y", []string{"x"}, 0
 		fork := saved
 		must(t, saved.restart())
-		if got := strings.Join(consume(t, dir, "part-*"), ""); got != "a\nb\n" {
+		if got := strings.Join(consume(t, dir), ""); got != "a\nb\n" {
 			t.Fatalf("got %q", got)
 		}
 		must(t, saved.restart())
