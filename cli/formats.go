@@ -96,7 +96,7 @@ func (n node) details() (lines []string) {
 	if n.Description != "" {
 		lines = append(lines, printable(n.Description))
 	}
-	lines = append(lines, fmt.Sprintf("parallelism %d of %d, group %s", n.Parallelism, n.MaxParallelism, printable(n.SlotSharingGroup)))
+	lines = append(lines, fmt.Sprintf("parallelism %d (max %d), group %s", n.Parallelism, n.MaxParallelism, printable(n.SlotSharingGroup)))
 	if n.Chaining != "" {
 		lines = append(lines, "chaining "+n.Chaining)
 	}
