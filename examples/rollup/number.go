@@ -47,6 +47,8 @@ func (n number) less(m number) bool {
 }
 
 // MarshalJSON writes no exponent and no trailing zeros, so equal numbers look alike.
+//
+//nolint:unparam // json.Marshaler has the error
 func (n number) MarshalJSON() ([]byte, error) { return []byte(n.decimal().String()), nil }
 
 func (n number) decimal() decimal.Decimal {

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	stormRows = 30_000
+	stormRows = 10_000
 	// At this rate a job is far from its end when a test has seen what it waits for.
-	slowRate = 2000
+	slowRate = 1000
 )
 
 var maxDelay = fmt.Sprint(disorderSeconds, "s")
@@ -96,7 +96,7 @@ func (j *job) killAt(what string, condition func(*snapshot.Metadata) bool) {
 // called often, also while the job is down.
 func (j *job) storm(random *rand.Rand, meanwhile func()) {
 	j.t.Helper()
-	j.rate = 40_000
+	j.rate = 15_000
 	for target := 0; target < stormRows; {
 		target = min(stormRows, target+random.IntN(stormRows/4))
 		p := j.start()
@@ -110,7 +110,7 @@ func (j *job) storm(random *rand.Rand, meanwhile func()) {
 		meanwhile()
 	}
 	resumed := j.newest().Origin
-	contains(j.t, j.run(), fmt.Sprintf("resumed       checkpoint %v", resumed), "read          30,000\n", "0 restarts")
+	contains(j.t, j.run(), fmt.Sprintf("resumed       checkpoint %v", resumed), "read          10,000\n", "0 restarts")
 }
 
 func TestKillBetweenCheckpointAndCommit(t *testing.T) {

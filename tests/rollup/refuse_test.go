@@ -107,6 +107,13 @@ func TestRefusesAnotherRunsOutput(t *testing.T) {
 	j.expectNothingMore()
 }
 
+func TestRefusesAFileAsOutput(t *testing.T) {
+	t.Parallel()
+	j := newJob(t)
+	j.add("in/a.csv", header)
+	j.refuses([]string{"--output", "in/a.csv"}, "in/a.csv: this is a file")
+}
+
 func TestRefusesASecondInstance(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, "--follow", "--max-delay", "1h")
