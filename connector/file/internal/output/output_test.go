@@ -87,7 +87,7 @@ func files(t *testing.T, dir, pattern string) map[string]string {
 	return contents
 }
 
-// consume takes the matching files away, and returns their contents in order of name.
+// consume takes the visible files away, and returns their contents in order of name.
 func consume(t *testing.T, dir string) (contents []string) {
 	t.Helper()
 	found := files(t, dir, "part-*")
