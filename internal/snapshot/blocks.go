@@ -31,6 +31,9 @@ var ErrDamaged = errors.New("damaged")
 // ErrVersion marks a file written by a later release.
 var ErrVersion = errors.New("written by a newer weir")
 
+// errEnd is not io.EOF, which the error of a dropped connection may wrap.
+var errEnd = errors.New("no more blocks")
+
 func damaged(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrDamaged, fmt.Sprintf(format, args...))
 }
@@ -68,7 +71,7 @@ type blockReader struct {
 func newBlockReader(r io.Reader, magic string) (*blockReader, error) {
 	b := &blockReader{r: r}
 	header, err := b.next()
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, errEnd) {
 		return nil, damaged("it is empty")
 	} else if err != nil {
 		return nil, err
@@ -83,24 +86,18 @@ func newBlockReader(r io.Reader, magic string) (*blockReader, error) {
 	return b, nil
 }
 
-// next returns a block, valid until the next call, or io.EOF between blocks.
+// next returns a block, valid until the next call, or errEnd between blocks.
 func (b *blockReader) next() ([]byte, error) {
 	const headSize = 8
 	b.buf.Reset()
-	if n, err := io.CopyN(&b.buf, b.r, headSize); err != nil {
-		if n > 0 && errors.Is(err, io.EOF) {
-			return nil, damaged("it is cut short")
-		}
+	if err := b.fill(headSize); err != nil {
 		return nil, err
 	}
 	size := binary.BigEndian.Uint32(b.buf.Bytes())
 	if size > maxBlock {
 		return nil, damaged("a block claims %d bytes", size)
 	}
-	// The buffer grows only as bytes arrive, so a false size allocates nothing.
-	if _, err := io.CopyN(&b.buf, b.r, int64(size)); errors.Is(err, io.EOF) {
-		return nil, damaged("it is cut short")
-	} else if err != nil {
+	if err := b.fill(int64(size)); err != nil {
 		return nil, err
 	}
 	head, payload := b.buf.Bytes()[:headSize], b.buf.Bytes()[headSize:]
@@ -108,4 +105,18 @@ func (b *blockReader) next() ([]byte, error) {
 		return nil, damaged("a block does not match its checksum")
 	}
 	return payload, nil
+}
+
+// fill adds n bytes to the buffer, which grows only as they arrive, so a false
+// size allocates nothing.
+func (b *blockReader) fill(n int64) error {
+	got, err := b.buf.ReadFrom(io.LimitReader(b.r, n))
+	switch {
+	case err != nil || got == n:
+		return err
+	case b.buf.Len() == 0:
+		return errEnd
+	default:
+		return damaged("it is cut short")
+	}
 }

@@ -51,7 +51,7 @@ func readDocument[T any](r io.Reader, magic string, v *T) error {
 		return err
 	}
 	payload, err := blocks.next()
-	if errors.Is(err, io.EOF) {
+	if errors.Is(err, errEnd) {
 		return damaged("it is cut short")
 	} else if err != nil {
 		return err
@@ -61,7 +61,7 @@ func readDocument[T any](r io.Reader, magic string, v *T) error {
 	}
 	if _, err := blocks.next(); err == nil {
 		return damaged("it goes on after its end")
-	} else if !errors.Is(err, io.EOF) {
+	} else if !errors.Is(err, errEnd) {
 		return err
 	}
 	return nil

@@ -57,7 +57,7 @@ func ReadEntries(r io.Reader, visit func(statebackend.Entry) error) error {
 	}
 	for {
 		block, err := blocks.next()
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, errEnd) {
 			return nil
 		} else if err != nil {
 			return err
