@@ -62,6 +62,12 @@ func (s *Store) highestEpoch(ctx context.Context) (uint64, error) {
 // Claim takes a new epoch, which fences every instance with a lower one. An
 // instance that has been fenced itself gets [ErrFenced].
 func (s *Store) Claim(ctx context.Context) (epoch uint64, err error) {
+	// These are listed before the claims, so that a successor's checkpoint is
+	// never seen without its claim.
+	checkpoints, err := s.list(ctx, snapshot.MetadataFolder, snapshot.MetadataPath)
+	if err != nil {
+		return 0, err
+	}
 	if epoch, err = s.highestEpoch(ctx); err != nil {
 		return 0, err
 	}
@@ -71,10 +77,7 @@ func (s *Store) Claim(ctx context.Context) (epoch uint64, err error) {
 		}
 	}
 	// A folder that was copied without its claims must not repeat an ID either.
-	checkpoints, err := s.list(ctx, snapshot.MetadataFolder, snapshot.MetadataPath)
-	if err != nil {
-		return 0, err
-	} else if len(checkpoints) > 0 {
+	if len(checkpoints) > 0 {
 		epoch = max(epoch, checkpoints[0].Epoch)
 	}
 	s.epoch, s.claimed = max(epoch, s.epoch), true
@@ -132,7 +135,10 @@ func (s *Store) Read(ctx context.Context, id ID) (m *snapshot.Metadata, err erro
 		}
 		return err
 	})
-	return m, err
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
 }
 
 // Begin writes the first checkpoint of the claimed epoch. older are those that
@@ -163,14 +169,20 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	if err := s.checkFence(ctx); err != nil {
 		return err
 	}
-	// Restarts repeat a checkpoint; the copies must not push the others out.
 	kept := []*snapshot.Metadata{m}
 	for _, old := range s.retained {
-		repeated := slices.ContainsFunc(kept, func(k *snapshot.Metadata) bool { return k.Origin == old.Origin })
-		if len(kept) < s.retain && !repeated {
+		if len(kept) < s.retain && !slices.ContainsFunc(kept, func(k *snapshot.Metadata) bool { return voids(k, old) }) {
 			kept = append(kept, old)
 		}
 	}
 	s.retained, s.doubtful = kept, nil
 	return nil
+}
+
+// voids reports whether a checkpoint makes an older one worthless. Either it
+// repeats that one, as every restart does, or it has passed it over: that one
+// landed too late to be resumed, and its transactions have been discarded.
+func voids(m, older *snapshot.Metadata) bool {
+	order := m.Origin.Compare(older.Origin)
+	return order == 0 || order < 0 && m.Lineage == older.Lineage
 }
