@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/weir/weir/checkpoint"
@@ -43,7 +42,7 @@ func (s *Spec) BackendNamed(name string) statebackend.Backend {
 // Acquire locks the storage and makes the job's scratch folder. It replaces a
 // nil Storage by one that lasts until release.
 func (s *Spec) Acquire() (release func() error, err error) {
-	unlock := func() error { return nil }
+	unlock := noUnlock
 	if locker, ok := s.Storage.(storage.Locker); ok {
 		if unlock, err = locker.Lock(); errors.Is(err, storage.ErrLocked) {
 			return nil, fmt.Errorf("another instance of the job is running on %s: %w", s.Storage.Location("."), err)
@@ -51,7 +50,8 @@ func (s *Spec) Acquire() (release func() error, err error) {
 			return nil, err
 		}
 	}
-	if err := s.makeScratch(); err != nil {
+	unlockScratch, err := s.makeScratch()
+	if err != nil {
 		return nil, errors.Join(err, unlock())
 	}
 	switch {
@@ -61,24 +61,5 @@ func (s *Spec) Acquire() (release func() error, err error) {
 	default:
 		s.Storage = storage.Memory()
 	}
-	return func() error { return errors.Join(os.RemoveAll(s.ScratchDir), unlock()) }, nil
-}
-
-// makeScratch turns ScratchDir into a folder of this run's own, if it needs one.
-func (s *Spec) makeScratch() (err error) {
-	switch {
-	case s.ScratchDir == "" && s.CheckpointDir != "":
-		// Under the lock, what a crashed run has left here is safe to delete.
-		s.ScratchDir = filepath.Join(s.CheckpointDir, "weir-scratch")
-		return os.RemoveAll(s.ScratchDir)
-	case !slices.ContainsFunc(s.Backends, statebackend.Backend.OnDisk):
-		s.ScratchDir = ""
-		return nil
-	case s.ScratchDir != "":
-		if err := os.MkdirAll(s.ScratchDir, 0o700); err != nil {
-			return err
-		}
-	}
-	s.ScratchDir, err = os.MkdirTemp(s.ScratchDir, "weir-scratch-")
-	return err
+	return func() error { return errors.Join(unlockScratch(), os.RemoveAll(s.ScratchDir), unlock()) }, nil
 }
