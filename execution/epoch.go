@@ -1,6 +1,7 @@
 package execution
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -67,15 +68,17 @@ func (s *Scheduler) runEpoch(ctx context.Context) (State, error) {
 
 // prepare settles what earlier epochs have left.
 func (e *epoch) prepare(ctx context.Context) (err error) {
-	if e.first, err = e.begin(ctx); err != nil {
+	bounded, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
+	defer cancel()
+	if e.first, err = e.begin(bounded); err != nil {
 		return err
 	}
 	e.status.Resumed = e.first.Origin
 	e.publishCounts()
-	if err := e.recoverSinks(ctx); err != nil {
+	if err := e.recoverSinks(bounded); err != nil {
 		return err
 	}
-	if err := e.sweep(ctx, e.first.ID); err != nil {
+	if err := e.sweep(bounded, e.first.ID); err != nil {
 		return err
 	}
 	return e.openSources(ctx)
@@ -100,6 +103,8 @@ func (e *epoch) run(ctx context.Context) {
 	}
 	e.publish()
 	if e.err == nil {
+		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
+		defer cancel()
 		e.err = e.sweep(ctx, e.pending.id) // uploads that came too late for the last one
 	}
 }
@@ -237,7 +242,8 @@ func (e *epoch) send(task message.TaskID, body message.CommandBody) {
 // fail ends the epoch. The first failure is the cause; the others follow from it.
 func (e *epoch) fail(err error) {
 	if e.outcome == "" {
-		e.outcome, e.err = Failed, err
+		// Work that the grace period cuts off must not pass for a clean cancellation.
+		e.outcome, e.err = Failed, cmp.Or(context.Cause(e.ctx), err)
 	}
 }
 

@@ -63,8 +63,12 @@ func (s *Scheduler) restorePoint(ctx context.Context, ids []checkpoint.ID) (*sna
 	s.Logger.Warn("rewinding; output committed since this checkpoint will be repeated", "checkpoint", m.ID)
 	m.Ancestors = slices.Insert(m.Ancestors, 0, m.Lineage)
 	// The abandoned lineage may have branched off in its turn; its output stays.
-	if newest != nil && !slices.Contains(m.Ancestors, newest.Lineage) {
-		m.Ancestors = append(m.Ancestors, newest.Lineage)
+	if newest != nil {
+		for _, lineage := range slices.Concat([]string{newest.Lineage}, newest.Ancestors) {
+			if !slices.Contains(m.Ancestors, lineage) {
+				m.Ancestors = append(m.Ancestors, lineage)
+			}
+		}
 	}
 	m.Lineage, m.RewoundTo = s.newName(), m.ID
 	return m, nil
@@ -82,7 +86,7 @@ func (s *Scheduler) suggestRewind(ctx context.Context, err error, bad checkpoint
 		origin = m.Origin
 	}
 	for _, id := range ids {
-		if m, readErr := s.store.Read(ctx, id); readErr == nil && id.Compare(bad) < 0 && (origin.IsZero() || m.Origin != origin) {
+		if m, readErr := s.store.Read(ctx, id); readErr == nil && id.Compare(bad) < 0 && (origin.IsZero() || m.Origin.Compare(origin) < 0) {
 			return fmt.Errorf("%w\nto go back to an older checkpoint, and repeat the output since then, use --rewind-to %v (Config.RewindTo)", err, id)
 		}
 	}

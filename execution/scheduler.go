@@ -103,6 +103,7 @@ func (s *Scheduler) run() (State, error) {
 	})
 
 	counter := s.Restart.NewCounter(s.random)
+	var restartAt time.Time
 	for {
 		state, err := s.runEpoch(ctx)
 		switch {
@@ -113,7 +114,14 @@ func (s *Scheduler) run() (State, error) {
 		case s.stopping.Err() != nil || permanent(err):
 			return Failed, err
 		}
-		delay, again := counter.Fail(s.Clock.Now())
+		// A counter takes a failure at the instant of a restart for an echo of the
+		// last one. Here it never is, even if the clock has not moved.
+		now := s.Clock.Now()
+		if !now.After(restartAt) {
+			now = restartAt.Add(time.Nanosecond)
+		}
+		delay, again := counter.Fail(now)
+		restartAt = now.Add(delay)
 		if !again {
 			if s.status.Restarts > 0 {
 				err = fmt.Errorf("gave up after %d restarts: %w", s.status.Restarts, err)
@@ -121,9 +129,9 @@ func (s *Scheduler) run() (State, error) {
 			return Failed, err
 		}
 		s.Logger.Warn("job failed; restarting", "error", err, "delay", delay.Round(time.Millisecond))
-		s.status.Err = err
+		s.status.State, s.status.Err = Restarting, err
 		s.status.Restarts++
-		s.enter(Restarting)
+		s.announce() // also if the last restart never got as far as running
 		if !s.sleep(s.stopping, delay) {
 			return Failed, fmt.Errorf("stopped while waiting to restart after: %w", err)
 		}

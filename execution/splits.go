@@ -165,6 +165,7 @@ func (a *assigner) snapshot(reported []snapshot.Split) (splits []snapshot.Split,
 		if !ok {
 			split = k.Split
 		}
+		split.Endless = k.Endless
 		splits, exhausted = append(splits, split), exhausted && split.Done
 	}
 	return splits, exhausted
@@ -173,6 +174,8 @@ func (a *assigner) snapshot(reported []snapshot.Split) (splits []snapshot.Split,
 // completed takes the splits of a checkpoint that is now complete.
 func (a *assigner) completed(splits []snapshot.Split) {
 	for _, split := range splits {
-		a.byID[split.ID].Split = split
+		k := a.byID[split.ID]
+		split.Endless = k.Endless // a listing may have changed it since
+		k.Split = split
 	}
 }

@@ -61,6 +61,7 @@ type Attempt struct {
 	State  State
 }
 
-// A Listener is told the job's status whenever its state changes or a
-// checkpoint ends. Calls come in order, and the job waits for each.
+// A Listener is told the job's status whenever its state changes, it restarts
+// or a checkpoint ends. Calls come in order, and the job waits for each, so a
+// listener must not wait for the job.
 type Listener func(Status)
