@@ -1,0 +1,170 @@
+package backendtest
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/weir/weir/statebackend"
+)
+
+// memory is small, so that a store on disk has to use the disk.
+const memory = 256 << 10
+
+// A store is the store under test, and a map that it must agree with.
+type store struct {
+	statebackend.Store
+	t       *testing.T
+	backend statebackend.Backend
+	model   map[string]string
+}
+
+// open opens a store as the engine does when it resumes a checkpoint. The
+// store, and all its snapshots, are closed when the test ends.
+func open(t *testing.T, backend statebackend.Backend, from saved) *store {
+	t.Helper()
+	s := &store{t: t, backend: backend, model: map[string]string{}}
+	maps.Copy(s.model, from.model)
+	opts := statebackend.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)}
+	if backend.OnDisk() {
+		opts.Dir = t.TempDir()
+	} else if len(from.files) > 0 {
+		t.Fatal("a backend that is not on disk has saved files")
+	}
+	for name, f := range from.files {
+		s.must(os.WriteFile(filepath.Join(opts.Dir, name), f.content, 0o600))
+	}
+	var err error
+	s.Store, err = backend.Open(opts)
+	s.must(err)
+	t.Cleanup(func() { s.must(s.Close()) })
+	if len(from.entries) > 0 {
+		s.must(s.Write(from.entries))
+	}
+	return s
+}
+
+func (s *store) reopen(from saved) *store {
+	s.t.Helper()
+	return open(s.t, s.backend, from)
+}
+
+func (s *store) must(err error) {
+	s.t.Helper()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func set(key, value string) statebackend.Entry {
+	return statebackend.Entry{Key: []byte(key), Value: []byte(value)}
+}
+
+func del(key string) statebackend.Entry { return statebackend.Entry{Key: []byte(key), Delete: true} }
+
+func (s *store) write(entries ...statebackend.Entry) {
+	s.t.Helper()
+	for _, e := range entries {
+		if s.model[string(e.Key)] = string(e.Value); e.Delete {
+			delete(s.model, string(e.Key))
+		}
+	}
+	s.must(s.Write(entries))
+}
+
+func (s *store) checkGet(keys ...string) {
+	s.t.Helper()
+	for _, key := range keys {
+		got, ok, err := s.Get(nil, []byte(key))
+		s.must(err)
+		if want, exists := s.model[key]; ok != exists || ok && string(got) != want {
+			s.t.Fatalf("Get(%q) gave %.40q, %t; want %.40q, %t", key, got, ok, want, exists)
+		}
+	}
+}
+
+func (s *store) checkScan(lo, hi string, limit int) {
+	s.t.Helper()
+	var got, want []string
+	for _, key := range slices.Sorted(maps.Keys(s.model)) {
+		if lo <= key && key < hi && len(want) < limit {
+			want = append(want, key)
+		}
+	}
+	s.must(s.Scan([]byte(lo), []byte(hi), func(key, value []byte) bool {
+		if want, ok := s.model[string(key)]; ok && string(value) != want {
+			s.t.Errorf("Scan gave %.40q for %q; want %.40q", value, key, want)
+		}
+		got = append(got, string(key))
+		return len(got) < limit
+	}))
+	if !slices.Equal(got, want) {
+		s.t.Fatalf("Scan(%q, %q) for up to %d keys gave %q; want %q", lo, hi, limit, got, want)
+	}
+}
+
+// check compares all contents.
+func (s *store) check() {
+	s.t.Helper()
+	s.checkScan("\x00", "\xff\xff", len(s.model)+1)
+	s.checkGet(slices.Collect(maps.Keys(s.model))...)
+}
+
+func (s *store) snapshot() statebackend.Snapshot {
+	s.t.Helper()
+	snapshot, err := s.Snapshot()
+	s.must(err)
+	s.t.Cleanup(func() { s.must(snapshot.Close()) })
+	return snapshot
+}
+
+func (s *store) save() saved {
+	s.t.Helper()
+	snapshot, err := s.Snapshot()
+	s.must(err)
+	contents := saved{model: maps.Clone(s.model)}
+	s.must(errors.Join(snapshot.Save(&contents), snapshot.Close()))
+	return contents
+}
+
+// saved is a [statebackend.Saver] that stands in for a checkpoint.
+type saved struct {
+	entries []statebackend.Entry
+	files   map[string]file
+	model   map[string]string // what it should hold
+}
+
+type file struct {
+	content []byte
+	shared  bool
+}
+
+var errMixed = errors.New("a snapshot is saved partly as entries and partly as files")
+
+func (s *saved) Entry(key, value []byte) error {
+	if len(s.files) > 0 {
+		return errMixed
+	}
+	s.entries = append(s.entries, set(string(key), string(value)))
+	return nil
+}
+
+func (s *saved) File(path string, shared bool) error {
+	name := filepath.Base(path)
+	if _, ok := s.files[name]; ok {
+		return fmt.Errorf("a snapshot has two files named %s", name)
+	} else if len(s.entries) > 0 {
+		return errMixed
+	}
+	if s.files == nil {
+		s.files = map[string]file{}
+	}
+	content, err := os.ReadFile(path)
+	s.files[name] = file{content, shared}
+	return err
+}
