@@ -12,6 +12,7 @@ import (
 // A Codec encodes and decodes values of type T. It is safe for concurrent use.
 type Codec[T any] struct {
 	root      *node
+	customs   []Custom
 	immutable bool
 	values    sync.Pool // zeroed *T, to stand in for values that may be on a stack
 	buffers   sync.Pool // *[]byte, for Clone
@@ -27,6 +28,7 @@ func For[T any](custom ...Custom) (*Codec[T], error) {
 	}
 	return &Codec[T]{
 		root:      root,
+		customs:   custom,
 		immutable: immutable(t),
 		values:    sync.Pool{New: func() any { return new(T) }},
 		buffers:   sync.Pool{New: func() any { return new([]byte) }},

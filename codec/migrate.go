@@ -1,0 +1,92 @@
+package codec
+
+import (
+	"fmt"
+	"reflect"
+	"unsafe"
+)
+
+// A Migration turns stored values of a former type into those of today's.
+type Migration struct {
+	from, to reflect.Type
+	apply    func(from, to unsafe.Pointer) error
+}
+
+// Migrate returns a migration. It applies wherever a New is wanted, also inside
+// another type, and what is stored can be read as an Old but not as a New.
+func Migrate[Old, New any](f func(Old) (New, error)) Migration {
+	return Migration{reflect.TypeFor[Old](), reflect.TypeFor[New](), func(from, to unsafe.Pointer) (err error) {
+		defer func() {
+			if p := recover(); p != nil {
+				err = fmt.Errorf("panic: %v", p)
+			}
+		}()
+		*(*New)(to), err = f(*(*Old)(from))
+		return err
+	}}
+}
+
+// run migrates the value that read decodes, and returns where the result is.
+func (m Migration) run(read func(unsafe.Pointer) error) (unsafe.Pointer, error) {
+	from, to := address(variable(m.from)), address(variable(m.to))
+	if err := read(from); err != nil {
+		return nil, err
+	}
+	if err := m.apply(from, to); err != nil {
+		return nil, fmt.Errorf("migrate %v to %v: %w", m.from, m.to, err)
+	}
+	return to, nil
+}
+
+// An Upgrade leads from stored bytes to those of a codec.
+type Upgrade struct {
+	// Convert appends the new form of one value. It is nil if the stored form can
+	// be read as it is.
+	Convert func(dst, src []byte) ([]byte, error)
+	// Changes say in words what Convert does.
+	Changes []string
+	// Loses says that one of them drops a field.
+	Loses bool
+}
+
+// Upgrade finds the way from values that were stored under another schema.
+// Fields are matched by name: a new one is zero, and one that is gone is
+// dropped. Any other change takes a migration, or else is an error that names
+// the field and both types.
+func (c *Codec[T]) Upgrade(stored Schema, migrations []Migration) (Upgrade, error) {
+	return upgrade(c.root, stored, migrations, func(t reflect.Type) (*node, error) { return compile(t, c.customs) })
+}
+
+// Upgrade is [Codec.Upgrade] for keys. Two keys may become one.
+func (k *Key[K]) Upgrade(stored Schema, migrations []Migration) (Upgrade, error) {
+	return upgrade(k.root, stored, migrations, compileKey)
+}
+
+// UpgradeOrdered is Upgrade for the form that [Key.AppendOrdered] writes. Every
+// change but a widened number takes a migration of the whole key.
+func (k *Key[K]) UpgradeOrdered(stored Schema, migrations []Migration) (Upgrade, error) {
+	refusal := k.Schema().Reads(stored)
+	if refusal == nil {
+		return Upgrade{}, nil
+	}
+	for _, m := range migrations {
+		old, err := compileKey(m.from)
+		if err != nil || m.to != k.root.typ || describe(old).Reads(stored) != nil {
+			continue
+		}
+		steps := flatten(nil, old, 0)
+		return Upgrade{Changes: []string{m.String()}, Convert: func(dst, src []byte) ([]byte, error) {
+			key, err := m.run(func(p unsafe.Pointer) error {
+				_, err := decodeOrdered(src, steps, p)
+				return err
+			})
+			if err != nil {
+				return nil, err
+			}
+			return appendOrdered(dst, k.steps, key), nil
+		}}, nil
+	}
+	return Upgrade{}, refusal
+}
+
+func (m Migration) String() string { return fmt.Sprintf("%v is migrated to %v", m.from, m.to) }

@@ -1,0 +1,238 @@
+package codec
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/weir/weir/internal/wire"
+)
+
+// A converter reads one stored value, and appends its new form.
+type converter func(dst []byte, d *decoder, depth int) ([]byte, error)
+
+// A planner builds the converter for one type, by walking it beside a schema.
+type planner struct {
+	stored     labels
+	migrations []Migration
+	compile    func(reflect.Type) (*node, error)
+	planned    map[pairing]*converter // ends the walk of a recursive type
+	result     Upgrade
+}
+
+type pairing struct {
+	now    *node
+	stored *Schema
+}
+
+func upgrade(root *node, stored Schema, migrations []Migration, compile func(reflect.Type) (*node, error)) (Upgrade, error) {
+	p := planner{stored: labels{}, migrations: migrations, compile: compile, planned: map[pairing]*converter{}}
+	p.stored.collect(&stored)
+	if p.reads(root, &stored) == nil {
+		return Upgrade{}, nil
+	}
+	convert, err := p.plan(root, &stored, "")
+	if err != nil {
+		return Upgrade{}, err
+	}
+	p.result.Convert = func(dst, src []byte) ([]byte, error) {
+		return convert(dst, &decoder{Reader: wire.NewReader(src)}, 0)
+	}
+	return p.result, nil
+}
+
+// reads is [Schema.Reads] for a part of the stored schema.
+func (p *planner) reads(now *node, stored *Schema) error {
+	schema := describe(now)
+	c := comparison{now: labels{}, stored: p.stored, assumed: map[[2]*Schema]bool{}}
+	c.now.collect(&schema)
+	return c.reads(&schema, stored)
+}
+
+func (p *planner) note(path, format string, args ...any) {
+	change := fmt.Sprintf(format, args...)
+	if path != "" {
+		change = strings.TrimPrefix(path, ".") + ": " + change
+	}
+	p.result.Changes = append(p.result.Changes, change)
+}
+
+func (p *planner) plan(now *node, stored *Schema, path string) (converter, error) {
+	if stored = p.stored.resolve(stored); stored == nil {
+		return nil, errors.New("the schema is incomplete")
+	}
+	slot, known := p.planned[pairing{now, stored}]
+	if !known {
+		slot = new(converter)
+		p.planned[pairing{now, stored}] = slot
+		var err error
+		if *slot, err = p.planNew(now, stored, path); err != nil {
+			return nil, err
+		}
+	}
+	return func(dst []byte, d *decoder, depth int) ([]byte, error) {
+		if depth > maxDepth {
+			return nil, errors.New("the value is nested too deeply")
+		}
+		return (*slot)(dst, d, depth+1)
+	}, nil
+}
+
+func (p *planner) planNew(now *node, stored *Schema, path string) (converter, error) {
+	refusal := p.reads(now, stored)
+	if refusal == nil {
+		return copyValue, nil
+	}
+	for _, m := range p.migrations {
+		if old, err := p.compile(m.from); err == nil && m.to == now.typ && p.reads(old, stored) == nil {
+			p.note(path, "%v", m)
+			return migrating(m, old, now), nil
+		}
+	}
+	if kinds[now.op] != stored.Kind || now.len != stored.Len || now.nullable != stored.Nullable {
+		return nil, refusal
+	}
+	switch now.op {
+	case opStruct:
+		return p.planStruct(now, stored, path)
+	case opArray, opSlice:
+		elem, err := p.plan(now.elem, stored.Elem, path+"[]")
+		return orNil(repeating((*decoder).ArrayLen, wire.AppendArrayLen, elem)), at("[]", err)
+	case opMap:
+		// Keys that changed could collide, and only a migration of the map can say what then.
+		if err := p.reads(now.key, stored.Key); err != nil {
+			return nil, at("[key]", err)
+		}
+		elem, err := p.plan(now.elem, stored.Elem, path+"[]")
+		return orNil(repeating((*decoder).MapLen, wire.AppendMapLen, copyValue, elem)), at("[]", err)
+	case opPointer:
+		elem, err := p.plan(now.elem, stored.Elem, path)
+		if err != nil {
+			return nil, err
+		}
+		wasWrapped := p.stored.resolve(stored.Elem).Nullable
+		return orNil(func(dst []byte, d *decoder, depth int) ([]byte, error) {
+			if wasWrapped {
+				if err := d.Array(1); err != nil {
+					return nil, err
+				}
+			}
+			if now.elem.nullable {
+				dst = wire.AppendArrayLen(dst, 1)
+			}
+			return elem(dst, d, depth)
+		}), nil
+	default:
+		return nil, refusal
+	}
+}
+
+func (p *planner) planStruct(now *node, stored *Schema, path string) (converter, error) {
+	type source struct {
+		index   int // of the stored field; -1 for a new one
+		convert converter
+		zero    []byte
+	}
+	sources, kept := make([]source, len(now.fields)), 0
+	for i, f := range now.fields {
+		s := &sources[i]
+		var err error
+		if s.index = slices.IndexFunc(stored.Fields, func(old Field) bool { return old.Name == f.name }); s.index < 0 {
+			p.note(path+"."+f.name, "added")
+			s.zero, err = f.node.append(nil, address(variable(f.node.typ)), 0)
+		} else {
+			kept++
+			s.convert, err = p.plan(f.node, &stored.Fields[s.index].Type, path+"."+f.name)
+		}
+		if err != nil {
+			return nil, at("."+f.name, err)
+		}
+	}
+	if kept == 0 && len(stored.Fields) > 0 && len(now.fields) > 0 {
+		return nil, fmt.Errorf("stored as %v, which has no field in common with %v", stored, describe(now))
+	}
+	for _, old := range stored.Fields {
+		if !slices.ContainsFunc(now.fields, func(f field) bool { return f.name == old.Name }) {
+			p.note(path+"."+old.Name, "dropped")
+			p.result.Loses = true
+		}
+	}
+	if len(p.result.Changes) == 0 {
+		p.note(path, "fields are reordered")
+	}
+
+	return func(dst []byte, d *decoder, depth int) (_ []byte, err error) {
+		if err := d.Array(len(stored.Fields)); err != nil {
+			return nil, err
+		}
+		fields := make([][]byte, len(stored.Fields))
+		for i := range fields {
+			if fields[i], err = d.raw(); err != nil {
+				return nil, err
+			}
+		}
+		dst = wire.AppendArrayLen(dst, len(sources))
+		for i, s := range sources {
+			if s.index < 0 {
+				dst = append(dst, s.zero...)
+			} else if dst, err = s.convert(dst, &decoder{Reader: wire.NewReader(fields[s.index])}, depth); err != nil {
+				return nil, at("."+now.fields[i].name, err)
+			}
+		}
+		return dst, nil
+	}, nil
+}
+
+// raw reads one value without decoding it.
+func (d *decoder) raw() ([]byte, error) {
+	before := d.Rest()
+	if err := d.Skip(); err != nil {
+		return nil, err
+	}
+	return before[:len(before)-len(d.Rest())], nil
+}
+
+func copyValue(dst []byte, d *decoder, _ int) ([]byte, error) {
+	value, err := d.raw()
+	return append(dst, value...), err
+}
+
+func migrating(m Migration, old, now *node) converter {
+	return func(dst []byte, d *decoder, _ int) ([]byte, error) {
+		value, err := m.run(func(p unsafe.Pointer) error {
+			src, err := d.raw()
+			if err != nil {
+				return err
+			}
+			return decode(old, src, p)
+		})
+		if err != nil {
+			return nil, err
+		}
+		return now.append(dst, value, 0)
+	}
+}
+
+func orNil(convert converter) converter {
+	return func(dst []byte, d *decoder, depth int) ([]byte, error) {
+		if d.Nil() {
+			return wire.AppendNil(dst), nil
+		}
+		return convert(dst, d, depth)
+	}
+}
+
+// repeating converts an array or a map, whose items consist of the given parts.
+func repeating(readLen func(*decoder) (int, error), appendLen func([]byte, int) []byte, parts ...converter) converter {
+	return func(dst []byte, d *decoder, depth int) ([]byte, error) {
+		n, err := readLen(d)
+		dst = appendLen(dst, n)
+		for i := 0; err == nil && i < n*len(parts); i++ {
+			dst, err = parts[i%len(parts)](dst, d, depth)
+		}
+		return dst, err
+	}
+}
