@@ -74,6 +74,10 @@ func (c *concat[T, H, L]) Checkpointed(ctx context.Context, splits []Split[Eithe
 	c.live.checkpointed(ctx, splits)
 }
 
+func (c *concat[T, H, L]) CheckStop() error {
+	return errors.Join(checkStop(c.history.source), checkStop(c.live.source))
+}
+
 // A phase is a source with positions P, inside one with positions Outer.
 type phase[T, P, Outer any] struct {
 	source Source[T, P]

@@ -25,10 +25,10 @@ type Config struct {
 	// Storage takes the place of CheckpointDir.
 	Storage     storage.Storage
 	Checkpoints checkpoint.Config
-	// RewindTo resumes this checkpoint and not the newest, so output committed
-	// since then is repeated. It happens once: the next start with the same
-	// setting resumes the newest again.
-	RewindTo checkpoint.ID
+	// Restore starts the job from somewhere else than its newest checkpoint.
+	Restore Restore
+	// SavepointDir is where [Handle.Savepoint] writes. Without it, it refuses.
+	SavepointDir string
 
 	// Parallelism is the number of subtasks of each operator. The default is 1.
 	Parallelism int
@@ -90,7 +90,7 @@ func (c Config) validate() error {
 		}
 	}
 	check(c.CheckpointDir == "" || c.Storage == nil, "Config has both a CheckpointDir and a Storage")
-	check(c.RewindTo.IsZero() || c.CheckpointDir != "" || c.Storage != nil, "there is no checkpoint folder to rewind in")
+	check(!c.Restore.Rewind || c.Restore.Path != "", "there is nothing to rewind to: Config.Restore has no Path")
 	check(c.StateMemory >= 0, "the state memory is %d; it cannot be negative", c.StateMemory)
 	check(c.StateMemory == 0 || c.Backend != nil && c.Backend.OnDisk(),
 		"a state memory budget needs a backend on disk, such as pebble; the memory backend keeps all state in memory")

@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -26,7 +27,7 @@ func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 		return outputOf[T](n, "")
 	}
 	a := &sourceAdapter[T, P]{source, positions, settings}
-	n.code.Signature.Local = []snapshot.State{{Name: "positions", Kind: snapshot.PositionState, Value: positions.Schema()}}
+	n.code.Signature.Local = []snapshot.State{{Name: "positions", Kind: snapshot.PositionState, Value: positions.Schema(), UpgradeValue: positions.Upgrade}}
 	n.code.Lister = a
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		failed := onFailure[string](n, env, outputs)
@@ -175,6 +176,24 @@ func (a *sourceAdapter[T, P]) Checkpointed(ctx context.Context, stored []snapsho
 		listener.Checkpointed(ctx, splits)
 	}
 	return err
+}
+
+func (a *sourceAdapter[T, P]) HasRecords(ctx context.Context, split snapshot.Split) (bool, error) {
+	reader, err := a.open(ctx, split, func() {})
+	if err != nil {
+		return false, err
+	}
+	has, err := operator.HasRecords(reader)
+	return has, errors.Join(err, reader.Close())
+}
+
+func (a *sourceAdapter[T, P]) CheckStop() error { return checkStop(a.source) }
+
+func checkStop[T, P any](source Source[T, P]) error {
+	if s, ok := source.(StopChecker); ok {
+		return s.CheckStop()
+	}
+	return nil
 }
 
 func (a *sourceAdapter[T, P]) MayIdle() bool { return a.settings.time.IdleAfter > 0 }

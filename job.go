@@ -11,10 +11,10 @@ import (
 
 	"github.com/benbjohnson/clock"
 
-	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/statebackend"
 )
@@ -48,7 +48,7 @@ func (j *Job) Pin(name, value string) {
 
 // Plan returns the job's graph, or all the mistakes in its definition.
 func (j *Job) Plan() (*graph.JobGraph, error) {
-	plan, _, err := j.compile()
+	plan, _, err := j.compile(j.cfg.Parallelism)
 	return plan, err
 }
 
@@ -71,12 +71,25 @@ func (j *Job) Run(ctx context.Context) error {
 // Start is like [Job.Run], but returns once the job has its checkpoint folder.
 // A job can be started again after it has ended.
 func (j *Job) Start(ctx context.Context) (*Handle, error) {
-	plan, program, err := j.compile()
+	spec, err := j.spec()
 	if err != nil {
 		return nil, err
 	}
+	scheduler, err := execution.Start(ctx, spec, j.cfg.Listeners)
+	if err != nil {
+		return nil, err
+	}
+	h := &Handle{j, scheduler}
+	for _, started := range j.onStart {
+		started(h)
+	}
+	return h, nil
+}
+
+func (j *Job) spec() (launch.Spec, error) {
 	c := j.cfg
-	scheduler, err := execution.Start(ctx, launch.Spec{
+	plan, program, err := j.compile(c.Parallelism)
+	return launch.Spec{
 		Config: worker.Config{
 			Graph:       plan,
 			Program:     program,
@@ -90,60 +103,15 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 		},
 		CheckpointDir: c.CheckpointDir,
 		Checkpoints:   c.Checkpoints,
-		RewindTo:      c.RewindTo,
+		Restore:       restore.Settings(c.Restore),
+		SavepointDir:  c.SavepointDir,
 		Pinned:        maps.Clone(j.pinned),
 		Restart:       c.Restart,
 		Grace:         c.StopGrace,
 		Random:        rand.NewPCG(rand.Uint64(), rand.Uint64()),
-	}, c.Listeners)
-	if err != nil {
-		return nil, err
-	}
-	h := &Handle{scheduler}
-	for _, started := range j.onStart {
-		started(h)
-	}
-	return h, nil
+	}, err
 }
 
 func (j *Job) mistake(format string, args ...any) {
 	j.mistakes = append(j.mistakes, fmt.Errorf(format, args...))
-}
-
-// A Handle controls one run of a job. Its methods may be called from any
-// goroutine, also after the end.
-type Handle struct{ scheduler *execution.Scheduler }
-
-// Status returns where the job stands.
-func (h *Handle) Status() execution.Status { return h.scheduler.Status() }
-
-// Checkpoint takes a checkpoint now, and waits until its output is committed.
-func (h *Handle) Checkpoint(ctx context.Context) (checkpoint.ID, error) {
-	return h.scheduler.Checkpoint(ctx)
-}
-
-// Stop takes a last checkpoint, firing no windows, and waits for the end.
-func (h *Handle) Stop() error {
-	h.scheduler.Stop()
-	return h.Wait()
-}
-
-// Wait waits for the end. It returns nil if the job has finished or has been
-// stopped, and else why it failed.
-func (h *Handle) Wait() error { return h.scheduler.Wait() }
-
-// Done is closed when the job has ended.
-func (h *Handle) Done() <-chan struct{} { return h.scheduler.Done() }
-
-// ended reports whether h, which may be nil, is a run that has ended.
-func (h *Handle) ended() bool {
-	if h == nil {
-		return false
-	}
-	select {
-	case <-h.Done():
-		return true
-	default:
-		return false
-	}
 }

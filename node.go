@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"reflect"
 	"slices"
 	"unicode/utf8"
@@ -75,12 +76,12 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 		return err
 	}))
 	sig := &n.code.Signature
-	sig.Key, sig.States, sig.Local = declared.Key, declared.States, declared.Local
+	sig.Key, sig.UpgradeKey, sig.States, sig.Local = declared.Key, declared.UpgradeKey, declared.States, declared.Local
 
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		op := build(env, outputs)
 		again, err := op.Signature()
-		if err == nil && !reflect.DeepEqual(again, declared) {
+		if err == nil && !again.Equal(declared) {
 			err = errors.New("the constructor has declared other state than when the job was built")
 		}
 		if err != nil {
@@ -91,10 +92,10 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 }
 
 // compile turns the nodes into a graph, and the code that goes with it.
-func (j *Job) compile() (*graph.JobGraph, *operator.Program, error) {
+func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, error) {
 	c := j.cfg
 	stream := &graph.StreamGraph{
-		Name: j.name, Parallelism: c.Parallelism, MaxParallelism: c.MaxParallelism,
+		Name: j.name, Parallelism: parallelism, MaxParallelism: c.MaxParallelism,
 		DisableChaining: c.DisableChaining, BufferTimeout: c.BufferTimeout,
 	}
 	program := new(operator.Program)
@@ -133,6 +134,19 @@ func (j *Job) compile() (*graph.JobGraph, *operator.Program, error) {
 func (j *Job) check(n *node) (errs []error) {
 	if !utf8.ValidString(n.Name) {
 		errs = append(errs, errors.New("its name is not valid UTF-8"))
+	}
+	sig := n.code.Signature
+	for _, former := range sig.Formerly {
+		if slices.ContainsFunc(j.nodes, func(o *node) bool {
+			return o != n && (o.Name == former || slices.Contains(o.code.Signature.Formerly, former))
+		}) {
+			errs = append(errs, fmt.Errorf("another operator also has or had the name %q, so both would claim its state", former))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Values(sig.FormerStates)) {
+		if !slices.ContainsFunc(slices.Concat(sig.States, sig.Local), func(s snapshot.State) bool { return s.Name == name }) {
+			errs = append(errs, fmt.Errorf("it gives a former name to state %q, which it does not declare", name))
+		}
 	}
 	for _, side := range n.mustRead {
 		read := slices.ContainsFunc(j.nodes, func(reader *node) bool {

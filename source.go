@@ -70,6 +70,14 @@ type CheckpointListener[P any] interface {
 	Checkpointed(ctx context.Context, splits []Split[P])
 }
 
+// StopChecker is an optional part of a [Source], for one that would lose input
+// while no job reads it.
+type StopChecker interface {
+	// CheckStop returns why the job must not be stopped with a savepoint, or nil.
+	// It may be called at any time.
+	CheckStop() error
+}
+
 // A Collector takes the records of one split during a call of [Reader.Read].
 // A record belongs to the job once it is handed over: the reader must not
 // change it, or anything that it points to.

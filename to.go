@@ -21,7 +21,7 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 		return Outlet{n}
 	}
 	a := &sinkAdapter[T, X]{name, sink, txns}
-	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Schema()}}
+	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Schema(), UpgradeValue: txns.Upgrade}}
 	n.code.Committer = a
 	n.code.New = func(env *operator.Env, _ operator.Outputs) operator.Operator {
 		return operator.NewSink(env, func() (operator.SinkWriter[T], error) { return a.open(env) })
@@ -31,6 +31,12 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 
 // An Outlet is a sink in a job. Its methods are those of [Stream].
 type Outlet struct{ node *node }
+
+// Formerly gives names that the sink has had.
+func (o Outlet) Formerly(names ...string) Outlet {
+	o.node.formerly(names)
+	return o
+}
 
 // Parallelism sets the number of subtasks.
 func (o Outlet) Parallelism(n int) Outlet {

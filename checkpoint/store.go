@@ -60,8 +60,9 @@ func (s *Store) highestEpoch(ctx context.Context) (uint64, error) {
 }
 
 // Claim takes a new epoch, which fences every instance with a lower one. An
-// instance that has been fenced itself gets [ErrFenced].
-func (s *Store) Claim(ctx context.Context) (epoch uint64, err error) {
+// instance that has been fenced itself gets [ErrFenced]. The epoch is higher than
+// above, so that IDs also rise across a restore from elsewhere.
+func (s *Store) Claim(ctx context.Context, above uint64) (epoch uint64, err error) {
 	// These are listed before the claims, so that a successor's checkpoint is
 	// never seen without its claim.
 	checkpoints, err := s.list(ctx, snapshot.MetadataFolder, snapshot.MetadataPath)
@@ -80,7 +81,7 @@ func (s *Store) Claim(ctx context.Context) (epoch uint64, err error) {
 	if len(checkpoints) > 0 {
 		epoch = max(epoch, checkpoints[0].Epoch)
 	}
-	s.epoch, s.claimed = max(epoch, s.epoch), true
+	s.epoch, s.claimed = max(epoch, s.epoch, above), true
 	err = s.storage.Create(ctx, snapshot.EpochPath(ID{Epoch: s.epoch + 1}), func(w io.Writer) error {
 		return snapshot.WriteEpoch(w, s.owner)
 	})
@@ -170,12 +171,15 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 		return err
 	}
 	kept := []*snapshot.Metadata{m}
+	var spared []*snapshot.Metadata
 	for _, old := range s.retained {
-		if len(kept) < s.retain && !slices.ContainsFunc(kept, func(k *snapshot.Metadata) bool { return voids(k, old) }) {
+		if old.ID == m.Keep {
+			spared = append(spared, old)
+		} else if len(kept) < s.retain && !slices.ContainsFunc(kept, func(k *snapshot.Metadata) bool { return voids(k, old) }) {
 			kept = append(kept, old)
 		}
 	}
-	s.retained, s.doubtful = kept, nil
+	s.retained, s.doubtful = append(kept, spared...), nil
 	return nil
 }
 

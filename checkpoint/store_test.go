@@ -66,7 +66,7 @@ func (in *instance) check(err, want error) {
 func (in *instance) start() *instance {
 	in.t.Helper()
 	ctx := in.t.Context()
-	epoch, err := in.Claim(ctx)
+	epoch, err := in.Claim(ctx, 0)
 	in.check(err, nil)
 	ids, err := in.Checkpoints(ctx)
 	in.check(err, nil)
@@ -134,7 +134,7 @@ func TestEpochsNeverRepeat(t *testing.T) {
 func TestClaimWithALostReplyDoesNotFenceItsOwner(t *testing.T) {
 	a := newInstance(t, storage.Memory(), "a", 3)
 	a.flaky.loseReplies = true
-	_, err := a.Claim(t.Context())
+	_, err := a.Claim(t.Context(), 0)
 	a.check(err, errInjected)
 	a.flaky.loseReplies = false
 	a.start().want(snapshot.MetadataFolder, "2-0")
@@ -147,7 +147,7 @@ func TestFencedInstanceCannotCompleteSweepOrRestart(t *testing.T) {
 	newInstance(t, objects, "b", 1).start()
 	a.check(a.write(), ErrFenced)
 	a.check(a.sweep(), ErrFenced)
-	_, err := a.Claim(t.Context())
+	_, err := a.Claim(t.Context(), 0)
 	a.check(err, ErrFenced)
 	a.want(snapshot.MetadataFolder, "1-0", "1-1", "1-2", "2-0")
 	a.want(snapshot.EpochFolder, "1-0", "2-0")
@@ -157,7 +157,7 @@ func TestRestartDoesNotOvertakeASuccessorThatStartsMeanwhile(t *testing.T) {
 	objects := storage.Memory()
 	a, b := newInstance(t, objects, "a", 3).start(), newInstance(t, objects, "b", 3)
 	a.flaky.afterList = func() { b.start() }
-	_, err := a.Claim(t.Context())
+	_, err := a.Claim(t.Context(), 0)
 	a.check(err, ErrFenced)
 	b.complete()
 }
@@ -218,7 +218,7 @@ func TestNothingIsSweptBeforeTheRestorePointIsRecorded(t *testing.T) {
 	objects := storage.Memory()
 	newInstance(t, objects, "a", 1).start().complete()
 	b := newInstance(t, objects, "b", 1)
-	epoch, err := b.Claim(t.Context())
+	epoch, err := b.Claim(t.Context(), 0)
 	b.check(err, nil)
 	b.check(b.Sweep(t.Context(), ID{Epoch: epoch}), nil)
 	b.want(snapshot.MetadataFolder, "1-1")

@@ -1,4 +1,4 @@
-// Package cli gives a job's binary the commands run and plan.
+// Package cli gives a job's binary the commands run, restore and plan.
 //
 //	func main() {
 //		var input string
@@ -127,9 +127,11 @@ func (a App) command() (*cobra.Command, error) {
 		return fmt.Errorf("%w\nsee '%s --help'", err, cmd.CommandPath())
 	})
 	s := newSettings(a.Config)
-	for _, cmd := range []*cobra.Command{a.runCommand(s), a.planCommand(s)} {
+	for _, cmd := range []*cobra.Command{a.runCommand(s), a.restoreCommand(s), a.planCommand(s)} {
 		cmd.Long += "\n\nEvery flag can also be set in the environment: --checkpoint-dir as WEIR_CHECKPOINT_DIR."
-		cmd.Args = cobra.NoArgs
+		if cmd.Args == nil {
+			cmd.Args = cobra.NoArgs
+		}
 		cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) }
 		if err := addFlags(cmd, own, s.flags); err != nil {
 			return nil, err

@@ -45,6 +45,22 @@ func (a App) runCommand(s *settings) *cobra.Command {
 	}
 }
 
+func (a App) restoreCommand(s *settings) *cobra.Command {
+	cmd := a.runCommand(s)
+	cmd.Use, cmd.Short, cmd.Example = "restore SAVEPOINT", "Run the job from a savepoint or a retained checkpoint", ""
+	cmd.Long = "Run the job from a savepoint or a retained checkpoint. After a crash, the same command\n" +
+		"resumes the newer checkpoints that descend from it."
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 || args[0] == "" {
+			return fmt.Errorf("restore takes the path of one savepoint\nsee '%s --help'", cmd.CommandPath())
+		}
+		s.cfg.Restore.Path = args[0]
+		return nil
+	}
+	cmd.Flags().BoolVar(&s.cfg.Restore.Rewind, "rewind", s.cfg.Restore.Rewind, "go back in spite of newer checkpoints, and repeat the output since")
+	return cmd
+}
+
 // watch keeps the user informed until the job has ended.
 func watch(ctx context.Context, h *weir.Handle, c *console) {
 	defer c.show("")

@@ -14,7 +14,6 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/statebackend/pebble"
@@ -52,8 +51,6 @@ func newSettings(defaults weir.Config) *settings {
 		"keep checkpoints in `DIR`, and resume the newest one there")
 	f.Var(&parsed[time.Duration]{&cfg.Checkpoints.Interval, parseInterval, "DURATION", cfg.Checkpoints.WithDefaults().Interval.String()},
 		"checkpoint-interval", "how often to take a checkpoint and commit output")
-	f.Var(&parsed[checkpoint.ID]{&cfg.RewindTo, checkpoint.ParseID, "ID", ""},
-		"rewind-to", "resume this older checkpoint, and repeat the output since")
 	return s
 }
 
@@ -69,9 +66,6 @@ func (s *settings) config() (weir.Config, error) {
 	}
 	if s.flags.Changed("checkpoint-dir") {
 		cfg.Storage = nil
-	}
-	if s.flags.Changed("rewind-to") && cfg.CheckpointDir == "" && cfg.Storage == nil {
-		return cfg, errors.New("--rewind-to needs --checkpoint-dir")
 	}
 	return cfg, nil
 }

@@ -1,6 +1,7 @@
 package execution
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,15 +22,17 @@ type pendingCheckpoint struct {
 	terminal bool                             // all tasks had finished before it
 	parts    []map[graph.NodeID]snapshot.Part // by task
 	metadata *snapshot.Metadata
-	waiters  []chan<- checkpointResult // for this one
-	next     []chan<- checkpointResult // for the one after
+	outcome  State      // if it is the last, and that is not Stopped
+	waiters  []*request // for this one
+	next     []*request // for a later one
 }
 
 // driveCheckpoints carries out the coordinator's commands.
 func (e *epoch) driveCheckpoints(now time.Time) {
 	p := &e.pending
-	if p.next = append(p.next, e.requests.Take()...); len(p.next) > 0 {
-		e.coordinator.Request()
+	p.next = append(p.next, e.requests.Take()...)
+	for _, r := range p.next {
+		e.pursue(r)
 	}
 	e.coordinator.Tick(now)
 	for _, c := range e.coordinator.Ready() {
@@ -45,28 +48,28 @@ func (e *epoch) driveCheckpoints(now time.Time) {
 		case checkpoint.Fail:
 			e.fail(fmt.Errorf("too many checkpoints have failed in a row, the last with: %w", c.Checkpoint.Err))
 		case checkpoint.End:
-			if e.outcome = Stopped; p.terminal {
-				e.outcome = Finished
-			}
+			e.outcome = cmp.Or(p.outcome, Stopped)
 		}
 	}
 }
 
 func (e *epoch) trigger(c checkpoint.Command) {
+	requests := e.pending.next
 	e.pending = pendingCheckpoint{
 		id:       c.Checkpoint.ID,
 		started:  c.Checkpoint.Started,
 		open:     true,
 		terminal: c.Last && e.finished == len(e.index),
 		parts:    make([]map[graph.NodeID]snapshot.Part, len(e.index)),
-		waiters:  e.pending.next,
 	}
-	barrier := message.Barrier{ID: c.Checkpoint.ID, Completed: c.Completed, Last: c.Last}
-	for _, src := range e.sources {
-		for subtask := range src.tasks {
-			e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, message.Trigger{Barrier: barrier})
+	for _, r := range requests {
+		if p := &e.pending; r.rides(c.Last, p.terminal) {
+			p.waiters = append(p.waiters, r)
+		} else {
+			p.next = append(p.next, r)
 		}
 	}
+	e.tellSources(message.Trigger{Barrier: message.Barrier{ID: c.Checkpoint.ID, Completed: c.Completed, Last: c.Last}})
 }
 
 func (e *epoch) write() {
@@ -90,6 +93,7 @@ func (e *epoch) write() {
 func (e *epoch) assemble() *snapshot.Metadata {
 	p, m := &e.pending, *e.first
 	m.ID, m.Origin, m.Created, m.Terminal, m.Pinned = p.id, p.id, e.Clock.Now(), p.terminal, e.Pinned
+	m.Drained = e.draining
 	m.Operators = make([]snapshot.Operator, len(e.Program.Nodes))
 	for i, node := range e.Program.Nodes {
 		m.Operators[i] = snapshot.Operator{Signature: node.Signature, Counts: e.first.Operator(node.Signature.Name).Counts}
@@ -130,15 +134,32 @@ func (e *epoch) commit(r checkpoint.Record) {
 		src.completed(m.Operators[src.node].Splits)
 	}
 	e.record(r)
-	e.settle(r, func(ctx context.Context) error {
-		err := e.commitSinks(ctx, m)
-		for _, src := range e.sources {
-			if err == nil {
-				err = call(src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })
-			}
+	waiters := e.pending.waiters
+	e.background(func(ctx context.Context) func() {
+		err := e.publishOutput(ctx, m)
+		committed := err == nil
+		results := e.export(ctx, m, committed, waiters)
+		if committed {
+			err = e.sweepSoon(ctx, r.ID)
 		}
-		return err
+		return func() {
+			e.answer(results, err)
+			e.settled(err)
+		}
 	})
+}
+
+// publishOutput tells sinks and sources of a complete checkpoint.
+func (e *epoch) publishOutput(ctx context.Context, m *snapshot.Metadata) error {
+	ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
+	defer cancel()
+	err := e.commitSinks(ctx, m)
+	for _, src := range e.sources {
+		if err == nil {
+			err = call(src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })
+		}
+	}
+	return err
 }
 
 func (e *epoch) abort(r checkpoint.Record) {
@@ -147,7 +168,22 @@ func (e *epoch) abort(r checkpoint.Record) {
 		e.send(task, message.Abort{ID: r.ID})
 	}
 	e.record(r)
-	e.settle(r, func(context.Context) error { return nil })
+	e.background(func(ctx context.Context) func() {
+		err := e.sweepSoon(ctx, r.ID)
+		return func() {
+			// A request that ends the epoch cannot be taken back, so it waits for the retry.
+			p := &e.pending
+			for _, waiter := range p.waiters {
+				if waiter.then == carryOn {
+					waiter.answer <- result{id: r.ID, err: r.Err}
+				} else {
+					p.next = append(p.next, waiter)
+				}
+			}
+			p.waiters = nil
+			e.settled(err)
+		}
+	})
 }
 
 func (e *epoch) record(r checkpoint.Record) {
@@ -156,28 +192,19 @@ func (e *epoch) record(r checkpoint.Record) {
 	e.announce()
 }
 
-// settle does the work that follows the end of a checkpoint, cleans up, and
-// lets the next one start.
-func (e *epoch) settle(r checkpoint.Record, work func(context.Context) error) {
-	e.background(func(ctx context.Context) func() {
-		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
-		defer cancel()
-		err := work(ctx)
-		if err == nil {
-			err = e.sweep(ctx, r.ID)
-		}
-		return func() {
-			if err != nil {
-				e.fail(err)
-				return
-			}
-			for _, waiter := range e.pending.waiters {
-				waiter <- checkpointResult{r.ID, r.Err}
-			}
-			e.pending.waiters = nil
-			e.coordinator.Settled(e.Clock.Now())
-		}
-	})
+// settled lets the next checkpoint start, after the work that follows one.
+func (e *epoch) settled(err error) {
+	if err != nil {
+		e.fail(err)
+	} else {
+		e.coordinator.Settled(e.Clock.Now())
+	}
+}
+
+func (s *Scheduler) sweepSoon(ctx context.Context, through checkpoint.ID) error {
+	ctx, cancel := s.Clock.WithTimeout(ctx, s.Checkpoints.Timeout)
+	defer cancel()
+	return s.sweep(ctx, through)
 }
 
 // sweep cleans up. Only being fenced is an error: the rest can wait for the next.

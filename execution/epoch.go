@@ -38,14 +38,20 @@ type epoch struct {
 	helpers sync.WaitGroup
 	results *mailbox.Box[func()]
 
-	outcome State // set when the epoch is over
+	draining bool
+	// outcome is set when the epoch is over; to Starting if another is to follow.
+	outcome State
 	err     error
 }
 
 func (s *Scheduler) runEpoch(ctx context.Context) (State, error) {
+	s.attempts++
+	if s.nextGraph != nil {
+		s.Graph, s.graph, s.nextGraph = s.nextGraph, NewGraph(s.nextGraph), nil
+	}
 	e := &epoch{
 		Scheduler: s,
-		attempt:   s.status.Restarts + 1,
+		attempt:   s.attempts,
 		events:    mailbox.New[message.Event](s.signal),
 		results:   mailbox.New[func()](s.signal),
 	}
@@ -61,18 +67,18 @@ func (s *Scheduler) runEpoch(ctx context.Context) (State, error) {
 	}
 	e.run(ctx)
 	if errors.Is(e.err, snapshot.ErrDamaged) {
-		e.err = s.suggestRewind(ctx, e.err, e.first.ID)
+		e.err = s.Start(s.store, "").SuggestOlder(ctx, e.err, e.first.ID)
 	}
 	return e.outcome, e.err
 }
 
 // prepare settles what earlier epochs have left.
 func (e *epoch) prepare(ctx context.Context) (err error) {
-	bounded, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
-	defer cancel()
-	if e.first, err = e.begin(bounded); err != nil {
+	if e.first, _, err = e.Start(e.store, e.newName()).Begin(ctx); err != nil {
 		return err
 	}
+	bounded, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
+	defer cancel()
 	e.status.Resumed = e.first.Origin
 	e.publishCounts()
 	if err := e.recoverSinks(bounded); err != nil {
@@ -103,9 +109,7 @@ func (e *epoch) run(ctx context.Context) {
 	}
 	e.publish()
 	if e.err == nil {
-		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
-		defer cancel()
-		e.err = e.sweep(ctx, e.pending.id) // uploads that came too late for the last one
+		e.err = e.sweepSoon(ctx, e.pending.id) // uploads that came too late for the last one
 	}
 }
 
@@ -159,7 +163,12 @@ func (e *epoch) step(now time.Time) time.Duration {
 	}
 	if e.coordinator == nil {
 		e.coordinator = checkpoint.NewCoordinator(e.Checkpoints, e.first.ID, len(e.index), now)
+		if e.first.Drained {
+			e.drain()
+		}
 		e.enter(Running)
+		answer(e.rescaled, result{})
+		e.rescaled = nil
 	}
 	if stopping {
 		e.enter(Stopping)

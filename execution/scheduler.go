@@ -10,15 +10,13 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
 )
-
-// ErrEnded is the answer to a request that the job ended too soon for.
-var ErrEnded = errors.New("the job has ended")
 
 // errStopped ends a start that has not read anything, and so has nothing to save.
 var errStopped = errors.New("stopped")
@@ -32,19 +30,19 @@ type Scheduler struct {
 	store     *checkpoint.Store
 
 	signal   *mailbox.Signal
-	requests *mailbox.Box[chan<- checkpointResult]
+	requests *mailbox.Box[*request]
 	stopping context.Context // ends when a stop is asked for
 	stop     func()
+
+	attempts int
+	// nextGraph, if set, is that of the next epoch. rescaled are answered when the job runs again.
+	nextGraph *graph.JobGraph
+	rescaled  []*request
 
 	status    Status // the scheduler's own copy
 	published atomic.Pointer[Status]
 	done      chan struct{}
 	err       error
-}
-
-type checkpointResult struct {
-	id  checkpoint.ID
-	err error
 }
 
 // Start takes the job's folders and starts it. The job stops when ctx ends.
@@ -63,7 +61,7 @@ func Start(ctx context.Context, spec launch.Spec, listeners []Listener) (*Schedu
 		done:      make(chan struct{}),
 	}
 	s.store = checkpoint.NewStore(s.Storage, s.Checkpoints, s.newName())
-	s.requests = mailbox.New[chan<- checkpointResult](s.signal)
+	s.requests = mailbox.New[*request](s.signal)
 	s.stopping, s.stop = context.WithCancel(ctx)
 	s.publish()
 	go func() {
@@ -107,6 +105,9 @@ func (s *Scheduler) run() (State, error) {
 	for {
 		state, err := s.runEpoch(ctx)
 		switch {
+		case err == nil && state == Starting:
+			s.enter(Starting) // it has ended an epoch on purpose
+			continue
 		case err == nil:
 			return state, nil
 		case errors.Is(err, errStopped):
@@ -188,23 +189,4 @@ func (s *Scheduler) Done() <-chan struct{} { return s.done }
 func (s *Scheduler) Wait() error {
 	<-s.done
 	return s.err
-}
-
-// Checkpoint takes a checkpoint that starts after the call, and waits until it
-// is committed.
-func (s *Scheduler) Checkpoint(ctx context.Context) (checkpoint.ID, error) {
-	answer := make(chan checkpointResult, 1)
-	s.requests.Put(answer)
-	select {
-	case r := <-answer:
-		return r.id, r.err
-	case <-ctx.Done():
-		return checkpoint.ID{}, ctx.Err()
-	case <-s.done:
-		if len(answer) > 0 {
-			r := <-answer
-			return r.id, r.err
-		}
-		return checkpoint.ID{}, errors.Join(ErrEnded, s.err)
-	}
 }

@@ -38,14 +38,36 @@ func (e *epoch) openSources(ctx context.Context) error {
 		}
 		// Time has ended downstream, so every further record would be late.
 		if stored.Exhausted || e.first.Terminal {
-			if i := slices.IndexFunc(splits, func(s snapshot.Split) bool { return src.byID[s.ID] == nil }); i >= 0 {
-				return restart.Permanent(fmt.Errorf("%s: new input (%s), but the job has already read this source to its end and closed all windows; "+
-					"start over with a new checkpoint folder and output", name, splits[i].ID))
+			if err := src.checkEnded(ctx, splits); err != nil {
+				return err
 			}
 			again = 0
 		}
 		e.listed(src, splits, again)
 		e.sources = append(e.sources, src)
+	}
+	return nil
+}
+
+// checkEnded refuses input after the end of time: a new split, or more in one that
+// a drain has cut short.
+func (src *source) checkEnded(ctx context.Context, listed []snapshot.Split) error {
+	refuse := func(id string) error {
+		return restart.Permanent(fmt.Errorf("%s: new input (%s), but the job has already read this source to its end and closed all windows; "+
+			"start over with a new checkpoint folder and output", src.name, id))
+	}
+	for _, split := range listed {
+		if src.byID[split.ID] == nil {
+			return refuse(split.ID)
+		}
+	}
+	for _, k := range src.open {
+		var more bool
+		if err := call(src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err }); err != nil {
+			return err
+		} else if more {
+			return refuse(k.ID)
+		}
 	}
 	return nil
 }

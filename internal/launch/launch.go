@@ -2,6 +2,7 @@
 package launch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -10,9 +11,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/restart"
-	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 )
 
@@ -22,21 +24,32 @@ type Spec struct {
 	// CheckpointDir is where Storage keeps its objects, if that is known.
 	CheckpointDir string
 	Checkpoints   checkpoint.Config
-	RewindTo      checkpoint.ID
+	Restore       restore.Settings
+	SavepointDir  string
 	Pinned        map[string]string
 	Restart       restart.Strategy
 	Grace         time.Duration
 	Random        rand.Source
 }
 
-// BackendNamed returns the backend that can open files of that name, or nil.
-func (s *Spec) BackendNamed(name string) statebackend.Backend {
-	for _, b := range s.Backends {
-		if b.Name() == name && b.OnDisk() {
-			return b
-		}
+// Tools returns what reads the job's snapshots.
+func (s *Spec) Tools() archive.Tools {
+	return archive.Tools{Backends: s.Backends, Scratch: s.ScratchDir}
+}
+
+// Start returns what decides the job's next start.
+func (s *Spec) Start(store *checkpoint.Store, lineage string) restore.Start {
+	job := &restore.Job{Pinned: s.Pinned}
+	for _, n := range s.Program.Nodes {
+		job.Operators = append(job.Operators, n.Signature)
 	}
-	return nil
+	return restore.Start{
+		Settings: s.Restore, Tools: s.Tools(), Store: store, Storage: s.Storage,
+		Job: job, Name: s.Graph.Name, Lineage: lineage, Now: s.Clock.Now(), Logger: s.Logger,
+		Bound: func(ctx context.Context) (context.Context, context.CancelFunc) {
+			return s.Clock.WithTimeout(ctx, s.Checkpoints.Timeout)
+		},
+	}
 }
 
 // Acquire locks the storage and makes the job's scratch folder. It replaces a

@@ -38,7 +38,7 @@ type Command struct {
 	Body    CommandBody
 }
 
-// CommandBody is [Trigger], [Abort] or [Splits].
+// CommandBody is [Trigger], [Abort], [Drain] or [Splits].
 type CommandBody interface{ command() }
 
 // Trigger makes a source task start a checkpoint.
@@ -46,6 +46,9 @@ type Trigger struct{ Barrier Barrier }
 
 // Abort says that a checkpoint has failed.
 type Abort struct{ ID snapshot.ID }
+
+// Drain makes a source task end its input where it is.
+type Drain struct{}
 
 // Splits tells a source task about its source as a whole.
 type Splits struct {
@@ -66,6 +69,7 @@ type Splits struct {
 
 func (Trigger) command() {}
 func (Abort) command()   {}
+func (Drain) command()   {}
 func (Splits) command()  {}
 
 // An Event goes from a task to the scheduler.

@@ -1,6 +1,11 @@
 package operator
 
-import "github.com/weir/weir/internal/mailbox"
+import (
+	"io"
+
+	"github.com/weir/weir/internal/mailbox"
+	"github.com/weir/weir/internal/snapshot"
+)
 
 // Collector takes the records of one split for one turn, and keeps its
 // watermark.
@@ -69,4 +74,16 @@ func (c *Collector[T]) Reject(raw string, err error) bool {
 	c.left--
 	c.source.spec.Reject(raw, err)
 	return c.more()
+}
+
+// HasRecords reports whether a reader has any input at hand, which is dropped.
+func HasRecords[T any](reader SplitReader[T]) (bool, error) {
+	env := &Env{Task: &Task{Interrupts: mailbox.NewSignal()}}
+	// A split at the end of time has no watermark to pass on.
+	c := &NewSource(env, SourceSpec[T]{Emit: func(T, int64) {}, Reject: func(string, error) {}}).collector
+	c.split, c.left = &split[T]{Split: snapshot.Split{Watermark: EndOfTime}}, 1
+	if err := reader.Read(c); err != nil && err != io.EOF { //nolint:errorlint // as in Source.read
+		return false, err
+	}
+	return c.left < 1, nil
 }

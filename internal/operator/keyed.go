@@ -77,7 +77,7 @@ func (k *Keyed[K]) Watermark() int64 {
 func (k *Keyed[K]) Signature() (snapshot.Signature, error) {
 	sig, err := k.Local.Signature()
 	keyed, keyedErr := k.Space.Declared()
-	sig.Key, sig.States = new(k.spec.Keys.Schema()), keyed
+	sig.Key, sig.UpgradeKey, sig.States = new(k.spec.Keys.Schema()), k.spec.Keys.Upgrade, keyed
 	return sig, errors.Join(err, keyedErr)
 }
 

@@ -80,7 +80,7 @@ func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save fun
 		l.Mistake(fmt.Errorf("state %q is declared twice", name))
 	}
 	l.lists = append(l.lists, localList{
-		State: snapshot.State{Name: name, Kind: kind, Value: c.Schema()},
+		State: snapshot.State{Name: name, Kind: kind, Value: c.Schema(), UpgradeValue: c.Upgrade},
 		save: func() (encoded [][]byte, err error) {
 			items := save()
 			encoded = make([][]byte, len(items))

@@ -32,6 +32,10 @@ type Lister interface {
 	List(ctx context.Context, known []snapshot.Split) (splits []snapshot.Split, again time.Duration, err error)
 	// Checkpointed reports the splits of a complete checkpoint.
 	Checkpointed(ctx context.Context, splits []snapshot.Split) error
+	// HasRecords reports whether a split has input at hand after its position.
+	HasRecords(ctx context.Context, split snapshot.Split) (bool, error)
+	// CheckStop returns why the source must not be stopped on request, or nil.
+	CheckStop() error
 	// MayIdle reports whether a source without splits lets time go on without it.
 	MayIdle() bool
 }

@@ -61,6 +61,8 @@ type Driver interface {
 	// Start is called before the others below.
 	Start(Timeline)
 	Assign(message.Splits) error
+	// Drain makes the next Step end time, with the splits as they are.
+	Drain()
 	// Step reads a little. If there was nothing to read, next is when to try again.
 	Step(now int64) (progress bool, next int64)
 }
@@ -78,6 +80,7 @@ type Source[T any] struct {
 	whole    message.Splits // the latest news of the source as a whole
 
 	watermark int64
+	drained   bool
 	hungry    bool // has asked for a split and not got it
 	unsent    []message.SplitProgress
 	reportAt  int64
@@ -138,9 +141,15 @@ func (s *Source[T]) Assign(news message.Splits) error {
 	return nil
 }
 
+// Drain implements [Driver].
+func (s *Source[T]) Drain() { s.drained = true }
+
 // Step implements [Driver].
 func (s *Source[T]) Step(now int64) (progress bool, next int64) {
-	next = state.Never
+	if next = state.Never; s.drained {
+		s.raise(EndOfTime)
+		return false, next
+	}
 	if now < s.resumeAt {
 		next = s.resumeAt
 	}

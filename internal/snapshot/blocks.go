@@ -19,6 +19,9 @@ const (
 	epochMagic    = "weirEPOC"
 )
 
+// headerSize is that of the block with the magic and the version.
+const headerSize = 8 + 8 + 4
+
 // maxBlock bounds one block, and so one entry of state and the metadata.
 const maxBlock = 1 << 30
 

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -86,4 +87,11 @@ func (m *Metadata) validate() error {
 		}
 	}
 	return nil
+}
+
+// Equal reports whether two signatures would be stored alike.
+func (s Signature) Equal(other Signature) bool {
+	a, errA := json.Marshal(s)
+	b, errB := json.Marshal(other)
+	return errA == nil && errB == nil && bytes.Equal(a, b)
 }

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/weir/weir/storage"
@@ -20,6 +21,9 @@ const (
 	MetadataFolder = "checkpoints"
 	DataFolder     = "data"
 )
+
+// SavepointMetadata names the metadata in a savepoint's folder.
+const SavepointMetadata = "metadata"
 
 // stamp is the form of an ID in names; it sorts as IDs do.
 func (id ID) stamp() string { return fmt.Sprintf("%08d-%08d", id.Epoch, id.Seq) }
@@ -109,6 +113,24 @@ func Download(ctx context.Context, s storage.Storage, f File, read func(io.Reade
 		}
 		return nil
 	})
+}
+
+// Unpack copies a backend's files into a local folder, under their own names.
+func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) error {
+	for _, f := range files {
+		local, err := os.Create(filepath.Join(dir, f.Name))
+		if err != nil {
+			return err
+		}
+		err = Download(ctx, s, f, func(r io.Reader) error {
+			_, err := io.Copy(local, r)
+			return err
+		})
+		if err = errors.Join(err, local.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Read passes the contents of an object that must exist to read. Its errors

@@ -4,7 +4,10 @@
 package snapshot
 
 import (
+	"cmp"
 	"iter"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/codec"
@@ -20,15 +23,35 @@ type Metadata struct {
 	Job       string
 	Lineage   string
 	Ancestors []string // the parent first
-	// RewoundTo is the checkpoint at which the lineage left its parent.
-	RewoundTo ID
+	// Restored is where the lineage branched off, if it was restored from a path.
+	Restored Source
+	// Keep is a checkpoint that retention spares: the last before a migration, or
+	// the one that was rewound to.
+	Keep ID
+	// Savepoint is set in a savepoint, and tells it from all others. Edited says
+	// that it is no longer what the job had at Origin.
+	Savepoint string
+	Edited    bool
 	Created   time.Time
 	// Terminal says that the job has ended: all windows have fired.
 	Terminal bool
+	// Drained says that a drain has begun. Time may have ended for some operators,
+	// so a job that resumes goes on with it.
+	Drained bool
 	// Pinned are the settings that must not change while the job has state.
 	Pinned    map[string]string
 	Operators []Operator
 }
+
+// A Source is a snapshot that a job was restored from.
+type Source struct {
+	Identity string
+	Path     string
+	Rewound  bool
+}
+
+// Identity is the same for a snapshot wherever it is moved, and for no other.
+func (m *Metadata) Identity() string { return cmp.Or(m.Savepoint, m.Lineage+"/"+m.Origin.String()) }
 
 // Operator is the state of all subtasks of one operator.
 type Operator struct {
@@ -51,6 +74,13 @@ type Signature struct {
 	Key      *codec.Schema // nil unless the operator is keyed
 	States   []State       // keyed; a state's index is its number in stored keys
 	Local    []State       // of subtasks
+
+	// The rest is known only to a job that declares the operator.
+	UpgradeKey Upgrader          `json:"-"`
+	Migrations []codec.Migration `json:"-"`
+	Formerly   []string          `json:"-"`
+	// FormerStates maps former names of states to today's.
+	FormerStates map[string]string `json:"-"`
 }
 
 // State declares one state.
@@ -59,6 +89,18 @@ type State struct {
 	Kind  StateKind
 	Entry *codec.Schema // of a map's keys
 	Value codec.Schema
+
+	UpgradeEntry, UpgradeValue Upgrader `json:"-"`
+}
+
+// An Upgrader is the Upgrade method of a codec.
+type Upgrader func(stored codec.Schema, migrations []codec.Migration) (codec.Upgrade, error)
+
+// Owner returns the name of the state that this one belongs to, which for most
+// is its own. The chunks and deadlines of "x" are named "x/…".
+func (s State) Owner() string {
+	owner, _, _ := strings.Cut(s.Name, "/")
+	return owner
 }
 
 // StateKind says how a state is laid out, and how it moves between subtasks.
@@ -96,6 +138,20 @@ type Keyed struct {
 	Backend    string
 	Files      []File
 	Entries    *File
+	// Layered says that Entries may replace or delete what the backend has saved.
+	// Otherwise there are no Files, and each key occurs once.
+	Layered bool
+}
+
+// Flat returns k with all its entries in one flat file.
+func (k Keyed) Flat(entries *File) Keyed {
+	k.Backend, k.Files, k.Entries, k.Layered = "", nil, entries, false
+	return k
+}
+
+// IsEmpty reports whether there are no entries at all.
+func (k Keyed) IsEmpty() bool {
+	return len(k.Files) == 0 && (k.Entries == nil || k.Entries.Size <= headerSize)
 }
 
 // A Floor is the watermark that some keys have reached: those whose hash has
@@ -161,6 +217,16 @@ func (m *Metadata) Operator(name string) *Operator {
 		}
 	}
 	return new(Operator)
+}
+
+// Clone returns a copy in which operators and their keyed parts can be replaced.
+func (m *Metadata) Clone() *Metadata {
+	c := *m
+	c.Operators = slices.Clone(m.Operators)
+	for i := range c.Operators {
+		c.Operators[i].Keyed = slices.Clone(c.Operators[i].Keyed)
+	}
+	return &c
 }
 
 // Files yields every file that the checkpoint needs, but for its metadata.

@@ -57,7 +57,7 @@ func (s *space) Capture(watermark int64) (*Capture, error) {
 		}
 		s.written = true
 	}
-	c.written = s.written
+	c.written, c.keyed.Layered = s.written, s.written && s.Backend.OnDisk()
 	c.cut = make(chan struct{})
 	s.cut = c.cut
 	return c, nil

@@ -8,7 +8,7 @@ import (
 )
 
 // chunkSize bounds what an append has to read and write.
-const chunkSize = 32
+const chunkSize = snapshot.ChunkSize
 
 // Lists holds a list for each key and number.
 type Lists[K comparable, V any] struct {
@@ -18,7 +18,8 @@ type Lists[K comparable, V any] struct {
 }
 
 // listHead describes the items with indexes from First up to Next. Those after
-// the last full chunk are in Tail.
+// the last full chunk are in Tail. The tail and each chunk lack the items before
+// First, so each tells by itself which indexes it holds.
 type listHead[V any] struct {
 	First, Next int64
 	Tail        []V
@@ -59,18 +60,18 @@ func (l *Lists[K, V]) All(list int64) iter.Seq[V] {
 	return func(yield func(V) bool) {
 		for i, end := l.Bounds(list); i < end; i++ {
 			h := l.heads.Get(list)
-			if h == nil || i >= h.Next {
+			if h == nil || i < h.First || i >= h.Next {
 				return
 			}
-			items := h.Tail
+			items, next := h.Tail, h.Next
 			if chunk := i / chunkSize; chunk < h.Next/chunkSize {
 				full := l.chunks.Get([2]int64{list, chunk})
 				if full == nil {
 					return // the read has failed the task
 				}
-				items = *full
+				items, next = *full, (chunk+1)*chunkSize
 			}
-			if !yield(items[i%chunkSize]) {
+			if !yield(items[int64(len(items))-(next-i)]) {
 				return
 			}
 		}
@@ -101,6 +102,12 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 	}
 	h, _ := l.heads.Update(list)
 	h.First = index
+	items, end := &h.Tail, next
+	if chunk := index / chunkSize; chunk < next/chunkSize {
+		items, _ = l.chunks.Update([2]int64{list, chunk})
+		end = (chunk + 1) * chunkSize
+	}
+	*items = (*items)[max(0, int64(len(*items))-(end-index)):]
 }
 
 // Clear removes all items. Indexes start again at zero.

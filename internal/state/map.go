@@ -35,9 +35,10 @@ func NewMaps[E comparable, V any, K comparable](s *Space[K], name string) *Maps[
 	if m.entries, err = codec.ForKey[E](); err != nil {
 		s.mistakes = append(s.mistakes, m.wrap(err))
 	} else {
-		d.Entry = new(m.entries.Schema())
+		d.Entry, d.UpgradeEntry = new(m.entries.Schema()), m.entries.UpgradeOrdered
 	}
 	m.values, d.Value = codecFor[V](&s.space, name)
+	d.UpgradeValue = m.values.Upgrade
 	m.id = s.declare(d, m)
 	return m
 }
@@ -47,7 +48,7 @@ func (m *Maps[K, E, V]) Suffix(e E) string { return string(m.entries.AppendOrder
 
 func (m *Maps[K, E, V]) appendPrefix(dst []byte) []byte {
 	s := m.space
-	return s.keys.Append(appendPrefix(dst, s.Range.Start+s.currentGroup(), m.id), s.key)
+	return s.keys.Append(snapshot.AppendPrefix(dst, s.Range.Start+s.currentGroup(), m.id), s.key)
 }
 
 func (m *Maps[K, E, V]) storedKey(e E) []byte {
@@ -151,8 +152,8 @@ func successor(prefix []byte) []byte {
 
 func (m *Maps[K, E, V]) wrap(err error) error { return fmt.Errorf("state %q: %w", m.name, err) }
 
-func (m *Maps[K, E, V]) load(k storedKey, e statebackend.Entry) error {
-	m.buf = append(m.appendPrefix(m.buf[:0]), k.suffix...)
+func (m *Maps[K, E, V]) load(k snapshot.Key, e statebackend.Entry) error {
+	m.buf = append(m.appendPrefix(m.buf[:0]), k.Suffix...)
 	m.one[0] = statebackend.Entry{Key: m.buf, Value: e.Value, Delete: e.Delete}
 	return m.space.write(m.one[:])
 }

@@ -91,18 +91,8 @@ func (s *space) openStore(ctx context.Context, b statebackend.Backend, name stri
 			return nil, err
 		}
 	}
-	for _, f := range files {
-		local, err := os.Create(filepath.Join(opts.Dir, f.Name))
-		if err != nil {
-			return nil, err
-		}
-		err = snapshot.Download(ctx, from, f, func(r io.Reader) error {
-			_, err := io.Copy(local, r)
-			return err
-		})
-		if err = errors.Join(err, local.Close()); err != nil {
-			return nil, err
-		}
+	if err := snapshot.Unpack(ctx, from, files, opts.Dir); err != nil {
+		return nil, err
 	}
 	return b.Open(opts)
 }
@@ -152,7 +142,7 @@ func (l *loader[K]) loadFiles(ctx context.Context, from Origin, p snapshot.Keyed
 	lo, hi := s.Range.Hashes(s.Groups)
 	first, last := keygroup.Of(lo<<32, p.Groups), keygroup.Of((hi-1)<<32, p.Groups)
 	var failure error
-	err = old.Scan(appendPrefix(nil, first, 0), appendPrefix(nil, last+1, 0), func(key, value []byte) bool {
+	err = old.Scan(snapshot.AppendPrefix(nil, first, 0), snapshot.AppendPrefix(nil, last+1, 0), func(key, value []byte) bool {
 		if failure = ctx.Err(); failure == nil {
 			failure = l.load(statebackend.Entry{Key: key, Value: value})
 		}
@@ -162,15 +152,15 @@ func (l *loader[K]) loadFiles(ctx context.Context, from Origin, p snapshot.Keyed
 }
 
 func (l *loader[K]) load(e statebackend.Entry) error {
-	k, err := parseKey(e.Key, l.states)
+	k, err := snapshot.ParseKey(e.Key, l.states)
 	if err != nil {
 		return err
 	}
-	s, hash, target := l.space, keygroup.Hash(k.key), l.targets[k.state]
+	s, hash, target := l.space, keygroup.Hash(k.Key), l.targets[k.State]
 	if target < 0 || !s.Range.Contains(keygroup.Of(hash, s.Groups)) {
 		return nil
 	}
-	key, _, err := s.keys.Decode(k.key)
+	key, _, err := s.keys.Decode(k.Key)
 	if err != nil {
 		return err
 	}
@@ -178,8 +168,8 @@ func (l *loader[K]) load(e statebackend.Entry) error {
 	if err := s.tables[target].load(k, e); err != nil {
 		return err
 	}
-	if x := l.expire[k.state]; x != nil && !e.Delete {
-		x.adopt(k.suffix)
+	if x := l.expire[k.State]; x != nil && !e.Delete {
+		x.adopt(k.Suffix)
 	}
 	if l.loaded++; l.loaded%TrimPeriod == 0 {
 		s.Trim()

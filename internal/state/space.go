@@ -90,7 +90,7 @@ type table interface {
 	// markStored notes that all frozen entries are on their way to the store.
 	markStored()
 	// load restores an entry, for the current key.
-	load(k storedKey, e statebackend.Entry) error
+	load(k snapshot.Key, e statebackend.Entry) error
 }
 
 // NewSpace returns a space without states.
@@ -107,8 +107,8 @@ func (s *space) declare(d snapshot.State, t table) uint16 {
 		s.Fail(fmt.Errorf("state %q is declared after the operator has started", d.Name))
 	case slices.ContainsFunc(s.declared, func(o snapshot.State) bool { return o.Name == d.Name }):
 		s.mistakes = append(s.mistakes, fmt.Errorf("state %q is declared twice", d.Name))
-	case len(s.declared) == maxStates:
-		s.mistakes = append(s.mistakes, fmt.Errorf("more than %d states are declared", maxStates))
+	case len(s.declared) == snapshot.MaxStates:
+		s.mistakes = append(s.mistakes, fmt.Errorf("more than %d states are declared", snapshot.MaxStates))
 	}
 	s.declared = append(s.declared, d)
 	s.tables = append(s.tables, t)

@@ -47,7 +47,7 @@ func NewPanes[V any, K comparable](s *Space[K], name string) *Table[K, int64, V]
 func newTable[V any, K, N comparable](s *Space[K], name string, kind snapshot.StateKind, ns namespace[N]) *Table[K, N, V] {
 	values, schema := codecFor[V](&s.space, name)
 	t := &Table[K, N, V]{space: s, name: name, ns: ns, values: values, mutable: values != nil && !values.Immutable()}
-	t.id = s.declare(snapshot.State{Name: name, Kind: kind, Value: schema}, t)
+	t.id = s.declare(snapshot.State{Name: name, Kind: kind, Value: schema, UpgradeValue: values.Upgrade}, t)
 	return t
 }
 
@@ -188,7 +188,7 @@ func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
 
 // appendKey may be called from any goroutine.
 func (t *Table[K, N, V]) appendKey(dst []byte, group int, key K, ns N) []byte {
-	dst = appendPrefix(dst, t.space.Range.Start+group, t.id)
+	dst = snapshot.AppendPrefix(dst, t.space.Range.Start+group, t.id)
 	if t.ns.time != nil {
 		dst = t.ns.time(dst, ns)
 	}
@@ -241,10 +241,10 @@ func (t *Table[K, N, V]) evict(group int, b *batch) error {
 	return err
 }
 
-func (t *Table[K, N, V]) load(k storedKey, e statebackend.Entry) error {
+func (t *Table[K, N, V]) load(k snapshot.Key, e statebackend.Entry) error {
 	ns, ok := t.ns.parse(k)
 	if !ok {
-		return t.wrap(errBadKey)
+		return t.wrap(snapshot.ErrBadKey)
 	}
 	if e.Delete {
 		t.Delete(ns)

@@ -56,11 +56,11 @@ func NewClockTimers[K comparable](s *Space[K], name string) *Timers[K, struct{}]
 func newTimers[K, E comparable](s *Space[K], name string, kind snapshot.StateKind, entries namespace[E]) *Timers[K, E] {
 	ns := namespace[due[E]]{
 		hash:   func(d due[E]) uint64 { return hashInt(d.time) },
-		time:   func(dst []byte, d due[E]) []byte { return appendInt(dst, d.time) },
+		time:   func(dst []byte, d due[E]) []byte { return snapshot.AppendInt(dst, d.time) },
 		suffix: func(dst []byte, d due[E]) []byte { return entries.suffix(dst, d.entry) },
-		parse: func(k storedKey) (due[E], bool) {
+		parse: func(k snapshot.Key) (due[E], bool) {
 			entry, ok := entries.parse(k)
-			return due[E]{entry, parseInt(k.time)}, ok
+			return due[E]{entry, snapshot.ParseInt(k.Time)}, ok
 		},
 	}
 	if entries.hash != nil {
@@ -111,7 +111,9 @@ func (t *Timers[K, E]) Pop(limit int64) (int64, bool) {
 }
 
 // markerTime returns the earliest time that a group's evicted timers can have.
-func (t *Timers[K, E]) markerTime(group int) int64 { return parseInt(t.resume[group][prefixSize:]) }
+func (t *Timers[K, E]) markerTime(group int) int64 {
+	return snapshot.ParseInt(t.resume[group][snapshot.PrefixSize:])
+}
 
 func (t *Timers[K, E]) pushMarker(group int) {
 	if t.resume[group] != nil {
@@ -121,7 +123,7 @@ func (t *Timers[K, E]) pushMarker(group int) {
 
 // missingFrom notes that the cache may lack a group's timers from this time on.
 func (t *Timers[K, E]) missingFrom(group int, time int64) {
-	key := appendInt(appendPrefix(nil, t.space.Range.Start+group, t.id), time)
+	key := snapshot.AppendInt(snapshot.AppendPrefix(nil, t.space.Range.Start+group, t.id), time)
 	if t.resume[group] == nil || bytes.Compare(key, t.resume[group]) < 0 {
 		t.resume[group] = key
 		t.pushMarker(group)
@@ -134,7 +136,7 @@ func (t *Timers[K, E]) reload(group int, time int64) {
 		return // a later marker has replaced this one
 	}
 	s := t.space
-	page := s.scan(t.resume[group], appendPrefix(nil, s.Range.Start+group, t.id+1), reloadPage+1, &t.page)
+	page := s.scan(t.resume[group], snapshot.AppendPrefix(nil, s.Range.Start+group, t.id+1), reloadPage+1, &t.page)
 	t.resume[group] = nil
 	if len(page) > reloadPage {
 		t.resume[group], page = bytes.Clone(page[reloadPage].Key), page[:reloadPage]
@@ -149,17 +151,17 @@ func (t *Timers[K, E]) reload(group int, time int64) {
 }
 
 func (t *Timers[K, E]) recall(raw []byte) error {
-	k, err := parseKey(raw, t.space.declared)
+	k, err := snapshot.ParseKey(raw, t.space.declared)
 	if err != nil {
 		return err
 	}
-	key, _, err := t.space.keys.Decode(k.key)
+	key, _, err := t.space.keys.Decode(k.Key)
 	if err != nil {
 		return err
 	}
 	d, ok := t.ns.parse(k)
 	if !ok {
-		return errBadKey
+		return snapshot.ErrBadKey
 	}
 	// What the cache knows of the timer, also that it has fired, is newer.
 	if t.space.selectKey(key); t.cached(d) == nil {
@@ -212,11 +214,11 @@ func (t *Timers[K, E]) evict(group int, b *batch) error {
 	return t.Table.evict(group, b)
 }
 
-func (t *Timers[K, E]) load(k storedKey, e statebackend.Entry) error {
+func (t *Timers[K, E]) load(k snapshot.Key, e statebackend.Entry) error {
 	d, ok := t.ns.parse(k)
 	switch {
 	case !ok:
-		return t.wrap(errBadKey)
+		return t.wrap(snapshot.ErrBadKey)
 	case e.Delete:
 		t.Delete(d)
 	default:

@@ -192,6 +192,8 @@ func (t *task) readMail() {
 			t.checkpoint(c.Barrier)
 		case message.Abort:
 			t.abort(c.ID)
+		case message.Drain:
+			t.source.Drain()
 		case message.Splits:
 			if err := t.source.Assign(c); err != nil {
 				t.chain.links[0].env.Fail(err)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/snapshot"
 )
@@ -18,6 +19,14 @@ func (r *rig) history() (ids []checkpoint.ID, outputs [][]row) {
 	}
 	r.crash(h)
 	return ids, outputs
+}
+
+func (r *rig) pathOf(id checkpoint.ID) string {
+	return r.cfg.Storage.Location(snapshot.MetadataPath(id))
+}
+
+func (r *rig) rewindTo(id checkpoint.ID) {
+	r.cfg.Restore = weir.Restore{Path: r.pathOf(id), Rewind: true}
 }
 
 func TestDamagedCheckpointStopsTheJobUntilItIsRewound(t *testing.T) {
@@ -38,12 +47,12 @@ func TestDamagedCheckpointStopsTheJobUntilItIsRewound(t *testing.T) {
 				c.damage(r, file)
 				for range 4 { // more starts than checkpoints are retained
 					status, err := r.run()
-					r.wantError(err, snapshot.ErrDamaged, file, "--rewind-to "+ids[1].String())
+					r.wantError(err, snapshot.ErrDamaged, file, r.pathOf(ids[1])+" --rewind")
 					equal(r, "restarts", status.Restarts, 0)
 					r.wantRows(outputs[2])
 				}
 
-				r.cfg.RewindTo = ids[1]
+				r.rewindTo(ids[1])
 				status, err := r.run()
 				r.must(err)
 				equal(r, "resumed", status.Resumed, ids[1])
@@ -59,24 +68,23 @@ func TestAdviceToRewindNeverLeadsBackToDamage(t *testing.T) {
 		ids, _ := r.history()
 		r.corrupt(r.filesOf(ids[2])[0])
 		r.corrupt(r.filesOf(ids[1])[0])
-		r.cfg.RewindTo = ids[1]
+		r.rewindTo(ids[1])
 		_, err := r.run()
-		r.wantError(err, snapshot.ErrDamaged, "--rewind-to "+ids[0].String())
+		r.wantError(err, snapshot.ErrDamaged, r.pathOf(ids[0])+" --rewind")
 
 		// Once it has been tried, the newest has a copy with a higher id.
-		r.cfg.RewindTo = ids[2]
+		r.cfg.Restore = weir.Restore{}
 		_, err = r.run()
 		r.wantError(err, snapshot.ErrDamaged)
-		r.cfg.RewindTo = checkpoint.ID{Epoch: 2}
 		_, err = r.run()
-		r.wantError(err, snapshot.ErrDamaged, "--rewind-to "+ids[0].String())
+		r.wantError(err, snapshot.ErrDamaged, r.pathOf(ids[1])+" --rewind")
 	})
 }
 
 func TestRewindHappensOnceAndBeginsALineage(t *testing.T) {
 	simulate(t, func(r *rig) {
 		ids, _ := r.history()
-		r.cfg.RewindTo = ids[0]
+		r.rewindTo(ids[0])
 		h := r.startAt(150)
 		equal(r, "resumed", h.Status().Resumed, ids[0])
 		later := r.checkpoint(h)
@@ -97,10 +105,14 @@ func TestRewindTellsSinksOfAllAbandonedLineages(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.cfg.Checkpoints.Retain = 10
 		ids, _ := r.history()
-		for _, r.cfg.RewindTo = range slices.Backward(ids) {
+		h := r.startAt(350) // so that going back to the last of them is a rewind too
+		r.checkpoint(h)
+		r.crash(h)
+		for _, id := range slices.Backward(ids) {
+			r.rewindTo(id)
 			r.crash(r.startAt(0))
 		}
-		starts := r.results.starts
+		starts := r.results.starts[1:]
 		if want := []string{starts[0].Lineage, starts[2].Lineage, starts[1].Lineage}; !slices.Equal(starts[3].Ancestors, want) {
 			r.Errorf("the ancestors are %v, want %v", starts[3].Ancestors, want)
 		}
@@ -110,10 +122,10 @@ func TestRewindTellsSinksOfAllAbandonedLineages(t *testing.T) {
 func TestRewindToAnUnknownCheckpointIsRefused(t *testing.T) {
 	simulate(t, func(r *rig) {
 		ids, _ := r.history()
-		r.cfg.RewindTo = checkpoint.ID{Epoch: 1, Seq: 99}
+		r.rewindTo(checkpoint.ID{Epoch: 1, Seq: 99})
 		_, err := r.run()
-		r.wantError(err, nil, "1-99", ids[0].String())
-		r.cfg.RewindTo = checkpoint.ID{}
+		r.wantError(err, nil, r.cfg.Restore.Path, "missing")
+		r.cfg.Restore = weir.Restore{}
 		equal(r, "resumed", r.finish().Resumed, ids[2])
 	})
 }

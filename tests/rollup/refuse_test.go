@@ -132,8 +132,9 @@ func TestDamagedCheckpointTakesARewind(t *testing.T) {
 	stderr := j.start().wait(1)
 	contains(t, stderr, strings.TrimPrefix(path, j.dir+"/"), "damaged")
 
-	_, advice, _ := strings.Cut(stderr, "--rewind-to ")
-	id, _, _ := strings.Cut(advice, " ")
-	contains(t, j.run("--rewind-to", id), "will be repeated", "resumed       checkpoint "+id)
+	_, advice, _ := strings.Cut(stderr, "use: restore ")
+	older, _, _ := strings.Cut(advice, " ")
+	j.args = append([]string{"restore", older, "--rewind"}, j.args[1:]...)
+	contains(t, j.run(), "will be repeated")
 	j.expect("out", model(sales))
 }

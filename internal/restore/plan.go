@@ -1,0 +1,227 @@
+package restore
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// A Fate is what a restore does with one state.
+type Fate string
+
+// The fates.
+const (
+	Kept     Fate = "kept"
+	Migrated Fate = "migrated"
+	Dropped  Fate = "dropped"
+	Empty    Fate = "empty"
+)
+
+// A Change is the fate of one state.
+type Change struct {
+	Operator, State string
+	Fate            Fate
+	Details         []string
+	// Loses says that stored data does not come through.
+	Loses bool
+}
+
+// Job is what a job declares about its state.
+type Job struct {
+	Operators []snapshot.Signature
+	Pinned    map[string]string
+}
+
+// A plan leads from a snapshot's operators to a job's.
+type plan struct {
+	operators []operatorPlan
+	changes   []Change
+	allowDrop bool
+	refusals  []error
+}
+
+type operatorPlan struct {
+	from snapshot.Operator
+	// to has the job's name for the operator. Its states are those of from that
+	// stay, as the job declares them.
+	to           snapshot.Signature
+	key          codec.Upgrade
+	keyed, local []statePlan // by stored state
+}
+
+type statePlan struct {
+	target       int // in to; -1 if it is dropped
+	entry, value codec.Upgrade
+}
+
+// newPlan returns all the reasons why the job cannot take over m, if there are any.
+func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
+	p := &plan{allowDrop: allowDrop}
+	if slices.ContainsFunc(m.Operators, holdsState) {
+		for _, name := range slices.Sorted(maps.Keys(m.Pinned)) {
+			if now, ok := job.Pinned[name]; ok && now != m.Pinned[name] {
+				p.refuse("%s is %q, but the state was built with %q", name, now, m.Pinned[name])
+			}
+		}
+	}
+	if len(p.refusals) > 0 {
+		return nil, errors.Join(p.refusals...) // what follows from these would only hide them
+	}
+
+	heirs := map[string]snapshot.Signature{} // by stored name
+	for _, sig := range job.Operators {
+		for _, name := range slices.Concat([]string{sig.Name}, sig.Formerly) {
+			if m.Operator(name).Signature.Name == name {
+				heirs[name] = sig
+				break
+			}
+		}
+	}
+	for _, op := range m.Operators {
+		if sig, ok := heirs[op.Signature.Name]; ok {
+			p.planOperator(op, sig)
+		} else if holdsState(op) {
+			p.drop(op.Signature.Name, "", fmt.Sprintf("operator %q has state, but is no longer in the job", op.Signature.Name))
+			if len(op.Txns) > 0 {
+				p.changes[len(p.changes)-1].Details = []string{"its last transactions may not have been committed"}
+			}
+		}
+	}
+	for _, sig := range job.Operators {
+		for _, s := range slices.Concat(sig.States, sig.Local) {
+			if s.Owner() == s.Name && !slices.ContainsFunc(p.changes, func(c Change) bool { return c.Operator == sig.Name && c.State == s.Name && c.Fate != Dropped }) {
+				p.changes = append(p.changes, Change{Operator: sig.Name, State: s.Name, Fate: Empty})
+			}
+		}
+	}
+	return p, errors.Join(p.refusals...)
+}
+
+func holdsState(op snapshot.Operator) bool {
+	return len(op.Splits) > 0 || len(op.Txns) > 0 ||
+		slices.ContainsFunc(op.Keyed, func(k snapshot.Keyed) bool { return !k.IsEmpty() }) ||
+		slices.ContainsFunc(op.Lists, func(lists snapshot.Lists) bool {
+			return slices.ContainsFunc(slices.Collect(maps.Values(lists)), func(items [][]byte) bool { return len(items) > 0 })
+		})
+}
+
+func (p *plan) refuse(format string, args ...any) {
+	p.refusals = append(p.refusals, fmt.Errorf(format, args...))
+}
+
+func (p *plan) drop(operator, state, why string) {
+	if !p.allowDrop {
+		p.refuse("%s; declare its former name, or drop it with --allow-non-restored-state", why)
+	}
+	p.changes = append(p.changes, Change{Operator: operator, State: state, Fate: Dropped, Loses: true})
+}
+
+func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
+	old := from.Signature
+	op := operatorPlan{from: from, to: sig}
+	op.to.States, op.to.Local = nil, nil
+	same := sig.Kind == old.Kind && (sig.Key == nil) == (old.Key == nil)
+	if !holdsState(from) {
+		// Whatever has changed, only the watermarks and the counts are left to keep.
+		op.from = snapshot.Operator{Counts: from.Counts, Exhausted: from.Exhausted}
+		for _, part := range from.Keyed {
+			if sig.Key != nil {
+				op.from.Keyed = append(op.from.Keyed, part.Flat(nil))
+			}
+		}
+		p.operators = append(p.operators, op)
+		return
+	}
+	var err error
+	switch {
+	case !same:
+		err = fmt.Errorf("it is a %s, but its state is that of a %s", sig.Kind, old.Kind)
+	case sig.Settings != old.Settings:
+		err = fmt.Errorf("it has %s, but holds state that was built with %s", sig.Settings, old.Settings)
+	case sig.Key != nil:
+		if op.key, err = sig.UpgradeKey(*old.Key, sig.Migrations); err != nil {
+			err = fmt.Errorf("key: %w; give the operator a migration", err)
+		}
+	}
+	if err != nil {
+		p.refuse("operator %q: %w", sig.Name, err)
+		return
+	}
+	op.keyed = p.planStates(&op, old.States, sig.States, &op.to.States, op.key)
+	op.local = p.planStates(&op, old.Local, sig.Local, &op.to.Local, codec.Upgrade{})
+	p.operators = append(p.operators, op)
+}
+
+func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, kept *[]snapshot.State, key codec.Upgrade) []statePlan {
+	sig, plans := op.to, make([]statePlan, len(stored))
+	for i, old := range stored {
+		name := old.Name
+		if renamed, ok := sig.FormerStates[old.Owner()]; ok && named(stored, renamed) < 0 && named(declared, old.Owner()) < 0 {
+			name = renamed + strings.TrimPrefix(old.Name, old.Owner())
+		}
+		own, j := old.Owner() == old.Name, named(declared, name)
+		if plans[i].target = -1; j < 0 || named(*kept, name) >= 0 {
+			// A time to live may be switched off, and chunks stand or fall with their list.
+			if own {
+				p.drop(sig.Name, old.Name, fmt.Sprintf("operator %q: state %q is no longer declared", sig.Name, old.Name))
+			}
+			continue
+		}
+		plan, err := planState(declared[j], old, sig.Migrations)
+		if err != nil {
+			if own {
+				p.refuse("operator %q: state %q: %w", sig.Name, name, err)
+			}
+			continue
+		}
+		if owner := named(stored, old.Owner()); !own && owner >= 0 && owner < i {
+			plan.entry = plans[owner].entry // a deadline has the suffix of its map's entry
+		}
+		plan.target, *kept = len(*kept), append(*kept, declared[j])
+		if plans[i] = plan; own {
+			p.changes = append(p.changes, describe(op, old.Name, name, key, plan))
+		}
+	}
+	return plans
+}
+
+func named(states []snapshot.State, name string) int {
+	return slices.IndexFunc(states, func(s snapshot.State) bool { return s.Name == name })
+}
+
+func planState(now, old snapshot.State, migrations []codec.Migration) (p statePlan, err error) {
+	if now.Kind != old.Kind || (now.Entry == nil) != (old.Entry == nil) {
+		return p, fmt.Errorf("it is declared as %s, but stored as %s", now.Kind, old.Kind)
+	}
+	if now.Entry != nil {
+		if p.entry, err = now.UpgradeEntry(*old.Entry, migrations); err != nil {
+			return p, fmt.Errorf("map key: %w; give the operator a migration", err)
+		}
+	}
+	if p.value, err = now.UpgradeValue(old.Value, migrations); err != nil {
+		return p, fmt.Errorf("%w; give the operator a migration", err)
+	}
+	return p, nil
+}
+
+func describe(op *operatorPlan, oldName, name string, key codec.Upgrade, s statePlan) Change {
+	c := Change{Operator: op.to.Name, State: name, Fate: Kept}
+	if was := op.from.Signature.Name; was != op.to.Name {
+		c.Details = append(c.Details, fmt.Sprintf("the operator was named %q", was))
+	}
+	if oldName != name {
+		c.Details = append(c.Details, fmt.Sprintf("it was named %q", oldName))
+	}
+	for i, u := range []codec.Upgrade{key, s.entry, s.value} {
+		for _, change := range u.Changes {
+			c.Fate, c.Loses = Migrated, c.Loses || u.Loses
+			c.Details = append(c.Details, [...]string{"key ", "map key ", ""}[i]+change)
+		}
+	}
+	return c
+}
