@@ -104,15 +104,14 @@ func TestRewindHappensOnceAndBeginsALineage(t *testing.T) {
 func TestRewindTellsSinksOfAllAbandonedLineages(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.cfg.Checkpoints.Retain = 10
-		ids, _ := r.history()
-		h := r.startAt(350) // so that going back to the last of them is a rewind too
-		r.checkpoint(h)
+		h := r.startAt(0)
+		ids := []checkpoint.ID{r.checkpoint(h), r.checkpoint(h), r.checkpoint(h), r.checkpoint(h)}
 		r.crash(h)
-		for _, id := range slices.Backward(ids) {
+		for _, id := range slices.Backward(ids[:3]) {
 			r.rewindTo(id)
 			r.crash(r.startAt(0))
 		}
-		starts := r.results.starts[1:]
+		starts := r.results.starts
 		if want := []string{starts[0].Lineage, starts[2].Lineage, starts[1].Lineage}; !slices.Equal(starts[3].Ancestors, want) {
 			r.Errorf("the ancestors are %v, want %v", starts[3].Ancestors, want)
 		}

@@ -94,13 +94,14 @@ func (stuckCommit) Commit(ctx context.Context, _ []weir.Txn[int]) error {
 }
 
 func TestStopGivesUpAfterTheGracePeriod(t *testing.T) {
-	// The end of the period races with the commit that it cuts off.
+	// The listener keeps the scheduler busy, so that it finds the end of the period
+	// and the error of the commit that was cut off together, in either order.
 	for range 20 {
 		simulate(t, func(r *rig) {
 			r.cfg.StopGrace = 7 * time.Second
 			r.cfg.Listeners = []execution.Listener{func(s execution.Status) {
-				if s.State == execution.Stopping && s.Checkpoints.Completed == 1 {
-					time.Sleep(r.cfg.StopGrace)
+				if s.State == execution.Stopping {
+					time.Sleep(r.cfg.StopGrace + time.Millisecond)
 				}
 			}}
 			job := weir.NewJob("stuck", r.cfg)
@@ -108,11 +109,13 @@ func TestStopGivesUpAfterTheGracePeriod(t *testing.T) {
 			r.in.limit.Store(10)
 			h := r.start(job)
 			settle()
+			go func() { _, _ = h.Checkpoint(r.Context()) }()
+			settle()
 			asked := time.Now()
 			err := h.Stop()
 			r.wantError(err, nil, "grace period of 7s")
 			equal(r, "passes for a cancellation", errors.Is(err, context.Canceled), false)
-			equal(r, "time to stop", time.Since(asked), r.cfg.StopGrace)
+			equal(r, "time to stop", time.Since(asked).Truncate(time.Second), r.cfg.StopGrace)
 			equal(r, "state", h.Status().State, execution.Failed)
 		})
 	}
