@@ -14,7 +14,10 @@ const (
 	// Below smallOverlay, rewriting unchanged entries at each checkpoint costs
 	// less than giving the store another file.
 	smallOverlay = 256 << 10
-	writeChunk   = 256 << 10
+	// maxRepeat bounds a flat file to this many times what has changed. A lower
+	// bound gives the store more and wider files, which every read has to check.
+	maxRepeat  = 5
+	writeChunk = 256 << 10
 )
 
 // A Capture is a space's state at a barrier. Its methods run in the background,
@@ -51,7 +54,7 @@ func (s *space) Capture(watermark int64) (*Capture, error) {
 	// A flat file is the cheapest home for entries that keep changing. Once most
 	// of it would repeat the last one, the store takes it, and checkpoints stay
 	// in proportion to the change.
-	if c.flush = s.budget > 0 && dirty > smallOverlay && changed < dirty/2; c.flush {
+	if c.flush = s.budget > 0 && dirty > smallOverlay && changed < dirty/maxRepeat; c.flush {
 		for _, t := range s.tables {
 			t.markStored()
 		}

@@ -57,6 +57,8 @@ func (b backend) Open(o statebackend.Options) (statebackend.Store, error) {
 	// Reads would otherwise start compactions, whose output every checkpoint must copy.
 	opts.Experimental.ReadSamplingMultiplier = -1
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	// One index block for each table saves a step in every read.
+	opts.Levels[0].IndexBlockSize = 256 << 10
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
 
 	db, err := pebble.Open(o.Dir, opts)
