@@ -193,7 +193,7 @@ func addWindows[K comparable, T, O any](w Windowed[K, T], name string, merges bo
 			window.Sliced(s.keyed, *grid, rules.Lateness, contents, late)
 		case grid != nil:
 			onGrid := rules
-			onGrid.Assign = func(dst []window.Span, _ T, ts int64) []window.Span { return slices.AppendSeq(dst, grid.Windows(ts)) }
+			onGrid.Assign = func(dst []window.Span, _ T, ts int64) []window.Span { return grid.AppendWindows(dst, ts) }
 			window.Indexed(s.keyed, onGrid, contents, late)
 		default:
 			window.Indexed(s.keyed, rules, contents, late)

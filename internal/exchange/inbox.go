@@ -3,6 +3,7 @@
 package exchange
 
 import (
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -106,6 +107,10 @@ func (in *Inbox) Poll() (Element, bool) {
 		c := in.channels[e.Channel]
 		if c.queued.Add(-1) == capacity/2 {
 			c.producer.Wake()
+			// On busy cores the producer would wait until the inbox is empty. Then chance,
+			// not the order of arrival, shares the consumer among its producers, and they
+			// drift apart in event time, which keeps more windows open.
+			runtime.Gosched()
 		}
 		return e, true
 	}

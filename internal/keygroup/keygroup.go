@@ -9,7 +9,7 @@ package keygroup
 import (
 	"math/bits"
 
-	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 )
 
 // Max is the largest number of key groups, and so the largest parallelism.
@@ -18,9 +18,9 @@ const Max = 32768
 // minDefault leaves small jobs room to grow.
 const minDefault = 128
 
-// Hash returns the 64-bit xxHash, with seed 0, of a key's canonical bytes.
+// Hash returns the 64-bit XXH3, with seed 0, of a key's canonical bytes.
 func Hash(canonicalKey []byte) uint64 {
-	return xxhash.Sum64(canonicalKey)
+	return xxh3.Hash(canonicalKey)
 }
 
 // Of returns the group of a hashed key. It scales the upper half of the hash,

@@ -13,9 +13,9 @@ func TestKeysStayInTheirGroups(t *testing.T) {
 		hash  uint64
 		group int
 	}{
-		{"", 0xef46db3751d8e999, 119},
-		{"a", 0xd24ec4f1a98c6e5b, 105},
-		{"abc", 0x44bc2cf5ad770999, 34},
+		{"", 0x2d06800538d394c2, 22},
+		{"a", 0xe6c632b61e964e1f, 115},
+		{"abc", 0x78af5f94892f3950, 60},
 	} {
 		hash := Hash([]byte(c.key))
 		if group := Of(hash, 128); hash != c.hash || group != c.group {

@@ -1,7 +1,7 @@
 package state
 
 import (
-	"github.com/cespare/xxhash/v2"
+	"github.com/zeebo/xxh3"
 
 	"github.com/weir/weir/internal/snapshot"
 )
@@ -46,7 +46,7 @@ var pairNamespace = namespace[[2]int64]{
 }
 
 var stringNamespace = namespace[string]{
-	hash:   xxhash.Sum64String,
+	hash:   xxh3.HashString,
 	suffix: func(dst []byte, n string) []byte { return append(dst, n...) },
 	parse:  func(k snapshot.Key) (string, bool) { return string(k.Suffix), true },
 }

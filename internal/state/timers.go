@@ -86,15 +86,15 @@ func (t *Timers[K, E]) set(d due[E]) {
 
 // Next implements [Queue].
 func (t *Timers[K, E]) Next() (int64, bool) {
-	if len(t.heap) == 0 {
+	if t.heap.size == 0 {
 		return Never, false
 	}
-	return t.heap[0].time, true
+	return t.heap.first(), true
 }
 
 // Pop implements [Queue].
 func (t *Timers[K, E]) Pop(limit int64) (int64, bool) {
-	for len(t.heap) > 0 && t.heap[0].time <= limit {
+	for t.heap.size > 0 && t.heap.first() <= limit {
 		item := t.heap.pop()
 		if item.reload > 0 {
 			t.reload(int(item.reload-1), item.time)
@@ -173,10 +173,10 @@ func (t *Timers[K, E]) recall(raw []byte) error {
 
 // compact rebuilds the heap once most of it is left over.
 func (t *Timers[K, E]) compact() {
-	if len(t.heap) <= 2*(t.count+len(t.shards))+64 {
+	if t.heap.size <= 2*(t.count+len(t.shards))+64 {
 		return
 	}
-	t.heap = make(timerHeap[K, E], 0, t.count+len(t.shards))
+	t.heap = timerHeap[K, E]{}
 	for g := range t.shards {
 		t.pushMarker(g)
 		for _, e := range t.shards[g].entries {
@@ -197,7 +197,7 @@ func (t *Timers[K, E]) open(groups int, partial bool) {
 
 func (t *Timers[K, E]) footprint() int64 {
 	// Count the heap at its largest, since an eviction does not shrink it at once.
-	return t.Table.footprint() + 2*int64(t.count)*int64(unsafe.Sizeof(timerItem[K, E]{}))
+	return t.Table.footprint() + 2*int64(t.count)*int64(unsafe.Sizeof(timerNode[K, E]{}))
 }
 
 func (t *Timers[K, E]) evict(group int, b *batch) error {

@@ -22,7 +22,7 @@ func Counted[K comparable, T any](k *operator.Keyed[K], size, slide int64, conte
 		count, _ := counts.Update(struct{}{})
 		n := *count
 		*count++
-		for s := range grid.Windows(n) {
+		for s := grid.first(n); s.Start <= n; s = grid.next(s) {
 			if contents.Merges() {
 				contents.Add(grid.slice(n).Start, v)
 				break

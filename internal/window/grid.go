@@ -2,7 +2,6 @@ package window
 
 import (
 	"errors"
-	"iter"
 
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/restart"
@@ -31,15 +30,21 @@ func (g Grid) slice(t int64) Span {
 	return Span{cut, start + g.Slide}
 }
 
-// Windows yields those that hold t, oldest first.
-func (g Grid) Windows(t int64) iter.Seq[Span] {
-	return func(yield func(Span) bool) {
-		for start := g.lastStart(t-g.Size) + g.Slide; start <= t; start += g.Slide {
-			if !yield(Span{start, start + g.Size}) {
-				return
-			}
-		}
+// first returns the first window that ends after t. It holds t, unless t lies
+// between windows.
+func (g Grid) first(t int64) Span {
+	start := g.lastStart(t-g.Size) + g.Slide
+	return Span{start, start + g.Size}
+}
+
+func (g Grid) next(s Span) Span { return Span{s.Start + g.Slide, s.End + g.Slide} }
+
+// AppendWindows appends those that hold t, oldest first.
+func (g Grid) AppendWindows(dst []Span, t int64) []Span {
+	for s := g.first(t); s.Start <= t; s = g.next(s) {
+		dst = append(dst, s)
 	}
+	return dst
 }
 
 // appendSlices appends those in s, which starts where a window does.

@@ -74,10 +74,8 @@ func (w *sliced[K, T]) add(v T) {
 	if w.contents.Add(slice.Start, v) {
 		w.schedule(ts, watermark)
 	}
-	for s := range w.grid.Windows(ts) {
-		if s.End-1 > watermark {
-			break
-		} else if w.late.expiry(s) > watermark {
+	for s := w.grid.first(ts); s.Start <= ts && s.End-1 <= watermark; s = w.grid.next(s) {
+		if w.late.expiry(s) > watermark {
 			w.fire(s, false)
 		}
 	}
@@ -85,10 +83,10 @@ func (w *sliced[K, T]) add(v T) {
 
 // schedule sets the timers for a new slice.
 func (w *sliced[K, T]) schedule(ts, watermark int64) {
-	for s := range w.grid.Windows(ts) {
-		if s.End-1 > watermark {
+	// The first window with the record that has not fired, if there is one.
+	if open := max(ts, operator.Plus(watermark, 1)); open < ts+w.grid.Size {
+		if s := w.grid.first(open); s.Start <= ts {
 			w.ends.Set(s.End - 1)
-			break
 		}
 	}
 	if w.expiries != nil {
