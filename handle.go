@@ -2,6 +2,7 @@ package weir
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
@@ -51,7 +52,7 @@ func (h *Handle) Drain(ctx context.Context) (path string, err error) {
 func (h *Handle) Rescale(ctx context.Context, parallelism int) error {
 	plan, _, err := h.job.compile(parallelism)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", execution.ErrRefused, err)
 	}
 	return h.scheduler.Rescale(ctx, plan)
 }

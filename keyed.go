@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/snapshot"
 )
 
 // A KeyedStream is a stream grouped by key: all records of one key go to one
@@ -100,14 +101,14 @@ type Processor[K comparable, I, O any] interface {
 // Process handles each record with the state and timers of its key, which
 // newProcessor declares. Its name is its identity in checkpoints.
 func Process[F Processor[K, I, O], K comparable, I, O any](s KeyedStream[K, I], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
-	n := addKeyed(s.stream.job, name, "process", func(setup *Setup[K, O]) { addInput(setup, newProcessor(setup).Process) })
+	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) { addInput(setup, newProcessor(setup).Process) })
 	s.into(n, 1)
 	return outputOf[O](n, "")
 }
 
 // ProcessFunc is [Process] for a function with one [Value], named "value".
 func ProcessFunc[K comparable, I, V, O any](s KeyedStream[K, I], name string, f func(c *Context[K, O], state Value[V], v I) error, options ...StateOption) Stream[O] {
-	n := addKeyed(s.stream.job, name, "process", func(setup *Setup[K, O]) {
+	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
 		state := NewValue[V](setup, "value", options...)
 		addInput(setup, func(c *Context[K, O], v I) error { return f(c, state, v) })
 	})
@@ -124,7 +125,7 @@ type CoProcessor[K comparable, L, R, O any] interface {
 // CoProcess connects two streams, which share the state of each key. Their
 // records arrive in no fixed order; the watermark is the lower of theirs.
 func CoProcess[F CoProcessor[K, L, R, O], K comparable, L, R, O any](left KeyedStream[K, L], right KeyedStream[K, R], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
-	n := addKeyed(left.stream.job, name, "process", func(setup *Setup[K, O]) {
+	n := addKeyed(left.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
 		f := newProcessor(setup)
 		addInput(setup, f.ProcessLeft)
 		addInput(setup, f.ProcessRight)
@@ -146,7 +147,7 @@ type BroadcastProcessor[K comparable, I, B, O any] interface {
 // full, such as rules. The watermark is the lower of theirs, so a quiet source
 // of rules needs [Stream.IdleAfter].
 func ProcessBroadcast[F BroadcastProcessor[K, I, B, O], K comparable, I, B, O any](s KeyedStream[K, I], broadcast Stream[B], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
-	n := addKeyed(s.stream.job, name, "process", func(setup *Setup[K, O]) {
+	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
 		f, sc := newProcessor(setup), setup.base()
 		addInput(setup, f.Process)
 		process := whileBroadcasting(sc, guarded(sc, &setup.context.Emitter, f.ProcessBroadcast))

@@ -83,6 +83,9 @@ type Signature struct {
 	FormerStates map[string]string `json:"-"`
 }
 
+// ProcessKind is the [Signature.Kind] of keyed operators whose states users declare.
+const ProcessKind = "process"
+
 // State declares one state.
 type State struct {
 	Name  string

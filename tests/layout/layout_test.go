@@ -21,13 +21,13 @@ func goList(t *testing.T, args ...string) []string {
 
 // layers lists packages from the top down. A name also covers those below it.
 var layers = [][]string{
-	{"/examples", "/bench", "/tests"},
-	{"/cli", "/weirtest", "/connector"},
+	{"/cmd", "/examples", "/bench", "/tests"},
+	{"/cli", "/control", "/weirtest", "/connector"},
 	{""},
-	{"/execution", "/internal/launch"},
+	{"/execution", "/savepoint", "/internal/launch", "/internal/restore"},
 	{"/checkpoint", "/internal/worker"},
 	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/message"},
-	{"/internal/state", "/internal/snapshot"},
+	{"/internal/state", "/internal/archive", "/internal/snapshot"},
 }
 
 func layerOf(path string) int {

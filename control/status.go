@@ -1,0 +1,47 @@
+package control
+
+import (
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/api"
+)
+
+func statusOf(s execution.Status) api.Status {
+	out := api.Status{
+		Job: s.Job, State: string(s.State), Restarts: s.Restarts, Error: errorText(s.Err),
+		Resumed: idText(s.Resumed), Latest: idText(s.Checkpoints.Latest.ID),
+		Operators: []api.Operator{}, Tasks: []api.Task{},
+	}
+	for _, op := range s.Operators {
+		out.Operators = append(out.Operators, api.Operator(op))
+	}
+	for _, a := range s.Attempts {
+		out.Tasks = append(out.Tasks, api.Task{Vertex: a.Vertex, Subtask: a.Subtask, Attempt: a.Number, State: string(a.State)})
+	}
+	return out
+}
+
+func checkpointsOf(s checkpoint.Stats) api.Checkpoints {
+	out := api.Checkpoints{Completed: s.Completed, Failed: s.Failed, History: []api.Checkpoint{}}
+	for _, r := range s.History {
+		out.History = append(out.History, api.Checkpoint{
+			ID: r.ID.String(), Started: r.Started.UTC(), Millis: r.Duration.Milliseconds(),
+			Bytes: r.Size, Uploaded: r.Uploaded, Transactions: r.Transactions, Error: errorText(r.Err),
+		})
+	}
+	return out
+}
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}
+
+func idText(id checkpoint.ID) string {
+	if id.IsZero() {
+		return ""
+	}
+	return id.String()
+}

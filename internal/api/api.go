@@ -1,0 +1,80 @@
+// Package api holds the routes and bodies of the control API, and its client.
+package api
+
+import "time"
+
+// The routes.
+const (
+	StatusPath      = "/v1/status"
+	CheckpointsPath = "/v1/checkpoints"
+	SavepointsPath  = "/v1/savepoints"
+	CancelPath      = "/v1/cancel"
+	RescalePath     = "/v1/rescale"
+)
+
+// Status is the answer to a GET of StatusPath, and to a cancel or a rescale.
+type Status struct {
+	Job       string     `json:"job"`
+	State     string     `json:"state"`
+	Restarts  int        `json:"restarts"`
+	Error     string     `json:"error,omitzero"`
+	Resumed   string     `json:"resumed,omitzero"`
+	Latest    string     `json:"latest_checkpoint,omitzero"`
+	Operators []Operator `json:"operators"`
+	Tasks     []Task     `json:"tasks"`
+}
+
+// Operator counts an operator's records.
+type Operator struct {
+	Name        string `json:"name"`
+	Read        int64  `json:"read"`
+	Written     int64  `json:"written"`
+	Late        int64  `json:"late"`
+	DeadLetters int64  `json:"dead_letters"`
+	Future      int64  `json:"future"`
+}
+
+// Task is the current attempt at one subtask.
+type Task struct {
+	Vertex  string `json:"vertex"`
+	Subtask int    `json:"subtask"`
+	Attempt int    `json:"attempt"`
+	State   string `json:"state"`
+}
+
+// Checkpoints is the answer to a GET of CheckpointsPath.
+type Checkpoints struct {
+	Completed int          `json:"completed"`
+	Failed    int          `json:"failed"`
+	History   []Checkpoint `json:"history"`
+}
+
+// Checkpoint is one that has ended.
+type Checkpoint struct {
+	ID           string    `json:"id"`
+	Started      time.Time `json:"started"`
+	Millis       int64     `json:"duration_ms"`
+	Bytes        int64     `json:"bytes"`
+	Uploaded     int64     `json:"uploaded_bytes"`
+	Transactions int       `json:"transactions"`
+	Error        string    `json:"error,omitzero"`
+}
+
+// SavepointRequest is the body of a POST to SavepointsPath. It has no path: a
+// caller has no say in where the job writes.
+type SavepointRequest struct {
+	Stop  bool `json:"stop"`
+	Drain bool `json:"drain"`
+}
+
+// Outcome is the answer to a SavepointRequest, and the body of every error. It has
+// both fields if the savepoint is whole but its output is not yet committed.
+type Outcome struct {
+	Path  string `json:"path,omitzero"`
+	Error string `json:"error,omitzero"`
+}
+
+// RescaleRequest is the body of a POST to RescalePath.
+type RescaleRequest struct {
+	Parallelism int `json:"parallelism"`
+}

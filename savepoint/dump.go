@@ -1,0 +1,142 @@
+package savepoint
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/weir/weir/internal/jsonform"
+
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// A Filter narrows a dump. Its zero value lets everything through.
+type Filter struct {
+	Operator, State string
+	// Key is in JSON, as a dump has it. A string needs no quotes.
+	Key *string
+}
+
+// Dump writes the state as JSON Lines, in no particular order. docs/savepoints.md
+// describes them. [Editor.Load] reads them back exactly.
+func (s *Savepoint) Dump(ctx context.Context, w io.Writer, f Filter) error {
+	out := bufio.NewWriterSize(w, 64<<10)
+	err := s.lines(ctx, f, func(line []byte, _ int) error {
+		_, err := out.Write(append(line, '\n'))
+		return err
+	})
+	return errors.Join(err, out.Flush())
+}
+
+// Verify checks every byte against its checksum, and every key and value against
+// its schema. It returns the number of lines that a dump would have.
+func (s *Savepoint) Verify(ctx context.Context) (entries int64, err error) {
+	err = s.lines(ctx, Filter{}, func([]byte, int) error { entries++; return nil })
+	return entries, err
+}
+
+// A lineVisitor gets a line, whose first bytes say which entry it is.
+type lineVisitor func(line []byte, place int) error
+
+func (s *Savepoint) lines(ctx context.Context, f Filter, visit lineVisitor) error {
+	if f.Operator != "" {
+		if _, err := s.operator(f.Operator); err != nil {
+			return err
+		}
+	}
+	// A filter that fits no operator is a mistake, not an empty result.
+	var unfit error
+	fits := false
+	for i := range s.snap.Operators {
+		op := &s.snap.Operators[i]
+		sig := op.Signature
+		if f.Operator != "" && sig.Name != f.Operator || f.State != "" && stateIndex(slices.Concat(sig.States, sig.Local), f.State) < 0 {
+			continue
+		}
+		var key []byte
+		if f.Key != nil {
+			var err error
+			if key, err = parseKey(sig, *f.Key); err != nil {
+				if unfit == nil || sig.Key != nil {
+					unfit = err
+				}
+				continue
+			}
+		} else if err := localLines(op, f.State, visit); err != nil {
+			return err
+		}
+		fits = true
+		if err := s.keyedLines(ctx, op, f.State, key, visit); err != nil {
+			return err
+		}
+	}
+	if !fits && unfit == nil && f.State != "" {
+		unfit = fmt.Errorf("there is no state %q", f.State)
+	}
+	if fits {
+		return nil
+	}
+	return unfit
+}
+
+func (s *Savepoint) keyedLines(ctx context.Context, op *snapshot.Operator, state string, key []byte, visit lineVisitor) error {
+	l := newLayout(op.Signature)
+	var line []byte
+	return s.scan(ctx, op, func(e entry) (err error) {
+		st := &l.states[e.State]
+		if state != "" && st.Name != state || key != nil && !bytes.Equal(e.Key.Key, key) {
+			return nil
+		}
+		line, err = l.appendPlace(line[:0], e.Key)
+		place := len(line)
+		if err == nil {
+			line, err = st.value.JSON(append(line, `,"value":`...), e.value)
+		}
+		if err != nil {
+			return fmt.Errorf("operator %q: state %q: %w", op.Signature.Name, st.Name, err)
+		}
+		line = append(line, '}')
+		return visit(line, place)
+	})
+}
+
+// localLines visits the state that the metadata itself holds.
+func localLines(op *snapshot.Operator, state string, visit lineVisitor) (err error) {
+	for _, s := range op.Signature.Local {
+		if state != "" && s.Name != state {
+			continue
+		}
+		form, start := jsonform.New(s.Value), slices.Clip(lineStart(op.Signature.Name, s.Name))
+		emit := func(place, value, more []byte) {
+			if err != nil {
+				return
+			}
+			var line []byte
+			if line, err = form.JSON(append(place, `,"value":`...), value); err != nil {
+				err = fmt.Errorf("operator %q: state %q: %w", op.Signature.Name, s.Name, err)
+			} else {
+				err = visit(append(append(line, more...), '}'), len(place))
+			}
+		}
+		for _, split := range op.Splits {
+			var more []byte
+			if split.Watermark != noTime {
+				more = appendNumber(more, "watermark", split.Watermark)
+			}
+			emit(jsonform.AppendText(append(start, `,"split":`...), []byte(split.ID)), split.Position, fmt.Appendf(more, `,"done":%v`, split.Done))
+		}
+		for _, txn := range op.Txns {
+			emit(jsonform.AppendText(append(start, `,"txn":`...), []byte(txnName(txn))), txn.Value, nil)
+		}
+		for subtask, lists := range op.Lists {
+			for i, item := range lists[s.Name] {
+				emit(appendNumber(appendNumber(start, "subtask", int64(subtask)), "index", int64(i)), item, nil)
+			}
+		}
+	}
+	return err
+}

@@ -1,0 +1,197 @@
+// Package savepoint reads and rewrites savepoints and retained checkpoints,
+// without the code of the job that wrote them. The weir command is built on it.
+//
+// Everything streams, in memory that does not grow with the keyed state. What has
+// to sort uses a Pebble database in the folder for temporary files.
+package savepoint
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/restore"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/storage"
+)
+
+func tools() archive.Tools { return archive.Tools{Backends: []statebackend.Backend{pebble.New()}} }
+
+// A Savepoint is an open savepoint or retained checkpoint. Nothing changes it.
+type Savepoint struct {
+	// Progress, if set, is told the number of entries read so far, now and then.
+	Progress func(entries int64)
+
+	path string
+	snap archive.Snapshot
+	read int64
+}
+
+// Open reads the metadata of a savepoint's folder, of a checkpoint's file in a
+// checkpoints folder, or of the newest checkpoint in a job's checkpoint folder.
+func Open(ctx context.Context, path string) (*Savepoint, error) {
+	snap, err := archive.Open(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return &Savepoint{path: path, snap: snap}, nil
+}
+
+func (s *Savepoint) operator(name string) (*snapshot.Operator, error) {
+	return findOperator(s.snap.Metadata, name)
+}
+
+func findOperator(m *snapshot.Metadata, name string) (*snapshot.Operator, error) {
+	var names []string
+	for i, op := range m.Operators {
+		if op.Signature.Name == name {
+			return &m.Operators[i], nil
+		} else if len(op.Signature.States)+len(op.Signature.Local) > 0 {
+			names = append(names, op.Signature.Name)
+		}
+	}
+	return nil, fmt.Errorf("there is no operator %q; those with state are %q", name, names)
+}
+
+// A Summary is what a savepoint's metadata says of it as a whole.
+type Summary struct {
+	Path string `json:"path"`
+	// Kind is "savepoint" or "checkpoint".
+	Kind       string    `json:"kind,omitzero"`
+	Job        string    `json:"job,omitzero"`
+	Checkpoint string    `json:"checkpoint,omitzero"`
+	Created    time.Time `json:"created,omitzero"`
+	// Bytes is the size of the keyed state.
+	Bytes int64 `json:"bytes"`
+	// Terminal says that the job had finished, or was drained.
+	Terminal bool `json:"terminal"`
+	Edited   bool `json:"edited"`
+	// Error is why [List] could not read it.
+	Error string `json:"error,omitzero"`
+}
+
+// Summary describes s.
+func (s *Savepoint) Summary() Summary {
+	m := s.snap
+	sum := Summary{Path: s.path, Kind: "checkpoint", Job: m.Job, Checkpoint: m.ID.String(), Created: m.Created.UTC(), Terminal: m.Terminal, Edited: m.Edited}
+	if m.Savepoint != "" {
+		sum.Kind = "savepoint"
+	}
+	for f := range m.Files() {
+		sum.Bytes += f.Size
+	}
+	return sum
+}
+
+// List describes, oldest first, the savepoints in a folder, the checkpoints in a
+// checkpoint folder, or the one savepoint or checkpoint that path is.
+func List(ctx context.Context, path string) ([]Summary, error) {
+	paths, err := candidates(path)
+	list := []Summary{}
+	for _, p := range paths {
+		if s, err := Open(ctx, p); err != nil {
+			list = append(list, Summary{Path: p, Error: err.Error()})
+		} else {
+			list = append(list, s.Summary())
+		}
+	}
+	slices.SortStableFunc(list, func(a, b Summary) int { return a.Created.Compare(b.Created) })
+	return list, err
+}
+
+func candidates(path string) (paths []string, err error) {
+	has := func(elem ...string) bool {
+		_, err := os.Stat(filepath.Join(elem...))
+		return err == nil
+	}
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if !info.IsDir() || has(path, snapshot.SavepointMetadata) {
+		return []string{path}, nil
+	}
+	if has(path, snapshot.MetadataFolder) {
+		path = filepath.Join(path, snapshot.MetadataFolder)
+	}
+	entries, err := os.ReadDir(path)
+	for _, e := range entries {
+		_, checkpoint := snapshot.WrittenFor(e.Name())
+		if checkpoint && !strings.Contains(e.Name(), ".") || has(path, e.Name(), snapshot.SavepointMetadata) || strings.HasPrefix(e.Name(), "savepoint-") {
+			paths = append(paths, filepath.Join(path, e.Name()))
+		}
+	}
+	return paths, err
+}
+
+// Dispose deletes a savepoint: the files that its metadata names, and then its
+// folder. It refuses a checkpoint, and leaves whatever else is in the folder.
+func Dispose(ctx context.Context, path string) error {
+	s, err := Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	m, folder := s.snap, s.snap.Storage.Location(".")
+	if _, err := os.Stat(m.Storage.Location(snapshot.SavepointMetadata)); err != nil || m.Savepoint == "" {
+		return fmt.Errorf("%s is a checkpoint, which its job removes in time; only savepoints can be disposed of", path)
+	}
+	data := m.Storage.Location(snapshot.DataFolder)
+	if info, err := os.Lstat(data); err == nil && !info.IsDir() {
+		return fmt.Errorf("%s is not a plain folder, so its files may not be the savepoint's own", data)
+	}
+	// The metadata goes last, so that an interrupted disposal can be repeated.
+	for f := range m.Files() {
+		if err := m.Storage.Delete(ctx, f.Path); err != nil {
+			return err
+		}
+	}
+	if err := m.Storage.Delete(ctx, snapshot.SavepointMetadata); err != nil {
+		return err
+	}
+	for _, dir := range []string{data, folder} {
+		if err := os.Remove(dir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the savepoint is deleted, but its folder is left: %w", err)
+		}
+	}
+	return nil
+}
+
+// Install makes a savepoint the newest checkpoint in a job's checkpoint folder, so
+// that the job's next plain start resumes it. It follows the rules of
+// weir.Restore, and reports false if the folder already has checkpoints that
+// descend from the savepoint, which the job will resume instead.
+func Install(ctx context.Context, path, checkpointDir string, rewind bool) (installed bool, err error) {
+	dir := storage.Dir(checkpointDir)
+	start := restore.Start{
+		Settings: restore.Settings{Path: path, Rewind: rewind},
+		Tools:    tools(),
+		Store:    checkpoint.NewStore(dir, checkpoint.Config{}, rand.Text()),
+		Storage:  dir,
+		Lineage:  newName(),
+		Now:      time.Now(),
+		Logger:   slog.New(slog.DiscardHandler),
+		Bound:    context.WithCancel,
+	}
+	if _, err := Open(ctx, path); err != nil {
+		return false, err
+	}
+	unlock, err := dir.(storage.Locker).Lock()
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, unlock()) }()
+	first, _, err := start.Begin(ctx)
+	return err == nil && first.Lineage == start.Lineage, err
+}
+
+func newName() string { return strings.ToLower(rand.Text()[:12]) }
