@@ -39,11 +39,16 @@ func Reduce[K comparable, T any](w Windowed[K, T], name string, reduce func(acc,
 }
 
 func fold[K comparable, T, A any](w Windowed[K, T], name string, first func(T) A, add func(A, T) A, merge func(A, A) A) Stream[Result[K, A]] {
-	return addWindows(w, name, merge != nil, func(s *Setup[K, Result[K, A]]) window.Contents[T] {
-		c := s.context
-		return window.NewFold(s.keyed, first, add, merge, func(f window.Firing, acc A) {
-			c.Emit(Result[K, A]{c.Key(), windowOf(f.Span), acc, f.Early})
+	emitter := func(c *Context[K, Result[K, A]]) func(window.Firing, A) {
+		return func(f window.Firing, acc A) { c.Emit(Result[K, A]{c.Key(), windowOf(f.Span), acc, f.Early}) }
+	}
+	if w.plainTumbling() {
+		return addWindowOperator(w, name, func(s *Setup[K, Result[K, A]], late func(T, int64)) {
+			window.Tumbling(s.keyed, *w.grid, first, add, emitter(s.context), late)
 		})
+	}
+	return addWindows(w, name, merge != nil, func(s *Setup[K, Result[K, A]]) window.Contents[T] {
+		return window.NewFold(s.keyed, first, add, merge, emitter(s.context))
 	})
 }
 

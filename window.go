@@ -174,6 +174,12 @@ func (w Windowed[K, T]) Trigger(decide func(v T, n int) Action) Windowed[K, T] {
 
 func (w Windowed[K, T]) timed() bool { return !w.counted && (w.grid != nil || w.rules.Assign != nil) }
 
+// plainTumbling reports whether the windows tumble, and each fires exactly once.
+func (w Windowed[K, T]) plainTumbling() bool {
+	r := w.rules
+	return w.grid != nil && !w.counted && w.grid.Size == w.grid.Slide && r.Lateness == 0 && r.Every == 0 && r.Trigger == nil
+}
+
 // addWindows adds the operator that suits the windows and their contents.
 func addWindows[K comparable, T, O any](w Windowed[K, T], name string, merges bool, newContents func(*Setup[K, O]) window.Contents[T]) Stream[O] {
 	rules, grid := w.rules, w.grid
@@ -184,8 +190,8 @@ func addWindows[K comparable, T, O any](w Windowed[K, T], name string, merges bo
 	if overlap && !merges {
 		w.settings += ", not merged"
 	}
-	n := addKeyed(w.keyed.stream.job, name, "window", func(s *Setup[K, O]) {
-		contents, late := newContents(s), operator.Emitter[T](s.base().outputs, lateSide)
+	return addWindowOperator(w, name, func(s *Setup[K, O], late func(T, int64)) {
+		contents := newContents(s)
 		switch {
 		case w.counted:
 			window.Counted(s.keyed, grid.Size, grid.Slide, contents)
@@ -199,6 +205,10 @@ func addWindows[K comparable, T, O any](w Windowed[K, T], name string, merges bo
 			window.Indexed(s.keyed, rules, contents, late)
 		}
 	})
+}
+
+func addWindowOperator[K comparable, T, O any](w Windowed[K, T], name string, build func(s *Setup[K, O], late func(T, int64))) Stream[O] {
+	n := addKeyed(w.keyed.stream.job, name, "window", func(s *Setup[K, O]) { build(s, operator.Emitter[T](s.base().outputs, lateSide)) })
 	n.Description, n.code.Signature.Settings = w.settings, w.settings
 	n.mistakes = append(n.mistakes, w.mistakes...)
 	if w.timed() {

@@ -102,7 +102,7 @@ func (l *layout) parse(ln line, state int) (e entry, err error) {
 	isList, ofDeadline := s.Kind == snapshot.ListState, s.Kind == snapshot.DeadlineState || s.Kind == snapshot.ExpiryState
 	if err := errors.Join(
 		expectField("key", ln.Key != nil, true, true),
-		expectField("value", ln.Value != nil, true, !s.Kind.IsTimer()),
+		expectField("value", ln.Value != nil, true, !s.Kind.IsTimer() || s.Kind == snapshot.ScheduleState),
 		expectField("time", ln.Time != nil, s.Kind.IsTimer(), s.Kind.IsTimer()),
 		expectField("pane", ln.Pane != nil, s.Kind == snapshot.PaneState || isList, s.Kind == snapshot.PaneState),
 		expectField("index", ln.Index != nil, isList, isList),

@@ -14,9 +14,9 @@ import (
 const (
 	// capacity is the number of elements at which a channel is full. Its producer
 	// then stops between two records until half of them are gone.
-	capacity = 8
+	capacity = 16
 	// overdraft is the number at which it stops even in the middle of a record.
-	overdraft = 4 * capacity
+	overdraft = 2 * capacity
 )
 
 // Kind says what an [Element] is.

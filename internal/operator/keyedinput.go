@@ -35,7 +35,7 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 	local, space, signal := in.Local, in.Space, in.Env.Interrupts
 	for i := range items[:n] {
 		if in.next%state.WarmBlock == 0 {
-			in.warm(in.next/state.WarmBlock + 1)
+			in.warm(in.next/state.WarmBlock + lead)
 		}
 		item := &items[i]
 		space.Select(item.Key, item.Hash)
@@ -62,14 +62,18 @@ func (in *keyedInput[K, T]) begin(items []exchange.Keyed[K, T]) {
 	if in.warmer != nil {
 		in.warmer.Locate(items, in.hashes)
 	}
-	in.warm(-1)
-	in.warm(0)
+	for block := -lead; block < lead; block++ {
+		in.warm(block)
+	}
 }
 
-// warm loads the entries of one block of the batch, and the index slots of the next.
+// lead is the number of blocks from one stage of warming to the next.
+const lead = 2
+
+// warm loads the entries of one block of the batch, and the index slots of a later one.
 func (in *keyedInput[K, T]) warm(block int) {
 	at := func(block int) int { return min(max(block, 0)*state.WarmBlock, len(in.hashes)) }
-	near, far := in.hashes[at(block):at(block+1)], in.hashes[at(block+1):at(block+2)]
+	near, far := in.hashes[at(block):at(block+1)], in.hashes[at(block+lead):at(block+lead+1)]
 	if in.warmer != nil {
 		in.warmer.Warm(near, far)
 	} else {

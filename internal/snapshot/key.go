@@ -66,7 +66,9 @@ func ParseKey(b []byte, states []State) (Key, error) {
 }
 
 // IsTimer reports whether the state's keys have a time.
-func (k StateKind) IsTimer() bool { return k == TimerState || k == ClockTimerState || k == ExpiryState }
+func (k StateKind) IsTimer() bool {
+	return k == ScheduleState || k == TimerState || k == ClockTimerState || k == ExpiryState
+}
 
 // AppendInt appends a time, or a number in a suffix, as 8 bytes that sort as
 // signed numbers do.

@@ -113,6 +113,7 @@ type StateKind string
 const (
 	ValueState      StateKind = "value"
 	PaneState       StateKind = "panes"
+	ScheduleState   StateKind = "timed values"
 	ListState       StateKind = "list"
 	ListChunks      StateKind = "list chunks"
 	MapState        StateKind = "map"

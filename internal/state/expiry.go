@@ -40,7 +40,7 @@ type deadlineTable interface {
 // is one entry, named by its suffix.
 func NewExpiry[K comparable](s *Space[K], state, clock string, expire func(entry string), entries func() []string) *Expiry {
 	x := &Expiry{name: state + "/" + clock + " deadlines", state: state, expire: expire}
-	timers := newTimers(s, state+"/"+clock+" expiry", snapshot.ExpiryState, stringNamespace)
+	timers := newSchedule[none](s, state+"/"+clock+" expiry", snapshot.ExpiryState, stringNamespace)
 	x.Queue, x.popped = timers, &timers.Popped
 	x.setTimer = func(entry string, time int64) { timers.set(due[string]{entry, time}) }
 	x.deadlines = newTable[int64](s, x.name, snapshot.DeadlineState, stringNamespace)

@@ -138,21 +138,23 @@ func (t *Table[K, N, V]) slotHash(keyHash uint64, ns N) uint32 {
 	return uint32(keyHash) ^ uint32(t.ns.hash(ns)>>32)
 }
 
-func (t *Table[K, N, V]) cached(ns N) *entry[K, N, V] {
-	if t.lastTurn == t.space.turn && t.last.ns == ns {
-		return t.last
-	}
-	e := t.shard().find(t.slotHash(t.space.hash, ns), t.space.key, ns)
-	if e != nil {
-		t.last, t.lastTurn = e, t.space.turn
-	}
-	return e
-}
+func (t *Table[K, N, V]) cached(ns N) *entry[K, N, V] { return t.lookup(ns, false) }
 
 // fetch returns nil only if neither the cache nor the store has the entry.
-func (t *Table[K, N, V]) fetch(ns N) *entry[K, N, V] {
-	if e := t.cached(ns); e != nil || !t.shard().partial {
+func (t *Table[K, N, V]) fetch(ns N) *entry[K, N, V] { return t.lookup(ns, true) }
+
+func (t *Table[K, N, V]) lookup(ns N, readThrough bool) *entry[K, N, V] {
+	space := t.space
+	if t.lastTurn == space.turn && t.last.ns == ns {
+		return t.last
+	}
+	s := &t.shards[space.currentGroup()]
+	if e := s.find(t.slotHash(space.hash, ns), space.key, ns); e != nil {
+		t.last, t.lastTurn = e, space.turn
 		return e
+	}
+	if !readThrough || !s.partial {
+		return nil
 	}
 	return t.readThrough(ns)
 }

@@ -24,18 +24,22 @@ type Queue interface {
 	Pop(limit int64) (time int64, ok bool)
 }
 
-// Timers is a set of times for each key. E tells apart timers of one key and time.
+// Timers is a set of times for each key.
+type Timers[K, E comparable] = Schedule[K, E, struct{}]
+
+// A Schedule is timers that each hold a value. E tells apart timers of one key and time.
 //
 // A table holds the set, and a heap orders its cached part. Deleting a timer
 // leaves its heap item behind, to be skipped. For each key group with evicted
 // timers, one more item marks the time at which to read on in the store.
-type Timers[K, E comparable] struct {
-	*Table[K, due[E], none]
+type Schedule[K, E comparable, V any] struct {
+	*Table[K, due[E], V]
 	heap   timerHeap[K, E]
 	resume [][]byte // by group: the stored key from which timers may be missing; nil if none are
 	page   batch
-	// Popped is the E of the timer that Pop returned last.
+	// Popped and Value are those of the timer that Pop returned last.
 	Popped E
+	Value  V
 }
 
 type due[E comparable] struct {
@@ -45,15 +49,20 @@ type due[E comparable] struct {
 
 // NewTimers declares a state of timers.
 func NewTimers[K comparable](s *Space[K], name string) *Timers[K, struct{}] {
-	return newTimers(s, name, snapshot.TimerState, noNamespace)
+	return newSchedule[none](s, name, snapshot.TimerState, noNamespace)
 }
 
 // NewClockTimers declares a state of timers whose times are the wall clock's.
 func NewClockTimers[K comparable](s *Space[K], name string) *Timers[K, struct{}] {
-	return newTimers(s, name, snapshot.ClockTimerState, noNamespace)
+	return newSchedule[none](s, name, snapshot.ClockTimerState, noNamespace)
 }
 
-func newTimers[K, E comparable](s *Space[K], name string, kind snapshot.StateKind, entries namespace[E]) *Timers[K, E] {
+// NewSchedule declares a state of values that fall due.
+func NewSchedule[V any, K comparable](s *Space[K], name string) *Schedule[K, struct{}, V] {
+	return newSchedule[V](s, name, snapshot.ScheduleState, noNamespace)
+}
+
+func newSchedule[V any, K, E comparable](s *Space[K], name string, kind snapshot.StateKind, entries namespace[E]) *Schedule[K, E, V] {
 	ns := namespace[due[E]]{
 		hash:   func(d due[E]) uint64 { return hashInt(d.time) },
 		time:   func(dst []byte, d due[E]) []byte { return snapshot.AppendInt(dst, d.time) },
@@ -66,26 +75,43 @@ func newTimers[K, E comparable](s *Space[K], name string, kind snapshot.StateKin
 	if entries.hash != nil {
 		ns.hash = func(d due[E]) uint64 { return hashInt(d.time) ^ entries.hash(d.entry) }
 	}
-	t := &Timers[K, E]{Table: newTable[none](s, name, kind, ns)}
+	t := &Schedule[K, E, V]{Table: newTable[V](s, name, kind, ns)}
 	s.tables[t.id] = t
 	return t
 }
 
 // Set adds a timer for the current key, unless it has that one.
-func (t *Timers[K, E]) Set(time int64) { t.set(due[E]{time: time}) }
+func (t *Schedule[K, E, V]) Set(time int64) { t.set(due[E]{time: time}) }
 
 // Cancel removes a timer of the current key, if it has that one.
-func (t *Timers[K, E]) Cancel(time int64) { t.Delete(due[E]{time: time}) }
+func (t *Schedule[K, E, V]) Cancel(time int64) { t.Delete(due[E]{time: time}) }
 
-func (t *Timers[K, E]) set(d due[E]) {
-	if !t.Put(d, none{}) {
-		t.heap.push(timerItem[K, E]{due: d, key: t.space.key})
-		t.compact()
+func (t *Schedule[K, E, V]) set(d due[E]) {
+	var zero V
+	if !t.Put(d, zero) {
+		t.enqueue(d)
 	}
 }
 
+// At is [Table.Update] for the current key's timer at a time, which it sets.
+func (t *Schedule[K, E, V]) At(time int64) (value *V, existed bool) {
+	d := due[E]{time: time}
+	if e := t.cached(d); e != nil && e.flags&live != 0 {
+		e.flags |= dirty | changed
+		return &e.value, true
+	}
+	value, existed = t.Update(d)
+	t.enqueue(d) // also if it was evicted, since a reload skips what is cached
+	return value, existed
+}
+
+func (t *Schedule[K, E, V]) enqueue(d due[E]) {
+	t.heap.push(timerItem[K, E]{due: d, key: t.space.key})
+	t.compact()
+}
+
 // Next implements [Queue].
-func (t *Timers[K, E]) Next() (int64, bool) {
+func (t *Schedule[K, E, V]) Next() (int64, bool) {
 	if t.heap.size == 0 {
 		return Never, false
 	}
@@ -93,7 +119,7 @@ func (t *Timers[K, E]) Next() (int64, bool) {
 }
 
 // Pop implements [Queue].
-func (t *Timers[K, E]) Pop(limit int64) (int64, bool) {
+func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 	for t.heap.size > 0 && t.heap.first() <= limit {
 		item := t.heap.pop()
 		if item.reload > 0 {
@@ -102,8 +128,8 @@ func (t *Timers[K, E]) Pop(limit int64) (int64, bool) {
 		}
 		t.space.selectKey(item.key)
 		if e := t.cached(item.due); e != nil && e.flags&live != 0 {
+			t.Popped, t.Value = item.entry, e.value
 			t.Delete(item.due)
-			t.Popped = item.entry
 			return item.time, true
 		}
 	}
@@ -111,18 +137,18 @@ func (t *Timers[K, E]) Pop(limit int64) (int64, bool) {
 }
 
 // markerTime returns the earliest time that a group's evicted timers can have.
-func (t *Timers[K, E]) markerTime(group int) int64 {
+func (t *Schedule[K, E, V]) markerTime(group int) int64 {
 	return snapshot.ParseInt(t.resume[group][snapshot.PrefixSize:])
 }
 
-func (t *Timers[K, E]) pushMarker(group int) {
+func (t *Schedule[K, E, V]) pushMarker(group int) {
 	if t.resume[group] != nil {
 		t.heap.push(timerItem[K, E]{due: due[E]{time: t.markerTime(group)}, reload: int32(group + 1)})
 	}
 }
 
 // missingFrom notes that the cache may lack a group's timers from this time on.
-func (t *Timers[K, E]) missingFrom(group int, time int64) {
+func (t *Schedule[K, E, V]) missingFrom(group int, time int64) {
 	key := snapshot.AppendInt(snapshot.AppendPrefix(nil, t.space.Range.Start+group, t.id), time)
 	if t.resume[group] == nil || bytes.Compare(key, t.resume[group]) < 0 {
 		t.resume[group] = key
@@ -131,7 +157,7 @@ func (t *Timers[K, E]) missingFrom(group int, time int64) {
 }
 
 // reload brings a group's next stored timers back into the cache.
-func (t *Timers[K, E]) reload(group int, time int64) {
+func (t *Schedule[K, E, V]) reload(group int, time int64) {
 	if t.resume[group] == nil || t.markerTime(group) != time {
 		return // a later marker has replaced this one
 	}
@@ -143,15 +169,15 @@ func (t *Timers[K, E]) reload(group int, time int64) {
 		t.pushMarker(group)
 	}
 	for _, e := range page {
-		if err := t.recall(e.Key); err != nil {
+		if err := t.recall(e); err != nil {
 			s.Fail(t.wrap(err))
 			return
 		}
 	}
 }
 
-func (t *Timers[K, E]) recall(raw []byte) error {
-	k, err := snapshot.ParseKey(raw, t.space.declared)
+func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
+	k, err := snapshot.ParseKey(stored.Key, t.space.declared)
 	if err != nil {
 		return err
 	}
@@ -164,15 +190,17 @@ func (t *Timers[K, E]) recall(raw []byte) error {
 		return snapshot.ErrBadKey
 	}
 	// What the cache knows of the timer, also that it has fired, is newer.
-	if t.space.selectKey(key); t.cached(d) == nil {
-		t.insert(d).flags |= live
-		t.heap.push(timerItem[K, E]{due: d, key: key})
+	if t.space.selectKey(key); t.cached(d) != nil {
+		return nil
 	}
-	return nil
+	e := t.insert(d)
+	e.flags |= live
+	t.heap.push(timerItem[K, E]{due: d, key: key})
+	return t.values.Decode(stored.Value, &e.value)
 }
 
 // compact rebuilds the heap once most of it is left over.
-func (t *Timers[K, E]) compact() {
+func (t *Schedule[K, E, V]) compact() {
 	if t.heap.size <= 2*(t.count+len(t.shards))+64 {
 		return
 	}
@@ -187,7 +215,7 @@ func (t *Timers[K, E]) compact() {
 	}
 }
 
-func (t *Timers[K, E]) open(groups int, partial bool) {
+func (t *Schedule[K, E, V]) open(groups int, partial bool) {
 	t.Table.open(groups, partial)
 	t.resume = make([][]byte, groups)
 	for g := 0; partial && g < groups; g++ {
@@ -195,12 +223,12 @@ func (t *Timers[K, E]) open(groups int, partial bool) {
 	}
 }
 
-func (t *Timers[K, E]) footprint() int64 {
+func (t *Schedule[K, E, V]) footprint() int64 {
 	// Count the heap at its largest, since an eviction does not shrink it at once.
 	return t.Table.footprint() + 2*int64(t.count)*int64(unsafe.Sizeof(timerNode[K, E]{}))
 }
 
-func (t *Timers[K, E]) evict(group int, b *batch) error {
+func (t *Schedule[K, E, V]) evict(group int, b *batch) error {
 	earliest, found := int64(Never), false
 	for _, e := range t.shards[group].entries {
 		if e.flags&live != 0 {
@@ -214,7 +242,7 @@ func (t *Timers[K, E]) evict(group int, b *batch) error {
 	return t.Table.evict(group, b)
 }
 
-func (t *Timers[K, E]) load(k snapshot.Key, e statebackend.Entry) error {
+func (t *Schedule[K, E, V]) load(k snapshot.Key, e statebackend.Entry) error {
 	d, ok := t.ns.parse(k)
 	switch {
 	case !ok:
@@ -223,6 +251,7 @@ func (t *Timers[K, E]) load(k snapshot.Key, e statebackend.Entry) error {
 		t.Delete(d)
 	default:
 		t.set(d)
+		return t.Table.load(k, e)
 	}
 	return nil
 }

@@ -8,12 +8,13 @@ import (
 
 // WarmBlock is the most keys that one step of warming takes: about as many
 // loads as a core can have under way.
-const WarmBlock = 16
+const WarmBlock = 8
 
 // warmFrom is the size at which a table stops fitting a core's own caches.
 const warmFrom = 256 << 10
 
-// PaneHash returns the hash by which [Table.Warm] finds a key's numbered pane.
+// PaneHash returns the hash by which [Table.Warm] finds a key's numbered pane,
+// or its value in a [Schedule] at that time.
 func PaneHash(keyHash uint64, pane int64) uint64 { return keyHash ^ hashInt(pane)>>32 }
 
 // Warm starts loading what the lookups of coming records will need, so that

@@ -1,9 +1,9 @@
 // Package window groups a key's records into windows and fires them.
 //
-// There are three operators. [Sliced] is the fast one, for windows on a fixed
-// grid of time. [Indexed] keeps a list of each key's open windows, and takes
-// every other kind. [Counted] slides over a key's records. Each keeps what its
-// windows hold in [Contents].
+// There are four operators. [Sliced] is for windows on a fixed grid of time, and
+// [Tumbling] for the commonest case of those. [Indexed] keeps a list of each key's open windows, and takes
+// every other kind. [Counted] slides over a key's records. The general ones keep
+// what their windows hold in [Contents].
 package window
 
 import (
