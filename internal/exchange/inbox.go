@@ -14,9 +14,9 @@ import (
 const (
 	// capacity is the number of elements at which a channel is full. Its producer
 	// then stops between two records until half of them are gone.
-	capacity = 16
+	capacity = 8
 	// overdraft is the number at which it stops even in the middle of a record.
-	overdraft = 2 * capacity
+	overdraft = 4 * capacity
 )
 
 // Kind says what an [Element] is.
