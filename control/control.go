@@ -1,6 +1,6 @@
 // Package control serves a JSON API by which the weir command, or any program,
 // watches a running job, takes savepoints, rescales and cancels it.
-// docs/savepoints.md lists the routes. A job has no API unless it is given this.
+// docs/control.md lists the routes. A job has no API unless it is given this.
 package control
 
 import (
@@ -54,6 +54,10 @@ func Handler(job *weir.Handle, token string) http.Handler {
 	}
 	mux.Handle("POST "+api.CancelPath, post(func(w http.ResponseWriter, _ *http.Request, _ struct{}) { status(w, job.Stop()) }))
 	mux.Handle("POST "+api.RescalePath, post(func(w http.ResponseWriter, r *http.Request, body api.RescaleRequest) {
+		if body.Parallelism < 1 {
+			refuse(w, http.StatusBadRequest, `"parallelism" must be at least 1`)
+			return
+		}
 		status(w, job.Rescale(r.Context(), body.Parallelism))
 	}))
 	return guard(mux, token)

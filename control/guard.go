@@ -24,7 +24,7 @@ func guard(next http.Handler, token string) http.Handler {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, http.StatusUnauthorized, "the token is missing or wrong")
 		// A page whose name has been pointed at this machine still sends that name.
-		case token == "" && !(isLoopback(r.Host) && isLoopback(r.RemoteAddr)):
+		case token == "" && (!isLoopback(r.Host) || !isLoopback(r.RemoteAddr)):
 			refuse(w, http.StatusForbidden, "without a token, only requests from this machine to a loopback address are answered")
 		default:
 			next.ServeHTTP(w, r)

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -24,6 +25,22 @@ type Options struct {
 	Logger *slog.Logger
 }
 
+// Validate returns the mistake for which [Listen] would refuse the address. It
+// binds nothing.
+func (o Options) Validate(address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil {
+		return fmt.Errorf("%w; an address looks like 127.0.0.1:8081", err)
+	}
+	if o.Token == "" && !isLoopback(address) {
+		return fmt.Errorf("%q is not a loopback address, so it needs a token", address)
+	}
+	// No request could carry the newline that ends a file of secrets.
+	if strings.ContainsFunc(o.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("a token must be printable ASCII, without spaces or line ends")
+	}
+	return nil
+}
+
 // A Server serves the API of one job on an address of its own.
 type Server struct {
 	listener net.Listener
@@ -33,11 +50,8 @@ type Server struct {
 // Listen takes an address, before the job starts, so that a mistake in it costs
 // nothing. The server must be closed.
 func Listen(address string, options Options) (*Server, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("%w; an address looks like 127.0.0.1:8081", err)
-	}
-	if options.Token == "" && !isLoopback(address) {
-		return nil, fmt.Errorf("%q is not a loopback address, so it needs a token", address)
+	if err := options.Validate(address); err != nil {
+		return nil, err
 	}
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
@@ -56,11 +70,11 @@ func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 // that have their answers.
 func (s *Server) Serve(job *weir.Handle) error {
 	server := &http.Server{
-		Handler:           Handler(job, s.options.Token),
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    16 << 10,
-		ErrorLog:          slog.NewLogLogger(cmp.Or(s.options.Logger, slog.Default()).Handler(), slog.LevelWarn),
+		Handler:        Handler(job, s.options.Token),
+		ReadTimeout:    10 * time.Second, // an answer may take as long as a savepoint
+		IdleTimeout:    time.Minute,
+		MaxHeaderBytes: 16 << 10,
+		ErrorLog:       slog.NewLogLogger(cmp.Or(s.options.Logger, slog.Default()).Handler(), slog.LevelWarn),
 	}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(s.listener) }()
