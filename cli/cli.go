@@ -18,6 +18,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,8 +77,8 @@ func Main(app App) {
 }
 
 // Execute is [Main] without signals or an exit. The end of ctx stops the job.
-// It returns 0 if the job finished or was stopped, 1 if it failed, and 2 for a
-// mistake in the command line or in the job's definition.
+// It returns 0 if the job finished or was stopped, 1 if it failed or a dry run was
+// refused, and 2 for a mistake in the command line or in the job's definition.
 func (a App) Execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root, err := a.command()
 	if err == nil {
@@ -127,14 +128,27 @@ func (a App) command() (*cobra.Command, error) {
 		return fmt.Errorf("%w\nsee '%s --help'", err, cmd.CommandPath())
 	})
 	s := newSettings(a.Config)
-	for _, cmd := range []*cobra.Command{a.runCommand(s), a.restoreCommand(s), a.planCommand(s)} {
-		cmd.Long += "\n\nEvery flag can also be set in the environment: --checkpoint-dir as WEIR_CHECKPOINT_DIR."
+	run, restore, plan := a.runCommand(s), a.restoreCommand(s), a.planCommand(s)
+	if err := cmp.Or(
+		addFlags(run, own, s.planFlags, s.runFlags),
+		addFlags(restore, own, s.planFlags, s.runFlags),
+		addFlags(plan, own, s.planFlags),
+	); err != nil {
+		return nil, err
+	}
+	for _, cmd := range []*cobra.Command{run, restore, plan} {
+		cmd.Long += "\n\nEvery flag can also be set in the environment: --max-parallelism as WEIR_MAX_PARALLELISM."
 		if cmd.Args == nil {
 			cmd.Args = cobra.NoArgs
 		}
-		cmd.PreRunE = func(cmd *cobra.Command, _ []string) error { return readEnvironment(cmd.Flags()) }
-		if err := addFlags(cmd, own, s.flags); err != nil {
-			return nil, err
+		cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+			// Variables may be meant for other commands as well, but a flag is meant for this one.
+			var given []string
+			cmd.Flags().Visit(func(f *pflag.Flag) { given = append(given, f.Name) })
+			if err := readEnvironment(cmd.Flags()); err != nil || cmd == plan {
+				return err
+			}
+			return s.listener.checkNeeded(given)
 		}
 		root.AddCommand(cmd)
 	}

@@ -34,7 +34,7 @@ var errRude = errors.New("a rude word")
 
 // words numbers the repeats of each line. Some lines make it misbehave.
 func words() cli.App {
-	var input, name string
+	var input, name, counter string
 	var follow bool
 	failed := false
 	return cli.App{
@@ -43,6 +43,7 @@ func words() cli.App {
 		Flags: func(f *pflag.FlagSet) {
 			f.StringVar(&input, "input", "", "what to read")
 			f.StringVar(&name, "sink-name", "out", "what to call the sink")
+			f.StringVar(&counter, "counter-name", "count", "what to call the counter")
 			f.BoolVar(&follow, "follow", false, "keep reading")
 		},
 		Required: []string{"input"},
@@ -53,7 +54,7 @@ func words() cli.App {
 				source.Follow()
 			}
 			lines := weir.KeyBy(weir.From(job, "lines", source).Parallelism(1), func(s string) string { return s })
-			counted := weir.ProcessFunc(lines, "count", func(c *weir.Context[string, string], n weir.Value[int], word string) error {
+			counted := weir.ProcessFunc(lines, counter, func(c *weir.Context[string, string], n weir.Value[int], word string) error {
 				switch {
 				case word == "darn":
 					return restart.Permanent(errRude)
@@ -141,6 +142,9 @@ func TestExitCodes(t *testing.T) {
 	}{
 		{words(), "plan", "", 0},
 		{words(), "run --input nowhere", "no such file", 1},
+		{words(), "run --input nowhere --dry-run", "", 0},
+		{words(), "restore nowhere --input nowhere --dry-run", "no savepoint", 1},
+		{words(), "run --input nowhere --listen 8081", "an address looks like", 2},
 		{words(), "run", "missing --input", 2},
 		{words(), "run --input nowhere --sink-name count", `"count"`, 2},
 		{clash, "run", "the job declares --parallelism", 2},

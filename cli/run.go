@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -17,37 +18,14 @@ func (a App) runCommand(s *settings) *cobra.Command {
 		Long: "Run the job until its input ends. With --checkpoint-dir, the same command resumes it\n" +
 			"after a stop or a crash. SIGINT or SIGTERM stops it with a last checkpoint.",
 		Example: a.Example,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkRequired(cmd, a.Required); err != nil {
-				return err
-			}
-			c := newConsole(cmd.ErrOrStderr())
-			job, err := a.job(s, c)
-			if err != nil {
-				return err
-			}
-			// Start reports these mistakes too, but among failures of another kind.
-			if _, err := job.Plan(); err != nil {
-				return err
-			}
-			began := time.Now()
-			h, err := job.Start(cmd.Context())
-			if err != nil {
-				return failure{err}
-			}
-			watch(cmd.Context(), h, c)
-			if err := h.Wait(); err != nil {
-				return failure{err}
-			}
-			fmt.Fprint(c, summary(h.Status(), time.Since(began), s.cfg.CheckpointDir != "" || s.cfg.Storage != nil))
-			return nil
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.run(cmd, s) },
 	}
 }
 
 func (a App) restoreCommand(s *settings) *cobra.Command {
 	cmd := a.runCommand(s)
-	cmd.Use, cmd.Short, cmd.Example = "restore SAVEPOINT", "Run the job from a savepoint or a retained checkpoint", ""
+	cmd.Use, cmd.Short = "restore SAVEPOINT", "Run the job from a savepoint or a retained checkpoint"
+	cmd.Example = "  " + a.Name + " restore savepoints/before-upgrade --checkpoint-dir state --dry-run"
 	cmd.Long = "Run the job from a savepoint or a retained checkpoint. After a crash, the same command\n" +
 		"resumes the newer checkpoints that descend from it."
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
@@ -59,6 +37,40 @@ func (a App) restoreCommand(s *settings) *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&s.cfg.Restore.Rewind, "rewind", s.cfg.Restore.Rewind, "go back in spite of newer checkpoints, and repeat the output since")
 	return cmd
+}
+
+func (a App) run(cmd *cobra.Command, s *settings) error {
+	if err := checkRequired(cmd, a.Required); err != nil {
+		return err
+	}
+	ctx, c := cmd.Context(), newConsole(cmd.ErrOrStderr())
+	job, err := a.job(s, c)
+	if err != nil {
+		return err
+	}
+	// Start reports these mistakes too, but among failures of another kind.
+	if _, err := job.Plan(); err != nil {
+		return err
+	}
+	if err := s.listener.load(cmp.Or(s.cfg.Logger, c.logger())); err != nil {
+		return err
+	}
+	if s.dryRun {
+		return dryRun(ctx, job, cmd.OutOrStdout())
+	}
+
+	began := time.Now()
+	h, served, err := s.listener.start(ctx, job, c)
+	if err != nil {
+		return failure{err}
+	}
+	watch(ctx, h, c)
+	<-served
+	if err := h.Wait(); err != nil {
+		return failure{err}
+	}
+	fmt.Fprint(c, summary(h.Status(), time.Since(began), s.cfg.CheckpointDir != "" || s.cfg.Storage != nil))
+	return nil
 }
 
 // watch keeps the user informed until the job has ended.

@@ -21,15 +21,19 @@ import (
 
 // settings are the flags that every job has, and what they have been set to.
 type settings struct {
-	flags    *pflag.FlagSet
+	// planFlags shape the graph. A plan has no use for runFlags.
+	planFlags, runFlags *pflag.FlagSet
+
+	dryRun   bool
+	listener listener
 	cfg      weir.Config
 	backend  string
 	backends map[string]statebackend.Backend
 }
 
 func newSettings(defaults weir.Config) *settings {
-	s := &settings{flags: newFlagSet(), cfg: defaults, backends: map[string]statebackend.Backend{}}
-	cfg, f := &s.cfg, s.flags
+	s := &settings{planFlags: newFlagSet(), runFlags: newFlagSet(), cfg: defaults, backends: map[string]statebackend.Backend{}}
+	cfg, f := &s.cfg, s.planFlags
 	if cfg.Backend == nil {
 		cfg.Backend = memory.New()
 	}
@@ -43,6 +47,8 @@ func newSettings(defaults weir.Config) *settings {
 		"parallelism", "subtasks of each operator")
 	f.Var(&parsed[int]{&cfg.MaxParallelism, parseCount, "N", strconv.Itoa(cfg.MaxParallelism)},
 		"max-parallelism", "key groups, which bound the parallelism; 128 or more unless set")
+
+	f = s.runFlags
 	f.Var(oneOf(&s.backend, slices.Sorted(maps.Keys(s.backends))...),
 		"backend", "where keyed state lives; it may change between runs")
 	f.Var(&parsed[int64]{&cfg.StateMemory, parseMemory, "SIZE", humanize.IBytes(uint64(cmp.Or(cfg.StateMemory, 256<<20)))},
@@ -51,6 +57,11 @@ func newSettings(defaults weir.Config) *settings {
 		"keep checkpoints in `DIR`, and resume the newest one there")
 	f.Var(&parsed[time.Duration]{&cfg.Checkpoints.Interval, parseInterval, "DURATION", cfg.Checkpoints.WithDefaults().Interval.String()},
 		"checkpoint-interval", "how often to take a checkpoint and commit output")
+	f.BoolVar(&cfg.Restore.AllowNonRestoredState, "allow-non-restored-state", cfg.Restore.AllowNonRestoredState,
+		"drop stored state that the job no longer declares")
+	f.BoolVar(&s.dryRun, "dry-run", false, "only print what a start would keep, migrate or drop")
+	f.StringVar(&cfg.SavepointDir, "savepoint-dir", cfg.SavepointDir, "write the savepoints that the control API is asked for into `DIR`")
+	s.listener.declare(f)
 	return s
 }
 
@@ -59,12 +70,12 @@ func (s *settings) config() (weir.Config, error) {
 	cfg.Backend = s.backends[s.backend]
 	cfg.RestoreBackends = slices.Collect(maps.Values(s.backends))
 	if !cfg.Backend.OnDisk() {
-		if s.flags.Changed("state-memory") {
+		if s.runFlags.Changed("state-memory") {
 			return cfg, fmt.Errorf("--state-memory needs --backend pebble; the %s backend keeps all state in memory", s.backend)
 		}
 		cfg.StateMemory = 0 // the program's default was for another backend
 	}
-	if s.flags.Changed("checkpoint-dir") {
+	if s.runFlags.Changed("checkpoint-dir") {
 		cfg.Storage = nil
 	}
 	return cfg, nil
