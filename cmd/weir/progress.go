@@ -1,0 +1,56 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+)
+
+const (
+	eraseLine = "\r\x1b[K"
+	// Work that is over sooner than this shows no progress.
+	redrawInterval = 200 * time.Millisecond
+)
+
+// A progress is the last line of a terminal, while long work goes on.
+type progress struct {
+	out     io.Writer
+	now     func() time.Time
+	drawn   time.Time
+	showing bool
+}
+
+func newProgress() *progress {
+	p := &progress{out: io.Discard, now: time.Now, drawn: time.Now()}
+	if isTerminal(os.Stderr) && os.Getenv("TERM") != "dumb" {
+		p.out = os.Stderr
+	}
+	return p
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// counting returns a function for Savepoint.Progress.
+func (p *progress) counting(label string) func(int64) {
+	return func(n int64) {
+		if p.now().Sub(p.drawn) >= redrawInterval {
+			p.show(label + ": " + entries(n))
+		}
+	}
+}
+
+// show takes a line that is too short to wrap, which could not be erased.
+func (p *progress) show(line string) {
+	fmt.Fprint(p.out, eraseLine, line)
+	p.drawn, p.showing = p.now(), true
+}
+
+func (p *progress) clear() {
+	if p.showing {
+		fmt.Fprint(p.out, eraseLine)
+	}
+	p.showing = false
+}

@@ -1,0 +1,41 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/savepoint"
+)
+
+type verified struct {
+	savepoint.Summary
+	Entries int64 `json:"entries"`
+}
+
+func verifyCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "verify PATH",
+		Short:   "Check a savepoint against its checksums and schemas",
+		Example: "  weir savepoint verify /backup/before-upgrade",
+		Args:    cobra.ExactArgs(1),
+		RunE: work(func(ctx context.Context, args []string) error {
+			s, err := savepoint.Open(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			p := newProgress()
+			s.Progress = p.counting("verifying")
+			n, err := s.Verify(ctx)
+			if p.clear(); err != nil {
+				return err
+			}
+			return show(verified{s.Summary(), n}, asJSON, func(p *page, v verified) {
+				p.row(v.Path + " is whole: " + entries(v.Entries) + ", " + size(v.Bytes))
+			})
+		}),
+	}
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
