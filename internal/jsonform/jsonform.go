@@ -73,7 +73,7 @@ type (
 	zonedTime struct {
 		UTC    json.RawMessage `json:"utc"`
 		Offset int             `json:"offset"`
-		Zone   string          `json:"zone"`
+		Zone   json.RawMessage `json:"zone"`
 		Rules  bool            `json:"rules"`
 	}
 )

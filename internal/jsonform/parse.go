@@ -197,17 +197,21 @@ func parseTime(dst, text []byte) ([]byte, error) {
 	if err != nil {
 		t, err := parseInstant(text)
 		if _, offset := t.Zone(); offset != 0 {
-			return appendZoned(dst, t, zonedTime{Offset: offset}), err
+			return appendZoned(dst, t, offset, "", false), err
 		}
 		return wire.AppendTimestamp(dst, t), err
 	}
 	t, err := parseInstant(zoned.UTC)
-	return appendZoned(dst, t, zoned), err
+	var zone string
+	if err == nil && zoned.Zone != nil {
+		zone, err = Text(zoned.Zone)
+	}
+	return appendZoned(dst, t, zoned.Offset, zone, zoned.Rules), err
 }
 
-func appendZoned(dst []byte, t time.Time, z zonedTime) []byte {
-	dst = wire.AppendInt(wire.AppendTimestamp(wire.AppendArrayLen(dst, 4), t), int64(z.Offset))
-	return wire.AppendBool(wire.AppendString(dst, z.Zone), z.Rules)
+func appendZoned(dst []byte, t time.Time, offset int, zone string, rules bool) []byte {
+	dst = wire.AppendInt(wire.AppendTimestamp(wire.AppendArrayLen(dst, 4), t), int64(offset))
+	return wire.AppendBool(wire.AppendString(dst, zone), rules)
 }
 
 func parseInstant(text []byte) (time.Time, error) {

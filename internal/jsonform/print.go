@@ -196,7 +196,7 @@ func (p *printer) time() error {
 	offset, err3 := p.in.Int()
 	zone, err4 := p.in.Text()
 	rules, err5 := p.in.Bool()
-	p.out = appendJSON(p.out, zonedTime{appendInstant(nil, t), offset, string(zone), rules})
+	p.out = appendJSON(p.out, zonedTime{appendInstant(nil, t), offset, AppendText(nil, zone), rules})
 	return cmp.Or(err, err2, err3, err4, err5)
 }
 
