@@ -77,6 +77,8 @@ func (e *epoch) prepare(ctx context.Context) (err error) {
 	if e.first, _, err = e.Start(e.store, e.newName()).Begin(ctx); err != nil {
 		return err
 	}
+	// The job has its own copy now, so no restart depends on what is at that path.
+	e.Restore.Path, e.Restore.Rewind = "", false
 	bounded, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 	defer cancel()
 	e.status.Resumed = e.first.Origin

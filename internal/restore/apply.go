@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/archive"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/wire"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 )
@@ -57,6 +58,25 @@ func (mv mover) keep(ctx context.Context, parts []snapshot.Keyed) (_ []snapshot.
 	return parts, err
 }
 
+var errNotEmpty = errors.New("not empty")
+
+// forgetEmpty takes the files off those parts of m in which all entries have been
+// deleted, and reports whether there were any. A backend's files do not show that
+// until they are unpacked, so it is worth asking only before a refusal.
+func (mv mover) forgetEmpty(ctx context.Context, m *snapshot.Metadata) (found bool) {
+	for _, op := range m.Operators {
+		for i, part := range op.Keyed {
+			if !part.Layered {
+				continue
+			} else if mv.Scan(ctx, mv.from, part, func(_, _ []byte) error { return errNotEmpty }) != nil {
+				break
+			}
+			op.Keyed[i], found = part.Flat(nil), true
+		}
+	}
+	return found
+}
+
 func convert(u codec.Upgrade, src []byte) ([]byte, error) {
 	if u.Convert == nil {
 		return src, nil
@@ -96,8 +116,23 @@ func (op operatorPlan) convertLocal(out *snapshot.Operator) error {
 				return fmt.Errorf("state %q: %w", now.Name, err)
 			}
 		}
+		if now.Kind == snapshot.BroadcastState && plan.value.Convert != nil &&
+			slices.ContainsFunc(out.Lists, func(lists snapshot.Lists) bool { return repeatsKey(lists[now.Name]) }) {
+			return fmt.Errorf("state %q: %w", now.Name, errCollision)
+		}
 	}
 	return nil
+}
+
+// repeatsKey reports whether two of a broadcast map's pairs have the same key.
+func repeatsKey(pairs [][]byte) bool {
+	seen := map[string]bool{}
+	for _, pair := range pairs {
+		in := wire.NewReader(pair)
+		_, _ = in.Array(2), in.Skip() // the codec has just written it
+		seen[string(pair[:len(pair)-len(in.Rest())])] = true
+	}
+	return len(seen) < len(pairs)
 }
 
 func (op operatorPlan) rewritesKeyed() bool {

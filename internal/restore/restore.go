@@ -129,6 +129,9 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 		return c, ids, err
 	}
 	p, err := newPlan(c.Metadata, *s.Job, s.AllowNonRestoredState)
+	if err != nil && mv.forgetEmpty(ctx, c.Metadata) {
+		p, err = newPlan(c.Metadata, *s.Job, s.AllowNonRestoredState)
+	}
 	if p != nil {
 		c.Changes = p.changes
 		err = errors.Join(err, s.checkBackends(p))
@@ -203,13 +206,14 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	}
 
 	newest := own.Metadata
-	restored := newest.Restored.Path == src.path && errors.Is(src.err, fs.ErrNotExist)
+	restored := newest.Restored.Path == src.path && (errors.Is(src.err, fs.ErrNotExist) || errors.Is(src.err, snapshot.ErrMissing))
 	if src.err == nil {
 		restored = newest.Restored.Identity == src.Identity()
 	}
 	// A rewind happens once, so that the same command is safe after a crash.
 	if restored && (!s.Rewind || newest.Restored.Rewound) {
 		s.Logger.Info("the job has been restored from this already; resuming its newer checkpoint", "restored", s.Path, "checkpoint", newest.ID)
+		newest.Restored.Path = src.path // it may have been moved
 		return own, nil
 	} else if src.err != nil {
 		return own, restart.Permanent(src.err)
@@ -220,6 +224,7 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 			s.Logger.Warn("resuming a newer checkpoint that descends from this; going back takes --rewind", "restore", s.Path, "checkpoint", newest.ID)
 		}
 		newest.Restored = snapshot.Source{Identity: src.Identity(), Path: src.path, Rewound: s.Rewind}
+		newest.Keep = cmp.Or(newest.Keep, s.ownID(ctx, src))
 		return own, nil
 	}
 	behind := damage != nil || !newest.Origin.IsZero() && (!sameLine || newest.Origin.Compare(src.Origin) > 0)
@@ -234,18 +239,23 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 func (s Start) branch(ctx context.Context, src source, abandoned *snapshot.Metadata, rewinds bool) choice {
 	m := src.Clone()
 	m.Restored = snapshot.Source{Identity: src.Identity(), Path: src.path, Rewound: s.Rewind}
-	m.Lineage, m.Ancestors, m.Savepoint, m.Edited, m.Keep = s.Lineage, nil, "", false, snapshot.ID{}
+	m.Lineage, m.Ancestors, m.Savepoint, m.Edited, m.Keep = s.Lineage, nil, "", false, s.ownID(ctx, src)
 	// The output of the abandoned lineage stays, and is no stranger's.
 	for _, lineage := range slices.Concat([]string{src.Lineage}, src.Ancestors, []string{abandoned.Lineage}, abandoned.Ancestors) {
 		if lineage != s.Lineage && lineage != "" && !slices.Contains(m.Ancestors, lineage) {
 			m.Ancestors = append(m.Ancestors, lineage)
 		}
 	}
-	// A job does not delete what it was restored from, even in its own folder.
-	if twin, err := s.Store.Read(ctx, src.ID); err == nil && twin.Identity() == src.Identity() {
-		m.Keep = src.ID
-	}
 	return choice{archive.Snapshot{Metadata: m, Storage: src.Storage}, Report{From: s.Path, Rewinds: rewinds}, true}
+}
+
+// ownID returns the source's ID if it is one of the job's own checkpoints, which
+// retention must then spare: a job does not delete what it was restored from.
+func (s Start) ownID(ctx context.Context, src source) snapshot.ID {
+	if twin, err := s.Store.Read(ctx, src.ID); err == nil && twin.Identity() == src.Identity() {
+		return src.ID
+	}
+	return snapshot.ID{}
 }
 
 // SuggestOlder adds the way out to an error about damage to a checkpoint.

@@ -31,6 +31,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // again will not help.
 var ErrDamaged = errors.New("damaged")
 
+// ErrMissing is the damage of a file that is not there.
+var ErrMissing = damaged("it is missing")
+
 // ErrVersion marks a file written by a later release.
 var ErrVersion = errors.New("written by a newer weir")
 

@@ -138,7 +138,7 @@ func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) er
 func Read(ctx context.Context, s storage.Storage, name string, read func(io.Reader) error) error {
 	r, err := s.Open(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
-		err = damaged("it is missing")
+		err = ErrMissing
 	} else if err == nil {
 		err = errors.Join(read(contextReader{ctx, r}), r.Close())
 	}
