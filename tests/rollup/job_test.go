@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -27,6 +28,8 @@ type job struct {
 	args []string
 	// rate is set in the environment, so the pace can vary under one command.
 	rate int
+	// vary, if set, gives further flags for each start.
+	vary func() []string
 }
 
 func newJob(t *testing.T, flags ...string) *job {
@@ -160,8 +163,26 @@ func contains(t *testing.T, text string, parts ...string) {
 type process struct {
 	t      *testing.T
 	cmd    *exec.Cmd
-	stderr bytes.Buffer
+	stderr transcript
 	done   chan struct{}
+}
+
+// A transcript can be read while its process writes.
+type transcript struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (t *transcript) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.Write(p)
+}
+
+func (t *transcript) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.text.String()
 }
 
 // patience only turns a hang into a message.
@@ -172,6 +193,9 @@ func (j *job) start(flags ...string) *process {
 	j.t.Helper()
 	path, err := binary()
 	must(j.t, err)
+	if j.vary != nil {
+		flags = append(j.vary(), flags...)
+	}
 	p := &process{t: j.t, cmd: exec.Command(path, slices.Concat(j.args, flags)...), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stderr = j.dir, &p.stderr
 	p.cmd.Env = []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0", "TZ=Asia/Kolkata", fmt.Sprint("WEIR_RATE=", j.rate)}

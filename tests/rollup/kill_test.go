@@ -68,6 +68,25 @@ func TestKillStorm(t *testing.T) {
 	}
 }
 
+func TestKillStormWithOtherSettingsAtEachStart(t *testing.T) {
+	t.Parallel()
+	random := newRandom(t)
+	sales := generate(random, stormRows, 1000)
+	j := newJob(t, "--max-delay", maxDelay)
+	j.deal(sales, 4)
+	starts, parallelism := 0, 1
+	j.vary = func() []string {
+		starts++
+		parallelism = 1 + (parallelism+random.IntN(5))%6 // any but the last
+		backend := []string{"--backend memory", "--backend pebble --state-memory 64KiB"}[starts%2]
+		return strings.Fields(fmt.Sprintf("%s --parallelism %d --max-parallelism %d", backend, parallelism, 6+random.IntN(200)))
+	}
+	j.killAt("a checkpoint with state", func(m *snapshot.Metadata) bool { return len(slices.Collect(m.Files())) > 0 })
+	j.storm(random, func() {})
+	j.expect("out", model(sales))
+	j.expectNothingMore()
+}
+
 func sharesTable(m *snapshot.Metadata) bool {
 	return slices.ContainsFunc(slices.Collect(m.Files()), func(f snapshot.File) bool {
 		id, _ := snapshot.WrittenFor(f.Path)
