@@ -27,9 +27,10 @@ const (
 	steadyMemory = 16 << 20
 )
 
-// newKeys has 250,000 new keys in every 10 s of event time.
+// newKeys has 250,000 new keys in every 10 s of event time. The splits are read
+// as fast as they can be, like a backfill, so without Align one would run ahead.
 func newKeys(job *weir.Job, p *probe) weir.KeyedStream[uint64, event] {
-	return byKey(timed(job, p, func(i, _ uint64) uint64 { return i / 4 }))
+	return byKey(timed(job, p, func(i, _ uint64) uint64 { return i / 4 }).Align(time.Second))
 }
 
 func steadyWindow(job *weir.Job, p *probe) {
