@@ -22,8 +22,8 @@ func right[L, R any](v R) Either[L, R] { return Either[L, R]{IsRight: true, Righ
 
 // IntervalJoin calls join for each pair of records with one key whose right
 // timestamp minus the left one is from lower to upper. Both are included; move
-// one by a millisecond to exclude it. Results carry the later timestamp. Its
-// name is its identity in checkpoints.
+// one by a millisecond to exclude it, even if that leaves nothing between them.
+// Results carry the later timestamp. Its name is its identity in checkpoints.
 //
 // A record behind the watermark is not joined: see [Late]. The records of one
 // key that wait for a partner must fit in memory, on any backend.
@@ -38,7 +38,8 @@ func IntervalJoin[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[
 			LateRight: func(v R, ts int64) { late(right[L](v), ts) },
 		})
 	})
-	if lower > upper || lower%time.Millisecond != 0 || upper%time.Millisecond != 0 {
+	// Excluding both of two equal bounds crosses them by two milliseconds.
+	if lower.Milliseconds() > upper.Milliseconds()+2 || lower%time.Millisecond != 0 || upper%time.Millisecond != 0 {
 		n.mistake("its bounds are %v and %v; they must be whole milliseconds, the lower first", lower, upper)
 	}
 	n.code.Signature.Settings = fmt.Sprintf("bounds from %v to %v", lower, upper)

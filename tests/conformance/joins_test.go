@@ -53,10 +53,6 @@ func (c joinCase) start(h *weirtest.Harness) driver[joinStep, joinEmission] {
 	if !c.UpperInclusive {
 		c.Upper--
 	}
-	// Excluding a bound can leave an empty interval, which Flink runs and weir
-	// refuses. Which records are late does not depend on it, so that still counts.
-	empty := c.Lower > c.Upper
-	c.Upper = max(c.Lower, c.Upper)
 
 	left, right := weirtest.NewInput[sided](h, "left"), weirtest.NewInput[sided](h, "right")
 	out, late := weirtest.NewOutput[pair]("pairs"), weirtest.NewOutput[weir.Either[sided, sided]]("late")
@@ -64,7 +60,7 @@ func (c joinCase) start(h *weirtest.Harness) driver[joinStep, joinEmission] {
 		key := func(e sided) string { return e.Key }
 		pairs := weir.IntervalJoin(weir.KeyBy(left.Stream(job), key), weir.KeyBy(right.Stream(job), key), "join",
 			millis(c.Lower), millis(c.Upper), func(l, r sided) pair { return pair{Key: l.Key, Left: l.Value, Right: r.Value} })
-		out.Collect(weir.Filter(pairs, func(pair) bool { return !empty }))
+		out.Collect(pairs)
 		late.Collect(weir.Late[weir.Either[sided, sided]](pairs))
 	})
 	inputs := map[string]*weirtest.Input[sided]{"left": left, "right": right}
