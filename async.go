@@ -30,10 +30,11 @@ type AsyncOptions struct {
 // its own goroutine, and must return when their context ends. Its name is its
 // identity in checkpoints.
 //
-// Records under way are part of a checkpoint, so package codec must accept I.
-// Each has one result, but after a failure its call may be repeated. The
-// watermark waits for the results before it. An error that is left after the
-// retries fails the task, or goes to [DeadLetters].
+// Records under way are part of a checkpoint, so package codec must accept I,
+// and a call must not change what its record refers to. Each has one result, but
+// after a failure its call may be repeated. The watermark waits for the results
+// before it. An error that is left after the retries fails the task, or goes to
+// [DeadLetters].
 func Async[I, O any](s Stream[I], name string, options AsyncOptions, call func(ctx context.Context, v I) (O, error)) Stream[O] {
 	n := s.job.addNode(graph.Operator, name, "async call")
 	if options.Concurrency < 0 || options.Timeout < 0 {

@@ -4,10 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/restart"
 )
 
 // inboxSize bounds the records that an inbox keeps.
@@ -88,8 +90,9 @@ func (in *Inbox[T]) Push(ctx context.Context, v T) (Receipt, error) {
 	}
 }
 
-// Close ends the input for good, after the records that have been pushed. To be
-// able to go on later, stop the job instead.
+// Close ends the input for good, after the records that have been pushed. A job
+// that resumes from there refuses more. To be able to go on later, stop the job
+// instead.
 func (in *Inbox[T]) Close() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -152,6 +155,15 @@ type inboxSource[T any] struct{ *Inbox[T] }
 
 func (s inboxSource[T]) Splits(ctx context.Context, known []Split[inboxPosition]) (Listing[inboxPosition], error) {
 	s.Checkpointed(ctx, known)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// An earlier process may have closed the inbox, and then nothing reads it.
+	if len(known) > 0 && known[0].Done {
+		if s.closed = true; len(s.records) > 0 {
+			return Listing[inboxPosition]{}, restart.Permanent(fmt.Errorf(
+				"new input, but %w since an earlier run; start over with a new checkpoint folder", ErrInboxClosed))
+		}
+	}
 	return Listing[inboxPosition]{Splits: []Split[inboxPosition]{{ID: "inbox", Endless: true}}}, nil
 }
 

@@ -161,3 +161,40 @@ func TestSlowCommitFuncHoldsTheJobBack(t *testing.T) {
 		expect(t, []int64{passed.Load()}, 5001)
 	})
 }
+
+func TestInboxStaysClosedInALaterProcess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg := weir.Config{Storage: storage.Memory(), Logger: quiet}
+		// The second inbox keeps the job running.
+		build := func() (*weir.Job, *weir.Inbox[int]) {
+			job := weir.NewJob("job", cfg)
+			inbox := weir.NewInbox[int](job, "in")
+			both := inbox.Stream().Union(weir.NewInbox[int](job, "other").Stream())
+			weir.To(both, "out", weir.EachFunc(func(context.Context, int) error { return nil }))
+			return job, inbox
+		}
+		for _, step := range []func(*weir.Inbox[int]){
+			(*weir.Inbox[int]).Close,
+			func(inbox *weir.Inbox[int]) {
+				if _, err := inbox.Push(t.Context(), 1); !errors.Is(err, weir.ErrInboxClosed) {
+					t.Errorf("a push after the resume gave %v", err)
+				}
+			},
+		} {
+			job, inbox := build()
+			handle := must(job.Start(t.Context()))
+			synctest.Wait()
+			step(inbox)
+			synctest.Wait()
+			if err := handle.Stop(); err != nil {
+				t.Fatal(err)
+			}
+		}
+
+		job, inbox := build()
+		must(inbox.Push(t.Context(), 1))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		expectError(t, job.Run(ctx), "in: new input", "the inbox is closed")
+	})
+}
