@@ -1,0 +1,213 @@
+package upgrade
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/codec"
+)
+
+type order struct {
+	ID    int32
+	Note  string
+	Cents int64
+}
+
+var orders = version[int, order]{key: same, value: func(i int) order { return order{int32(i), "note", int64(-i)} }}
+
+type money struct {
+	Cents    int64
+	Currency string
+}
+
+type priced struct {
+	ID    int32
+	Note  string
+	Cents money
+}
+
+func named(i int) string { return fmt.Sprint("k", i) }
+
+func migration[Old, New any](f func(Old) New) []codec.Migration {
+	return []codec.Migration{codec.Migrate(func(v Old) (New, error) { return f(v), nil })}
+}
+
+// report returns what a dry run says, a state to a line.
+func (r *rig) report(p program) string {
+	r.Helper()
+	report, err := r.job(p, all).DryRun(r.Context())
+	r.must(err)
+	var b strings.Builder
+	for _, s := range report.States {
+		fmt.Fprintf(&b, "%s/%s %s: %s\n", s.Operator, s.State, s.Fate, strings.Join(s.Details, "; "))
+	}
+	return b.String()
+}
+
+func (r *rig) wantReport(p program, parts ...string) {
+	r.Helper()
+	report := r.report(p)
+	for _, part := range parts {
+		if !strings.Contains(report, part) {
+			r.Fatalf("the report lacks %q:\n%s", part, report)
+		}
+	}
+}
+
+func TestEveryKindOfStateEvolves(t *testing.T) {
+	type reshaped struct {
+		Cents int64
+		Tags  []string
+		ID    int64
+	}
+	euros := func(cents int64) money { return money{cents, "EUR"} }
+	for _, c := range []struct {
+		name     string
+		from, to program
+		report   []string
+	}{
+		{"fields added, removed, moved and widened", orders.build,
+			version[int, reshaped]{key: same, value: func(i int) reshaped { return reshaped{int64(-i), nil, int64(i)} }}.build,
+			[]string{"keep/value migrated: Tags: added; Note: dropped", "local/items migrated", "keep/timer kept"}},
+		{"keys and values widened",
+			version[uint16, int16]{key: func(i int) uint16 { return uint16(i) }, value: func(i int) int16 { return int16(i) }}.build, plain.build,
+			[]string{"keep/map kept"}},
+		{"renamed", plain.build, version[int, int]{key: same, value: same, suffix: " 2"}.build,
+			[]string{`keep 2/list 2 kept: the operator was named "keep"; it was named "list"`}},
+		{"a field migrated", orders.build,
+			version[int, priced]{key: same, value: func(i int) priced { return priced{int32(i), "note", euros(int64(-i))} }, migrations: migration(euros)}.build,
+			[]string{"keep/map migrated: Cents: int64 is migrated to upgrade.money"}},
+		{"keys and values migrated and renamed", plain.build,
+			version[string, string]{key: named, value: named, suffix: " 2", migrations: migration(named)}.build,
+			[]string{"key int is migrated to string; map key int is migrated to string; int is migrated to string"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			want := newRig(t).drain(c.to)
+			onBothBackends(t, func(r *rig) {
+				r.stopAt(c.from, half)
+				r.cfg.Parallelism = 3
+				r.wantReport(c.to, c.report...)
+				r.stopAt(c.to, half+10)
+				if report := r.report(c.to); strings.Contains(report, "migrated") {
+					r.Fatalf("the next start would migrate again:\n%s", report)
+				}
+				r.wantLines(r.drain(c.to), want)
+			})
+		})
+	}
+}
+
+func TestOtherChangesAreRefusedBeforeARecordIsRead(t *testing.T) {
+	onBothBackends(t, func(r *rig) {
+		r.stopAt(orders.build, half)
+		r.wantRefusal(version[int, priced]{key: same}.build,
+			`operator "keep": state "value"`, `state "list"`, `state "map"`, `state "rules"`, `operator "local": state "items"`,
+			`operator "sliding"`, `operator "sessions"`, `operator "buffered"`, "Cents: stored as int64", "struct{Cents int64; Currency string}")
+
+		byName := version[string, string]{key: named, value: named}
+		r.wantRefusal(byName.build, `operator "keep": key`, "int64", "string")
+		r.wantExact(orders.build)
+	})
+}
+
+func TestMigrationThatFailsOrMergesKeysIsRefused(t *testing.T) {
+	onBothBackends(t, func(r *rig) {
+		r.stopAt(plain.build, half)
+		failing := []codec.Migration{codec.Migrate(func(int) (string, error) { return "", errors.New("no such customer") })}
+		r.wantRefusal(version[string, string]{migrations: failing}.build, `operator "keep"`, "no such customer")
+		// The second pair are keys of one map, and the last only of the broadcast map.
+		for _, pair := range [][2]int{{1, 2}, {4, 7}, {50, 100}} {
+			merged := func(i int) string {
+				if i == pair[1] {
+					i = pair[0]
+				}
+				return named(i)
+			}
+			r.wantRefusal(version[string, string]{migrations: migration(merged)}.build, `operator "keep"`, "two keys have become one")
+		}
+	})
+}
+
+// sums adds up the numbers below end, by window.
+func sums(name string, size time.Duration, end int) program {
+	return func(in weir.Stream[int]) weir.Stream[string] {
+		windows := weir.KeyBy(weir.Filter(in, func(i int) bool { return i < end }), same).Tumbling(size)
+		return weir.Map(weir.Reduce(windows, name, func(a, b int) int { return a + b }), func(r weir.Result[int, int]) string { return fmt.Sprint(r.Key, r.Value) })
+	}
+}
+
+func TestWindowSettingsMayChangeOnlyWhileNoWindowIsOpen(t *testing.T) {
+	onBothBackends(t, func(r *rig) {
+		before, after := sums("sum", 200*time.Millisecond, half), sums("sum", time.Second, half)
+		r.stopAt(before, half)
+		r.wantRefusal(after, `operator "sum"`, "windows of 200ms", "windows of 1s")
+		r.stopAt(before, 250)
+		r.wantExact(after)
+	})
+}
+
+func TestStateWithoutAnOwnerIsDroppedOnlyIfAllowed(t *testing.T) {
+	counts := func(state string) program {
+		return func(in weir.Stream[int]) weir.Stream[string] {
+			return weir.Process(weir.KeyBy(in, func(int) int { return 0 }), "keep", func(s *weir.Setup[int, string]) tally {
+				return tally{weir.NewValue[int](s, "stays"), weir.NewValue[int](s, state, weir.TTL(time.Hour))}
+			})
+		}
+	}
+	onBothBackends(t, func(r *rig) {
+		r.stopAt(func(in weir.Stream[int]) weir.Stream[string] {
+			return counts("old")(in).Union(sums("sum", time.Hour, all)(in))
+		}, half)
+		r.wantRefusal(counts("new"), `operator "sum" has state`, `operator "keep": state "old"`, "--allow-non-restored-state")
+		r.cfg.Restore.AllowNonRestoredState = true
+		r.wantReport(counts("new"), "sum/ dropped", "keep/old dropped", "keep/new empty", "keep/stays kept")
+		r.wantLines(r.drain(counts("new")), []string{"300 150"})
+	})
+}
+
+// A tally counts records twice, and writes both counts at the last.
+type tally [2]weir.Value[int]
+
+func (t tally) Process(c *weir.Context[int, string], i int) error {
+	for _, n := range t {
+		n.Set(n.Get() + 1)
+	}
+	if i == all-1 {
+		c.Emit(fmt.Sprint(t[0].Get(), t[1].Get()))
+	}
+	return nil
+}
+
+func TestStateStaysWhenStatelessOperatorsAndChainsChange(t *testing.T) {
+	r := newRig(t)
+	r.cfg.DisableChaining, r.cfg.MaxParallelism = true, 7
+	r.restore(r.stopAt(plain.build, half))
+	r.cfg.DisableChaining, r.cfg.MaxParallelism = false, 1000
+	r.wantExact(func(in weir.Stream[int]) weir.Stream[string] {
+		in = weir.Filter(weir.Map(in, same).Parallelism(1), func(int) bool { return true }).Parallelism(1)
+		return weir.Map(plain.build(in), strings.Clone)
+	})
+}
+
+func TestLastCheckpointBeforeAMigrationCanBeGoneBackTo(t *testing.T) {
+	onBothBackends(t, func(r *rig) {
+		r.cfg.Checkpoints.Retain = 1
+		r.stopAt(plain.build, half)
+		before, err := r.job(plain.build, all).DryRun(r.Context())
+		r.must(err)
+		for i := range 3 {
+			r.stopAt(version[string, string]{key: named, value: named, migrations: migration(named)}.build, half+i)
+		}
+		if kept, _ := filepath.Glob(filepath.Join(r.cfg.CheckpointDir, "checkpoints", "*")); len(kept) != 2 || !slices.Contains(kept, before.From) {
+			r.Fatalf("the checkpoints are %q, want %s and the newest", kept, before.From)
+		}
+		r.cfg.Restore = weir.Restore{Path: before.From, Rewind: true}
+		r.wantExact(plain.build)
+	})
+}
