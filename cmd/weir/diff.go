@@ -26,7 +26,8 @@ func diffCommand() *cobra.Command {
 		Use:   "diff A B",
 		Short: "Print the entries in which two savepoints differ",
 		Long: "Print the entries in which two savepoints differ, as dump does: A's after a -, and\n" +
-			"B's after a +. The exit code is 0 if they are alike, 1 if not, and 2 on trouble.",
+			"B's after a +. The exit code is 0 if they are alike, 1 if not, and 2 on trouble.\n" +
+			"Operators' watermarks and settings are not compared; inspect shows them.",
 		Example: "  weir savepoint diff savepoints/before-upgrade savepoints/edited",
 		Args:    cobra.ExactArgs(2),
 		RunE: work(func(ctx context.Context, args []string) error {

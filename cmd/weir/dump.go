@@ -36,6 +36,7 @@ func dumpCommand() *cobra.Command {
 		filter.Key = &key
 		return nil
 	})
+	cmd.Flags().Bool("json", false, "changes nothing: a dump is always JSON Lines")
 	return cmd
 }
 
