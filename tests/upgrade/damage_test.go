@@ -31,7 +31,7 @@ func withVersion(file []byte, version uint32) []byte {
 }
 
 func TestDamageIsNamedAndRestoresNothing(t *testing.T) {
-	r, p := newRig(t), sums("sum", time.Second, all)
+	r, p := newRig(t), sums(time.Second, all)
 	path := r.stopAt(p, 6)
 	r.restore(path)
 	wantRefused := func(words ...string) {

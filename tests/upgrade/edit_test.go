@@ -137,7 +137,7 @@ func TestRenamedAndDroppedStatesRestore(t *testing.T) {
 }
 
 func TestDrainedJobRunsAgainFromAResetPositionAndWatermark(t *testing.T) {
-	r, p := newRig(t), sums("sum", time.Second, all)
+	r, p := newRig(t), sums(time.Second, all)
 	path, err := r.try(p, half, (*weir.Handle).Drain)
 	r.must(err)
 	r.out = nil
@@ -223,7 +223,7 @@ func TestInstallMakesAPlainStartResumeTheSavepoint(t *testing.T) {
 }
 
 func TestListAndDispose(t *testing.T) {
-	r, p := newRig(t), sums("sum", time.Second, all)
+	r, p := newRig(t), sums(time.Second, all)
 	first, second := r.stopAt(p, 10), r.stopAt(p, 20)
 	list := func(dir string) (kinds []string) {
 		summaries, err := savepoint.List(r.Context(), dir)

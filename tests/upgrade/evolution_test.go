@@ -135,16 +135,16 @@ func TestMigrationThatFailsOrMergesKeysIsRefused(t *testing.T) {
 }
 
 // sums adds up the numbers below end, by window.
-func sums(name string, size time.Duration, end int) program {
+func sums(size time.Duration, end int) program {
 	return func(in weir.Stream[int]) weir.Stream[string] {
 		windows := weir.KeyBy(weir.Filter(in, func(i int) bool { return i < end }), same).Tumbling(size)
-		return weir.Map(weir.Reduce(windows, name, func(a, b int) int { return a + b }), func(r weir.Result[int, int]) string { return fmt.Sprint(r.Key, r.Value) })
+		return weir.Map(weir.Reduce(windows, "sum", func(a, b int) int { return a + b }), func(r weir.Result[int, int]) string { return fmt.Sprint(r.Key, r.Value) })
 	}
 }
 
 func TestWindowSettingsMayChangeOnlyWhileNoWindowIsOpen(t *testing.T) {
 	onBothBackends(t, func(r *rig) {
-		before, after := sums("sum", 200*time.Millisecond, half), sums("sum", time.Second, half)
+		before, after := sums(200*time.Millisecond, half), sums(time.Second, half)
 		r.stopAt(before, half)
 		r.wantRefusal(after, `operator "sum"`, "windows of 200ms", "windows of 1s")
 		r.stopAt(before, 250)
@@ -162,7 +162,7 @@ func TestStateWithoutAnOwnerIsDroppedOnlyIfAllowed(t *testing.T) {
 	}
 	onBothBackends(t, func(r *rig) {
 		r.stopAt(func(in weir.Stream[int]) weir.Stream[string] {
-			return counts("old")(in).Union(sums("sum", time.Hour, all)(in))
+			return counts("old")(in).Union(sums(time.Hour, all)(in))
 		}, half)
 		r.wantRefusal(counts("new"), `operator "sum" has state`, `operator "keep": state "old"`, "--allow-non-restored-state")
 		r.cfg.Restore.AllowNonRestoredState = true
