@@ -1,0 +1,70 @@
+package upgrade
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/savepoint"
+)
+
+// A waiter has the kinds of state that the other programs lack.
+type waiter struct {
+	seen  *weir.SubtaskList[int]
+	timer weir.Timer
+}
+
+func (w waiter) Process(c *weir.Context[int, int], i int) error {
+	w.seen.Items = append(w.seen.Items, i)
+	w.timer.Set(c.Now().Add(time.Hour))
+	c.Emit(i)
+	return nil
+}
+
+func waiting(in weir.Stream[int]) weir.Stream[string] {
+	waited := weir.Process(weir.KeyBy(in, same), "wait", func(s *weir.Setup[int, int]) waiter {
+		return waiter{weir.NewUnionList[int](s, "seen"), weir.NewClockTimer(s, "later", func(*weir.Context[int, int]) error { return nil })}
+	})
+	pairs := weir.IntervalJoin(weir.KeyBy(in, same), weir.KeyBy(waited, same), "join", -time.Hour, time.Hour, func(l, r int) int { return l + r })
+	return sums(time.Hour, 2*all)(pairs)
+}
+
+func TestClockTimersUnionListsJoinsAndTumblingWindowsRoundTrip(t *testing.T) {
+	onBothBackends(t, func(r *rig) {
+		path := r.stopAt(waiting, half)
+		dump := r.dump(path, savepoint.Filter{})
+		for _, state := range []string{"seen", "later", "waiting", "windows"} {
+			if !slices.ContainsFunc(dump, func(line string) bool { return strings.Contains(line, `"state":"`+state+`"`) }) {
+				r.Fatalf("the dump lacks state %q", state)
+			}
+		}
+		edited := r.save(savepoint.Edit(r.open(path)), func(e *savepoint.Editor) { r.load(e, dump...) })
+		r.wantLines(r.dump(edited, savepoint.Filter{}), dump)
+		r.restore(edited)
+		r.wantExact(waiting)
+	})
+}
+
+// A periodic checkpoint can fall into a drain, with time ended for some operators.
+func TestCheckpointFromTheMiddleOfADrainGoesOnWithIt(t *testing.T) {
+	r, p := newRig(t), sums(time.Hour, all)
+	path := r.stopAt(p, half)
+	s, err := archive.Open(r.Context(), path)
+	r.must(err)
+	s.Drained, s.Edited = true, true
+	var metadata bytes.Buffer
+	r.must(snapshot.WriteMetadata(&metadata, s.Metadata))
+	r.must(os.WriteFile(filepath.Join(path, snapshot.SavepointMetadata), metadata.Bytes(), 0o666))
+
+	r.restore(path)
+	_, err = r.try(p, all, (*weir.Handle).Savepoint)
+	r.wantError(err, "has ended")
+	r.wantLines(slices.Sorted(slices.Values(r.out)), newRig(t).drain(sums(time.Hour, half)))
+}
