@@ -62,6 +62,9 @@ type Start struct {
 	// Resumed is the checkpoint whose state the job resumes; zero if none. No
 	// later transaction of this lineage has been committed.
 	Resumed checkpoint.ID
+	// Rewound says that the user has asked to repeat what ancestors committed after
+	// the lineage branched off. Otherwise a sink that finds such output should refuse.
+	Rewound bool
 }
 
 // A Txn is a prepared transaction.

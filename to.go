@@ -64,7 +64,10 @@ type sinkAdapter[T, X any] struct {
 }
 
 func (a *sinkAdapter[T, X]) start(first *snapshot.Metadata) Start {
-	return Start{Job: first.Job, Sink: a.name, Lineage: first.Lineage, Ancestors: first.Ancestors, Epoch: first.ID.Epoch, Resumed: first.Origin}
+	return Start{
+		Job: first.Job, Sink: a.name, Lineage: first.Lineage, Ancestors: first.Ancestors,
+		Epoch: first.ID.Epoch, Resumed: first.Origin, Rewound: first.Restored.Rewound,
+	}
 }
 
 func txnID(t snapshot.Txn) TxnID { return TxnID{t.Lineage, t.Checkpoint, t.Subtask} }

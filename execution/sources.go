@@ -53,7 +53,7 @@ func (e *epoch) openSources(ctx context.Context) error {
 // a drain has cut short.
 func (src *source) checkEnded(ctx context.Context, listed []snapshot.Split) error {
 	refuse := func(id string) error {
-		return restart.Permanent(fmt.Errorf("%s: new input (%s), but the job has already read this source to its end and closed all windows; "+
+		return restart.Permanent(fmt.Errorf("%s: new input (%s), but the job has finished or was drained, and has closed all windows; "+
 			"start over with a new checkpoint folder and output", src.name, id))
 	}
 	for _, split := range listed {

@@ -2,7 +2,9 @@ package savepoint
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -206,6 +208,9 @@ func (e *Editor) SetPosition(operator, split string, position []byte) error {
 
 // Save writes the new savepoint into a folder that does not exist yet.
 func (e *Editor) Save(ctx context.Context, folder string) error {
+	if from := e.base.snap.Storage; from != nil && inside(folder, from.Location(".")) {
+		return fmt.Errorf("%s is inside %s, which an edit must not change", folder, from.Location("."))
+	}
 	return archive.WriteSavepoint(ctx, folder, e.m.ID, func(w *archive.Writer) (*snapshot.Metadata, error) {
 		m := e.m.Clone()
 		m.Savepoint, m.Edited, m.Created = newName(), true, time.Now()
@@ -217,4 +222,11 @@ func (e *Editor) Save(ctx context.Context, folder string) error {
 		}
 		return m, nil
 	})
+}
+
+func inside(path, folder string) bool {
+	path, err := filepath.Abs(path)
+	folder, err2 := filepath.Abs(folder)
+	rel, err3 := filepath.Rel(folder, path)
+	return errors.Join(err, err2, err3) == nil && rel != "." && filepath.IsLocal(rel)
 }

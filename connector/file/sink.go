@@ -90,7 +90,7 @@ func (s *Sink[T]) Commit(_ context.Context, txns []weir.Txn[Txn]) error {
 }
 
 func outputStart(s weir.Start) output.Start {
-	return output.Start{Job: s.Job, Sink: s.Sink, Lineage: s.Lineage, Ancestors: s.Ancestors, Epoch: s.Epoch, Resumed: s.Resumed}
+	return output.Start{Job: s.Job, Sink: s.Sink, Lineage: s.Lineage, Ancestors: s.Ancestors, Epoch: s.Epoch, Resumed: s.Resumed, Rewound: s.Rewound}
 }
 
 func outputTxns(txns []weir.Txn[Txn]) []output.Txn {

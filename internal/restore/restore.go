@@ -232,11 +232,11 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 		return own, restart.Permanent(fmt.Errorf("%s holds checkpoint %v, which does not descend from %s; use another checkpoint folder, "+
 			"or go back on purpose with --rewind, which repeats the output since then", s.Storage.Location("."), newest.ID, s.Path))
 	}
-	return s.branch(ctx, src, newest, behind), nil
+	return s.branch(ctx, src, newest), nil
 }
 
 // branch starts a new lineage at the source.
-func (s Start) branch(ctx context.Context, src source, abandoned *snapshot.Metadata, rewinds bool) choice {
+func (s Start) branch(ctx context.Context, src source, abandoned *snapshot.Metadata) choice {
 	m := src.Clone()
 	m.Restored = snapshot.Source{Identity: src.Identity(), Path: src.path, Rewound: s.Rewind}
 	m.Lineage, m.Ancestors, m.Savepoint, m.Edited, m.Keep = s.Lineage, nil, "", false, s.ownID(ctx, src)
@@ -246,7 +246,7 @@ func (s Start) branch(ctx context.Context, src source, abandoned *snapshot.Metad
 			m.Ancestors = append(m.Ancestors, lineage)
 		}
 	}
-	return choice{archive.Snapshot{Metadata: m, Storage: src.Storage}, Report{From: s.Path, Rewinds: rewinds}, true}
+	return choice{archive.Snapshot{Metadata: m, Storage: src.Storage}, Report{From: s.Path, Rewinds: s.Rewind}, true}
 }
 
 // ownID returns the source's ID if it is one of the job's own checkpoints, which

@@ -59,6 +59,33 @@ func TestSavepointIsMovedAndRestoredWithOtherSettings(t *testing.T) {
 	}
 }
 
+func TestOlderSavepointIntoTheSameOutputTakesARewind(t *testing.T) {
+	t.Parallel()
+	sales := generate(newRandom(t), stormRows, 10)
+	j := newJob(t)
+	j.deal(sales, 1)
+	j.rate = slowRate
+	p, client := j.serve()
+	p.await("progress", func() bool { return rowsRead(j.newest()) > 0 })
+	outcome, err := api.Post[api.Outcome](t.Context(), client, api.SavepointsPath, api.SavepointRequest{Stop: true})
+	must(t, err)
+	p.wait(0)
+	j.rate = 0
+	j.run()
+
+	// Only the output can tell that the job had gone on.
+	must(t, os.RemoveAll(j.path("state")))
+	j.args = slices.Concat([]string{"restore", outcome.Path}, j.args[1:])
+	for range 2 {
+		contains(t, j.start().wait(1), "would repeat it", "--rewind")
+	}
+	j.expect("out", model(sales))
+	contains(t, j.run("--rewind"), "will be repeated")
+	if got := len(j.lines("out")); got != 2*len(model(sales)) {
+		t.Fatalf("after the rewind there are %d lines, want twice %d", got, len(model(sales)))
+	}
+}
+
 func TestRescaleAndDrain(t *testing.T) {
 	t.Parallel()
 	for _, backend := range []string{"memory", "pebble"} {

@@ -248,3 +248,11 @@ func TestListAndDispose(t *testing.T) {
 	_, err := os.Stat(notes)
 	r.must(err)
 }
+
+func TestEditIsNotSavedInsideItsSource(t *testing.T) {
+	r := newRig(t)
+	path := r.stopAt(plain.build, half)
+	e := savepoint.Edit(r.open(path))
+	defer e.Close()
+	r.wantError(e.Save(r.Context(), filepath.Join(path, "new")), "is inside")
+}

@@ -26,6 +26,7 @@ type Start struct {
 	Ancestors []string
 	Epoch     uint64
 	Resumed   checkpoint.ID
+	Rewound   bool
 }
 
 func (s Start) inherits(lineage string) bool {

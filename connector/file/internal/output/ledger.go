@@ -118,6 +118,9 @@ func (f Folder) admit(start Start) (ledger, error) {
 		case l.Epoch > start.Epoch:
 			return l, f.refusef("a later start of the job has written to the folder; is the checkpoint folder an old copy?")
 		}
+	} else if committed := l.Progress[l.Lineage].Committed; start.inherits(l.Lineage) && !start.Rewound && committed.Compare(start.Resumed) > 0 {
+		return l, f.refusef("the folder has had the output of checkpoint %v, but the job is restored from the older %v and would repeat it; "+
+			"choose another folder, or go back on purpose with restore --rewind", committed, start.Resumed)
 	}
 	entries, err := os.ReadDir(f.Dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {

@@ -273,6 +273,9 @@ func TestAnOlderCheckpointNeedsANewLineage(t *testing.T) {
 		expectRefusal(t, &saved, "resumes the older 1-1")
 
 		saved.start.Lineage, saved.start.Ancestors, saved.rolling.Age = "y", []string{"x"}, 0
+		unasked := saved
+		expectRefusal(t, &unasked, "--rewind")
+		saved.start.Rewound = true
 		fork := saved
 		must(t, saved.restart())
 		if got := strings.Join(consume(t, dir), ""); got != "a\nb\n" {
