@@ -60,13 +60,17 @@ func TestCleanUpByAReplacedInstanceSparesSharedFiles(t *testing.T) {
 		go func() { _, _ = old.Checkpoint(r.Context()) }()
 		<-deleting
 
+		// The successor's first checkpoint shares the old tables for certain. Whether
+		// its next one does is up to Pebble's compactions.
+		r.cfg.Checkpoints.Retain = 2
 		h := r.startAt(115)
 		latest := r.checkpoint(h)
-		if c := h.Status().Checkpoints.Latest; c.Uploaded >= c.Size {
-			r.Fatalf("the checkpoint shares no files: %+v", c)
-		}
 		release()
 		settle()
+		shared := r.filesOf(checkpoint.ID{Epoch: latest.Epoch})
+		if !slices.ContainsFunc(shared, func(name string) bool { return strings.HasSuffix(name, ".sst") }) {
+			r.Errorf("the checkpoint shares no tables: %v", shared)
+		}
 		r.filesOf(latest)
 		r.crash(old)
 		r.crash(h)
