@@ -32,6 +32,15 @@ type Sink[T, X any] interface {
 	Commit(ctx context.Context, txns []Txn[X]) error
 }
 
+// SubtaskRecoverer is an optional part of a [Sink]. With it, a failure in one
+// subtask need not restart the sink's others.
+type SubtaskRecoverer[X any] interface {
+	// RecoverSubtasks is Recover for some subtasks, whose new writers are then
+	// opened with start. pending holds only their transactions. The other writers go
+	// on under their earlier epoch, and all that is theirs must be left alone.
+	RecoverSubtasks(ctx context.Context, start Start, subtasks []int, pending []Txn[X]) error
+}
+
 // A Writer writes the records of one subtask. Its methods are called by one
 // goroutine.
 type Writer[T, X any] interface {

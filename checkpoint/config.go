@@ -27,6 +27,10 @@ type Config struct {
 	TolerableFailures int
 	// Retain is the number of checkpoints kept. The default is 3.
 	Retain int
+	// Alignment says what becomes of the records that are queued between tasks.
+	Alignment Alignment
+	// AlignmentTimeout is how long [Auto] stays aligned. The default is 100ms.
+	AlignmentTimeout time.Duration
 }
 
 // NoFailures is the [Config.TolerableFailures] that tolerates none.
@@ -43,6 +47,12 @@ func (c Config) Validate() error {
 	check(c.Interval >= 0, "interval", c.Interval)
 	check(c.MinPause >= 0, "pause", c.MinPause)
 	check(c.Timeout >= 0, "timeout", c.Timeout)
+	check(c.AlignmentTimeout >= 0, "alignment timeout", c.AlignmentTimeout)
+	if c.Alignment > AtLeastOnce {
+		errs = append(errs, fmt.Errorf("%v is no alignment", c.Alignment))
+	} else if c.AlignmentTimeout > 0 && c.Alignment != Auto {
+		errs = append(errs, fmt.Errorf("an alignment timeout needs the alignment auto, not %v", c.Alignment))
+	}
 	if c.TolerableFailures < NoFailures || c.Retain < 0 {
 		errs = append(errs, errors.New("the numbers of checkpoints to retain and of failures to tolerate cannot be negative"))
 	}
@@ -55,5 +65,8 @@ func (c Config) WithDefaults() Config {
 	c.Timeout = cmp.Or(c.Timeout, 10*time.Minute)
 	c.TolerableFailures = cmp.Or(c.TolerableFailures, 3)
 	c.Retain = cmp.Or(c.Retain, 3)
+	if c.Alignment == Auto {
+		c.AlignmentTimeout = cmp.Or(c.AlignmentTimeout, 100*time.Millisecond)
+	}
 	return c
 }

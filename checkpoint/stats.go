@@ -26,9 +26,11 @@ type Record struct {
 	Acknowledged time.Duration
 	// Duration is the time until it was complete, or failed.
 	Duration time.Duration
-	// Size is the number of bytes of keyed state, and Uploaded how many of them
-	// no earlier checkpoint had.
+	// Size is the number of bytes of keyed state and queued records, and Uploaded
+	// how many of them no earlier checkpoint had.
 	Size, Uploaded int64
+	// InFlight is the number of queued records that its barriers overtook.
+	InFlight int
 	// Transactions is the number that sinks commit with it.
 	Transactions int
 	// Err is why it failed, or nil.

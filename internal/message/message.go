@@ -130,3 +130,13 @@ func (Ack) event()      {}
 func (Decline) event()  {}
 func (Counted) event()  {}
 func (Progress) event() {}
+
+// Expendable reports whether a message may be lost, repeated or overtaken, at
+// the cost of no more than a checkpoint. The others need an ordered connection.
+func Expendable[B any](body B) bool {
+	switch any(body).(type) {
+	case Trigger, Abort, Ack, Decline, Counted:
+		return true
+	}
+	return false
+}

@@ -26,7 +26,7 @@ var layers = [][]string{
 	{""},
 	{"/execution", "/savepoint", "/internal/launch", "/internal/restore"},
 	{"/checkpoint", "/internal/worker"},
-	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/message"},
+	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/fault", "/internal/message"},
 	{"/internal/state", "/internal/archive", "/internal/snapshot"},
 }
 
