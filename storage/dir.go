@@ -13,6 +13,8 @@ import (
 	"sync"
 
 	"github.com/gofrs/flock"
+
+	"github.com/weir/weir/internal/disk"
 )
 
 // Dir returns a Storage that keeps each object in a file under path. It is
@@ -22,12 +24,26 @@ import (
 // removed. The file system must support hard links, which are the portable way
 // to give a finished file a name without replacing another.
 func Dir(path string) Storage {
-	return &dir{root: filepath.Clean(path), disk: disk{fsync: (*os.File).Sync}}
+	return newDir(filepath.Clean(path), disk.OS)
+}
+
+func newDir(root string, files disk.FS) *dir {
+	return &dir{root: root, disk: volume{FS: files, synced: map[string]bool{}}}
 }
 
 type dir struct {
 	root string
-	disk disk
+	disk volume
+}
+
+// On returns the same folder on another file system, where it has no lock. Only
+// this module can name the argument.
+func (d *dir) On(files disk.FS) Storage {
+	moved := newDir(d.root, files)
+	return struct {
+		Storage
+		Linker
+	}{moved, moved}
 }
 
 func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) error) error {
@@ -39,7 +55,7 @@ func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) err
 		return err
 	}
 	// This only saves the writing. The link decides who gets the name.
-	if _, err := os.Lstat(file); err == nil {
+	if _, err := d.disk.Stat(file); err == nil {
 		return &fs.PathError{Op: "create", Path: file, Err: fs.ErrExist}
 	}
 	folder := filepath.Dir(file)
@@ -63,7 +79,7 @@ func (d *dir) Link(ctx context.Context, name, from string) error {
 	if err := errors.Join(d.disk.makeFolder(filepath.Dir(file)), d.disk.syncFile(from)); err != nil {
 		return err
 	}
-	if err := os.Link(from, file); errors.Is(err, fs.ErrExist) {
+	if err := d.disk.Link(from, file); errors.Is(err, fs.ErrExist) {
 		return err
 	} else if err != nil {
 		// Systems name the obstacles differently. A lasting one will stop the copy too.
@@ -76,7 +92,7 @@ func (d *dir) Link(ctx context.Context, name, from string) error {
 func (d *dir) publish(ctx context.Context, file string, write func(io.Writer) error) error {
 	temp := file + ".tmp" + rand.Text()[:16]
 	// If this fails, the leftover is listed and can be swept.
-	defer func() { _ = os.Remove(temp) }()
+	defer func() { _ = d.disk.Remove(temp) }()
 
 	err := d.disk.writeFile(temp, func(w io.Writer) error { return fill(ctx, w, write) })
 	if err != nil {
@@ -85,7 +101,7 @@ func (d *dir) publish(ctx context.Context, file string, write func(io.Writer) er
 	if err := ctx.Err(); err != nil {
 		return err // it ended during the sync, which can take long
 	}
-	return os.Link(temp, file)
+	return d.disk.Link(temp, file)
 }
 
 func (d *dir) Open(ctx context.Context, name string) (io.ReadCloser, error) {
@@ -96,14 +112,10 @@ func (d *dir) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if isFolder(file) {
+	if d.disk.isFolder(file) {
 		return nil, &fs.PathError{Op: "open", Path: file, Err: fs.ErrNotExist}
 	}
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	return f, nil
+	return d.disk.OpenFile(file, os.O_RDONLY)
 }
 
 func (d *dir) List(ctx context.Context, folder string) ([]string, error) {
@@ -114,7 +126,7 @@ func (d *dir) List(ctx context.Context, folder string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(local) // sorted
+	entries, err := d.disk.ReadDir(local) // sorted
 	if err != nil {
 		return nil, unlessMissing(err)
 	}
@@ -135,10 +147,10 @@ func (d *dir) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if isFolder(file) {
+	if d.disk.isFolder(file) {
 		return nil
 	}
-	if err := unlessMissing(os.Remove(file)); err != nil {
+	if err := unlessMissing(d.disk.Remove(file)); err != nil {
 		return err
 	}
 	// A file that was gone already may be back after a crash, if an earlier

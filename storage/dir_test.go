@@ -14,7 +14,49 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/weir/weir/internal/disk"
 )
+
+// watchedFS is the real file system, with a function in the place of each sync.
+type watchedFS struct {
+	disk.FS
+	sync func(name string) error
+}
+
+func watchedDir(root string, sync func(name string) error) *dir {
+	return newDir(root, watchedFS{disk.OS, sync})
+}
+
+func (w watchedFS) OpenFile(name string, flag int) (disk.File, error) {
+	f, err := w.FS.OpenFile(name, flag)
+	return watchedFile{f, func() error { return w.sync(name) }}, err
+}
+
+type watchedFile struct {
+	disk.File
+	sync func() error
+}
+
+func (f watchedFile) Sync() error { return f.sync() }
+
+func TestDirSyncsAFolderThatAKilledProcessMade(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows cannot sync folders")
+	}
+	t.Chdir(t.TempDir())
+	must(t, os.MkdirAll("root/a", 0o777))
+	syncs := map[string]int{}
+	s := watchedDir("root", func(name string) error {
+		syncs[name]++
+		return nil
+	})
+	must(t, s.Create(t.Context(), "a/x", text("data")))
+	must(t, s.Create(t.Context(), "a/y", text("data")))
+	if syncs["root"] != 1 {
+		t.Errorf("root was synced %d times, want once", syncs["root"])
+	}
+}
 
 func TestDirSyncsEveryChange(t *testing.T) {
 	if runtime.GOOS == "windows" {
@@ -22,9 +64,7 @@ func TestDirSyncsEveryChange(t *testing.T) {
 	}
 	t.Chdir(t.TempDir())
 	var log []string
-	s := Dir("root")
-	s.(*dir).disk.fsync = func(f *os.File) error {
-		entry := f.Name()
+	s := watchedDir("root", func(entry string) error {
 		if name, _, temporary := strings.Cut(entry, ".tmp"); temporary {
 			content, err := os.ReadFile(entry)
 			must(t, err)
@@ -35,7 +75,7 @@ func TestDirSyncsEveryChange(t *testing.T) {
 		}
 		log = append(log, entry)
 		return nil
-	}
+	})
 	must(t, s.Create(t.Context(), "a/x", text("data")))
 	must(t, s.Delete(t.Context(), "a/x"))
 
@@ -47,13 +87,13 @@ func TestDirSyncsEveryChange(t *testing.T) {
 
 func TestDirReportsEveryFailedSync(t *testing.T) {
 	for failAt := 1; ; failAt++ {
-		s, syncs := Dir(filepath.Join(t.TempDir(), "root")), 0
-		s.(*dir).disk.fsync = func(*os.File) error {
+		syncs := 0
+		s := watchedDir(filepath.Join(t.TempDir(), "root"), func(string) error {
 			if syncs++; syncs == failAt {
 				return errInjected
 			}
 			return nil
-		}
+		})
 		err := s.Create(t.Context(), "a/x", text("data"))
 		if syncs < failAt {
 			must(t, err)
@@ -142,11 +182,10 @@ func TestDirLinkIsDurableAndCreateOnly(t *testing.T) {
 	t.Chdir(t.TempDir())
 	must(t, os.WriteFile("local", []byte("data"), 0o666))
 	var synced []string
-	s := Dir("root").(*dir)
-	s.disk.fsync = func(f *os.File) error {
-		synced = append(synced, f.Name())
+	s := watchedDir("root", func(name string) error {
+		synced = append(synced, name)
 		return nil
-	}
+	})
 	must(t, s.Link(t.Context(), "a/x", "local"))
 	if diff := cmp.Diff([]string{".", "root", "local", "root/a"}, synced); diff != "" {
 		t.Errorf("syncs (-want +got):\n%s", diff)
