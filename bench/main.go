@@ -1,119 +1,137 @@
-// Bench runs one workload through weir's public API and prints one JSON line.
+// Bench measures weir through its public API, and prints one JSON line.
 //
-//	go run ./bench WORKLOAD [events]
+//	go run ./bench NAME [flags] [size]
+//	go run ./bench compare [-runs N] [WORKLOAD[=events]...]
 //
-// docs/performance.md defines the workloads and compares them with Flink.
+// flink/WORKLOADS.md defines the workloads that Flink runs too, and
+// docs/performance.md the rest.
 package main
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"maps"
 	"os"
-	"runtime/debug"
-	"runtime/pprof"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
-
-	"github.com/weir/weir"
-	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/execution"
-	"github.com/weir/weir/restart"
-	"github.com/weir/weir/statebackend/pebble"
 )
 
-var profile = flag.String("cpuprofile", "", "write a CPU profile of the measured run to this `file`")
+// A scenario is something to measure.
+type scenario struct {
+	measure func(settings) (line any, err error)
+	// size and keys are defaults. The size counts events, unless measure says otherwise.
+	size, keys int64
+	flags      string // those that it takes
+}
+
+const (
+	jobFlags   = "cpuprofile interval parallelism"
+	keyedFlags = jobFlags + " keys"
+)
+
+var scenarios = map[string]scenario{
+	"chain":       {throughput(chain), 300_000_000, 0, jobFlags},
+	"count-mem":   {throughput(count), 12_000_000, countKeys, keyedFlags},
+	"count-disk":  {throughput(count), 1_500_000, countKeys, keyedFlags + " state-memory"},
+	"big-disk":    {bigDisk, 1_000_000, 4_000_000, keyedFlags + " state-memory"},
+	"tumble":      {throughput(tumble), 10_000_000, 100_000, keyedFlags},
+	"tumble-disk": {throughput(tumble), 1_500_000, 100_000, keyedFlags + " state-memory"},
+	"slide":       {throughput(slide), 3_000_000, 0, jobFlags},
+	"slide-panes": {throughput(slide), 10_000_000, 0, jobFlags},
+	"session":     {throughput(session), 4_000_000, 0, jobFlags},
+	"join":        {throughput(join), 2_500_000, 100_000, keyedFlags},
+	"wordcount":   {throughput(wordcount), 2_000_000, 0, jobFlags},
+	"timers":      {throughput(timers), 20_000_000, 500_000, keyedFlags},
+	"windows":     {throughput(windows), 20_000_000, 500_000, keyedFlags},
+
+	"recover-mem":            {recovery, 12_000_000, countKeys, "cpuprofile"},
+	"recover-disk":           {recovery, 3_000_000, countKeys, "cpuprofile state-memory"},
+	"backpressure-aligned":   {backpressure, 400_000, countKeys, "cpuprofile interval"},
+	"backpressure-debloated": {backpressure, 400_000, countKeys, "cpuprofile interval"},
+	"backpressure-unaligned": {backpressure, 400_000, countKeys, "cpuprofile interval"},
+	"startup":                {startup, 1, countKeys, ""},
+
+	"checkpoint-cost": {checkpointCost, 60_000_000, countKeys, "interval keys parallelism runs"},
+	"oversubscribed":  {oversubscribed, 45_000_000, countKeys, "interval keys runs"},
+	"scaling":         {scaling, 20_000_000, 0, "interval parallelism"},
+	"latency":         {latency, 10_000_000, countKeys, keyedFlags},
+	"pause":           {pause, 10_000_000, 10_000_000, keyedFlags},
+	"restore-disk":    {restoreDisk, 20_000_000, 0, "state-memory"},
+	"idle":            {idle, 10, 1000, "interval keys parallelism"},
+	"plan":            {plan, 4096, countKeys, ""},
+	"rollup-csv":      {rollup(csvOrders), 1000, 1000, "keys runs"},
+	"rollup-jsonl":    {rollup(jsonOrders), 1000, 1000, "keys runs"},
+
+	"steady-window":      {steady(steadyWindow), 40_000_000, 0, ""},
+	"steady-window-disk": {steady(steadyWindow), 40_000_000, 0, ""},
+	"steady-ttl":         {steady(steadyTTL), 40_000_000, 0, ""},
+	"steady-ttl-disk":    {steady(steadyTTL), 40_000_000, 0, ""},
+}
+
+// A family runs each of its variants in a process of its own, and nests their lines.
+var families = map[string][]string{
+	"recover":      {"mem", "disk"},
+	"backpressure": {"aligned", "debloated", "unaligned"},
+}
 
 func main() {
-	flag.Parse()
-	if err := bench(flag.Args()); err != nil {
+	if err := bench(os.Args[1:], os.Stdout); err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func bench(args []string) error {
-	names := slices.Concat(slices.Sorted(maps.Keys(workloads)), slices.Sorted(maps.Keys(steadyWorkloads)))
-	if len(args) < 1 || len(args) > 2 || !slices.Contains(names, args[0]) {
-		return fmt.Errorf("usage: bench WORKLOAD [events]; WORKLOAD is one of %s", strings.Join(names, ", "))
-	}
-	name, events := args[0], int64(0)
-	if len(args) == 2 {
-		var err error
-		if events, err = strconv.ParseInt(args[1], 10, 64); err != nil || events <= 0 {
-			return errors.New("events must be a positive integer")
+func bench(args []string, out io.Writer) error {
+	s := defaults()
+	flags := s.declare()
+	var words []string
+	for {
+		if err := flags.Parse(args); err != nil {
+			return err
+		} else if flags.NArg() == 0 {
+			break
 		}
+		words, args = append(words, flags.Arg(0)), flags.Args()[1:]
 	}
-	w, ok := workloads[name]
-	if !ok {
-		return steady(name, cmp.Or(events, steadyEvents))
+	if len(words) == 0 {
+		return usageError()
 	}
-	measured := size{cmp.Or(events, w.events), w.load}
-	warmUps := []size{{events: max(1, measured.events/3)}, {events: max(1, measured.events/3)}}
-	if w.load > 0 {
-		warmUps = []size{{200_000, 200_000}}
-	}
-	for _, s := range warmUps {
-		if _, err := run(name, s, ""); err != nil {
+	s.name = words[0]
+	if s.name == "compare" {
+		if err := s.check(flags, "runs"); err != nil {
 			return err
 		}
-		debug.FreeOSMemory()
+		return compare(words[1:], s.runs, out)
 	}
-	r, err := run(name, measured, *profile)
+
+	sc, ok := scenarios[s.name]
+	if families[s.name] != nil {
+		sc, ok = scenario{measure: family}, true
+	}
+	if !ok || len(words) > 2 {
+		return usageError()
+	}
+	err := s.check(flags, sc.flags)
+	if s.size = sc.size; err == nil && len(words) == 2 {
+		s.size, err = parseSize(words[1])
+	}
 	if err != nil {
 		return err
 	}
-	return json.NewEncoder(os.Stdout).Encode(r)
-}
-
-func config(name, dir string) weir.Config {
-	cfg := weir.Config{
-		CheckpointDir: dir,
-		Checkpoints:   checkpoint.Config{Interval: time.Second},
-		Parallelism:   parallelism,
-		Restart:       restart.None{},
+	if s.keys == 0 {
+		s.keys = sc.keys
 	}
-	if strings.HasSuffix(name, "-disk") {
-		cfg.Backend, cfg.StateMemory = pebble.New(), 128<<20
-	}
-	return cfg
-}
-
-// run runs a workload once, with checkpoints in a temporary folder.
-func run(name string, s size, profile string) (r report, err error) {
-	dir, err := os.MkdirTemp("", "weir-bench-")
+	line, err := sc.measure(s)
 	if err != nil {
-		return r, err
+		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	return json.NewEncoder(out).Encode(line)
+}
 
-	p := &probe{size: s}
-	if profile != "" {
-		f, err := os.Create(profile)
-		if err != nil {
-			return r, err
-		}
-		defer f.Close()
-		defer pprof.StopCPUProfile()
-		p.onStart = func() { _ = pprof.StartCPUProfile(f) } // fails only if one is running
-	}
-	var checkpoints []checkpoint.Record
-	cfg := config(name, dir)
-	cfg.Listeners = []execution.Listener{func(s execution.Status) {
-		if s.Checkpoints.Completed > len(checkpoints) {
-			checkpoints = append(checkpoints, s.Checkpoints.Latest)
-		}
-	}}
-	job := weir.NewJob(name, cfg)
-	workloads[name].build(job, p)
-	if err := job.Run(context.Background()); err != nil {
-		return r, err
-	}
-	return p.report(name, checkpoints), nil
+func usageError() error {
+	names := slices.Concat(slices.Sorted(maps.Keys(families)), slices.Sorted(maps.Keys(scenarios)))
+	return fmt.Errorf("usage: bench NAME [flags] [size], or bench compare [-runs N] [WORKLOAD[=events]...]\nNAME is one of %s", strings.Join(names, ", "))
 }

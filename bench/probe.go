@@ -1,10 +1,8 @@
 package main
 
 import (
-	"fmt"
-	"math"
+	"runtime"
 	"runtime/debug"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,22 +10,36 @@ import (
 	"github.com/weir/weir/checkpoint"
 )
 
-// size is the events of a run, and the keys that are loaded before the clock starts.
-type size struct{ events, load int64 }
-
-// A probe collects what source and sink observe of one run.
+// A probe steers the source and sink of one run, and collects what they observe.
 type probe struct {
-	size
+	settings
+	load     int64 // keys that get an event each before the clock starts
+	rate     int64 // events per second; zero for as many as the job takes
+	onStart  func()
+	onOpen   func(subtask int) (onRow func() error) // of the sink
+	onCommit func(subtask int, rows uint64)
+
+	limit   atomic.Int64 // the index at which the source waits
+	waited  atomic.Bool  // it has come to that
+	_       [64]byte     // keeps what is written often off the cache lines above
 	loaded  atomic.Int64 // keys
-	onStart func()
+	emitted atomic.Int64 // events on the clock
 
 	startLoad, startClock, endSource sync.Once
 	loadStarted, sourceEnded         time.Time
 	started                          moment
+	checkpoints                      []checkpoint.Record // the complete ones
 
 	mu             sync.Mutex
 	rows, checksum uint64
 	lastRow        time.Time
+	halfway, done  allocations
+}
+
+func newProbe(s settings) *probe {
+	p := &probe{settings: s}
+	p.limit.Store(s.size)
+	return p
 }
 
 type moment struct {
@@ -38,71 +50,54 @@ type moment struct {
 func now() moment {
 	var gc debug.GCStats
 	debug.ReadGCStats(&gc)
-	cpu, _ := usage()
-	return moment{time.Now(), cpu, gc.PauseTotal}
+	return moment{time.Now(), cpuTime(), gc.PauseTotal}
 }
 
-func (p *probe) start() {
+// available returns the index up to which a reader that stands at next may emit
+// now, unless its split has ended.
+func (p *probe) available(next int64) (end int64, ok bool) {
+	switch {
+	case next < 0:
+		p.startLoad.Do(func() { p.loadStarted = time.Now() })
+		return 0, true
+	case p.loaded.Load() < p.load:
+		return 0, true
+	case next >= p.size:
+		p.endSource.Do(func() { p.sourceEnded = time.Now() })
+		return 0, false
+	}
 	p.startClock.Do(func() {
 		if p.onStart != nil {
 			p.onStart()
 		}
 		p.started = now()
 	})
+	if end = p.limit.Load(); next >= end {
+		p.waited.Store(true)
+	}
+	if p.rate > 0 {
+		end = min(end, 1+int64(p.clock().Seconds()*float64(p.rate)))
+	}
+	return end, true
 }
 
-// report has the fields of the Flink side's line, in its order.
-type report struct {
-	Workload           string  `json:"workload"`
-	Events             int64   `json:"events"`
-	Seconds            float64 `json:"seconds"`
-	EventsPerSecond    int64   `json:"events_per_second"`
-	Rows               uint64  `json:"rows"`
-	Checksum           string  `json:"checksum"`
-	Checkpoints        int     `json:"checkpoints"`
-	PeakRSS            int64   `json:"peak_rss_mib"`
-	SecondsToLastRow   float64 `json:"seconds_to_last_row"`
-	CPUSeconds         float64 `json:"cpu_seconds"`
-	JITSeconds         float64 `json:"jit_seconds"` // Go has no JIT
-	GCSeconds          float64 `json:"gc_seconds"`  // pauses only; the rest is in cpu_seconds
-	CheckpointMedian   *int64  `json:"checkpoint_median_ms"`
-	CheckpointMaxBytes int64   `json:"checkpoint_max_bytes"`
-	LoadSeconds        float64 `json:"load_seconds,omitempty"`
-}
+func (p *probe) clock() time.Duration { return time.Since(p.started.at) }
 
-func seconds(d time.Duration) float64 { return math.Round(d.Seconds()*1000) / 1000 }
+// allocations are those of the process, by the time of so many events.
+type allocations struct{ objects, events int64 }
 
-func (p *probe) report(workload string, checkpoints []checkpoint.Record) report {
-	end := now()
-	elapsed := end.at.Sub(p.started.at)
-	_, rss := usage()
-	r := report{
-		Workload:         workload,
-		Events:           p.events,
-		Seconds:          seconds(elapsed),
-		EventsPerSecond:  int64(float64(p.events) / elapsed.Seconds()),
-		Rows:             p.rows,
-		Checksum:         fmt.Sprintf("%016x", p.checksum),
-		PeakRSS:          rss >> 20,
-		SecondsToLastRow: seconds(p.lastRow.Sub(p.started.at)),
-		CPUSeconds:       seconds(end.cpu - p.started.cpu),
-		GCSeconds:        seconds(end.gc - p.started.gc),
-	}
-	if p.load > 0 {
-		r.LoadSeconds = seconds(p.started.at.Sub(p.loadStarted))
-	}
-	var underLoad []int64
-	for _, c := range checkpoints {
-		r.CheckpointMaxBytes = max(r.CheckpointMaxBytes, c.Size)
-		if c.Started.Before(p.started.at) {
-			continue
-		}
-		if r.Checkpoints++; c.Started.Before(p.sourceEnded) {
-			underLoad = append(underLoad, c.Acknowledged.Milliseconds())
+// emit counts events. Their second half is taken for the steady state.
+func (p *probe) emit(n int64) {
+	total := p.emitted.Add(n)
+	mark := func(a *allocations, at int64) {
+		if total-n < at && at <= total {
+			var mem runtime.MemStats
+			runtime.ReadMemStats(&mem)
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			*a = allocations{int64(mem.Mallocs), total}
 		}
 	}
-	if slices.Sort(underLoad); len(underLoad) > 0 {
-		r.CheckpointMedian = &underLoad[len(underLoad)/2]
-	}
-	return r
+	mark(&p.halfway, (p.size+1)/2)
+	mark(&p.done, p.size)
 }

@@ -29,13 +29,20 @@ func (s checksums[T]) Commit(_ context.Context, txns []weir.Txn[totals]) error {
 		if !s.committed[txn.ID] {
 			s.committed[txn.ID] = true
 			s.rows, s.checksum = s.rows+txn.Value.Rows, s.checksum+txn.Value.Sum
+			if s.onCommit != nil {
+				s.onCommit(txn.ID.Subtask, txn.Value.Rows)
+			}
 		}
 	}
 	return nil
 }
 
-func (s checksums[T]) Open(context.Context, weir.Start, int) (weir.Writer[T, totals], error) {
-	return &checksumWriter[T]{probe: s.probe, hash: s.hash}, nil
+func (s checksums[T]) Open(_ context.Context, _ weir.Start, subtask int) (weir.Writer[T, totals], error) {
+	w := &checksumWriter[T]{probe: s.probe, hash: s.hash}
+	if s.onOpen != nil {
+		return hookedWriter[T]{w, s.onOpen(subtask)}, nil
+	}
+	return w, nil
 }
 
 type checksumWriter[T any] struct {
@@ -62,3 +69,16 @@ func (w *checksumWriter[T]) Prepare(weir.TxnID, bool) (totals, bool, error) {
 }
 
 func (*checksumWriter[T]) Close() error { return nil }
+
+// A hookedWriter lets a scenario watch, slow or fail the sink.
+type hookedWriter[T any] struct {
+	*checksumWriter[T]
+	onRow func() error
+}
+
+func (w hookedWriter[T]) Write(row T) error {
+	if err := w.onRow(); err != nil {
+		return err
+	}
+	return w.checksumWriter.Write(row)
+}

@@ -4,12 +4,11 @@ import (
 	"context"
 	"io"
 	"strconv"
-	"time"
 
 	"github.com/weir/weir"
 )
 
-// indexes is a source of one event for each index from -load up to events. Its
+// indexes is a source of one event for each index from -load up to size. Its
 // splits take every parallelism-th index, and a position is the next one.
 type indexes[T any] struct {
 	*probe
@@ -21,7 +20,7 @@ func generate[T any](job *weir.Job, p *probe, event func(i int64) T) weir.Stream
 }
 
 func (s indexes[T]) Splits(context.Context, []weir.Split[int64]) (l weir.Listing[int64], _ error) {
-	for i := range int64(parallelism) {
+	for i := range int64(s.parallelism) {
 		l.Splits = append(l.Splits, weir.Split[int64]{ID: strconv.FormatInt(i, 10), Position: i - s.load})
 	}
 	return l, nil
@@ -37,22 +36,16 @@ type indexReader[T any] struct {
 }
 
 func (r *indexReader[T]) Read(out *weir.Collector[T]) error {
-	end := r.events
-	switch {
-	case r.next < 0:
-		r.startLoad.Do(func() { r.loadStarted = time.Now() })
-		end = 0
-	case r.loaded.Load() < r.load:
-		return nil
-	case r.next >= end:
-		r.endSource.Do(func() { r.sourceEnded = time.Now() })
+	end, more := r.available(r.next)
+	if !more {
 		return io.EOF
-	default:
-		r.start()
 	}
-	i, event := r.next, r.event
-	for more := true; more && i < end; i += parallelism {
+	i, step, event := r.next, int64(r.parallelism), r.event
+	for ; more && i < end; i += step {
 		more = out.Emit(event(i))
+	}
+	if r.next >= 0 {
+		r.emit((i - r.next) / step)
 	}
 	r.next = i
 	return nil

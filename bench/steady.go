@@ -2,30 +2,16 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/weir/weir"
 )
 
-// The steady workloads give every key a few events and never see it again. They
-// print what the job holds after each tenth of the events, which must not grow.
-var steadyWorkloads = map[string]func(*weir.Job, *probe){
-	"steady-window": steadyWindow, "steady-window-disk": steadyWindow,
-	"steady-ttl": steadyTTL, "steady-ttl-disk": steadyTTL,
-}
-
-const (
-	steadyEvents = 40_000_000
-	// steadyMemory is too little for the live keys, so Pebble has to work.
-	steadyMemory = 16 << 20
-)
+// steadyMemory is too little for the live keys, so Pebble has to work.
+const steadyMemory = 16 << 20
 
 // newKeys has 250,000 new keys in every 10 s of event time. The splits are read
 // as fast as they can be, like a backfill, so without Align one would run ahead.
@@ -34,7 +20,7 @@ func newKeys(job *weir.Job, p *probe) weir.KeyedStream[uint64, event] {
 }
 
 func steadyWindow(job *weir.Job, p *probe) {
-	checksum(countEvents(newKeys(job, p).Tumbling(10*time.Second)), p, func(r weir.Result[uint64, uint64]) uint64 { return hash(r.Key, r.Value) })
+	checksum(countEvents(newKeys(job, p).Tumbling(10*time.Second)), p, hashCount)
 }
 
 func steadyTTL(job *weir.Job, p *probe) {
@@ -55,36 +41,31 @@ type sample struct {
 	DiskMiB int64 `json:"disk_mib"` // checkpoints and scratch
 }
 
-func steady(name string, events int64) (err error) {
-	dir, err := os.MkdirTemp("", "weir-bench-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	cfg := config(name, dir)
-	if strings.HasSuffix(name, "-disk") {
-		cfg.StateMemory = steadyMemory
-	}
-	job := weir.NewJob(name, cfg)
-	steadyWorkloads[name](job, &probe{size: size{events: events}})
-	running, err := job.Start(context.Background())
-	if err != nil {
-		return err
-	}
-
-	var tenths [10]sample
-	for tick := time.Tick(100 * time.Millisecond); ; {
-		select {
-		case <-running.Done():
-			return errors.Join(running.Wait(), json.NewEncoder(os.Stdout).Encode(tenths))
-		case <-tick:
-		}
-		if operators := running.Status().Operators; len(operators) > 0 {
-			var mem runtime.MemStats
-			runtime.ReadMemStats(&mem)
-			s := &tenths[min(9, operators[0].Read*10/events)]
-			*s = sample{operators[0].Read, max(s.HeapMiB, int64(mem.HeapInuse>>20)), max(s.DiskMiB, folderSize(dir)>>20)}
-		}
+// steady reports what a job holds during each tenth of its events. Every key
+// gets a few of them and is never seen again, so that must not grow.
+func steady(w workload) func(settings) (any, error) {
+	return func(s settings) (any, error) {
+		s.stateMemory = steadyMemory
+		return inTempDir(func(dir string) (any, error) {
+			running, err := newProbe(s).job(w, s.config(dir)).Start(context.Background())
+			if err != nil {
+				return nil, err
+			}
+			var tenths [10]sample
+			for tick := time.Tick(100 * time.Millisecond); ; {
+				select {
+				case <-running.Done():
+					return tenths, running.Wait()
+				case <-tick:
+				}
+				if operators := running.Status().Operators; len(operators) > 0 {
+					var mem runtime.MemStats
+					runtime.ReadMemStats(&mem)
+					t := &tenths[min(9, operators[0].Read*10/s.size)]
+					*t = sample{operators[0].Read, max(t.HeapMiB, int64(mem.HeapInuse>>20)), max(t.DiskMiB, folderSize(dir)>>20)}
+				}
+			}
+		})
 	}
 }
 

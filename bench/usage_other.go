@@ -4,5 +4,8 @@ package main
 
 import "time"
 
-// usage is not measured on this system.
-func usage() (cpu time.Duration, peak int64) { return 0, 0 }
+// Time and memory are not measured on this system.
+
+func cpuTime() time.Duration { return 0 }
+func peakRSS() int64         { return 0 }
+func resetPeakRSS() error    { return nil }

@@ -3,18 +3,43 @@
 package main
 
 import (
+	"fmt"
+	"os"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 )
 
-// usage returns the process's CPU time and its peak resident bytes.
-func usage() (cpu time.Duration, peak int64) {
-	var u syscall.Rusage
+func usage() (u syscall.Rusage) {
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &u) // fails only for bad arguments
-	unit := int64(1024)
-	if runtime.GOOS == "darwin" {
-		unit = 1
+	return u
+}
+
+func cpuTime() time.Duration {
+	u := usage()
+	return time.Duration(u.Utime.Nano() + u.Stime.Nano())
+}
+
+// peakRSS returns the most bytes that the process has had resident.
+func peakRSS() int64 {
+	// Linux's getrusage also counts the program that launched this one.
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var peak int64
+	if _, err := fmt.Sscan(rest, &peak); err == nil {
+		return peak << 10
 	}
-	return time.Duration(u.Utime.Nano() + u.Stime.Nano()), int64(u.Maxrss) * unit //nolint:unconvert // 32 bits on some systems
+	if peak = int64(usage().Maxrss); runtime.GOOS == "darwin" { //nolint:unconvert // 32 bits on some systems
+		return peak
+	}
+	return peak << 10
+}
+
+// resetPeakRSS starts the peak anew, which only Linux can.
+func resetPeakRSS() error {
+	if runtime.GOOS != "linux" {
+		return nil
+	}
+	return os.WriteFile("/proc/self/clear_refs", []byte("5"), 0)
 }

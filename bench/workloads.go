@@ -7,25 +7,10 @@ import (
 	"github.com/weir/weir"
 )
 
-const parallelism = 2
+// A workload adds its operators to a job.
+type workload func(*weir.Job, *probe)
 
-type workload struct {
-	build        func(*weir.Job, *probe)
-	events, load int64 // by default
-}
-
-var workloads = map[string]workload{
-	"chain":       {chain, 300_000_000, 0},
-	"count-mem":   {count, 12_000_000, 0},
-	"count-disk":  {count, 1_500_000, 0},
-	"big-disk":    {big, 1_000_000, 4_000_000},
-	"tumble":      {tumble, 10_000_000, 0},
-	"tumble-disk": {tumble, 1_500_000, 0},
-	"slide":       {slide, 3_000_000, 0},
-	"session":     {session, 4_000_000, 0},
-	"join":        {join, 2_500_000, 0},
-	"wordcount":   {wordcount, 2_000_000, 0},
-}
+const countKeys = 1_000_000
 
 // mix is splitmix64.
 func mix(x uint64) uint64 {
@@ -58,9 +43,18 @@ func chain(job *weir.Job, p *probe) {
 	checksum(weir.Map(kept, func(e pair) pair { return pair{e.A ^ e.B, e.B} }), p, hashPair)
 }
 
+// key returns the key of an event: each in turn during the load, and then any.
+func (p *probe) key(i int64) uint64 {
+	if i < 0 {
+		return uint64(i + p.load)
+	}
+	return p.anyKey(0, mix(uint64(i))>>32)
+}
+
+func (p *probe) anyKey(_, u uint64) uint64 { return uint64(uint32(u) % uint32(p.keys)) }
+
 func count(job *weir.Job, p *probe) {
-	keys := generate(job, p, func(i int64) uint64 { return mix(uint64(i)) >> 32 % 1_000_000 })
-	counts := weir.ProcessFunc(weir.KeyBy(keys, itself), "count", func(c *weir.Context[uint64, pair], state weir.Value[int64], key uint64) error {
+	counts := weir.ProcessFunc(weir.KeyBy(generate(job, p, p.key), itself), "count", func(c *weir.Context[uint64, pair], state weir.Value[int64], key uint64) error {
 		n := state.Get() + 1
 		state.Set(n)
 		c.Emit(pair{key, uint64(n)})
@@ -70,13 +64,7 @@ func count(job *weir.Job, p *probe) {
 }
 
 func big(job *weir.Job, p *probe) {
-	keys := generate(job, p, func(i int64) uint64 {
-		if i < 0 {
-			return uint64(i + p.load)
-		}
-		return mix(uint64(i)) >> 32 % uint64(p.load)
-	})
-	rows := weir.ProcessFunc(weir.KeyBy(keys, itself), "rewrite", func(c *weir.Context[uint64, [3]uint64], state weir.Value[[13]uint64], key uint64) error {
+	rows := weir.ProcessFunc(weir.KeyBy(generate(job, p, p.key), itself), "rewrite", func(c *weir.Context[uint64, [3]uint64], state weir.Value[[13]uint64], key uint64) error {
 		w, known := state.Lookup()
 		var folded uint64
 		for j := uint64(1); j <= 12; j++ {
@@ -123,7 +111,7 @@ func countEvents(w weir.Windowed[uint64, event]) weir.Stream[weir.Result[uint64,
 
 func tumble(job *weir.Job, p *probe) {
 	type stats struct{ Count, Sum, Max uint64 }
-	events := timed(job, p, func(_, u uint64) uint64 { return u % 100_000 })
+	events := timed(job, p, p.anyKey)
 	rows := weir.Aggregate(byKey(events).Tumbling(10*time.Second), "stats", func(s stats, e event) stats {
 		return stats{s.Count + 1, s.Sum + e.Value, max(s.Max, e.Value)}
 	}, nil)
@@ -163,13 +151,44 @@ func session(job *weir.Job, p *probe) {
 }
 
 func join(job *weir.Job, p *probe) {
-	events := timed(job, p, func(_, u uint64) uint64 { return u % 100_000 })
+	events := timed(job, p, p.anyKey)
 	even := weir.Filter(events, func(e event) bool { return e.Value%2 == 0 })
 	odd := weir.Filter(events, func(e event) bool { return e.Value%2 == 1 })
 	rows := weir.IntervalJoin(byKey(even), byKey(odd), "join", -time.Second, time.Second, func(l, r event) [3]uint64 {
 		return [3]uint64{l.Key, l.Value, r.Value}
 	})
 	checksum(rows, p, func(row [3]uint64) uint64 { return hash(row[:]...) })
+}
+
+// windows keeps one window open for each key, to the end.
+func windows(job *weir.Job, p *probe) {
+	checksum(countEvents(byKey(timed(job, p, p.anyKey)).Tumbling(365*24*time.Hour)), p, hashCount)
+}
+
+func hashCount(r weir.Result[uint64, uint64]) uint64 { return hash(r.Key, r.Value) }
+
+// timers sets one for each event, so far ahead that about p.keys are pending.
+func timers(job *weir.Job, p *probe) {
+	const eventsPerMilli = 100
+	delay := time.Duration(p.keys/eventsPerMilli) * time.Millisecond
+	events := timed(job, p, func(i, _ uint64) uint64 { return i }).Align(time.Second)
+	fired := weir.Process(byKey(events), "remind", func(s *weir.Setup[uint64, uint64]) reminder {
+		return reminder{delay, weir.NewTimer(s, "due", func(c *weir.Context[uint64, uint64]) error {
+			c.Emit(c.Key())
+			return nil
+		})}
+	})
+	checksum(fired, p, mix)
+}
+
+type reminder struct {
+	delay time.Duration
+	timer weir.Timer
+}
+
+func (r reminder) Process(c *weir.Context[uint64, uint64], _ event) error {
+	r.timer.Set(c.Time().Add(r.delay))
+	return nil
 }
 
 func wordcount(job *weir.Job, p *probe) {

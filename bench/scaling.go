@@ -1,0 +1,83 @@
+package main
+
+import "slices"
+
+// A contrast is count-mem with one setting changed, against the usual one.
+type contrast struct {
+	Workload string  `json:"workload"`
+	Events   int64   `json:"events"`
+	Usual    int64   `json:"usual_events_per_second"`
+	Changed  int64   `json:"changed_events_per_second"`
+	Ratio    float64 `json:"ratio"` // the median over pairs, of changed to usual
+	Lowest   float64 `json:"lowest_ratio"`
+	Highest  float64 `json:"highest_ratio"`
+	CPURatio float64 `json:"cpu_ratio"`
+	// Checkpoints is the fewest in any changed run.
+	Checkpoints int `json:"checkpoints"`
+}
+
+func contrasted(usual, changed settings, elapsed func(report) float64) (any, error) {
+	c := contrast{Workload: usual.name, Events: usual.size}
+	usual.name, changed.name = "count-mem", "count-mem"
+	var before, after, ratios, cpu []float64
+	var checkpoints []int
+	err := alternate(usual.runs, usual.inChild, changed.inChild, func(a, b report) error {
+		before, after = append(before, elapsed(a)), append(after, elapsed(b))
+		ratios, cpu = append(ratios, elapsed(a)/elapsed(b)), append(cpu, b.CPUSeconds/a.CPUSeconds)
+		checkpoints = append(checkpoints, b.Checkpoints)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.Usual, c.Changed = int64(float64(c.Events)/median(before)), int64(float64(c.Events)/median(after))
+	c.Ratio, c.Lowest, c.Highest = round(median(ratios), 3), round(slices.Min(ratios), 3), round(slices.Max(ratios), 3)
+	c.CPURatio, c.Checkpoints = round(median(cpu), 3), slices.Min(checkpoints)
+	return c, nil
+}
+
+// checkpointCost stops its clock at the last row, since a job without periodic
+// checkpoints still takes a final one.
+func checkpointCost(s settings) (any, error) {
+	none := s
+	none.interval = never
+	return contrasted(none, s, func(r report) float64 { return r.SecondsToLastRow })
+}
+
+func oversubscribed(s settings) (any, error) {
+	wide := s
+	wide.parallelism = 64
+	return contrasted(s, wide, func(r report) float64 { return r.Seconds })
+}
+
+// A growth holds the figures at some count of a thing, and at ten times that.
+type growth struct {
+	Count         [2]int64   `json:"count"`
+	NanosPerEvent [2]float64 `json:"ns_per_event"`
+	CPUPerEvent   [2]float64 `json:"cpu_ns_per_event"`
+	PeakRSS       [2]int64   `json:"peak_rss_mib"`
+}
+
+func scaling(s settings) (any, error) {
+	line := map[string]any{"workload": s.name}
+	few := max(1, s.size/40)
+	for thing, workload := range map[string]string{"keys": "count-mem", "events": "count-mem", "timers": "timers", "windows": "windows"} {
+		var g growth
+		for i, factor := range []int64{1, 10} {
+			run := s
+			run.name, run.keys = workload, few*factor
+			if g.Count[i] = run.keys; thing == "events" {
+				run.size, run.keys = s.size*factor, few
+				g.Count[i] = run.size
+			}
+			r, err := run.inChild()
+			if err != nil {
+				return nil, err
+			}
+			perEvent := 1e9 / float64(r.Events)
+			g.NanosPerEvent[i], g.CPUPerEvent[i], g.PeakRSS[i] = round(r.Seconds*perEvent, 1), round(r.CPUSeconds*perEvent, 1), r.PeakRSS
+		}
+		line[thing] = g
+	}
+	return line, nil
+}
