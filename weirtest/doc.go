@@ -25,6 +25,9 @@
 // make an [Input] for each source and an [Output] for each sink, and join them
 // in [Harness.Start]. [Value], [List] and [Map] read the state of a key.
 //
+// [Chaos] runs a whole job under seeded faults, and checks that its committed
+// output stays the same.
+//
 // All methods belong to the test's goroutine. The job must not wait for anything
 // outside the bubble, such as a socket: give it fakes.
 package weirtest

@@ -2,6 +2,7 @@ package weirtest
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -32,7 +33,17 @@ type written[T any] struct {
 	txn *txn
 }
 
-type txn struct{ committed bool }
+type txn struct {
+	owner
+	committed bool
+}
+
+// An owner is the writer of a transaction.
+type owner struct {
+	lineage string
+	epoch   uint64
+	subtask int
+}
 
 // NewOutput returns an empty output.
 func NewOutput[T any](name string) *Output[T] {
@@ -94,14 +105,26 @@ type sink[I, T any] struct {
 	convert func(I) Timed[T]
 }
 
-func (s sink[I, T]) Recover(ctx context.Context, _ weir.Start, pending []weir.Txn[struct{}]) error {
+func (s sink[I, T]) Recover(ctx context.Context, start weir.Start, pending []weir.Txn[struct{}]) error {
+	return s.recover(ctx, start, pending, func(int) bool { return true })
+}
+
+func (s sink[I, T]) RecoverSubtasks(ctx context.Context, start weir.Start, subtasks []int, pending []weir.Txn[struct{}]) error {
+	return s.recover(ctx, start, pending, func(subtask int) bool { return slices.Contains(subtasks, subtask) })
+}
+
+func (s sink[I, T]) recover(ctx context.Context, start weir.Start, pending []weir.Txn[struct{}], restarts func(subtask int) bool) error {
 	err := s.Commit(ctx, pending)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	lost := func(r written[T]) bool { return !r.txn.committed }
+	abandoned := func(t *txn) bool {
+		successor := t.lineage == start.Lineage && t.epoch > start.Epoch
+		return !t.committed && restarts(t.subtask) && !successor
+	}
+	lost := func(r written[T]) bool { return abandoned(r.txn) }
 	taken, rest := slices.DeleteFunc(s.log[:s.taken], lost), slices.DeleteFunc(s.log[s.taken:], lost)
 	s.log, s.taken = append(taken, rest...), len(taken)
-	clear(s.prepared)
+	maps.DeleteFunc(s.prepared, func(_ weir.TxnID, t *txn) bool { return abandoned(t) })
 	return err
 }
 
@@ -117,20 +140,21 @@ func (s sink[I, T]) Commit(_ context.Context, txns []weir.Txn[struct{}]) error {
 	return nil
 }
 
-func (s sink[I, T]) Open(context.Context, weir.Start, int) (weir.Writer[I, struct{}], error) {
-	return &writer[I, T]{sink: s}, nil
+func (s sink[I, T]) Open(_ context.Context, start weir.Start, subtask int) (weir.Writer[I, struct{}], error) {
+	return &writer[I, T]{sink: s, owner: owner{start.Lineage, start.Epoch, subtask}}, nil
 }
 
 type writer[I, T any] struct {
 	sink[I, T]
-	open *txn // nil until it has a record
+	owner owner
+	open  *txn // nil until it has a record
 }
 
 func (w *writer[I, T]) Write(v I) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.open == nil {
-		w.open = new(txn)
+		w.open = &txn{owner: w.owner}
 	}
 	w.log = append(w.log, written[T]{w.convert(v), w.open})
 	return nil

@@ -23,6 +23,7 @@ func goList(t *testing.T, args ...string) []string {
 var layers = [][]string{
 	{"/cmd", "/examples", "/bench", "/tests"},
 	{"/cli", "/control", "/weirtest", "/connector"},
+	{"/internal/chaos"},
 	{""},
 	{"/execution", "/savepoint", "/internal/launch", "/internal/restore"},
 	{"/checkpoint", "/internal/worker"},

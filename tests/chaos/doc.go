@@ -1,0 +1,3 @@
+// Package chaos runs random jobs under seeded faults, and compares what they commit
+// with a sequential model.
+package chaos

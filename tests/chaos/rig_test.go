@@ -1,0 +1,146 @@
+package chaos
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/chaos"
+	"github.com/weir/weir/weirtest"
+)
+
+// A rig is all that outlives the processes of one trial.
+type rig struct {
+	*topology
+	trial   *chaos.Trial
+	ledgers []*ledger
+	readers atomic.Int64
+
+	restarts int
+	result
+}
+
+type result struct {
+	chaos.Outcome
+	checkpoints, withInFlight int
+	regional                  int // failovers that spared some tasks
+	// unexplained is a failure that no fault accounts for. A restart might hide it.
+	unexplained error
+}
+
+// run takes a topology through a schedule, and fails the test on any finding.
+func run(t *testing.T, top *topology, s chaos.Schedule) result {
+	t.Helper()
+	r := &rig{topology: top, trial: &chaos.Trial{Schedule: s, Patience: 20 * time.Second}}
+	r.trial.Build, r.trial.Config.Listeners = r.build, []execution.Listener{r.watch}
+	if top.atLeastOnce {
+		r.trial.Config.Checkpoints.Alignment = checkpoint.AtLeastOnce
+	}
+	if os.Getenv("WEIR_CHAOS_LOG") != "" {
+		r.trial.Config.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
+	for range top.sinks {
+		r.ledgers = append(r.ledgers, &ledger{durable: r.trial.Durable, txns: map[weir.TxnID]*txn{}})
+	}
+	err := chaos.Bubble(t, func(*testing.T) (err error) {
+		r.Outcome, err = r.trial.Run()
+		if err != nil {
+			return errors.Join(r.unexplained, err)
+		}
+		return r.check()
+	})
+	if err != nil {
+		t.Fatalf("%v\n\n%v\n%s", err, top, s.Describe(r.Outcome))
+	}
+	return r.result
+}
+
+func (r *rig) build(job *weir.Job) {
+	w := &wiring{job: job, streams: map[*node]stream{}, feed: func(splits [][]record, sideBySide bool) weir.Source[record, int] {
+		return feed{weirtest.Records(splits...), sideBySide, &r.readers}
+	}}
+	for _, n := range r.nodes {
+		w.streams[n] = n.build(w)
+	}
+	for i, s := range r.sinks {
+		var sink weir.Sink[record, int] = r.ledgers[i]
+		if s.regional {
+			sink = regionalLedger{r.ledgers[i]}
+		}
+		weir.To(s.edge.apply(w.streams[s.from]), s.name, sink)
+	}
+}
+
+func (r *rig) watch(s execution.Status) {
+	r.restarts = s.Restarts
+	r.explain(s.Err)
+}
+
+func (r *rig) explain(err error) {
+	if err == nil || errors.Is(err, chaos.ErrInjected) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, checkpoint.ErrTimeout) {
+		return
+	}
+	r.unexplained = cmp.Or(r.unexplained, fmt.Errorf("no fault explains this failure: %w", err))
+}
+
+func (r *rig) check() error {
+	for _, status := range r.Statuses {
+		r.checkpoints += status.Checkpoints.Completed
+		for _, c := range status.Checkpoints.History {
+			if c.Err == nil && c.InFlight > 0 {
+				r.withInFlight++
+			}
+		}
+	}
+	errs := []error{r.unexplained}
+	for i, s := range r.sinks {
+		if err := errors.Join(r.ledgers[i].verdict(), r.compare(s.from.want, r.ledgers[i].committed)); err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", s.name, err))
+		}
+	}
+	for name, want := range r.collected {
+		got := 0
+		for _, lists := range r.Last.Operator(name).Lists {
+			got += len(lists["seen"])
+		}
+		if got < want || got > want && !r.atLeastOnce {
+			errs = append(errs, fmt.Errorf("%s ends with %d items, want %d", name, got, want))
+		}
+	}
+	if n := r.readers.Load(); n != 0 {
+		errs = append(errs, fmt.Errorf("%d readers are still open", n))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *rig) compare(want, got []record) error {
+	surplus := map[record]int{}
+	for _, x := range got {
+		surplus[x]++
+	}
+	for _, x := range want {
+		surplus[x]--
+	}
+	maps.DeleteFunc(surplus, func(_ record, n int) bool { return n == 0 || n > 0 && r.atLeastOnce })
+	if len(surplus) == 0 {
+		return nil
+	}
+	wrong := slices.SortedFunc(maps.Keys(surplus), func(a, b record) int { return cmp.Or(a.At-b.At, a.Key-b.Key, a.Value-b.Value) })
+	var first []string
+	for _, x := range wrong[:min(len(wrong), 6)] {
+		first = append(first, fmt.Sprintf("%+v by %+d", x, surplus[x]))
+	}
+	return fmt.Errorf("%d records are committed, want %d; %d counts are off: %s", len(got), len(want), len(wrong), strings.Join(first, ", "))
+}

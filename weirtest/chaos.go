@@ -1,0 +1,138 @@
+package weirtest
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/chaos"
+)
+
+// A Trial is a bounded job, and a fresh place for its output of type T.
+type Trial[T any] struct {
+	// Build defines the job. It is called again whenever the simulated process
+	// starts, so what it makes is lost in a crash, and what it captures is not.
+	Build func(job *weir.Job)
+	// Committed returns what a reader of the output sees once the job has ended.
+	Committed func() []T
+	// Compare returns how got differs from the output of a clean run, or nil. By
+	// default both must have the same records, in any order. With the alignment
+	// [checkpoint.AtLeastOnce], got may have more.
+	Compare func(clean, got []T) error
+}
+
+// Chaos fails the test unless a job commits the same output with faults as without.
+//
+// It runs the job twice with cfg and no faults, and then once for each seed from 1
+// to seeds. Each run has a [testing/synctest] bubble of its own, in which setup is
+// called. The first difference, failure or hang is reported with its seed and faults.
+// In the environment, WEIR_CHAOS_SEED=7 picks one seed, and WEIR_CHAOS_SEEDS=5000 or
+// WEIR_CHAOS_SEEDS=100-199 others. A seed fixes the faults, but not how goroutines
+// are scheduled, so a failure may take several runs to come back.
+//
+// Checkpoints go to a simulated disk, whatever cfg says. Under faults the seed also
+// chooses the checkpoint and restart settings and, for each process and as far as
+// the job allows, the parallelism, chaining, backend and alignment.
+func Chaos[T any](t *testing.T, cfg weir.Config, seeds int, setup func(t *testing.T) Trial[T]) {
+	t.Helper()
+	if err := TryChaos(t, cfg, seeds, setup); err != nil {
+		t.Fatalf("weirtest: %v", err)
+	}
+}
+
+// TryChaos is [Chaos] for a test that expects a finding, which it returns.
+func TryChaos[T any](t *testing.T, cfg weir.Config, seeds int, setup func(t *testing.T) Trial[T]) error {
+	t.Helper()
+	first, last, err := chaos.Seeds(seeds)
+	if err != nil {
+		return err
+	}
+	e := &experiment[T]{t: t, cfg: cfg, setup: setup}
+	if err := e.runClean(); err != nil {
+		return err
+	}
+	fired, checkpoints := 0, 0
+	for seed := first; seed <= last; seed++ {
+		schedule := chaos.Plan(seed)
+		outcome, err := e.runFaulty(schedule)
+		if err != nil {
+			return fmt.Errorf("seed %d: %w\n\n%s\nto replay: %s=%d go test -run '^%s$' -count 20",
+				seed, err, schedule.Describe(outcome), chaos.SeedVariable, seed, t.Name())
+		}
+		fired += len(outcome.Fired)
+		for _, status := range outcome.Statuses {
+			checkpoints += status.Checkpoints.Completed
+		}
+	}
+	t.Logf("weirtest: seeds %d to %d: %d faults and %d checkpoints left the %d records of output as they were",
+		first, last, fired, checkpoints, len(e.clean))
+	return nil
+}
+
+// In simulated time, a clean run may take cleanPatience. After its last fault, any
+// other may take minPatience and slowdown times as long as the clean one.
+const (
+	cleanPatience = time.Hour
+	minPatience   = time.Minute
+	slowdown      = 50
+)
+
+// An experiment is one call of Chaos.
+type experiment[T any] struct {
+	t     *testing.T
+	cfg   weir.Config
+	setup func(*testing.T) Trial[T]
+
+	clean []T
+	takes time.Duration
+}
+
+func (e *experiment[T]) runClean() error {
+	outcome, err := e.run(&chaos.Trial{Patience: cleanPatience}, func(_ Trial[T], got []T) error {
+		if e.clean = got; len(got) == 0 {
+			return errors.New("the job commits nothing, so there is nothing to compare")
+		}
+		return nil
+	})
+	if e.takes = outcome.Took; err == nil {
+		_, err = e.run(&chaos.Trial{Patience: cleanPatience}, func(trial Trial[T], got []T) error {
+			if err := trial.compare(e.clean, got, false); err != nil {
+				return fmt.Errorf("two clean runs differ: %w\nthe output depends on the order of arrival, on chance, or on "+
+					"something that outlives a run; remove that, or set Trial.Compare", err)
+			}
+			return nil
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("without faults: %w", err)
+	}
+	return nil
+}
+
+func (e *experiment[T]) runFaulty(s chaos.Schedule) (chaos.Outcome, error) {
+	run := &chaos.Trial{Schedule: s, Takes: e.takes, Patience: minPatience + slowdown*e.takes}
+	return e.run(run, func(trial Trial[T], got []T) error {
+		return trial.compare(e.clean, got, e.cfg.Checkpoints.Alignment == checkpoint.AtLeastOnce)
+	})
+}
+
+func (e *experiment[T]) run(run *chaos.Trial, judge func(Trial[T], []T) error) (outcome chaos.Outcome, err error) {
+	outcomes := make(chan chaos.Outcome, 1)
+	err = chaos.Bubble(e.t, func(t *testing.T) error {
+		trial := e.setup(t)
+		if trial.Build == nil || trial.Committed == nil {
+			return errors.New("a Trial needs Build and Committed")
+		}
+		run.Config, run.Build = e.cfg, trial.Build
+		outcome, err := run.Run()
+		if outcomes <- outcome; err != nil {
+			return err
+		}
+		return judge(trial, trial.Committed())
+	})
+	close(outcomes)
+	return <-outcomes, err
+}
