@@ -58,11 +58,19 @@ type Config struct {
 	// Time says what timestamps, windows and timers go by.
 	Time TimeMode
 	// Restart says how often the job restarts after failures, and how soon. The
-	// default is [restart.Default].
+	// default is [restart.Default], except that a job that has been running waits
+	// out failing storage or a full disk for as long as it takes.
 	Restart restart.Strategy
 	// StopGrace is how long a stop waits for its last checkpoint. The default is
 	// 25s, which leaves a little of the 30s that Kubernetes grants.
 	StopGrace time.Duration
+	// HangTimeout is how long a function, source or sink may take over one call before
+	// status and log name it as stuck. It is also how long a restart or a stop waits
+	// for a call that it has cancelled, before it leaves it behind. The default is 10s.
+	HangTimeout time.Duration
+	// Standby makes the job wait while another instance has its checkpoints, and take
+	// over when that one ends or dies. Otherwise it is refused, or fences the other.
+	Standby bool
 
 	// Logger defaults to [slog.Default].
 	Logger    *slog.Logger
@@ -95,6 +103,8 @@ func (c Config) validate() error {
 	check(c.StateMemory == 0 || c.Backend != nil && c.Backend.OnDisk(),
 		"a state memory budget needs a backend on disk, such as pebble; the memory backend keeps all state in memory")
 	check(c.StopGrace >= 0, "Config.StopGrace is %v; it cannot be negative", c.StopGrace)
+	check(c.HangTimeout >= 0, "Config.HangTimeout is %v; it cannot be negative", c.HangTimeout)
+	check(!c.Standby || c.CheckpointDir != "" || c.Storage != nil, "a standby needs a checkpoint folder to take over")
 	check(c.Time <= ProcessingTime, "Config.Time is %d, which is no TimeMode", c.Time)
 	return errors.Join(append(errs, validateStrategy(c.Restart))...)
 }
@@ -112,15 +122,13 @@ func (c Config) withDefaults() Config {
 	c.BufferTimeout = cmp.Or(c.BufferTimeout, 5*time.Millisecond)
 	c.StateMemory = cmp.Or(c.StateMemory, 256<<20)
 	c.StopGrace = cmp.Or(c.StopGrace, 25*time.Second)
+	c.HangTimeout = cmp.Or(c.HangTimeout, 10*time.Second)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.CheckpointDir != "" {
 		c.Storage = storage.Dir(c.CheckpointDir)
 	}
 	if c.Backend == nil {
 		c.Backend = memory.New()
-	}
-	if c.Restart == nil {
-		c.Restart = restart.Default()
 	}
 	return c
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/restore"
+	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/statebackend"
 )
@@ -56,7 +57,8 @@ func (j *Job) Plan() (*graph.JobGraph, error) {
 //
 // It returns nil when all input has been read and all output is committed. When
 // ctx ends first, the job takes a last checkpoint, fires no windows, and Run
-// returns the context's error. Either way, nothing of the job is left running.
+// returns the context's error. Either way, nothing of the job is left running,
+// but for calls that ignore their cancellation: see [Config.HangTimeout].
 func (j *Job) Run(ctx context.Context) error {
 	h, err := j.Start(ctx)
 	if err != nil {
@@ -68,8 +70,8 @@ func (j *Job) Run(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Start is like [Job.Run], but returns once the job has its checkpoint folder.
-// A job can be started again after it has ended.
+// Start is like [Job.Run], but returns once the job has its checkpoint folder, or
+// stands by for it. A job can be started again after it has ended.
 func (j *Job) Start(ctx context.Context) (*Handle, error) {
 	spec, err := j.spec()
 	if err != nil {
@@ -89,18 +91,21 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 func (j *Job) spec() (launch.Spec, error) {
 	c := j.cfg
 	plan, program, err := j.compile(c.Parallelism)
+	logger, wall := c.Logger.With("job", j.name), clock.New()
 	return launch.Spec{
 		Config: worker.Config{
-			Graph:       plan,
 			Program:     program,
 			Storage:     c.Storage,
 			Backend:     c.Backend,
 			Backends:    slices.Concat([]statebackend.Backend{c.Backend}, c.RestoreBackends),
 			StateMemory: c.StateMemory,
 			ScratchDir:  c.ScratchDir,
-			Logger:      c.Logger.With("job", j.name),
-			Clock:       clock.New(),
+			Logger:      logger,
+			Clock:       wall,
+			Dog:         &watchdog.Dog{Timeout: c.HangTimeout, Clock: wall, Logger: logger},
 		},
+		Graph:         plan,
+		Standby:       c.Standby,
 		CheckpointDir: c.CheckpointDir,
 		Checkpoints:   c.Checkpoints,
 		Restore:       restore.Settings(c.Restore),

@@ -98,7 +98,7 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		Name: j.name, Parallelism: parallelism, MaxParallelism: c.MaxParallelism,
 		DisableChaining: c.DisableChaining, BufferTimeout: c.BufferTimeout,
 	}
-	program := new(operator.Program)
+	program := &operator.Program{Codecs: c.Codecs}
 	errs := slices.Clone(j.mistakes)
 	taken := map[string]bool{}
 	for _, n := range j.nodes {
@@ -124,10 +124,26 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		}
 	}
 	plan, err := stream.JobGraph()
+	if err == nil && c.Checkpoints.Alignment.StoresRecords() {
+		err = checkStorable(plan.Stream, program)
+	}
 	if err = errors.Join(append(errs, err)...); err != nil {
 		return nil, nil, err
 	}
 	return plan, program, nil
+}
+
+// checkStorable finds the records that an unaligned checkpoint could not store.
+func checkStorable(g *graph.StreamGraph, program *operator.Program) (err error) {
+	for id, e := range g.Edges {
+		if !e.Partitioner.Overtakable() {
+			continue
+		}
+		if _, cause := program.Codec(graph.EdgeID(id)); cause != nil {
+			err = errors.Join(err, fmt.Errorf("operator %q: unaligned checkpoints store its input from %q: %w", g.Nodes[e.To].Name, g.Nodes[e.From].Name, cause))
+		}
+	}
+	return err
 }
 
 // check finds the mistakes that show only when the job is whole.

@@ -37,7 +37,10 @@ func NewOutput[T any](s Scope, tag Tag[T]) Output[T] {
 }
 
 // Emit emits a record with the timestamp of the current one.
-func (o Output[T]) Emit(v T) { o.next(v, o.local.Time) }
+func (o Output[T]) Emit(v T) {
+	o.next(v, o.local.Time)
+	o.local.Spot.Enter()
+}
 
 // Side returns a side output of the operator that emits s.
 func Side[T, O any](s Stream[O], tag Tag[T]) Stream[T] {

@@ -6,11 +6,11 @@ import (
 )
 
 // stateless adds an operator that is one function from a record to next.
-func stateless[I, O any](s Stream[I], what string, port func(next func(O, int64), failed func(I, int64, error)) func(I, int64)) Stream[O] {
+func stateless[I, O any](s Stream[I], what string, port func(spot operator.Spot, next func(O, int64), failed func(I, int64, error)) func(I, int64)) Stream[O] {
 	n := s.job.addNode(graph.Operator, "", what)
 	n.stateless = true
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
-		return operator.Stateless{Input: port(operator.Emitter[O](outputs, ""), onFailure[I](n, env, outputs))}
+		return operator.Stateless{Input: port(env.Spot(), operator.Emitter[O](outputs, ""), onFailure[I](n, env, outputs))}
 	}
 	s.into(n, 1)
 	return outputOf[O](n, "")
@@ -18,15 +18,19 @@ func stateless[I, O any](s Stream[I], what string, port func(next func(O, int64)
 
 // Map turns each record into another.
 func Map[I, O any](s Stream[I], f func(I) O) Stream[O] {
-	return stateless(s, "map", func(next func(O, int64), _ func(I, int64, error)) func(I, int64) {
-		return func(v I, ts int64) { next(f(v), ts) }
+	return stateless(s, "map", func(spot operator.Spot, next func(O, int64), _ func(I, int64, error)) func(I, int64) {
+		return func(v I, ts int64) {
+			spot.Enter()
+			next(f(v), ts)
+		}
 	})
 }
 
 // TryMap is [Map] for a function that can fail.
 func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
-	out := stateless(s, "map", func(next func(O, int64), failed func(I, int64, error)) func(I, int64) {
+	out := stateless(s, "map", func(spot operator.Spot, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
 		return func(v I, ts int64) {
+			spot.Enter()
 			if result, err := f(v); err != nil {
 				failed(v, ts, err)
 			} else {
@@ -40,8 +44,9 @@ func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
 
 // Filter keeps the records for which keep returns true.
 func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
-	return stateless(s, "filter", func(next func(T, int64), _ func(T, int64, error)) func(T, int64) {
+	return stateless(s, "filter", func(spot operator.Spot, next func(T, int64), _ func(T, int64, error)) func(T, int64) {
 		return func(v T, ts int64) {
+			spot.Enter()
 			if keep(v) {
 				next(v, ts)
 			}
@@ -52,11 +57,15 @@ func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
 // FlatMap turns each record into any number of others. emit is valid until f
 // returns.
 func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
-	out := stateless(s, "flat-map", func(next func(O, int64), failed func(I, int64, error)) func(I, int64) {
+	out := stateless(s, "flat-map", func(spot operator.Spot, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
 		var now int64
-		emit := func(v O) { next(v, now) }
+		emit := func(v O) {
+			next(v, now)
+			spot.Enter()
+		}
 		return func(v I, ts int64) {
 			now = ts
+			spot.Enter()
 			if err := f(v, emit); err != nil {
 				failed(v, ts, err)
 			}

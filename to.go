@@ -22,7 +22,8 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	}
 	a := &sinkAdapter[T, X]{name, sink, txns}
 	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Schema(), UpgradeValue: txns.Upgrade}}
-	n.code.Committer = a
+	_, divisible := sink.(SubtaskRecoverer[X])
+	n.code.Committer, n.Indivisible = a, !divisible
 	n.code.New = func(env *operator.Env, _ operator.Outputs) operator.Operator {
 		return operator.NewSink(env, func() (operator.SinkWriter[T], error) { return a.open(env) })
 	}
@@ -99,10 +100,13 @@ func (a *sinkAdapter[T, X]) decode(stored []snapshot.Txn) ([]Txn[X], error) {
 	return txns, nil
 }
 
-func (a *sinkAdapter[T, X]) Recover(ctx context.Context, first *snapshot.Metadata, stored []snapshot.Txn) error {
+func (a *sinkAdapter[T, X]) Recover(ctx context.Context, first *snapshot.Metadata, subtasks []int, stored []snapshot.Txn) error {
 	txns, err := a.decode(stored)
 	if err != nil {
 		return err
+	}
+	if subtasks != nil {
+		return a.sink.(SubtaskRecoverer[X]).RecoverSubtasks(ctx, a.start(first), subtasks, txns)
 	}
 	return a.sink.Recover(ctx, a.start(first), txns)
 }

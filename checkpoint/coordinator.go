@@ -12,7 +12,10 @@ const retryPause = 100 * time.Millisecond
 // ErrTimeout is why a checkpoint failed that took longer than [Config.Timeout].
 var ErrTimeout = errors.New("timed out")
 
-// A Coordinator leads the checkpoints of one epoch, one at a time. It is a
+// ErrAbandoned is why a checkpoint failed that was under way when tasks ended.
+var ErrAbandoned = errors.New("abandoned")
+
+// A Coordinator leads the checkpoints of a job's tasks, one at a time. It is a
 // state machine: its caller owns clock, tasks and storage, reports what they
 // do, and carries out the commands from [Coordinator.Ready].
 //
@@ -33,6 +36,7 @@ type Coordinator struct {
 	notBefore time.Time
 	wanted    bool
 	ending    bool
+	suspended bool
 	commands  []Command
 }
 
@@ -102,12 +106,30 @@ func (c *Coordinator) Request() { c.wanted = true }
 // the minimum pause.
 func (c *Coordinator) RequestLast() { c.ending = true }
 
+// Ending reports whether the last checkpoint has been asked for.
+func (c *Coordinator) Ending() bool { return c.ending }
+
+// Suspend starts no checkpoint until Resume, because some tasks are gone. One that
+// waits for them is aborted, which does not count as a failure.
+func (c *Coordinator) Suspend(now time.Time, cause error) {
+	if c.suspended = true; c.phase == collecting {
+		c.abort(now, fmt.Errorf("%w: %w", ErrAbandoned, cause))
+		c.failures--
+	}
+}
+
+// Idle reports whether no checkpoint is under way, nor the work that follows one.
+func (c *Coordinator) Idle() bool { return c.phase == idle }
+
+// Resume goes on in the epoch that began with first.
+func (c *Coordinator) Resume(first ID) { c.suspended, c.current = false, Record{ID: first} }
+
 // Deadline returns when [Coordinator.Tick] has something to do, if ever.
 func (c *Coordinator) Deadline() (time.Time, bool) {
 	switch {
 	case c.phase == collecting:
 		return c.current.Started.Add(c.cfg.Timeout), true
-	case c.phase != idle:
+	case c.phase != idle || c.suspended:
 		return time.Time{}, false
 	case c.ending && c.failures == 0:
 		return time.Time{}, true
@@ -181,7 +203,7 @@ func (c *Coordinator) Settled(now time.Time) {
 		c.command(Fail)
 	case c.failures > 0 && (c.wanted || c.ending):
 		c.notBefore = now.Add(max(c.cfg.MinPause, retryPause))
-	case c.failures == 0 && c.last:
+	case c.current.Err == nil && c.last:
 		c.phase = over
 		c.command(End)
 	}

@@ -91,7 +91,7 @@ func (n node) title() string {
 
 func (n node) details() (lines []string) {
 	if n.Subtask != nil {
-		return nil // they are those of its chain
+		return []string{fmt.Sprintf("region %d", *n.Region)} // the rest are those of its chain
 	}
 	if n.Description != "" {
 		lines = append(lines, printable(n.Description))

@@ -23,6 +23,7 @@ type node struct {
 	Description      string   `json:"description,omitempty"`
 	Operators        []string `json:"operators,omitempty"`
 	Subtask          *int     `json:"subtask,omitempty"`
+	Region           *int     `json:"region,omitempty"`
 	Parallelism      int      `json:"parallelism"`
 	MaxParallelism   int      `json:"max_parallelism"`
 	SlotSharingGroup string   `json:"slot_sharing_group"`
@@ -81,7 +82,7 @@ func executionLayer(g *graph.JobGraph) []node {
 	for id, v := range vertices {
 		first[v.JobVertex] = id - v.Subtask
 		nodes[id] = chainNode(g, id, g.Vertices[v.JobVertex])
-		nodes[id].Subtask = new(v.Subtask)
+		nodes[id].Subtask, nodes[id].Region = new(v.Subtask), new(v.Region)
 		for _, w := range v.Inputs {
 			from := first[g.DataSets[w.DataSet].Producer] + w.Subtasks.Start
 			nodes[id].Inputs = append(nodes[id].Inputs, dataSetInput(g, w.DataSet, from, w.Subtasks.End-w.Subtasks.Start))

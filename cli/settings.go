@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/statebackend/pebble"
@@ -57,6 +58,11 @@ func newSettings(defaults weir.Config) *settings {
 		"keep checkpoints in `DIR`, and resume the newest one there")
 	f.Var(&parsed[time.Duration]{&cfg.Checkpoints.Interval, parseInterval, "DURATION", cfg.Checkpoints.WithDefaults().Interval.String()},
 		"checkpoint-interval", "how often to take a checkpoint and commit output")
+	f.Var(&parsed[checkpoint.Alignment]{&cfg.Checkpoints.Alignment, parseAlignment, "aligned|unaligned|auto|at-least-once", cfg.Checkpoints.Alignment.String()},
+		"alignment", "whether checkpoints wait for queued records, or store them")
+	f.Var(&parsed[time.Duration]{&cfg.Checkpoints.AlignmentTimeout, parseInterval, "DURATION", autoTimeout(cfg.Checkpoints).String()},
+		"alignment-timeout", "how long --alignment auto stays aligned")
+	f.BoolVar(&cfg.Standby, "standby", cfg.Standby, "wait while another instance has the checkpoints, and then take over")
 	f.BoolVar(&cfg.Restore.AllowNonRestoredState, "allow-non-restored-state", cfg.Restore.AllowNonRestoredState,
 		"drop stored state that the job no longer declares")
 	f.BoolVar(&s.dryRun, "dry-run", false, "only print what a start would keep, migrate or drop")
@@ -75,10 +81,23 @@ func (s *settings) config() (weir.Config, error) {
 		}
 		cfg.StateMemory = 0 // the program's default was for another backend
 	}
+	if cfg.Checkpoints.Alignment != checkpoint.Auto && !s.runFlags.Changed("alignment-timeout") {
+		cfg.Checkpoints.AlignmentTimeout = 0 // likewise
+	}
 	if s.runFlags.Changed("checkpoint-dir") {
 		cfg.Storage = nil
 	}
 	return cfg, nil
+}
+
+func autoTimeout(c checkpoint.Config) time.Duration {
+	c.Alignment = checkpoint.Auto
+	return c.WithDefaults().AlignmentTimeout
+}
+
+func parseAlignment(s string) (a checkpoint.Alignment, err error) {
+	err = a.UnmarshalText([]byte(s))
+	return a, err
 }
 
 // The parsers refuse zero, which a weir.Config would take to mean its default.

@@ -10,13 +10,20 @@ func statusOf(s execution.Status) api.Status {
 	out := api.Status{
 		Job: s.Job, State: string(s.State), Restarts: s.Restarts, Error: errorText(s.Err),
 		Resumed: idText(s.Resumed), Latest: idText(s.Checkpoints.Latest.ID),
-		Operators: []api.Operator{}, Tasks: []api.Task{},
+		Operators: []api.Operator{}, Tasks: []api.Task{}, Failures: []api.Failure{}, Stuck: []api.Stuck{},
 	}
 	for _, op := range s.Operators {
 		out.Operators = append(out.Operators, api.Operator(op))
 	}
 	for _, a := range s.Attempts {
 		out.Tasks = append(out.Tasks, api.Task{Vertex: a.Vertex, Subtask: a.Subtask, Attempt: a.Number, State: string(a.State)})
+	}
+	for _, f := range s.Failures {
+		out.Failures = append(out.Failures, api.Failure{Time: f.Time.UTC(), Error: f.Err.Error(), Tasks: f.Tasks})
+	}
+	for _, stuck := range s.Stuck {
+		stuck.Since = stuck.Since.UTC()
+		out.Stuck = append(out.Stuck, api.Stuck(stuck))
 	}
 	return out
 }
@@ -26,7 +33,7 @@ func checkpointsOf(s checkpoint.Stats) api.Checkpoints {
 	for _, r := range s.History {
 		out.History = append(out.History, api.Checkpoint{
 			ID: r.ID.String(), Started: r.Started.UTC(), Millis: r.Duration.Milliseconds(),
-			Bytes: r.Size, Uploaded: r.Uploaded, Transactions: r.Transactions, Error: errorText(r.Err),
+			Bytes: r.Size, Uploaded: r.Uploaded, InFlight: r.InFlight, Transactions: r.Transactions, Error: errorText(r.Err),
 		})
 	}
 	return out

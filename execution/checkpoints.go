@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
 )
@@ -28,7 +29,7 @@ type pendingCheckpoint struct {
 }
 
 // driveCheckpoints carries out the coordinator's commands.
-func (e *epoch) driveCheckpoints(now time.Time) {
+func (e *era) driveCheckpoints(now time.Time) {
 	p := &e.pending
 	p.next = append(p.next, e.requests.Take()...)
 	for _, r := range p.next {
@@ -53,14 +54,14 @@ func (e *epoch) driveCheckpoints(now time.Time) {
 	}
 }
 
-func (e *epoch) trigger(c checkpoint.Command) {
+func (e *era) trigger(c checkpoint.Command) {
 	requests := e.pending.next
 	e.pending = pendingCheckpoint{
 		id:       c.Checkpoint.ID,
 		started:  c.Checkpoint.Started,
 		open:     true,
-		terminal: c.Last && e.finished == len(e.index),
-		parts:    make([]map[graph.NodeID]snapshot.Part, len(e.index)),
+		terminal: c.Last && e.allTasksAre(Finished),
+		parts:    make([]map[graph.NodeID]snapshot.Part, len(e.tasks)),
 	}
 	for _, r := range requests {
 		if p := &e.pending; r.rides(c.Last, p.terminal) {
@@ -69,18 +70,37 @@ func (e *epoch) trigger(c checkpoint.Command) {
 			p.next = append(p.next, r)
 		}
 	}
-	e.tellSources(message.Trigger{Barrier: message.Barrier{ID: c.Checkpoint.ID, Completed: c.Completed, Last: c.Last}})
+	e.tellSources(message.Trigger{Barrier: e.barrier(c)})
 }
 
-func (e *epoch) write() {
+// timerPatience is how long an aligned checkpoint waits for a task that has no
+// record ahead of the barriers, but is blocked or firing timers.
+const timerPatience = 100 * time.Millisecond
+
+func (e *era) barrier(c checkpoint.Command) message.Barrier {
+	b := message.Barrier{ID: c.Checkpoint.ID, Completed: c.Completed, Last: c.Last}
+	switch alignment := e.Checkpoints.Alignment; {
+	case c.Last || slices.ContainsFunc(e.pending.waiters, func(r *request) bool { return r.savepoint }):
+	case alignment.StoresRecords():
+		b.Overtakes, b.After = message.Records, c.Checkpoint.Started.Add(e.Checkpoints.AlignmentTimeout).UnixMilli()
+	default:
+		b.Overtakes, b.After = message.Time, c.Checkpoint.Started.Add(timerPatience).UnixMilli()
+		b.Loose = alignment == checkpoint.AtLeastOnce
+	}
+	return b
+}
+
+func (e *era) write() {
 	m := e.assemble()
 	e.pending.metadata = m
 	e.background(func(ctx context.Context) func() {
 		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 		defer cancel()
-		err := e.store.Write(ctx, m)
+		err := e.between(ctx, fault.Write, fault.Written, func() error {
+			return e.guard(storageName, func() error { return e.store.Write(ctx, m) })
+		})
 		return func() {
-			if errors.Is(err, checkpoint.ErrFenced) {
+			if permanent(err) {
 				e.fail(err)
 			} else {
 				e.coordinator.Written(e.Clock.Now(), err)
@@ -89,43 +109,19 @@ func (e *epoch) write() {
 	})
 }
 
-// assemble joins the tasks' parts.
-func (e *epoch) assemble() *snapshot.Metadata {
-	p, m := &e.pending, *e.first
-	m.ID, m.Origin, m.Created, m.Terminal, m.Pinned = p.id, p.id, e.Clock.Now(), p.terminal, e.Pinned
-	m.Drained = e.draining
-	m.Operators = make([]snapshot.Operator, len(e.Program.Nodes))
-	for i, node := range e.Program.Nodes {
-		m.Operators[i] = snapshot.Operator{Signature: node.Signature, Counts: e.first.Operator(node.Signature.Name).Counts}
-	}
-	for _, parts := range p.parts { // in the order of the subtasks
-		for node, part := range parts {
-			op := &m.Operators[node]
-			if part.Keyed != nil {
-				op.Keyed = append(op.Keyed, *part.Keyed)
-			}
-			if part.Lists != nil {
-				op.Lists = append(op.Lists, part.Lists)
-			}
-			op.Splits, op.Txns, op.Counts = append(op.Splits, part.Splits...), append(op.Txns, part.Txns...), op.Counts.Plus(part.Counts)
-		}
-	}
-	for i := range m.Operators {
-		slices.SortStableFunc(m.Operators[i].Txns, func(a, b snapshot.Txn) int { return a.Checkpoint.Compare(b.Checkpoint) })
-	}
-	for _, src := range e.sources {
-		op := &m.Operators[src.node]
-		op.Splits, op.Exhausted = src.snapshot(op.Splits)
-	}
-	return &m
-}
-
-func (e *epoch) commit(r checkpoint.Record) {
+func (e *era) commit(r checkpoint.Record) {
 	m := e.pending.metadata
 	for f := range m.Files() {
 		r.Size += f.Size
 	}
-	for _, parts := range e.pending.parts {
+	for _, op := range m.Operators {
+		for edge := range op.Edges {
+			r.InFlight += op.Queued(edge)
+		}
+	}
+	e.latest, e.outageDelay = r.ID, 0
+	for task, parts := range e.pending.parts {
+		e.tasks[task].save(parts)
 		for _, part := range parts {
 			r.Uploaded, r.Transactions = r.Uploaded+part.Uploaded, r.Transactions+len(part.Txns)
 		}
@@ -140,7 +136,7 @@ func (e *epoch) commit(r checkpoint.Record) {
 		committed := err == nil
 		results := e.export(ctx, m, committed, waiters)
 		if committed {
-			err = e.sweepSoon(ctx, r.ID)
+			err = e.sweep(ctx, r.ID)
 		}
 		return func() {
 			e.answer(results, err)
@@ -150,31 +146,31 @@ func (e *epoch) commit(r checkpoint.Record) {
 }
 
 // publishOutput tells sinks and sources of a complete checkpoint.
-func (e *epoch) publishOutput(ctx context.Context, m *snapshot.Metadata) error {
+func (e *era) publishOutput(ctx context.Context, m *snapshot.Metadata) error {
 	ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 	defer cancel()
 	err := e.commitSinks(ctx, m)
 	for _, src := range e.sources {
 		if err == nil {
-			err = call(src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })
+			err = e.call(src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })
 		}
 	}
 	return err
 }
 
-func (e *epoch) abort(r checkpoint.Record) {
+func (e *era) abort(r checkpoint.Record) {
 	e.Logger.Warn("checkpoint failed", "checkpoint", r.ID, "error", r.Err)
-	for task := range e.index {
-		e.send(task, message.Abort{ID: r.ID})
+	for _, t := range e.tasks {
+		e.send(t.id, message.Abort{ID: r.ID})
 	}
 	e.record(r)
 	e.background(func(ctx context.Context) func() {
-		err := e.sweepSoon(ctx, r.ID)
+		err := e.sweep(ctx, r.ID)
 		return func() {
-			// A request that ends the epoch cannot be taken back, so it waits for the retry.
+			// A request that ends the era cannot be taken back, so it waits for the retry.
 			p := &e.pending
 			for _, waiter := range p.waiters {
-				if waiter.then == carryOn {
+				if waiter.then == carryOn && !errors.Is(r.Err, checkpoint.ErrAbandoned) {
 					waiter.answer <- result{id: r.ID, err: r.Err}
 				} else {
 					p.next = append(p.next, waiter)
@@ -186,14 +182,14 @@ func (e *epoch) abort(r checkpoint.Record) {
 	})
 }
 
-func (e *epoch) record(r checkpoint.Record) {
+func (e *era) record(r checkpoint.Record) {
 	e.pending.open = false
 	e.status.Checkpoints = e.status.Checkpoints.With(r)
 	e.announce()
 }
 
 // settled lets the next checkpoint start, after the work that follows one.
-func (e *epoch) settled(err error) {
+func (e *era) settled(err error) {
 	if err != nil {
 		e.fail(err)
 	} else {
@@ -201,16 +197,15 @@ func (e *epoch) settled(err error) {
 	}
 }
 
-func (s *Scheduler) sweepSoon(ctx context.Context, through checkpoint.ID) error {
+// sweep cleans up. Most errors are only logged: the files can wait for the next.
+func (s *Scheduler) sweep(ctx context.Context, through checkpoint.ID) error {
 	ctx, cancel := s.Clock.WithTimeout(ctx, s.Checkpoints.Timeout)
 	defer cancel()
-	return s.sweep(ctx, through)
-}
-
-// sweep cleans up. Only being fenced is an error: the rest can wait for the next.
-func (s *Scheduler) sweep(ctx context.Context, through checkpoint.ID) error {
-	err := s.store.Sweep(ctx, through)
-	if errors.Is(err, checkpoint.ErrFenced) {
+	err := s.Faults.Scheduler(ctx, fault.Sweep)
+	if err == nil {
+		err = s.guard(storageName, func() error { return s.store.Sweep(ctx, through) })
+	}
+	if permanent(err) {
 		return err
 	}
 	if err != nil && ctx.Err() == nil {
@@ -219,11 +214,11 @@ func (s *Scheduler) sweep(ctx context.Context, through checkpoint.ID) error {
 	return nil
 }
 
-// abandonCheckpoint leaves those who wait for a checkpoint to the next epoch.
-func (e *epoch) abandonCheckpoint() {
+// abandonCheckpoint leaves those who wait for a checkpoint to the next era.
+func (e *era) abandonCheckpoint() {
 	p := &e.pending
 	if p.open {
-		e.record(checkpoint.Record{ID: p.id, Started: p.started, Duration: e.Clock.Since(p.started), Err: fmt.Errorf("abandoned: %w", e.err)})
+		e.record(checkpoint.Record{ID: p.id, Started: p.started, Duration: e.Clock.Since(p.started), Err: fmt.Errorf("%w: %w", checkpoint.ErrAbandoned, e.err)})
 	}
 	for _, waiter := range slices.Concat(p.waiters, p.next) {
 		e.requests.Put(waiter)

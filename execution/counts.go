@@ -5,27 +5,52 @@ import (
 	"github.com/weir/weir/internal/snapshot"
 )
 
-func countsOf(parts map[graph.NodeID]snapshot.Part) map[graph.NodeID]snapshot.Counts {
-	counts := make(map[graph.NodeID]snapshot.Counts, len(parts))
-	for node, part := range parts {
-		counts[node] = part.Counts
-	}
-	return counts
+type counts = map[graph.NodeID]snapshot.Counts
+
+// A tally is what one subtask has counted in an era.
+type tally struct {
+	carried counts // by earlier attempts, up to the checkpoint that this one resumed
+	current counts // by this attempt
+	saved   counts // by all, up to the newest complete checkpoint
 }
 
-// publishCounts adds what the tasks have counted to what the epoch resumed.
-func (e *epoch) publishCounts() {
-	totals := make([]snapshot.Counts, len(e.Program.Nodes))
-	for _, task := range e.counts {
-		for node, counts := range task {
-			totals[node] = totals[node].Plus(counts)
+// report takes the counts of the attempt, which may have been overtaken by newer.
+func (t *tally) report(c counts) {
+	for node, n := range c {
+		t.current[node] = t.current[node].Max(n)
+	}
+}
+
+// save takes the attempt's part of a complete checkpoint.
+func (t *tally) save(parts map[graph.NodeID]snapshot.Part) {
+	t.saved = countsOf(parts)
+	for node, n := range t.carried {
+		t.saved[node] = t.saved[node].Plus(n)
+	}
+}
+
+// rewind begins an attempt.
+func (t *tally) rewind() { t.carried, t.current = t.saved, counts{} }
+
+func countsOf(parts map[graph.NodeID]snapshot.Part) counts {
+	c := make(counts, len(parts))
+	for node, part := range parts {
+		c[node] = part.Counts
+	}
+	return c
+}
+
+// publishCounts adds what the tasks have counted to what the era resumed.
+func (e *era) publishCounts() {
+	totals := append([]snapshot.Counts(nil), e.base...)
+	for _, t := range e.tasks {
+		for _, node := range e.Graph.Vertices[t.id.Vertex].Nodes {
+			totals[node] = totals[node].Plus(t.carried[node]).Plus(t.current[node])
 		}
 	}
 	e.status.Operators = make([]OperatorStatus, len(totals))
-	for i, node := range e.Program.Nodes {
-		name := node.Signature.Name
-		c := totals[i].Plus(e.first.Operator(name).Counts)
-		e.status.Operators[i] = OperatorStatus{name, c.Read, c.Written, c.Late, c.DeadLetters, c.Future}
+	for i, c := range totals {
+		e.status.Operators[i] = OperatorStatus{e.Program.Nodes[i].Signature.Name, c.Read, c.Written, c.Late, c.DeadLetters, c.Future}
 	}
 	e.publish()
 }

@@ -12,6 +12,8 @@ type Graph struct {
 	Job *graph.JobGraph
 	// Vertices has one entry per subtask, by job vertex and then by subtask.
 	Vertices []Vertex
+	// Regions is the number of failover regions.
+	Regions int
 }
 
 // A Vertex is one subtask of a job vertex.
@@ -20,6 +22,9 @@ type Vertex struct {
 	Subtask   int
 	// Inputs and Outputs follow those of the job vertex.
 	Inputs, Outputs []Wiring
+	// Region, from zero, is shared by the subtasks that restart together: those that
+	// records flow between, and those of an indivisible node.
+	Region int
 }
 
 // Wiring joins a subtask to a run of subtasks at the other end of a data set,
@@ -46,5 +51,6 @@ func NewGraph(job *graph.JobGraph) *Graph {
 			g.Vertices = append(g.Vertices, vertex)
 		}
 	}
+	g.findRegions()
 	return g
 }

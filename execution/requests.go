@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/archive"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
 )
@@ -68,8 +69,8 @@ func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string,
 			if n.Lister == nil {
 				continue
 			}
-			if err := call(n.Signature.Name, n.Lister.CheckStop); err != nil {
-				return "", fmt.Errorf("%w: a source cannot be stopped: %w", ErrRefused, err)
+			if err := operator.Protect(n.Lister.CheckStop); err != nil {
+				return "", fmt.Errorf("%w: a source cannot be stopped: %s: %w", ErrRefused, n.Signature.Name, err)
 			}
 		}
 	}
@@ -94,6 +95,9 @@ func (s *Scheduler) Rescale(ctx context.Context, to *graph.JobGraph) error {
 }
 
 func (s *Scheduler) ask(ctx context.Context, r request) result {
+	if s.published.Load().State == Standby {
+		return result{err: fmt.Errorf("%w: this instance is a standby", ErrRefused)}
+	}
 	r.answer = make(chan result, 1)
 	s.requests.Put(&r)
 	select {
@@ -116,7 +120,7 @@ func answer(requests []*request, with result) {
 }
 
 // pursue brings about a checkpoint that a request can ride.
-func (e *epoch) pursue(r *request) {
+func (e *era) pursue(r *request) {
 	switch {
 	case r.then == carryOn:
 		e.coordinator.Request()
@@ -127,12 +131,12 @@ func (e *epoch) pursue(r *request) {
 	}
 }
 
-func (e *epoch) drain() {
+func (e *era) drain() {
 	e.draining = true
 	e.tellSources(message.Drain{})
 }
 
-func (e *epoch) tellSources(body message.CommandBody) {
+func (e *era) tellSources(body message.CommandBody) {
 	for _, src := range e.sources {
 		for subtask := range src.tasks {
 			e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, body)
@@ -146,7 +150,7 @@ func (r *request) rides(last, terminal bool) bool {
 }
 
 // export writes the savepoints that ride a complete checkpoint, in the background.
-func (e *epoch) export(ctx context.Context, m *snapshot.Metadata, committed bool, requests []*request) []result {
+func (e *era) export(ctx context.Context, m *snapshot.Metadata, committed bool, requests []*request) []result {
 	if committed {
 		// A job restored from it has nothing to commit, wherever its sinks write.
 		m = m.Clone()
@@ -160,7 +164,7 @@ func (e *epoch) export(ctx context.Context, m *snapshot.Metadata, committed bool
 			identity := fmt.Sprintf("%s-%s-%v-%d", m.Created.UTC().Format("20060102-150405"), m.Lineage, m.ID, i)
 			path, err := filepath.Abs(filepath.Join(e.SavepointDir, "savepoint-"+identity))
 			if err == nil {
-				err = call("savepoint", func() error {
+				err = e.call("savepoint", func() error {
 					return e.Tools().Export(ctx, archive.Snapshot{Metadata: m, Storage: e.Storage}, path, identity)
 				})
 			}
@@ -173,15 +177,15 @@ func (e *epoch) export(ctx context.Context, m *snapshot.Metadata, committed bool
 }
 
 // answer tells the requests that rode a complete checkpoint how it went, and
-// decides what follows if it was the last. failure ends the epoch.
-func (e *epoch) answer(results []result, failure error) {
+// decides what follows if it was the last. failure ends the era.
+func (e *era) answer(results []result, failure error) {
 	p := &e.pending
 	var unanswered, rescales []*request
 	stopped := e.stopping.Err() != nil
 	for i, r := range p.waiters {
 		switch res := results[i]; {
 		case failure != nil && res.path == "":
-			unanswered = append(unanswered, r) // the next epoch tries again
+			unanswered = append(unanswered, r) // the next era tries again
 		case r.then == rescale:
 			rescales = append(rescales, r)
 		default:

@@ -11,11 +11,13 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/mailbox"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/restart"
+	"github.com/weir/weir/storage"
 )
 
 // errStopped ends a start that has not read anything, and so has nothing to save.
@@ -24,18 +26,22 @@ var errStopped = errors.New("stopped")
 // A Scheduler runs a job until it ends, through any number of restarts.
 type Scheduler struct {
 	launch.Spec
+	restarts
 	graph     *Graph
 	listeners []Listener
 	random    *rand.Rand
 	store     *checkpoint.Store
+	worker    *worker.Worker
 
-	signal   *mailbox.Signal
-	requests *mailbox.Box[*request]
-	stopping context.Context // ends when a stop is asked for
-	stop     func()
+	signal    *mailbox.Signal
+	requests  *mailbox.Box[*request]
+	events    *mailbox.Box[message.Event]
+	stopping  context.Context // ends when a stop is asked for
+	stop      func()
+	graceOver <-chan struct{}
 
-	attempts int
-	// nextGraph, if set, is that of the next epoch. rescaled are answered when the job runs again.
+	attempts int // deployments so far
+	// nextGraph, if set, is that of the next era. rescaled are answered when the job runs again.
 	nextGraph *graph.JobGraph
 	rescaled  []*request
 
@@ -45,51 +51,68 @@ type Scheduler struct {
 	err       error
 }
 
-// Start takes the job's folders and starts it. The job stops when ctx ends.
-func Start(ctx context.Context, spec launch.Spec, listeners []Listener) (*Scheduler, error) {
-	release, err := spec.Acquire()
-	if err != nil {
-		return nil, err
-	}
+// Start takes the job's folders, unless it is to stand by for them, and starts
+// it. The job stops when ctx ends.
+func Start(ctx context.Context, spec launch.Spec, listeners []Listener) (_ *Scheduler, err error) {
 	s := &Scheduler{
 		Spec:      spec,
 		graph:     NewGraph(spec.Graph),
 		listeners: listeners,
 		random:    rand.New(spec.Random),
 		signal:    mailbox.NewSignal(),
-		status:    Status{Job: spec.Graph.Name, State: Starting},
+		status:    Status{Job: spec.Graph.Name, State: Standby},
 		done:      make(chan struct{}),
 	}
-	s.store = checkpoint.NewStore(s.Storage, s.Checkpoints, s.newName())
-	s.requests = mailbox.New[*request](s.signal)
+	s.Faults = fault.From(ctx)
+	strategy := s.Restart
+	if strategy == nil {
+		strategy = restart.Default()
+	}
+	s.counter = strategy.NewCounter(s.random)
+	s.requests, s.events = mailbox.New[*request](s.signal), mailbox.New[message.Event](s.signal)
+	var release func() error
+	if !s.Standby {
+		if release, err = s.acquire(); err != nil {
+			return nil, err
+		}
+		s.status.State = Starting
+	}
 	s.stopping, s.stop = context.WithCancel(ctx)
+	// Work outlives a request to stop, for the grace period.
+	work, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
+	s.graceOver = work.Done()
 	s.publish()
-	go func() {
-		defer close(s.done)
-		defer s.stop()
-		s.announce()
-		state, err := s.run()
-		if err := release(); err != nil {
-			s.Logger.Warn("could not release the job's folders", "error", err)
-		}
-		if s.err = err; err != nil {
-			state, s.status.Err = Failed, err
-		}
-		s.enter(state)
-	}()
+	go s.main(work, abandon, release)
 	return s, nil
 }
 
-// newName returns a name that no other instance or lineage has.
-func (s *Scheduler) newName() string { return fmt.Sprintf("%012x", s.random.Uint64()>>16) }
+// acquire takes the job's folders, and makes what depends on them.
+func (s *Scheduler) acquire() (release func() error, err error) {
+	_, locks := s.Storage.(storage.Locker)
+	unlock, err := s.Acquire()
+	if err != nil {
+		return nil, err
+	}
+	s.store = checkpoint.NewStore(s.Storage, s.Checkpoints, s.newName())
+	s.worker = worker.New(s.Config, func(e message.Event) { s.Faults.Event(e, s.events.Put) })
+	if locks || !s.Standby {
+		return unlock, nil
+	}
+	return func() error {
+		ctx, cancel := s.Clock.WithTimeout(context.Background(), s.Dog.Timeout)
+		defer cancel()
+		return errors.Join(s.guard(storageName, func() error { return s.store.Release(ctx) }), unlock())
+	}, nil
+}
 
-func (s *Scheduler) run() (State, error) {
-	// Work outlives a request to stop, for the grace period.
-	ctx, abandon := context.WithCancelCause(context.WithoutCancel(s.stopping))
-	var watchdog sync.WaitGroup
-	defer watchdog.Wait()
+func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, release func() error) {
+	defer close(s.done)
+	defer s.stop()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
 	defer abandon(nil)
-	watchdog.Go(func() {
+	helpers.Go(func() { s.Dog.Run(ctx) })
+	helpers.Go(func() {
 		select {
 		case <-ctx.Done():
 		case <-s.stopping.Done():
@@ -100,48 +123,47 @@ func (s *Scheduler) run() (State, error) {
 		}
 	})
 
-	counter := s.Restart.NewCounter(s.random)
-	var restartAt time.Time
+	s.announce()
+	state, err := Stopped, error(nil)
+	if release == nil {
+		release, err = s.standBy()
+	}
+	if err == nil {
+		s.enter(Starting)
+		state, err = s.run(ctx)
+		if err := release(); err != nil {
+			s.Logger.Warn("could not release the job's folders", "error", err)
+		}
+	}
+	if errors.Is(err, errStopped) {
+		state = Stopped
+	} else if s.err = err; err != nil {
+		state, s.status.Err = Failed, err
+	}
+	s.enter(state)
+}
+
+// newName returns a name that no other instance or lineage has.
+func (s *Scheduler) newName() string { return fmt.Sprintf("%012x", s.random.Uint64()>>16) }
+
+func (s *Scheduler) run(ctx context.Context) (State, error) {
 	for {
-		state, err := s.runEpoch(ctx)
+		state, err := s.runEra(ctx)
 		switch {
 		case err == nil && state == Starting:
-			s.enter(Starting) // it has ended an epoch on purpose
+			s.enter(Starting) // it has ended an era on purpose
 			continue
-		case err == nil:
-			return state, nil
-		case errors.Is(err, errStopped):
-			return Stopped, nil
-		case s.stopping.Err() != nil || permanent(err):
-			return Failed, err
+		case err == nil || errors.Is(err, errStopped) || s.stopping.Err() != nil || permanent(err):
+			return state, err
 		}
-		// A counter takes a failure at the instant of a restart for an echo of the
-		// last one. Here it never is, even if the clock has not moved.
-		now := s.Clock.Now()
-		if !now.After(restartAt) {
-			now = restartAt.Add(time.Nanosecond)
+		restartAt, final := s.incident(err, len(s.graph.Vertices))
+		if final != nil {
+			return Failed, final
 		}
-		delay, again := counter.Fail(now)
-		restartAt = now.Add(delay)
-		if !again {
-			if s.status.Restarts > 0 {
-				err = fmt.Errorf("gave up after %d restarts: %w", s.status.Restarts, err)
-			}
-			return Failed, err
-		}
-		s.Logger.Warn("job failed; restarting", "error", err, "delay", delay.Round(time.Millisecond))
-		s.status.State, s.status.Err = Restarting, err
-		s.status.Restarts++
-		s.announce() // also if the last restart never got as far as running
-		if !s.sleep(s.stopping, delay) {
+		if !s.sleep(s.stopping, s.Clock.Until(restartAt)) {
 			return Failed, fmt.Errorf("stopped while waiting to restart after: %w", err)
 		}
 	}
-}
-
-func permanent(err error) bool {
-	return restart.IsPermanent(err) || errors.Is(err, checkpoint.ErrFenced) ||
-		errors.Is(err, snapshot.ErrDamaged) || errors.Is(err, snapshot.ErrVersion)
 }
 
 // sleep reports whether d passed before ctx ended.
@@ -170,19 +192,27 @@ func (s *Scheduler) publish() { s.published.Store(new(s.status)) }
 func (s *Scheduler) announce() {
 	s.publish()
 	for _, listen := range s.listeners {
-		if err := operator.Protect(func() error { listen(s.status); return nil }); err != nil {
+		status := s.Status()
+		if err := s.guard("status listener", func() error { listen(status); return nil }); err != nil {
 			s.Logger.Error("a status listener failed", "error", err)
 		}
 	}
 }
 
 // Status may be called at any time, also after the end.
-func (s *Scheduler) Status() Status { return *s.published.Load() }
+func (s *Scheduler) Status() Status {
+	status := *s.published.Load()
+	for _, stuck := range s.Dog.Stuck() {
+		status.Stuck = append(status.Stuck, Stuck(stuck))
+	}
+	return status
+}
 
 // Stop asks the job to take a last checkpoint and end.
 func (s *Scheduler) Stop() { s.stop() }
 
-// Done is closed when the job has ended and nothing of it is left running.
+// Done is closed when the job has ended, and nothing of it is left running but
+// what is [Status.Stuck].
 func (s *Scheduler) Done() <-chan struct{} { return s.done }
 
 // Wait returns nil if the job has finished or stopped, and else why it failed.

@@ -23,8 +23,8 @@ type source struct {
 	listAt time.Time
 }
 
-// openSources lists each source for the first time in this epoch.
-func (e *epoch) openSources(ctx context.Context) error {
+// openSources lists each source for the first time in this era.
+func (e *era) openSources(ctx context.Context) error {
 	for id, v := range e.Graph.Vertices {
 		node := e.Program.Nodes[v.Nodes[0]]
 		if node.Lister == nil {
@@ -32,13 +32,13 @@ func (e *epoch) openSources(ctx context.Context) error {
 		}
 		name, stored := node.Signature.Name, e.first.Operator(node.Signature.Name)
 		src := &source{newAssigner(stored.Splits, v.Parallelism, node.Lister.MayIdle()), node.Lister, name, v.Nodes[0], graph.VertexID(id), time.Time{}}
-		splits, again, err := src.list(ctx, stored.Splits)
+		splits, again, err := e.list(ctx, src, stored.Splits)
 		if err != nil {
 			return err
 		}
 		// Time has ended downstream, so every further record would be late.
 		if stored.Exhausted || e.first.Terminal {
-			if err := src.checkEnded(ctx, splits); err != nil {
+			if err := e.checkEnded(ctx, src, splits); err != nil {
 				return err
 			}
 			again = 0
@@ -51,7 +51,7 @@ func (e *epoch) openSources(ctx context.Context) error {
 
 // checkEnded refuses input after the end of time: a new split, or more in one that
 // a drain has cut short.
-func (src *source) checkEnded(ctx context.Context, listed []snapshot.Split) error {
+func (s *Scheduler) checkEnded(ctx context.Context, src *source, listed []snapshot.Split) error {
 	refuse := func(id string) error {
 		return restart.Permanent(fmt.Errorf("%s: new input (%s), but the job has finished or was drained, and has closed all windows; "+
 			"start over with a new checkpoint folder and output", src.name, id))
@@ -63,7 +63,7 @@ func (src *source) checkEnded(ctx context.Context, listed []snapshot.Split) erro
 	}
 	for _, k := range src.open {
 		var more bool
-		if err := call(src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err }); err != nil {
+		if err := s.call(src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err }); err != nil {
 			return err
 		} else if more {
 			return refuse(k.ID)
@@ -72,22 +72,28 @@ func (src *source) checkEnded(ctx context.Context, listed []snapshot.Split) erro
 	return nil
 }
 
-func (src *source) list(ctx context.Context, known []snapshot.Split) (splits []snapshot.Split, again time.Duration, err error) {
-	err = call(src.name, func() error {
+func (s *Scheduler) list(ctx context.Context, src *source, known []snapshot.Split) ([]snapshot.Split, time.Duration, error) {
+	// These are no results, which a call that is left behind would race with.
+	var splits []snapshot.Split
+	var again time.Duration
+	err := s.call(src.name, func() (err error) {
 		splits, again, err = src.List(ctx, known)
 		return err
 	})
-	return splits, again, err
+	if err != nil {
+		return nil, 0, err
+	}
+	return splits, again, nil
 }
 
-func (e *epoch) listed(src *source, splits []snapshot.Split, again time.Duration) {
+func (e *era) listed(src *source, splits []snapshot.Split, again time.Duration) {
 	if src.add(splits, again == 0); again > 0 {
 		src.listAt = e.Clock.Now().Add(again)
 	}
 }
 
 // relist starts the listings that are due.
-func (e *epoch) relist(now time.Time) {
+func (e *era) relist(now time.Time) {
 	for _, src := range e.sources {
 		if src.listAt.IsZero() || now.Before(src.listAt) {
 			continue
@@ -95,7 +101,7 @@ func (e *epoch) relist(now time.Time) {
 		src.listAt = time.Time{}
 		known, _ := src.snapshot(nil)
 		e.background(func(ctx context.Context) func() {
-			splits, again, err := src.list(ctx, known)
+			splits, again, err := e.list(ctx, src, known)
 			return func() {
 				if err != nil {
 					e.fail(err)
@@ -107,17 +113,9 @@ func (e *epoch) relist(now time.Time) {
 	}
 }
 
-func (e *epoch) sourceAt(vertex graph.VertexID) *source {
+func (e *era) sourceAt(vertex graph.VertexID) *source {
 	if i := slices.IndexFunc(e.sources, func(s *source) bool { return s.vertex == vertex }); i >= 0 {
 		return e.sources[i]
-	}
-	return nil
-}
-
-// call runs a connector's code, and names the operator in its error.
-func call(name string, f func() error) error {
-	if err := operator.Protect(f); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
 }

@@ -32,22 +32,56 @@ type assigner struct {
 type knownSplit struct {
 	snapshot.Split // as of the last complete checkpoint
 	live           message.SplitProgress
+	owner          int // the subtask that it was dealt to, or -1
 }
 
 type sourceTask struct {
 	hungry   bool
 	load     int // its endless splits
 	finished bool
+	lost     bool
 	told     message.Splits
 }
 
 func newAssigner(restored []snapshot.Split, subtasks int, mayIdle bool) *assigner {
 	a := &assigner{byID: map[string]*knownSplit{}, mayIdle: mayIdle, reached: operator.NoTime, tasks: make([]sourceTask, subtasks)}
 	for i := range a.tasks {
-		a.tasks[i] = sourceTask{hungry: true, told: message.Splits{Unassigned: operator.NoTime, Watermark: operator.NoTime}}
+		a.replace(i)
 	}
 	a.add(restored, false)
 	return a
+}
+
+// lose notes that a task has failed. Its splits stay as they are until it is replaced,
+// since a checkpoint that it took part in may yet complete.
+func (a *assigner) lose(subtask int) { a.tasks[subtask].lost = true }
+
+// replace starts a task afresh. It takes back its splits, at their positions in the
+// last complete checkpoint, also those that it has finished since.
+func (a *assigner) replace(subtask int) {
+	a.changed = true
+	a.tasks[subtask] = sourceTask{hungry: true, told: message.Splits{Unassigned: operator.NoTime, Watermark: operator.NoTime}}
+	a.open, a.queue = nil, nil
+	for _, k := range a.splits {
+		if k.owner == subtask {
+			k.reset()
+		}
+		a.file(k)
+	}
+}
+
+func (k *knownSplit) reset() {
+	k.owner, k.live = -1, message.SplitProgress{Watermark: k.Watermark, Done: k.Done}
+}
+
+// file enters a split into the lists that it belongs in.
+func (a *assigner) file(k *knownSplit) {
+	if k.live.Done {
+		return
+	}
+	if a.open = append(a.open, k); k.owner < 0 {
+		a.queue = append(a.queue, k)
+	}
 }
 
 // add takes a listing.
@@ -58,11 +92,10 @@ func (a *assigner) add(splits []snapshot.Split, last bool) {
 			known.Endless = split.Endless
 			continue
 		}
-		k := &knownSplit{split, message.SplitProgress{Watermark: split.Watermark, Done: split.Done}}
+		k := &knownSplit{Split: split}
+		k.reset()
 		a.splits, a.byID[split.ID], a.reached = append(a.splits, k), k, max(a.reached, split.Watermark)
-		if !split.Done {
-			a.open, a.queue = append(a.open, k), append(a.queue, k)
-		}
+		a.file(k)
 	}
 }
 
@@ -111,9 +144,9 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 	for i := range news {
 		n, t := &news[i], &a.tasks[i]
 		n.Unassigned, n.Watermark, n.Idle = unassigned, watermark, idle
-		n.NoMore = i >= a.needed || a.listed && len(a.queue) == 0
+		n.NoMore = t.told.NoMore || i >= a.needed || a.listed && len(a.queue) == 0
 		same := n.Unassigned == t.told.Unassigned && n.Watermark == t.told.Watermark && n.Idle == t.told.Idle && n.NoMore == t.told.NoMore
-		if !t.finished && (!same || len(n.Assigned) > 0) {
+		if !t.finished && !t.lost && (!same || len(n.Assigned) > 0) {
 			t.told = *n
 			send(i, *n)
 		}
@@ -125,14 +158,14 @@ func (a *assigner) assign(news []message.Splits) {
 	a.queue = slices.DeleteFunc(a.queue, func(k *knownSplit) bool {
 		best := -1
 		for i := range news {
-			if t := a.tasks[i]; (k.Endless || t.hungry) && (best < 0 || t.load < a.tasks[best].load) {
+			if t := a.tasks[i]; !t.lost && !t.told.NoMore && (k.Endless || t.hungry) && (best < 0 || t.load < a.tasks[best].load) {
 				best = i
 			}
 		}
 		if best < 0 {
 			return false
 		}
-		news[best].Assigned = append(news[best].Assigned, k.Split)
+		k.owner, news[best].Assigned = best, append(news[best].Assigned, k.Split)
 		if k.Endless {
 			a.tasks[best].load++
 		} else {

@@ -1,6 +1,10 @@
 package execution
 
-import "github.com/weir/weir/checkpoint"
+import (
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+)
 
 // State is where a job, or one attempt at a task, stands.
 type State string
@@ -9,6 +13,8 @@ type State string
 // number of times, and ends as Finished, Stopped or Failed. A task is Starting,
 // Running, Finished, Stopped or Failed.
 const (
+	// Standby waits for another instance to end, before Starting.
+	Standby    State = "standby"
 	Starting   State = "starting"
 	Running    State = "running"
 	Restarting State = "restarting"
@@ -29,6 +35,10 @@ type Status struct {
 	Restarts int
 	// Err is the latest failure, also if the job has recovered from it.
 	Err error
+	// Failures are the last 100 that were followed by a restart, oldest first.
+	Failures []Failure
+	// Stuck are the calls that have not returned within the hang timeout.
+	Stuck []Stuck
 	// Resumed is the checkpoint that the latest start resumed; zero if none.
 	Resumed     checkpoint.ID
 	Checkpoints checkpoint.Stats
@@ -36,6 +46,24 @@ type Status struct {
 	Operators []OperatorStatus
 	// Attempts are the current ones, in the order of [Graph.Vertices].
 	Attempts []Attempt
+}
+
+// A Failure is one incident, however many tasks it has brought down.
+type Failure struct {
+	Time time.Time
+	// Err is the root cause. That of a panic has its stack.
+	Err error
+	// Tasks is the number of subtasks in the regions that it restarted at first.
+	Tasks int
+}
+
+// Stuck describes a call that does not return.
+type Stuck struct {
+	Operator string
+	// Subtask counts from zero. It is -1 for a call outside the tasks, such as a commit.
+	Subtask int
+	Since   time.Time
+	Stack   string
 }
 
 // OperatorStatus counts an operator's records over the whole life of the job's
@@ -56,7 +84,7 @@ type OperatorStatus struct {
 type Attempt struct {
 	Vertex  string
 	Subtask int
-	// Number counts from 1.
+	// Number is 1 at first, and rises with each start or restart of any task.
 	Number int
 	State  State
 }

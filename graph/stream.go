@@ -43,6 +43,8 @@ type Node struct {
 	BufferTimeout time.Duration
 	// States names the state that the node declares.
 	States []string
+	// Indivisible says that the subtasks can only restart together.
+	Indivisible bool
 }
 
 // An EdgeID is an index into [StreamGraph.Edges].
@@ -68,6 +70,16 @@ func (g *StreamGraph) leadsForward(e Edge) bool {
 }
 
 func (g *StreamGraph) has(id NodeID) bool { return 0 <= id && int(id) < len(g.Nodes) }
+
+// EdgesInto returns the edges into a node, in order.
+func (g *StreamGraph) EdgesInto(node NodeID) (edges []EdgeID) {
+	for id, e := range g.Edges {
+		if e.To == node {
+			edges = append(edges, EdgeID(id))
+		}
+	}
+	return edges
+}
 
 // inputs returns the edges into each node.
 func (g *StreamGraph) inputs() [][]EdgeID {

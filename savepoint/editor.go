@@ -216,6 +216,10 @@ func (e *Editor) Save(ctx context.Context, folder string) error {
 		m.Savepoint, m.Edited, m.Created = newName(), true, time.Now()
 		m.Restored, m.Keep = snapshot.Source{}, snapshot.ID{}
 		for i := range m.Operators {
+			if op := &m.Operators[i]; op.HasQueued() {
+				return nil, fmt.Errorf("this checkpoint is unaligned, and holds records queued for operator %q; resume it and take a savepoint", op.Signature.Name)
+			}
+			m.Operators[i].Backlog, m.Operators[i].Edges = nil, nil
 			if err := e.saveKeyed(ctx, w, &m.Operators[i], e.drafts[i]); err != nil {
 				return nil, fmt.Errorf("operator %q: %w", m.Operators[i].Signature.Name, err)
 			}

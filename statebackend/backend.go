@@ -25,7 +25,7 @@ type Options struct {
 	// Dir is a scratch folder for a backend that is OnDisk, and is deleted after
 	// Close. Nothing in it needs to survive a crash. It is empty, or holds the
 	// files that a snapshot gave to [Saver.File]: then the store starts with
-	// that snapshot's contents.
+	// that snapshot's contents. Shared ones may be links, and must not be changed.
 	Dir string
 	// Memory is the number of bytes that a store on disk should use at most.
 	Memory int64

@@ -41,6 +41,17 @@ func describeStatus(p *page, s api.Status) {
 	}
 	p.row()
 	describeTasks(p, s)
+	for _, stuck := range s.Stuck {
+		where := stuck.Operator
+		if stuck.Subtask >= 0 {
+			where += ", subtask " + number(stuck.Subtask)
+		}
+		p.row()
+		p.field("stuck", where+", since "+moment(stuck.Since))
+		for line := range strings.Lines(stuck.Stack) {
+			p.row("", strings.TrimSpace(line))
+		}
+	}
 }
 
 // describeTasks gives each chain a row. Its subtasks come one after the other.

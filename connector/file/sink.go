@@ -76,12 +76,17 @@ func (s *Sink[T]) Recover(_ context.Context, start weir.Start, pending []weir.Tx
 	if err != nil {
 		return restart.Permanent(fmt.Errorf("cannot write to %q: %w", s.folder.Dir, err))
 	}
-	return s.folder.Recover(outputStart(start), outputTxns(pending))
+	return s.folder.Recover(outputStart(start), nil, outputTxns(pending))
+}
+
+// RecoverSubtasks implements [weir.SubtaskRecoverer].
+func (s *Sink[T]) RecoverSubtasks(_ context.Context, start weir.Start, subtasks []int, pending []weir.Txn[Txn]) error {
+	return s.folder.Recover(outputStart(start), subtasks, outputTxns(pending))
 }
 
 // Open implements [weir.Sink].
-func (s *Sink[T]) Open(_ context.Context, start weir.Start, subtask int) (weir.Writer[T, Txn], error) {
-	return writer[T]{output.NewWriter(s.folder, outputStart(start), subtask, s.rolling, s.encoding)}, nil
+func (s *Sink[T]) Open(ctx context.Context, start weir.Start, subtask int) (weir.Writer[T, Txn], error) {
+	return writer[T]{output.NewWriter(ctx, s.folder, outputStart(start), subtask, s.rolling, s.encoding)}, nil
 }
 
 // Commit implements [weir.Sink].

@@ -22,6 +22,23 @@ type Status struct {
 	Latest    string     `json:"latest_checkpoint,omitzero"`
 	Operators []Operator `json:"operators"`
 	Tasks     []Task     `json:"tasks"`
+	Failures  []Failure  `json:"failures"`
+	Stuck     []Stuck    `json:"stuck"`
+}
+
+// Failure is an incident that was followed by a restart.
+type Failure struct {
+	Time  time.Time `json:"time"`
+	Error string    `json:"error"`
+	Tasks int       `json:"tasks"`
+}
+
+// Stuck is a call that does not return. Its subtask is -1 outside the tasks.
+type Stuck struct {
+	Operator string    `json:"operator"`
+	Subtask  int       `json:"subtask"`
+	Since    time.Time `json:"since"`
+	Stack    string    `json:"stack"`
 }
 
 // Operator counts an operator's records.
@@ -56,6 +73,7 @@ type Checkpoint struct {
 	Millis       int64     `json:"duration_ms"`
 	Bytes        int64     `json:"bytes"`
 	Uploaded     int64     `json:"uploaded_bytes"`
+	InFlight     int       `json:"in_flight_records"`
 	Transactions int       `json:"transactions"`
 	Error        string    `json:"error,omitzero"`
 }

@@ -50,21 +50,27 @@ func (w *Writer) Copy(ctx context.Context, from storage.Storage, part snapshot.K
 		files = append(files, *part.Entries)
 	}
 	for i, f := range files {
-		copied, err := w.upload(ctx, "copy", func(out io.Writer) error {
-			return snapshot.Download(ctx, from, f, func(r io.Reader) error {
-				_, err := io.Copy(out, r)
-				return err
-			})
-		})
-		if err != nil {
+		var err error
+		if files[i], err = w.CopyFile(ctx, from, f); err != nil {
 			return part, err
 		}
-		files[i].Path = copied.Path
 	}
 	if part.Files = files[:len(part.Files)]; part.Entries != nil {
 		part.Entries = &files[len(files)-1]
 	}
 	return part, nil
+}
+
+// CopyFile is Copy for one file.
+func (w *Writer) CopyFile(ctx context.Context, from storage.Storage, f snapshot.File) (snapshot.File, error) {
+	copied, err := w.upload(ctx, "copy", func(out io.Writer) error {
+		return snapshot.Download(ctx, from, f, func(r io.Reader) error {
+			_, err := io.Copy(out, r)
+			return err
+		})
+	})
+	f.Path = copied.Path
+	return f, err
 }
 
 // Discard deletes what has been written.

@@ -24,7 +24,7 @@ func NewAligner(channels int) *Aligner { return &Aligner{channels: channels} }
 
 // Barrier takes a barrier from a channel that is not blocked.
 func (a *Aligner) Barrier(id snapshot.ID) Step {
-	if id.Compare(a.retired) <= 0 || id.Compare(a.current) < 0 {
+	if !a.Awaits(id) {
 		return Step{}
 	}
 	var step Step
@@ -41,8 +41,13 @@ func (a *Aligner) Barrier(id snapshot.ID) Step {
 	return Step{Release: true, Snapshot: true}
 }
 
-// Abort takes the news that a checkpoint has failed, before, among or after its
-// barriers.
+// Awaits reports whether a checkpoint is still to be taken.
+func (a *Aligner) Awaits(id snapshot.ID) bool {
+	return id.Compare(a.retired) > 0 && id.Compare(a.current) >= 0
+}
+
+// Abort takes the news that a checkpoint has failed, or has been taken ahead of
+// its turn: before, among or after its barriers.
 func (a *Aligner) Abort(id snapshot.ID) Step {
 	if id.Compare(a.retired) > 0 {
 		a.retired = id

@@ -39,7 +39,29 @@ type mark struct {
 func (b *batch[E]) release() {
 	clear(b.items) // or the pool would keep the records alive
 	b.items, b.marks, b.item, b.mark = b.items[:0], b.marks[:0], 0, 0
-	b.pool.Put(b)
+	if b.pool != nil {
+		b.pool.Put(b)
+	}
+}
+
+// BatchOf returns a batch of one item.
+func BatchOf[E any](item E) Batch { return &batch[E]{items: []E{item}} }
+
+// Unread visits the items and watermarks that no [Reader] has taken, in order.
+func Unread[E any](untyped Batch, watermark func(int64), visit func(*E) error) error {
+	b := untyped.(*batch[E])
+	marks := b.marks[b.mark:]
+	for i := b.item; ; i++ {
+		for ; len(marks) > 0 && marks[0].index <= i; marks = marks[1:] {
+			watermark(marks[0].watermark)
+		}
+		if i == len(b.items) {
+			return nil
+		}
+		if err := visit(&b.items[i]); err != nil {
+			return err
+		}
+	}
 }
 
 // A Reader feeds a batch to an operator, and calls watermark for each watermark

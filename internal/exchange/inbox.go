@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
 )
 
 const (
@@ -49,6 +50,10 @@ type Inbox struct {
 
 	mu      sync.Mutex
 	arrived []Element
+	// The newest barrier to arrive, and on how many channels it has.
+	newest   snapshot.ID
+	arrivals int
+	complete atomic.Pointer[message.Barrier]
 
 	// The rest belongs to the consumer.
 	ready   []Element
@@ -62,6 +67,9 @@ func NewInbox(consumer *mailbox.Signal) *Inbox { return &Inbox{consumer: consume
 
 // A Channel leads from one producer to one inbox.
 type Channel struct {
+	// Carry, if set, has each element delivered, in order.
+	Carry func(deliver func())
+
 	inbox    *Inbox
 	index    int
 	producer *mailbox.Signal
@@ -79,11 +87,33 @@ func (in *Inbox) Connect(producer *mailbox.Signal) *Channel {
 func (c *Channel) send(e Element) int32 {
 	e.Channel = c.index
 	n := c.queued.Add(1)
-	c.inbox.mu.Lock()
-	c.inbox.arrived = append(c.inbox.arrived, e)
-	c.inbox.mu.Unlock()
-	c.inbox.consumer.Wake()
+	if c.Carry != nil {
+		c.carry(e)
+	} else {
+		c.inbox.deliver(e)
+	}
 	return n
+}
+
+// carry is apart from send, whose element would otherwise escape to the heap.
+func (c *Channel) carry(e Element) { c.Carry(func() { c.inbox.deliver(e) }) }
+
+func (in *Inbox) deliver(e Element) {
+	in.mu.Lock()
+	if in.arrived = append(in.arrived, e); e.Kind == Barrier {
+		in.announce(e.Barrier)
+	}
+	in.mu.Unlock()
+	in.consumer.Wake()
+}
+
+// dequeue reports whether it has woken the producer.
+func (c *Channel) dequeue() bool {
+	room := c.queued.Add(-1) == capacity/2
+	if room {
+		c.producer.Wake()
+	}
+	return room
 }
 
 // Poll returns the next element, if there is one.
@@ -104,9 +134,7 @@ func (in *Inbox) Poll() (Element, bool) {
 			in.held = append(in.held, e) // it keeps its place in the channel
 			continue
 		}
-		c := in.channels[e.Channel]
-		if c.queued.Add(-1) == capacity/2 {
-			c.producer.Wake()
+		if in.channels[e.Channel].dequeue() {
 			// On busy cores the producer would wait until the inbox is empty. Then chance,
 			// not the order of arrival, shares the consumer among its producers, and they
 			// drift apart in event time, which keeps more windows open.

@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	maxBatch = 1024
 	minBatch = 32
 	// bufferBytes is what one writer should buffer at most, so that memory grows
 	// slowly with parallelism and with the size of a record.
@@ -54,11 +53,11 @@ type lane[E any] struct {
 	channel   *Channel
 }
 
-// NewWriter returns a writer to the channels.
-func NewWriter[E any](producer Producer, channels []*Channel) *Writer[E] {
+// NewWriter returns a writer to the channels, whose batches hold at most limit items.
+func NewWriter[E any](producer Producer, channels []*Channel, limit int) *Writer[E] {
 	var item E
 	w := &Writer[E]{producer: producer, watermark: math.MinInt64}
-	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), maxBatch)
+	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), limit)
 	for _, c := range channels {
 		w.lanes = append(w.lanes, lane[E]{channel: c, watermark: math.MinInt64})
 	}
@@ -96,7 +95,7 @@ func (w *Writer[E]) prepare(l *lane[E]) {
 func (w *Writer[E]) wait(c *Channel) {
 	signal := w.producer.Signal()
 	for c.queued.Load() > capacity/2 && !w.producer.Failed() {
-		<-signal.Woken()
+		signal.Wait()
 	}
 	signal.Wake() // one of those may have been for the task's main loop
 }

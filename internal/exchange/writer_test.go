@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 
 	"github.com/weir/weir/internal/mailbox"
+	"github.com/weir/weir/internal/message"
 )
 
 // A pipe is a producer with one channel. Items are numbered from zero.
@@ -25,7 +26,7 @@ func (p *pipe) Failed() bool            { return p.failed.Load() }
 
 func newPipe() *pipe {
 	p := &pipe{signal: mailbox.NewSignal(), inbox: NewInbox(mailbox.NewSignal())}
-	p.Writer = NewWriter[int](p, []*Channel{p.inbox.Connect(p.signal)})
+	p.Writer = NewWriter[int](p, []*Channel{p.inbox.Connect(p.signal)}, 1024)
 	return p
 }
 
@@ -74,7 +75,7 @@ func TestRecordsWatermarksAndBarriersKeepTheirOrder(t *testing.T) {
 		for i := range int64(200) {
 			switch n := random.IntN(10); {
 			case i == 199 || n == 0:
-				p.Broadcast(Element{Kind: Barrier})
+				p.Broadcast(Element{Kind: Barrier, Barrier: new(message.Barrier)})
 				want = append(want, arrival{-1, sent})
 			case n == 1:
 				p.Flush()

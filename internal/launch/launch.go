@@ -11,8 +11,12 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/restore"
+	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
@@ -21,13 +25,15 @@ import (
 // Spec is a valid job with all its defaults filled in, but for its folders.
 type Spec struct {
 	worker.Config
+	Graph *graph.JobGraph
 	// CheckpointDir is where Storage keeps its objects, if that is known.
 	CheckpointDir string
 	Checkpoints   checkpoint.Config
 	Restore       restore.Settings
 	SavepointDir  string
 	Pinned        map[string]string
-	Restart       restart.Strategy
+	Restart       restart.Strategy // nil for the default
+	Standby       bool
 	Grace         time.Duration
 	Random        rand.Source
 }
@@ -39,7 +45,7 @@ func (s *Spec) Tools() archive.Tools {
 
 // Start returns what decides the job's next start.
 func (s *Spec) Start(store *checkpoint.Store, lineage string) restore.Start {
-	job := &restore.Job{Pinned: s.Pinned}
+	job := &restore.Job{Pinned: s.Pinned, Input: s.input}
 	for _, n := range s.Program.Nodes {
 		job.Operators = append(job.Operators, n.Signature)
 	}
@@ -50,6 +56,25 @@ func (s *Spec) Start(store *checkpoint.Store, lineage string) restore.Start {
 			return s.Clock.WithTimeout(ctx, s.Checkpoints.Timeout)
 		},
 	}
+}
+
+// input implements [restore.Job.Input].
+func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schema, error) {
+	g := s.Graph.Stream
+	for id, e := range g.Edges {
+		if g.Nodes[e.To].Name != name || !stored.Same(operator.DescribeEdge(g, graph.EdgeID(id))) {
+			continue
+		}
+		if p := e.Partitioner; keyed != (p == graph.Hash) || !p.Overtakable() && p != graph.Forward && p != graph.Rescale {
+			return codec.Schema{}, fmt.Errorf("that edge is now partitioned by %v", p)
+		}
+		c, err := s.Program.Codec(graph.EdgeID(id))
+		if err != nil {
+			return codec.Schema{}, err
+		}
+		return c.Schema(), nil
+	}
+	return codec.Schema{}, errors.New("that edge is no longer in the job")
 }
 
 // Acquire locks the storage and makes the job's scratch folder. It replaces a
@@ -74,5 +99,6 @@ func (s *Spec) Acquire() (release func() error, err error) {
 	default:
 		s.Storage = storage.Memory()
 	}
+	s.Storage = jobStorage{s.Storage, s.ScratchDir}
 	return func() error { return errors.Join(unlockScratch(), os.RemoveAll(s.ScratchDir), unlock()) }, nil
 }

@@ -10,8 +10,10 @@ import (
 // A Signal belongs to one goroutine. Any other may wake or interrupt it.
 type Signal struct {
 	interrupted atomic.Bool
+	idle        atomic.Bool
+	probed      atomic.Bool
 	woken       chan struct{}
-	_           [48]byte // the flag is read for every record; keep other writes off its cache line
+	_           [40]byte // the flag is read for every record; keep other writes off its cache line
 }
 
 // NewSignal returns a signal that is not set.
@@ -35,9 +37,37 @@ func (s *Signal) Interrupt() {
 func (s *Signal) Interrupted() bool { return s.interrupted.Load() }
 
 // Clear is called by the owner before it looks at what may have interrupted it.
-func (s *Signal) Clear() { s.interrupted.Store(false) }
+func (s *Signal) Clear() {
+	s.interrupted.Store(false)
+	s.probed.Store(false)
+}
 
-// Woken is what the owner waits on. It must expect to be woken for nothing.
+// Wait waits to be woken. The owner must expect to be woken for nothing.
+func (s *Signal) Wait() {
+	s.idle.Store(true)
+	<-s.woken
+	s.idle.Store(false)
+	s.probed.Store(false)
+}
+
+// Away runs work that is known to take long, and cannot be interrupted.
+func (s *Signal) Away(work func()) {
+	s.idle.Store(true)
+	defer s.idle.Store(false)
+	work()
+}
+
+// Responds reports whether the owner waits, is away, or has called Clear since the
+// last call. It interrupts an owner at work, so that the next call can tell again.
+func (s *Signal) Responds() bool {
+	if s.idle.Load() {
+		return true
+	}
+	defer s.Interrupt()
+	return !s.probed.Swap(true)
+}
+
+// Woken is Wait for an owner that selects.
 func (s *Signal) Woken() <-chan struct{} { return s.woken }
 
 // A Box is an unbounded queue that interrupts its owner. The protocol that

@@ -16,7 +16,10 @@ type TaskID struct {
 // A Deployment tells a worker what to run.
 type Deployment struct {
 	Attempt int
-	Tasks   []TaskID
+	Graph   *graph.JobGraph
+	// Tasks are whole regions, in the order of the execution graph.
+	Tasks []TaskID
+	Seed  uint64
 	// Restore is the first checkpoint of the attempt's epoch.
 	Restore *snapshot.Metadata
 }
@@ -29,7 +32,23 @@ type Barrier struct {
 	Completed snapshot.ID
 	// Last says that the job ends with this checkpoint.
 	Last bool
+	// Loose says that no channel is held back for it.
+	Loose bool
+	// Overtakes is what it may pass in a task's input from the time After on, in
+	// milliseconds.
+	Overtakes Overtaking
+	After     int64
 }
+
+// Overtaking is how much a barrier may pass.
+type Overtaking uint8
+
+// Each includes those before it.
+const (
+	Nothing Overtaking = iota
+	Time               // watermarks, and the timers that they set off
+	Records
+)
 
 // A Command goes from the scheduler to a task.
 type Command struct {

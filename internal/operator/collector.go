@@ -12,6 +12,7 @@ import (
 type Collector[T any] struct {
 	next   func(T, int64)
 	signal *mailbox.Signal
+	spot   Spot
 	left   int  // records in this turn
 	timed  bool // records need more than passing on
 
@@ -29,6 +30,7 @@ func (c *Collector[T]) Emit(v T, ts int64) bool {
 		return c.emitTimed(v, ts)
 	}
 	c.next(v, ts)
+	c.spot.Enter()
 	return c.left > 0 && !c.signal.Interrupted()
 }
 
@@ -55,7 +57,10 @@ func (c *Collector[T]) emitTimed(v T, ts int64) bool {
 	return c.more()
 }
 
-func (c *Collector[T]) more() bool { return c.left > 0 && !c.paused && !c.signal.Interrupted() }
+func (c *Collector[T]) more() bool {
+	c.spot.Enter()
+	return c.left > 0 && !c.paused && !c.signal.Interrupted()
+}
 
 // Watermark raises the split's watermark.
 func (c *Collector[T]) Watermark(watermark int64) {

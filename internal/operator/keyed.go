@@ -62,9 +62,6 @@ func (k *Keyed[K]) Expire(x *state.Expiry, byClock bool, ttl int64) {
 	*queues = slices.Insert(*queues, 0, timerQueue{x, func(time int64) { x.Fire(time, Plus(now(), ttl)) }})
 }
 
-// ByClock reports whether the wall clock stands in for event time.
-func (k *Keyed[K]) ByClock() bool { return k.spec.ByClock }
-
 // Watermark returns the watermark of the current key.
 func (k *Keyed[K]) Watermark() int64 {
 	if k.watermark >= k.Space.Floors.Max {
@@ -86,11 +83,13 @@ func (k *Keyed[K]) Open() error {
 	cfg, from, stored := k.Env.Keyed, k.Env.Origin, k.Env.Stored()
 	cfg.Fail, cfg.Logger = k.Env.Fail, k.Env.Logger
 	from.States, from.Parts = stored.Signature.States, stored.Keyed
-	if err := k.Space.Open(k.Env.Context, cfg, from); err != nil {
+	var err error
+	if k.Env.Interrupts.Away(func() { err = k.Space.Open(k.Env.Context, cfg, from) }); err != nil {
 		return err
 	}
 	// Watermarks that all keys have seen before must not fire anything again.
 	k.watermark = k.Space.Floors.Min
+	k.firing = slices.ContainsFunc(stored.Keyed, func(part snapshot.Keyed) bool { return part.Firing })
 	return k.Local.Open()
 }
 
@@ -136,16 +135,20 @@ func (k *Keyed[K]) Tick(now int64) int64 {
 
 // fire fires timers up to limit, and returns the time of the next.
 func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool) {
-	for first := true; ; first = false {
+	for n := 0; ; n++ {
 		q, time, ok := earliest(queues)
 		if !ok || time > limit {
 			return time, true
 		}
-		if k.Env.Err != nil || first && k.Env.Throttled() || !first && k.Env.Interrupts.Interrupted() {
+		if n == k.Env.Turn {
+			k.Env.Interrupts.Interrupt()
+		}
+		if k.Env.Failed() || n == 0 && k.Env.Throttled() || n > 0 && k.Env.Interrupts.Interrupted() {
 			return time, false
 		}
 		if time, ok = q.Pop(time); ok {
 			k.Time = time
+			k.Spot.Enter()
 			q.fire(time)
 		}
 		k.trim()
@@ -173,7 +176,7 @@ func earliest(queues []timerQueue) (q *timerQueue, time int64, ok bool) {
 func (k *Keyed[K]) Snapshot(b message.Barrier) (Snapshot, error) {
 	s, err := k.Local.Snapshot(b)
 	if err == nil {
-		s.Capture, err = k.Space.Capture(k.watermark)
+		s.Capture, err = k.Space.Capture(k.watermark, k.firing)
 	}
 	return s, err
 }

@@ -42,6 +42,7 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 		if local.Time = item.Time; in.spec.ByClock {
 			local.Time = max(in.Env.Now(), Plus(in.Watermark(), 1))
 		}
+		local.Spot.Enter()
 		in.process(item.Value)
 		if in.next++; in.next%state.TrimPeriod == 0 || in.next == len(in.hashes) {
 			space.Trim()

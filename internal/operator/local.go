@@ -24,6 +24,7 @@ type Local struct {
 
 	// Time is the timestamp that records emitted now carry.
 	Time int64
+	Spot Spot
 
 	watermark int64
 	ports     []Port
@@ -40,13 +41,14 @@ type localList struct {
 
 // NewLocal returns an operator without states or inputs.
 func NewLocal(env *Env, codecs []codec.Custom) *Local {
-	return &Local{Env: env, Codecs: codecs, Time: NoTime, watermark: NoTime}
+	return &Local{Env: env, Codecs: codecs, Time: NoTime, Spot: env.Spot(), watermark: NoTime}
 }
 
 // Input adds the next input, whose records go to process.
 func Input[T any](l *Local, process func(T)) {
 	l.ports = append(l.ports, func(v T, ts int64) {
 		l.Time = ts
+		l.Spot.Enter()
 		process(v)
 	})
 }

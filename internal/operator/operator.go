@@ -13,7 +13,9 @@ import (
 	"log/slog"
 	"math"
 	"runtime/debug"
+	"sync/atomic"
 
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
@@ -103,18 +105,37 @@ type Task struct {
 	Throttled func() bool
 	// Interrupts is the task's signal.
 	Interrupts *mailbox.Signal
-	Err        error
+	// Turn is the most records in a batch, and the most timers in one run.
+	Turn int
+	Err  error
+
+	at     graph.NodeID // whose code runs
+	halted atomic.Bool
+}
+
+// At returns the operator whose code the task is in. Other goroutines may ask about
+// a task that is stuck. They race with a plain store of one word, since an atomic
+// one for every record would cost more than a map does.
+//
+//go:norace
+func (t *Task) At() graph.NodeID { return t.at }
+
+// Halt makes the task emit nothing more. It may be called from any goroutine.
+func (t *Task) Halt() {
+	t.halted.Store(true)
+	t.Interrupts.Interrupt()
 }
 
 // Signal returns t.Interrupts.
 func (t *Task) Signal() *mailbox.Signal { return t.Interrupts }
 
 // Failed reports whether the task has failed or is being cancelled.
-func (t *Task) Failed() bool { return t.Err != nil || t.Context.Err() != nil }
+func (t *Task) Failed() bool { return t.halted.Load() }
 
 // An Env is an operator's surroundings.
 type Env struct {
 	*Task
+	Node   graph.NodeID
 	Name   string
 	Logger *slog.Logger
 	Counts snapshot.Counts
@@ -127,11 +148,23 @@ type Env struct {
 // Stored returns the state that the operator resumes, which may be empty.
 func (e *Env) Stored() *snapshot.Operator { return e.Restore.Operator(e.Name) }
 
+// A Spot is an operator's place in its task, small enough for a closure to hold.
+type Spot struct {
+	at   *graph.NodeID
+	node graph.NodeID
+}
+
+// Spot returns that of the operator.
+func (e *Env) Spot() Spot { return Spot{&e.at, e.Node} }
+
+// Enter notes that the operator's code runs next, or runs again after an emit.
+func (s Spot) Enter() { *s.at = s.node }
+
 // Fail fails the task, unless it has failed already.
 func (e *Env) Fail(err error) {
 	if e.Err == nil {
 		e.Err = e.Wrap(err)
-		e.Interrupts.Interrupt()
+		e.Halt()
 	}
 }
 

@@ -2,8 +2,11 @@ package operator
 
 import (
 	"context"
+	"sync"
 	"time"
 
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/snapshot"
 )
@@ -13,6 +16,28 @@ import (
 type Program struct {
 	Nodes []Node
 	Edges []Edge
+	// Codecs store the types that package codec cannot by itself.
+	Codecs []codec.Custom
+
+	compiled sync.Map // from graph.EdgeID to RecordCodec
+}
+
+// Codec returns that of an edge's records, which it compiles when first needed.
+func (p *Program) Codec(edge graph.EdgeID) (RecordCodec, error) {
+	if c, ok := p.compiled.Load(edge); ok {
+		return c.(RecordCodec), nil
+	}
+	c, err := p.Edges[edge].Codec(p.Codecs)
+	if err == nil {
+		p.compiled.Store(edge, c)
+	}
+	return c, err
+}
+
+// DescribeEdge returns an edge as a checkpoint knows it, but for its records.
+func DescribeEdge(g *graph.StreamGraph, id graph.EdgeID) snapshot.Edge {
+	e := g.Edges[id]
+	return snapshot.Edge{From: g.Nodes[e.From].Name, Side: e.SideOutput, Input: e.Input}
 }
 
 // A Node is the code of one operator.
@@ -43,7 +68,8 @@ type Lister interface {
 // A Committer finishes a sink's transactions.
 type Committer interface {
 	// Recover runs at the start of the epoch whose first checkpoint is given.
-	Recover(ctx context.Context, first *snapshot.Metadata, txns []snapshot.Txn) error
+	// subtasks are those that start with it, or nil for all.
+	Recover(ctx context.Context, first *snapshot.Metadata, subtasks []int, txns []snapshot.Txn) error
 	Commit(ctx context.Context, txns []snapshot.Txn) error
 }
 
@@ -79,4 +105,6 @@ type Edge interface {
 	Writer(env *Env, route Route) (Port, exchange.Output)
 	// Reader returns what feeds the consumer's port from channels.
 	Reader(task *Task, consumer Port) exchange.Reader
+	// Codec compiles one for the records.
+	Codec(custom []codec.Custom) (RecordCodec, error)
 }

@@ -21,11 +21,11 @@ const slack = 10
 func NewRate(perSecond float64) *Rate { return &Rate{perSecond: perSecond} }
 
 // turn returns the number of records to read in one go.
-func (r *Rate) turn() int {
+func (r *Rate) turn(most int) int {
 	if r == nil {
-		return turnSize
+		return most
 	}
-	return int(min(max(r.perSecond/1000, 1), turnSize))
+	return int(min(max(r.perSecond/1000, 1), float64(most)))
 }
 
 // spend pays for n records, and returns when the next may be read.

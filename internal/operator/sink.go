@@ -33,11 +33,12 @@ func NewSink[T any](env *Env, open func() (SinkWriter[T], error)) *Sink[T] {
 
 // Port implements [Operator].
 func (s *Sink[T]) Port(int) Port {
-	env, task := s.env, s.env.Task
+	env, task, spot := s.env, s.env.Task, s.env.Spot()
 	return func(v T, _ int64) {
-		if task.Err != nil {
+		if task.Failed() {
 			return
 		}
+		spot.Enter()
 		env.Counts.Written++
 		if err := s.writer.Writer.Write(v); err != nil {
 			env.Fail(err)

@@ -14,7 +14,6 @@ import (
 
 // Times are in milliseconds.
 const (
-	turnSize     = 2048 // records of one split before the next gets its turn
 	maxPoll      = 100
 	reportPeriod = 20
 	// ingestionPeriod is how often ingestion time moves while no record comes.
@@ -110,7 +109,7 @@ func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
 	// The scheduler takes every task for hungry at first.
 	s.hungry, s.whole = true, message.Splits{Unassigned: NoTime, Watermark: NoTime}
 	t := spec.Time
-	s.collector = Collector[T]{next: spec.Emit, signal: env.Interrupts, source: s, timed: t.Ingestion || t.Of != nil || t.MaxAhead > 0}
+	s.collector = Collector[T]{next: spec.Emit, signal: env.Interrupts, spot: env.Spot(), source: s, timed: t.Ingestion || t.Of != nil || t.MaxAhead > 0}
 	return s
 }
 
@@ -125,6 +124,7 @@ func (s *Source[T]) Start(t Timeline) { s.timeline = t }
 
 // Assign implements [Driver].
 func (s *Source[T]) Assign(news message.Splits) error {
+	s.collector.spot.Enter()
 	s.whole, s.hungry = news, s.hungry && !news.Answered
 	for _, assigned := range news.Assigned {
 		sp := &split[T]{Split: assigned}
@@ -170,11 +170,12 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 
 // read gives a split one turn.
 func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
-	quota := s.spec.Rate.turn()
+	quota := s.spec.Rate.turn(2 * s.env.Turn)
 	c := &s.collector
 	c.split, c.left, c.now, c.paused = sp, quota, now, false
 	c.others, _ = s.lowest(sp)
 	before := sp.Watermark
+	c.spot.Enter()
 	err := sp.reader.Read(c)
 	n := quota - c.left
 	s.env.Counts.Read += int64(n)

@@ -42,6 +42,9 @@ func (mv mover) apply(ctx context.Context, p *plan) (operators []snapshot.Operat
 		} else {
 			out.Keyed, err = mv.keep(ctx, out.Keyed)
 		}
+		if err == nil {
+			out.Backlog, err = mv.keepBacklog(ctx, out.Backlog)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("operator %q: %w", op.to.Name, err)
 		}
@@ -157,6 +160,7 @@ func (mv mover) rewrite(ctx context.Context, op operatorPlan) ([]snapshot.Keyed,
 		// New keys fall into any group. The highest floor keeps windows from firing twice.
 		whole := snapshot.Keyed{Groups: 1, End: 1, Floors: []snapshot.Floor{{End: 1 << 32, Watermark: math.MinInt64}}}
 		for _, part := range op.from.Keyed {
+			whole.Firing = whole.Firing || part.Firing
 			for _, floor := range part.Floors {
 				whole.Floors[0].Watermark = max(whole.Floors[0].Watermark, floor.Watermark)
 			}

@@ -35,6 +35,9 @@ type Change struct {
 type Job struct {
 	Operators []snapshot.Signature
 	Pinned    map[string]string
+	// Input returns the schema of the records on an edge into an operator, or why
+	// that cannot take those that are stored for it.
+	Input func(operator string, stored snapshot.Edge, keyed bool) (codec.Schema, error)
 }
 
 // A plan leads from a snapshot's operators to a job's.
@@ -83,6 +86,7 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 		}
 	}
 	for _, op := range m.Operators {
+		op.Edges = p.planEdges(op, heirs, job)
 		if sig, ok := heirs[op.Signature.Name]; ok {
 			p.planOperator(op, sig)
 		} else if holdsState(op) {
@@ -127,8 +131,8 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 	op.to.States, op.to.Local = nil, nil
 	same := sig.Kind == old.Kind && (sig.Key == nil) == (old.Key == nil)
 	if !holdsState(from) {
-		// Whatever has changed, only the watermarks and the counts are left to keep.
-		op.from = snapshot.Operator{Counts: from.Counts, Exhausted: from.Exhausted}
+		// Whatever has changed, only watermarks, counts and queued records are left to keep.
+		op.from = snapshot.Operator{Counts: from.Counts, Exhausted: from.Exhausted, Backlog: from.Backlog, Edges: from.Edges}
 		for _, part := range from.Keyed {
 			if sig.Key != nil {
 				op.from.Keyed = append(op.from.Keyed, part.Flat(nil))
@@ -146,6 +150,8 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 	case sig.Key != nil:
 		if op.key, err = sig.UpgradeKey(*old.Key, sig.Migrations); err != nil {
 			err = fmt.Errorf("key: %w; give the operator a migration", err)
+		} else if op.key.Convert != nil && from.HasQueued() {
+			err = errors.New("its key has changed, but the checkpoint holds queued records for it; " + alignedAdvice)
 		}
 	}
 	if err != nil {

@@ -124,7 +124,10 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 	mv := mover{s.Tools, c.Storage, w, c.foreign || dry}
 	if s.Job == nil {
 		for i := 0; err == nil && i < len(c.Operators); i++ {
-			c.Operators[i].Keyed, err = mv.keep(ctx, c.Operators[i].Keyed)
+			op := &c.Operators[i]
+			if op.Keyed, err = mv.keep(ctx, op.Keyed); err == nil {
+				op.Backlog, err = mv.keepBacklog(ctx, op.Backlog)
+			}
 		}
 		return c, ids, err
 	}

@@ -16,6 +16,7 @@ const Version = 1
 const (
 	metadataMagic = "weirMETA"
 	entriesMagic  = "weirKEYS"
+	recordsMagic  = "weirRECS"
 	epochMagic    = "weirEPOC"
 )
 

@@ -75,6 +75,11 @@ func (m *Metadata) validate() error {
 		}
 	}
 	for _, op := range m.Operators {
+		for _, b := range op.Backlog {
+			if b.Subtask < 0 || len(b.Records) > len(op.Edges) {
+				return damaged("operator %q has queued records of an unknown subtask or edge", op.Signature.Name)
+			}
+		}
 		for _, k := range op.Keyed {
 			if k.Start < 0 || k.Start >= k.End || k.End > k.Groups || k.Groups > keygroup.Max {
 				return damaged("operator %q has key groups %d to %d of %d", op.Signature.Name, k.Start, k.End, k.Groups)

@@ -7,9 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/weir/weir/storage"
@@ -30,6 +28,9 @@ func (id ID) stamp() string { return fmt.Sprintf("%08d-%08d", id.Epoch, id.Seq) 
 
 // EpochPath names the claim to the epoch of a checkpoint.
 func EpochPath(id ID) string { return path.Join(EpochFolder, ID{Epoch: id.Epoch}.stamp()) }
+
+// ReleasePath names the note that the owner of an epoch has ended.
+func ReleasePath(id ID) string { return EpochPath(id) + ".released" }
 
 // MetadataPath names the metadata of a checkpoint.
 func MetadataPath(id ID) string { return path.Join(MetadataFolder, id.stamp()) }
@@ -66,34 +67,13 @@ func (t *tally) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+func (t *tally) matches(f File) bool { return t.size == f.Size && t.crc == f.CRC }
+
 // Upload stores what write produces under name.
 func Upload(ctx context.Context, s storage.Storage, name string, write func(io.Writer) error) (File, error) {
 	var t tally
 	err := s.Create(ctx, name, func(w io.Writer) error { return write(io.MultiWriter(w, &t)) })
 	return File{Path: name, Size: t.size, CRC: t.crc}, err
-}
-
-// UploadFile stores a local file that never changes: as a link if the storage
-// can make one, and else as a copy.
-func UploadFile(ctx context.Context, s storage.Storage, name, file string) (File, error) {
-	read := func(w io.Writer) error {
-		f, err := os.Open(file)
-		if err != nil {
-			return err
-		}
-		_, err = io.Copy(w, contextReader{ctx, f})
-		return errors.Join(err, f.Close())
-	}
-	if linker, ok := s.(storage.Linker); ok {
-		if err := linker.Link(ctx, name, file); err == nil {
-			var t tally
-			err = read(&t)
-			return File{Path: name, Size: t.size, CRC: t.crc}, err
-		} else if !errors.Is(err, errors.ErrUnsupported) {
-			return File{}, err
-		}
-	}
-	return Upload(ctx, s, name, read)
 }
 
 // Download passes the contents of f to read, and then verifies them all, so
@@ -108,29 +88,11 @@ func Download(ctx context.Context, s storage.Storage, f File, read func(io.Reade
 		if _, err := io.Copy(io.Discard, r); err != nil {
 			return err
 		}
-		if t.size != f.Size || t.crc != f.CRC {
+		if !t.matches(f) {
 			return damaged("it does not match its size and checksum")
 		}
 		return nil
 	})
-}
-
-// Unpack copies a backend's files into a local folder, under their own names.
-func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) error {
-	for _, f := range files {
-		local, err := os.Create(filepath.Join(dir, f.Name))
-		if err != nil {
-			return err
-		}
-		err = Download(ctx, s, f, func(r io.Reader) error {
-			_, err := io.Copy(local, r)
-			return err
-		})
-		if err = errors.Join(err, local.Close()); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // Read passes the contents of an object that must exist to read. Its errors

@@ -62,6 +62,10 @@ type Operator struct {
 	Exhausted bool    // the source will list no more splits, and all are done
 	Txns      []Txn   // of a sink, oldest first
 	Counts    Counts
+	// Backlog has all subtasks, unless the barriers overtook nothing in any. Its
+	// records came by Edges.
+	Backlog []Backlog `json:",omitempty"`
+	Edges   []Edge    `json:",omitempty"`
 }
 
 // A Signature is what an operator declares about its state, before it runs.
@@ -139,9 +143,11 @@ type Keyed struct {
 	Groups     int // the operator's max parallelism
 	Start, End int // the subtask's key groups, End excluded
 	Floors     []Floor
-	Backend    string
-	Files      []File
-	Entries    *File
+	// Firing says that timers up to the floors may be left.
+	Firing  bool `json:",omitempty"`
+	Backend string
+	Files   []File
+	Entries *File
 	// Layered says that Entries may replace or delete what the backend has saved.
 	// Otherwise there are no Files, and each key occurs once.
 	Layered bool
@@ -201,6 +207,11 @@ func (c Counts) Plus(d Counts) Counts {
 	return Counts{c.Read + d.Read, c.Written + d.Written, c.Late + d.Late, c.DeadLetters + d.DeadLetters, c.Future + d.Future}
 }
 
+// Max returns the higher of each.
+func (c Counts) Max(d Counts) Counts {
+	return Counts{max(c.Read, d.Read), max(c.Written, d.Written), max(c.Late, d.Late), max(c.DeadLetters, d.DeadLetters), max(c.Future, d.Future)}
+}
+
 // A Part is one subtask's share of an [Operator].
 type Part struct {
 	Keyed  *Keyed
@@ -208,6 +219,10 @@ type Part struct {
 	Splits []Split // those that the subtask has been given in this attempt
 	Txns   []Txn
 	Counts Counts // of this attempt
+	// Backlog is set for the head of a chain with input. Overtook says that the
+	// barriers came before their turn.
+	Backlog  *Backlog
+	Overtook bool
 	// Uploaded is the number of bytes written to storage for this part.
 	Uploaded int64
 }
@@ -237,6 +252,11 @@ func (m *Metadata) Clone() *Metadata {
 func (m *Metadata) Files() iter.Seq[File] {
 	return func(yield func(File) bool) {
 		for _, op := range m.Operators {
+			for _, b := range op.Backlog {
+				if b.File != nil && !yield(*b.File) {
+					return
+				}
+			}
 			for _, k := range op.Keyed {
 				if k.Entries != nil && !yield(*k.Entries) {
 					return

@@ -33,11 +33,13 @@ type Capture struct {
 	store   statebackend.Snapshot
 }
 
-// Capture fixes the state. watermark is the one that all keys have reached.
-func (s *space) Capture(watermark int64) (*Capture, error) {
+// Capture fixes the state. watermark is the one that all keys have reached;
+// firing says that timers up to it may be left.
+func (s *space) Capture(watermark int64, firing bool) (*Capture, error) {
 	c := &Capture{space: s, keyed: snapshot.Keyed{
 		Groups: s.Groups, Start: s.Range.Start, End: s.Range.End,
 		Floors:  s.Floors.raised(watermark),
+		Firing:  firing,
 		Backend: s.Backend.Name(),
 	}}
 	var dirty, changed int64
@@ -117,6 +119,9 @@ type Destination struct {
 	Prefix string
 }
 
+// Path names one of the files.
+func (d Destination) Path(name string) string { return snapshot.DataPath(d.ID, d.Prefix+"."+name) }
+
 // uploads tracks the shared files that need not be copied again. Only those of
 // the newest complete checkpoint are safe from clean-up.
 type uploads struct {
@@ -135,7 +140,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 	for _, f := range u.base {
 		s.base[f.Name] = f
 	}
-	flat, err := snapshot.Upload(ctx, to.Storage, s.path("entries"), func(w io.Writer) (err error) {
+	flat, err := snapshot.Upload(ctx, to.Storage, to.Path("entries"), func(w io.Writer) (err error) {
 		if s.entries, err = snapshot.NewEntryWriter(w); err != nil {
 			return err
 		}
@@ -169,8 +174,6 @@ type saver struct {
 	uploaded int64
 }
 
-func (s *saver) path(name string) string { return snapshot.DataPath(s.to.ID, s.to.Prefix+"."+name) }
-
 func (s *saver) Entry(key, value []byte) error {
 	return s.entries.Add(statebackend.Entry{Key: key, Value: value})
 }
@@ -181,7 +184,7 @@ func (s *saver) File(path string, shared bool) error {
 		s.files = append(s.files, f)
 		return nil
 	}
-	f, err := snapshot.UploadFile(s.ctx, s.to.Storage, s.path("store."+name), path)
+	f, err := snapshot.UploadFile(s.ctx, s.to.Storage, s.to.Path("store."+name), path)
 	f.Name, f.Shared = name, shared
 	s.files, s.uploaded = append(s.files, f), s.uploaded+f.Size
 	return err

@@ -65,7 +65,6 @@ type space struct {
 	cut     chan struct{} // closed when a checkpoint has let go of the store
 	budget  int64         // of the cache; zero if it is never trimmed
 	victim  int           // the next key group to evict, from Range.Start
-	stats   Stats
 
 	Floors  Floors
 	uploads uploads
@@ -73,9 +72,6 @@ type space struct {
 	value   []byte
 	pending batch
 }
-
-// Stats count the cache's work.
-type Stats struct{ Evictions, StoreReads int64 }
 
 // table is what a space needs of each of its states.
 type table interface {
@@ -157,9 +153,6 @@ func (s *Space[K]) Key() K { return s.key }
 // Hash returns the hash of the current key.
 func (s *space) Hash() uint64 { return s.hash }
 
-// Stats returns the counts since Open.
-func (s *space) Stats() Stats { return s.stats }
-
 // group returns the index of a hash's key group within the space.
 func (s *space) group(hash uint64) int { return keygroup.Of(hash, s.Groups) - s.Range.Start }
 
@@ -202,7 +195,6 @@ func (s *space) evict(group int) error {
 	if s.pending.len() == 0 {
 		return nil
 	}
-	s.stats.Evictions++
 	return s.write(s.pending.sorted())
 }
 
@@ -236,7 +228,6 @@ func (s *space) read(key []byte) ([]byte, bool) {
 	if !s.written {
 		return nil, false
 	}
-	s.stats.StoreReads++
 	value, ok, err := s.store.Get(s.value[:0], key)
 	if err != nil {
 		s.Fail(err)
@@ -252,7 +243,6 @@ func (s *space) scan(lo, hi []byte, limit int, page *batch) []statebackend.Entry
 	if !s.written || bytes.Compare(lo, hi) >= 0 {
 		return nil
 	}
-	s.stats.StoreReads++
 	err := s.store.Scan(lo, hi, func(key, value []byte) bool {
 		page.add(statebackend.Entry{Key: key, Value: value})
 		return page.len() < limit

@@ -10,7 +10,10 @@
 // window that the idle ones may yet add to.
 package watermark
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 const (
 	// Min is the watermark before any has arrived.
@@ -61,6 +64,14 @@ func NewCombiner(channels int, out Output) *Combiner {
 	}
 	c.findSlowest()
 	return c
+}
+
+// Clone returns a copy that goes its own way, and emits to out.
+func (c *Combiner) Clone(out Output) *Combiner {
+	clone := *c
+	clone.out, clone.inputs = out, slices.Clone(c.inputs)
+	clone.findSlowest()
+	return &clone
 }
 
 // Watermark raises the watermark of an active channel. Other channels, and

@@ -30,8 +30,15 @@ type chain struct {
 type link struct {
 	operator.Operator
 	node   graph.NodeID
+	inputs []graph.EdgeID
 	env    *operator.Env
 	opened bool
+}
+
+// call runs one of the operator's methods.
+func (l *link) call(method func() error) error {
+	l.env.Spot().Enter()
+	return operator.Protect(method)
 }
 
 type stage struct {
@@ -50,26 +57,26 @@ type output struct {
 
 // build makes the operators, each after those that it feeds.
 func (c *chain) build(t *task) {
-	w := t.worker
-	stream := w.Graph.Stream
+	stream := t.Graph.Stream
 	built := map[graph.NodeID]*link{}
 	for _, node := range slices.Backward(t.vertex.Nodes) {
-		l := &link{node: node, env: t.newEnv(node)}
+		l := &link{node: node, inputs: stream.EdgesInto(node), env: t.newEnv(node)}
 		outputs := operator.Outputs{}
 		for _, id := range t.vertex.Chained {
 			if e := stream.Edges[id]; e.From == node {
-				outputs[e.SideOutput] = append(outputs[e.SideOutput], w.Program.Edges[id].Chain(built[e.To].Port(e.Input)))
+				outputs[e.SideOutput] = append(outputs[e.SideOutput], t.Program.Edges[id].Chain(built[e.To].Port(e.Input)))
 			}
 		}
 		for _, i := range t.vertex.Outputs {
-			set := w.Graph.DataSets[i]
+			set := t.Graph.DataSets[i]
 			if e := stream.Edges[set.Edge]; e.From == node {
-				port, out := w.Program.Edges[set.Edge].Writer(l.env, w.route(t, set))
+				port, out := t.Program.Edges[set.Edge].Writer(l.env, t.route(set))
 				outputs[e.SideOutput] = append(outputs[e.SideOutput], port)
 				c.outputs = append(c.outputs, &output{Output: out, node: node, timeout: stream.Nodes[node].BufferTimeout})
 			}
 		}
-		l.Operator = w.Program.Nodes[node].New(l.env, outputs)
+		l.env.Spot().Enter()
+		l.Operator = t.Program.Nodes[node].New(l.env, outputs)
 		built[node], c.links = l, append(c.links, l)
 	}
 	slices.Reverse(c.links)
@@ -94,7 +101,7 @@ func (c *chain) arrange(t *task) {
 			c.stages = append(c.stages, after)
 		}
 		for _, id := range t.vertex.Chained {
-			if e := t.worker.Graph.Stream.Edges[id]; e.From == l.node {
+			if e := t.Graph.Stream.Edges[id]; e.From == l.node {
 				before[e.To] = after
 			}
 		}
@@ -107,22 +114,21 @@ func (c *chain) arrange(t *task) {
 }
 
 func (t *task) newEnv(node graph.NodeID) *operator.Env {
-	w := t.worker
-	name := w.Graph.Stream.Nodes[node].Name
-	env := &operator.Env{Task: &t.Task, Name: name, Logger: w.Logger.With("operator", name, "subtask", t.Subtask)}
-	if w.Program.Nodes[node].Signature.Key == nil {
+	name := t.Graph.Stream.Nodes[node].Name
+	env := &operator.Env{Task: &t.Task, Node: node, Name: name, Logger: t.Logger.With("operator", name, "subtask", t.Subtask)}
+	if t.Program.Nodes[node].Signature.Key == nil {
 		return env
 	}
 	groups := t.vertex.MaxParallelism
-	env.Origin = state.Origin{Storage: w.Storage, Backends: w.Backends}
+	env.Origin = state.Origin{Storage: t.Storage, Backends: t.Backends}
 	env.Keyed = state.Config{
 		Groups:  groups,
 		Range:   keygroup.RangeOf(t.Subtask, groups, t.Parallelism),
-		Backend: w.Backend,
-		Memory:  w.keyedMemory(),
+		Backend: t.Backend,
+		Memory:  t.keyedMemory(),
 	}
-	if w.ScratchDir != "" {
-		env.Keyed.Dir = filepath.Join(w.ScratchDir, fmt.Sprintf("%d-%d-%d", w.deployment.Attempt, node, t.Subtask))
+	if t.ScratchDir != "" {
+		env.Keyed.Dir = filepath.Join(t.ScratchDir, fmt.Sprintf("%d-%d-%d", t.Attempt, node, t.Subtask))
 	}
 	return env
 }
@@ -131,7 +137,7 @@ func (t *task) newEnv(node graph.NodeID) *operator.Env {
 func (c *chain) open() error {
 	for _, l := range slices.Backward(c.links) {
 		l.opened = true
-		if err := operator.Protect(l.Open); err != nil {
+		if err := l.call(l.Open); err != nil {
 			return l.env.Wrap(err)
 		}
 	}
@@ -141,7 +147,7 @@ func (c *chain) open() error {
 func (c *chain) close() (err error) {
 	for _, l := range c.links {
 		if l.opened {
-			err = errors.Join(err, l.env.Wrap(operator.Protect(l.Close)))
+			err = errors.Join(err, l.env.Wrap(l.call(l.Close)))
 		}
 	}
 	return err

@@ -4,18 +4,27 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
 )
 
-// An upload is the part of a task's checkpoint that runs in the background.
+// An upload is the part of a task's checkpoint that runs in the background. Only
+// the head of a chain has keyed state or a backlog.
 type upload struct {
-	id     snapshot.ID
+	message.Barrier
+	parts   map[graph.NodeID]snapshot.Part
+	capture *state.Capture // may be nil
+	records []snapshot.Record
+
 	cancel context.CancelFunc
 	done   chan struct{}
 }
@@ -28,9 +37,10 @@ func (u *upload) abandon() {
 	}
 }
 
-// checkpoint takes the task's snapshot, between two records.
-func (t *task) checkpoint(b message.Barrier) {
-	if t.Failed() || t.upload != nil && b.ID.Compare(t.upload.id) <= 0 {
+// checkpoint takes the task's snapshot, between two records or timers. queued is
+// nil unless the barriers have come ahead of their turn.
+func (t *task) checkpoint(b message.Barrier, queued *backlog) {
+	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 || !t.pass(fault.Snapshot) {
 		return
 	}
 	t.upload.abandon()
@@ -38,64 +48,82 @@ func (t *task) checkpoint(b message.Barrier) {
 	// Tasks downstream can take their snapshots while this one does.
 	t.chain.broadcast(exchange.Element{Kind: exchange.Barrier, Barrier: &b})
 
-	parts := map[graph.NodeID]snapshot.Part{}
-	var keyed *link // only the head of a chain can be keyed
-	var capture *state.Capture
-	for _, l := range t.chain.links {
+	u := &upload{Barrier: b, parts: map[graph.NodeID]snapshot.Part{}, done: make(chan struct{})}
+	for i, l := range t.chain.links {
 		var s operator.Snapshot
-		if err := operator.Protect(func() (err error) { s, err = l.Snapshot(b); return err }); err != nil {
+		if err := l.call(func() (err error) { s, err = l.Snapshot(b); return err }); err != nil {
 			l.env.Fail(err)
 			break
 		}
-		if s.Capture != nil {
-			keyed, capture = l, s.Capture
+		if s.Counts = l.env.Counts; i == 0 && t.input != nil {
+			if s.Overtook = queued != nil; !s.Overtook {
+				queued = &backlog{watermark: t.chain.input.watermark}
+			}
+			u.capture, u.records, s.Backlog = s.Capture, queued.records, queued.describe(l)
 		}
-		s.Counts = l.env.Counts
-		parts[l.node] = s.Part
+		u.parts[l.node] = s.Part
 	}
-	if t.Err != nil {
+	if !t.pass(fault.Prepared) {
 		return // the space is closed without being written to, so a capture needs no cut
 	}
 
-	ctx, cancel := context.WithCancel(t.Context)
-	u := &upload{b.ID, cancel, make(chan struct{})}
-	t.upload = u
-	if capture == nil {
+	var ctx context.Context
+	ctx, u.cancel = context.WithCancel(t.Context)
+	if t.upload = u; u.capture == nil && len(u.records) == 0 {
 		close(u.done)
-		t.Send(message.Ack{ID: b.ID, Parts: parts})
+		t.Send(message.Ack{ID: b.ID, Parts: u.parts})
 		return
 	}
 	go func() {
 		defer close(u.done)
-		t.Send(t.save(ctx, b, keyed, capture, parts))
+		t.Send(t.save(ctx, u))
+		u.capture, u.records = nil, nil
 	}()
 }
 
-// save uploads keyed state, and returns what to tell the scheduler.
-func (t *task) save(ctx context.Context, b message.Barrier, l *link, c *state.Capture, parts map[graph.NodeID]snapshot.Part) message.EventBody {
-	if err := operator.Protect(c.Cut); err != nil {
-		return message.Failed{Err: l.env.Wrap(errors.Join(err, c.Close()))}
-	}
-	part := parts[l.node]
-	err := operator.Protect(func() (err error) {
-		part.Keyed, part.Uploaded, err = c.Upload(ctx, state.Destination{
-			Storage:   t.worker.Storage,
-			ID:        b.ID,
-			Completed: b.Completed,
-			Prefix:    fmt.Sprintf("%d-%d", l.node, t.Subtask),
+// save uploads keyed state and the backlog, and returns what to tell the scheduler.
+func (t *task) save(ctx context.Context, u *upload) message.EventBody {
+	head := t.chain.links[0]
+	part := u.parts[head.node]
+	to := state.Destination{Storage: t.Storage, ID: u.ID, Completed: u.Completed, Prefix: fmt.Sprintf("%d-%d", head.node, t.Subtask)}
+	var uploads errgroup.Group
+	if c := u.capture; c != nil {
+		if err := operator.Protect(c.Cut); err != nil {
+			return message.Failed{Err: head.env.Wrap(errors.Join(err, c.Close()))}
+		}
+		uploads.Go(func() error {
+			return errors.Join(operator.Protect(func() (err error) {
+				part.Keyed, part.Uploaded, err = c.Upload(ctx, to)
+				return err
+			}), c.Close())
 		})
-		return err
-	})
-	if err = errors.Join(err, c.Close()); err != nil {
-		return message.Decline{ID: b.ID, Err: l.env.Wrap(err)}
 	}
-	parts[l.node] = part
-	return message.Ack{ID: b.ID, Parts: parts}
+	if len(u.records) > 0 {
+		uploads.Go(func() error {
+			return operator.Protect(func() error {
+				f, err := snapshot.Upload(ctx, t.Storage, to.Path("records"), func(w io.Writer) error { return snapshot.WriteRecords(w, u.records) })
+				part.Backlog.File = &f
+				return err
+			})
+		})
+	}
+	err := uploads.Wait()
+	if err == nil && (u.capture != nil && part.Keyed == nil || len(u.records) > 0 && part.Backlog.File == nil) {
+		err = operator.ErrExited
+	}
+	if err != nil {
+		return message.Decline{ID: u.ID, Err: head.env.Wrap(err)}
+	}
+	if len(u.records) > 0 {
+		part.Uploaded += part.Backlog.File.Size
+	}
+	u.parts[head.node] = part
+	return message.Ack{ID: u.ID, Parts: u.parts}
 }
 
 // abort stops work on a checkpoint that has failed.
 func (t *task) abort(id snapshot.ID) {
-	if t.upload != nil && t.upload.id == id {
+	if t.upload != nil && t.upload.ID == id {
 		t.upload.cancel()
 	}
 	if t.input != nil && t.input.aligner.Abort(id).Release {

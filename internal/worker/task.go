@@ -1,20 +1,22 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/benbjohnson/clock"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watchdog"
 )
 
 const (
@@ -29,11 +31,15 @@ const (
 // gets it after the current record or timer.
 type task struct {
 	operator.Task
-	worker *Worker
+	*deployment
 	id     message.TaskID
 	vertex *graph.Vertex
 	mail   *mailbox.Box[message.CommandBody]
 	chain  chain
+
+	cancel context.CancelFunc
+	watch  chan *watchdog.Watch // once it runs
+	done   chan struct{}
 
 	inbox      *exchange.Inbox
 	inputEdges []graph.EdgeID // by channel
@@ -52,86 +58,138 @@ type task struct {
 	countAt int64
 }
 
-func newTask(ctx context.Context, w *Worker, id message.TaskID) *task {
+func newTask(ctx context.Context, d *deployment, id message.TaskID) *task {
 	signal := mailbox.NewSignal()
 	t := &task{
-		worker:   w,
-		id:       id,
-		vertex:   &w.Graph.Vertices[id.Vertex],
-		mail:     mailbox.New[message.CommandBody](signal),
-		inbox:    exchange.NewInbox(signal),
-		channels: map[graph.EdgeID][]*exchange.Channel{},
+		deployment: d,
+		id:         id,
+		vertex:     &d.Graph.Vertices[id.Vertex],
+		mail:       mailbox.New[message.CommandBody](signal),
+		inbox:      exchange.NewInbox(signal),
+		channels:   map[graph.EdgeID][]*exchange.Channel{},
+		watch:      make(chan *watchdog.Watch, 1),
+		done:       make(chan struct{}),
 	}
+	ctx, t.cancel = context.WithCancel(ctx)
 	t.Task = operator.Task{
 		Context:     ctx,
 		Subtask:     id.Subtask,
 		Parallelism: t.vertex.Parallelism,
-		Now:         func() int64 { return w.Clock.Now().UnixMilli() },
-		Send: func(body message.EventBody) {
-			w.report(message.Event{Attempt: w.deployment.Attempt, Task: id, Body: body})
-		},
-		Restore:    w.deployment.Restore,
-		Throttled:  t.chain.throttled,
-		Interrupts: signal,
+		Now:         func() int64 { return d.Clock.Now().UnixMilli() },
+		Send:        func(body message.EventBody) { d.report(message.Event{Attempt: d.Attempt, Task: id, Body: body}) },
+		Restore:     d.Restore,
+		Throttled:   t.chain.throttled,
+		Interrupts:  signal,
+		Turn:        d.Faults.Batch(),
 	}
 	return t
 }
 
+// Where and Moved implement [watchdog.Subject].
+func (t *task) Where() (string, int) { return t.Graph.Stream.Nodes[t.At()].Name, t.Subtask }
+func (t *task) Moved() bool          { return t.Interrupts.Responds() }
+
+func (t *task) ended() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (t *task) main() {
-	defer context.AfterFunc(t.Context, t.Interrupts.Interrupt)()
-	// Stays if user code ends the goroutine, as a test's Fatal does.
-	err := fmt.Errorf("%s: %w", t.vertex.Name, operator.ErrExited)
+	defer close(t.done)
+	watch := t.Dog.Watch(t)
+	t.watch <- watch
+	defer watch.End()
+	defer context.AfterFunc(t.Context, t.Halt)()
+
+	var err error // stays nil if user code ends the goroutine, as a test's Fatal does
 	defer func() {
 		// The failure goes first: it cancels whatever the rest has to wait for.
 		if t.Context.Err() == nil {
-			t.Send(message.Failed{Err: err})
+			t.Send(message.Failed{Err: cmp.Or(err, t.blame(operator.ErrExited))})
 		}
-		if t.alarm != nil {
-			t.alarm.Stop()
-		}
-		t.upload.abandon()
-		if err := t.chain.close(); err != nil {
-			t.worker.Logger.Warn("an operator did not close cleanly", "error", err)
-		}
+		t.close()
 	}()
-	var cause error
-	if panicked := operator.Protect(func() error { cause = t.run(); return nil }); panicked != nil {
-		cause = errors.Join(t.Err, fmt.Errorf("%s: %w", t.vertex.Name, panicked))
+	if panicked := operator.Protect(func() error { err = t.run(); return nil }); panicked != nil {
+		err = errors.Join(t.Err, t.blame(panicked))
 	}
-	err = cause
 }
 
-func (t *task) run() error {
-	t.chain.build(t)
+// blame names the operator whose code the task was in.
+func (t *task) blame(err error) error {
+	name, _ := t.Where()
+	return (&operator.Env{Task: &t.Task, Name: name}).Wrap(err)
+}
+
+func (t *task) close() {
+	if t.alarm != nil {
+		t.alarm.Stop()
+	}
+	t.upload.abandon()
+	if err := errors.Join(t.Faults.Task(t.Context, t.id, fault.Close), t.chain.close()); err != nil {
+		t.Logger.Warn("an operator did not close cleanly", "error", err)
+	}
+}
+
+// pass reports whether the task lives on after a step at which a test may strike.
+func (t *task) pass(step fault.Step) bool {
+	if !t.Failed() {
+		if err := t.Faults.Task(t.Context, t.id, step); err != nil {
+			t.chain.links[0].env.Fail(err)
+		}
+	}
+	return !t.Failed()
+}
+
+func (t *task) open() (err error) {
+	if t.chain.build(t); !t.pass(fault.Open) {
+		return nil
+	}
 	if err := t.chain.open(); err != nil {
 		return err
 	}
 	if source, ok := t.chain.links[0].Operator.(operator.Driver); ok {
 		t.source = source
 		source.Start(t)
-	} else {
-		t.input = newInput(t)
+	} else if t.input, err = newInput(t); err != nil {
+		return err
 	}
-	if t.Err == nil {
+	return t.replayChained()
+}
+
+func (t *task) run() error {
+	if err := t.open(); err != nil {
+		return err
+	}
+	if t.pass(fault.Opened) {
 		t.Send(message.Running{})
 	}
 	for {
 		t.Interrupts.Clear()
-		t.readMail()
-		if t.Failed() {
+		if t.readMail(); t.Failed() {
 			return errors.Join(t.Err, t.Context.Err())
 		}
-		now := t.worker.Clock.Now()
+		now := t.Clock.Now()
 		// Only an alarm that is set beforehand can cut a slow step short.
 		t.setAlarm(now.Add(t.chain.flush(now, false)), now)
-		busy, next := t.step(now.UnixMilli())
-		next = min(next, t.count(now.UnixMilli()))
-		if !busy {
-			t.chain.flush(now, true)
-			t.alarmAt = time.Time{} // nothing is buffered, so the alarm may be put off
-			t.setAlarmMilli(next, now.UnixMilli())
-			<-t.Interrupts.Woken()
+		overtakeAt := int64(state.Never)
+		if t.input != nil {
+			overtakeAt = t.input.overtake(now.UnixMilli())
+			t.setAlarmMilli(overtakeAt, now.UnixMilli())
 		}
+		busy, next := t.step(now.UnixMilli())
+		next = min(next, overtakeAt, t.count(now.UnixMilli()))
+		if busy {
+			t.pass(fault.Process)
+			continue
+		}
+		t.chain.flush(now, true)
+		t.alarmAt = time.Time{} // nothing is buffered, so the alarm may be put off
+		t.setAlarmMilli(next, now.UnixMilli())
+		t.Interrupts.Wait()
 	}
 }
 
@@ -139,7 +197,7 @@ func (t *task) run() error {
 // and when something is due.
 func (t *task) step(now int64) (busy bool, next int64) {
 	next = state.Never
-	if t.chain.blocked() {
+	if t.chain.blocked() || t.Failed() {
 		return false, next
 	}
 	if !t.stopped {
@@ -173,7 +231,8 @@ func (t *task) step(now int64) (busy bool, next int64) {
 
 // Watermark takes the watermark of the task's input.
 func (t *task) Watermark(watermark int64) {
-	t.chain.input.watermark = watermark
+	// A restored backlog may have taken it further than the channels have yet.
+	t.chain.input.watermark = max(t.chain.input.watermark, watermark)
 	t.chain.advance()
 }
 
@@ -187,9 +246,12 @@ func (t *task) Idle(idle bool) {
 
 func (t *task) readMail() {
 	for _, body := range t.mail.Take() {
+		if t.Failed() {
+			return // perhaps before it had opened
+		}
 		switch c := body.(type) {
 		case message.Trigger:
-			t.checkpoint(c.Barrier)
+			t.checkpoint(c.Barrier, nil)
 		case message.Abort:
 			t.abort(c.ID)
 		case message.Drain:
@@ -209,9 +271,9 @@ func (t *task) setAlarm(at, now time.Time) {
 	}
 	t.alarmAt = at
 	// now may be as old as a whole step.
-	wait := at.Sub(t.worker.Clock.Now())
+	wait := at.Sub(t.Clock.Now())
 	if t.alarm == nil {
-		t.alarm = t.worker.Clock.AfterFunc(wait, t.Interrupts.Interrupt)
+		t.alarm = t.Clock.AfterFunc(wait, t.Interrupts.Interrupt)
 	} else {
 		t.alarm.Reset(wait)
 	}

@@ -21,7 +21,7 @@ func TestLastingFaultEndsTheJobWithItsCause(t *testing.T) {
 		t.Run(point, func(t *testing.T) {
 			for restarts, cause := range map[int]error{5: errInjected, 0: restart.Permanent(errInjected)} {
 				simulate(t, func(r *rig) {
-					r.cfg.Restart = nil // the default
+					r.cfg.Restart = restart.Default() // if it is named, it goes for storage too
 					r.on(point, func() error { return cause })
 					if point == "commit" {
 						r.on("commit", func() error {

@@ -34,9 +34,11 @@ func (f Folder) Commit(txns []Txn) error {
 // Recover publishes the parts of pending, cutting open ones back to what the
 // checkpoint holds, and removes all other staged files of the job. A refusal
 // changes nothing. A folder that does not exist is left for a writer to create.
-func (f Folder) Recover(start Start, pending []Txn) error {
+//
+// Unless subtasks is nil, it concerns only those, and the other writers go on.
+func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 	plan := func() (ledger, []txnPart, error) {
-		l, err := f.admit(start)
+		l, err := f.admit(start, subtasks == nil)
 		if err != nil {
 			return l, nil, err
 		}
@@ -57,7 +59,7 @@ func (f Folder) Recover(start Start, pending []Txn) error {
 		if err := f.publish(l, parts); err != nil {
 			return err
 		}
-		return f.discard(start)
+		return f.discard(start, subtasks)
 	})
 }
 
@@ -165,7 +167,7 @@ func (f Folder) truncate(p Part) error {
 
 // discard removes the staged files of earlier starts. Those of other lineages
 // stay: they may be the only copy of what some checkpoint counts as written.
-func (f Folder) discard(start Start) error {
+func (f Folder) discard(start Start, subtasks []int) error {
 	entries, err := os.ReadDir(f.Dir)
 	if err != nil {
 		return err
@@ -176,6 +178,9 @@ func (f Folder) discard(start Start) error {
 			continue
 		}
 		if epoch, _ := strconv.ParseUint(m[3], 10, 64); m[2] == start.Lineage && epoch > start.Epoch {
+			continue
+		}
+		if subtask, _ := strconv.Atoi(m[4]); subtasks != nil && !slices.Contains(subtasks, subtask) {
 			continue
 		}
 		if err := f.change(func() error { return os.Remove(f.visible(e.Name())) }); err != nil {

@@ -61,8 +61,8 @@ func partName(s Start, subtask, counter int, extension string) string {
 	return fmt.Sprintf("part-%s-%06d-%04d-%09d%s", s.Lineage, s.Epoch, subtask, counter, extension)
 }
 
-// partPattern captures the dot of a staged file, the lineage and the epoch.
-var partPattern = regexp.MustCompile(`^(\.?)part-([a-z0-9]+)-(\d+)-\d+-\d+\.\w+$`)
+// partPattern captures the dot of a staged file, the lineage, the epoch and the subtask.
+var partPattern = regexp.MustCompile(`^(\.?)part-([a-z0-9]+)-(\d+)-(\d+)-\d+\.\w+$`)
 
 func (f Folder) visible(name string) string { return filepath.Join(f.Dir, name) }
 func (f Folder) staged(name string) string  { return filepath.Join(f.Dir, "."+name) }

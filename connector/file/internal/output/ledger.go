@@ -25,7 +25,9 @@ type ledger struct {
 	Job     string `json:"job"`
 	Sink    string `json:"sink"`
 	Lineage string `json:"lineage"`
-	Epoch   uint64 `json:"epoch"`
+	// Epoch is that of the last start of all subtasks that found the folder. Writers
+	// of earlier ones are gone.
+	Epoch uint64 `json:"epoch"`
 	// Progress covers the lineage, and those of its ancestors that wrote here.
 	Progress map[string]progress `json:"progress"`
 }
@@ -89,10 +91,10 @@ func (f Folder) locked(do func() error) error {
 func (f Folder) claim(start Start) error {
 	return f.locked(func() error {
 		l, err := f.loadLedger()
-		if err != nil || l.Lineage == start.Lineage && l.Sink == start.Sink && l.Epoch == start.Epoch {
+		if err != nil || l.Lineage == start.Lineage && l.Sink == start.Sink && l.Epoch <= start.Epoch {
 			return err
 		}
-		if l, err = f.admit(start); err != nil {
+		if l, err = f.admit(start, false); err != nil {
 			return err
 		}
 		return f.storeLedger(l)
@@ -100,8 +102,8 @@ func (f Folder) claim(start Start) error {
 }
 
 // admit returns the ledger as it should be for a start, or the reason why that
-// start must not write here. It changes nothing.
-func (f Folder) admit(start Start) (ledger, error) {
+// start must not write here. whole says that it is one of all subtasks. It changes nothing.
+func (f Folder) admit(start Start, whole bool) (ledger, error) {
 	if info, err := os.Stat(f.Dir); err == nil && !info.IsDir() {
 		return ledger{}, f.refusef("this is a file, but output goes to a folder")
 	}
@@ -139,5 +141,9 @@ func (f Folder) admit(start Start) (ledger, error) {
 	inherited := map[string]progress{start.Lineage: {}}
 	maps.Copy(inherited, l.Progress)
 	maps.DeleteFunc(inherited, func(lineage string, _ progress) bool { return !start.inherits(lineage) })
-	return ledger{Version: ledgerVersion, Job: start.Job, Sink: start.Sink, Lineage: start.Lineage, Epoch: start.Epoch, Progress: inherited}, nil
+	epoch := min(l.Epoch, start.Epoch)
+	if whole {
+		epoch = start.Epoch
+	}
+	return ledger{Version: ledgerVersion, Job: start.Job, Sink: start.Sink, Lineage: start.Lineage, Epoch: epoch, Progress: inherited}, nil
 }

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,8 +35,8 @@ func newJob(dir, lineage string) *job {
 // restart does not close the old writer, as after a kill.
 func (j *job) restart() error {
 	j.start.Epoch, j.seq = j.start.Epoch+1, 0
-	j.writer = NewWriter(j.folder, j.start, 0, j.rolling, format.LinesEncoding())
-	return j.folder.Recover(j.start, j.pending)
+	j.writer = NewWriter(context.Background(), j.folder, j.start, 0, j.rolling, format.LinesEncoding())
+	return j.folder.Recover(j.start, nil, j.pending)
 }
 
 // checkpoint writes lines and completes a checkpoint, but does not commit it.

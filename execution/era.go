@@ -1,0 +1,198 @@
+package execution
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/fault"
+	"github.com/weir/weir/internal/mailbox"
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// An era lasts from one start of all tasks until they have all ended. It is one
+// epoch, and one more for each failover of only some regions. A single goroutine
+// takes all its decisions; whatever may block runs in the background and reports
+// back.
+type era struct {
+	*Scheduler
+	first   *snapshot.Metadata // of the current epoch
+	latest  snapshot.ID        // the origin of the newest complete checkpoint
+	base    []snapshot.Counts  // by node, as the era found them
+	sources []*source
+	tasks   []task                 // as in graph.Vertices
+	index   map[message.TaskID]int // into tasks
+
+	coordinator *checkpoint.Coordinator // nil until all tasks run
+	pending     pendingCheckpoint
+	failover    *failover // nil unless one is under way
+
+	ctx     context.Context // of the tasks and of the work in the background
+	helpers sync.WaitGroup
+	results *mailbox.Box[func()]
+
+	draining bool
+	// outcome is set when the era is over; to Starting if another is to follow.
+	outcome State
+	err     error
+}
+
+func (s *Scheduler) runEra(ctx context.Context) (State, error) {
+	if s.nextGraph != nil {
+		s.Graph, s.graph, s.nextGraph = s.nextGraph, NewGraph(s.nextGraph), nil
+	}
+	e := &era{Scheduler: s, results: mailbox.New[func()](s.signal)}
+	// Until the tasks run, a stop has nothing to wait for.
+	if err := e.prepare(s.stopping); err != nil {
+		if s.stopping.Err() != nil && errors.Is(err, s.stopping.Err()) {
+			return Stopped, errStopped
+		}
+		return Failed, err
+	}
+	if e.first.Terminal {
+		return Finished, nil
+	}
+	e.run(ctx)
+	if cause := e.err; errors.Is(cause, snapshot.ErrDamaged) {
+		start, id := s.Start(s.store, ""), e.first.ID
+		e.err = s.guard(storageName, func() error { return start.SuggestOlder(ctx, cause, id) })
+	}
+	return e.outcome, e.err
+}
+
+// prepare settles what earlier eras have left.
+func (e *era) prepare(ctx context.Context) (err error) {
+	if e.first, err = e.begin(ctx, e.newName()); err != nil {
+		return err
+	}
+	// The job has its own copy now, so no restart depends on what is at that path.
+	e.Restore.Path, e.Restore.Rewind = "", false
+	e.latest, e.status.Resumed = e.first.Origin, e.first.Origin
+	for _, node := range e.Program.Nodes {
+		e.base = append(e.base, e.first.Operator(node.Signature.Name).Counts)
+	}
+	e.publishCounts()
+	if err := e.recoverSinks(ctx, e.first, nil); err != nil {
+		return err
+	}
+	if err := e.sweep(ctx, e.first.ID); err != nil {
+		return err
+	}
+	return e.openSources(ctx)
+}
+
+// begin starts an epoch, and returns its first checkpoint.
+func (s *Scheduler) begin(ctx context.Context, lineage string) (*snapshot.Metadata, error) {
+	if err := s.Faults.Scheduler(ctx, fault.Begin); err != nil {
+		return nil, err
+	}
+	start := s.Start(s.store, lineage)
+	return guarded(s, storageName, func() (*snapshot.Metadata, error) {
+		first, _, err := start.Begin(ctx)
+		return first, err
+	})
+}
+
+func (e *era) run(ctx context.Context) {
+	var cancel context.CancelFunc
+	e.ctx, cancel = context.WithCancel(ctx)
+	e.deploy(e.makeTasks())
+	e.loop()
+
+	cancel()
+	left := e.cancel(e.allTasks())()
+	// No write of this era is under way when the next chooses its restore point.
+	e.helpers.Wait()
+	e.abandonCheckpoint()
+	e.publishTasks()
+	switch {
+	case e.err == nil:
+		e.err = e.sweep(ctx, e.pending.id) // uploads that came too late for the last one
+	case left != nil:
+		e.err = errors.Join(e.err, left)
+	}
+}
+
+func (e *era) loop() {
+	alarm := e.Clock.Timer(time.Hour)
+	defer alarm.Stop()
+	for {
+		e.handleEvents(e.events.Take())
+		for _, result := range e.results.Take() {
+			result()
+		}
+		if e.outcome == "" {
+			alarm.Reset(e.step(e.Clock.Now()))
+		}
+		if e.outcome != "" {
+			return
+		}
+		select {
+		case <-e.signal.Woken():
+		case <-alarm.C:
+		case <-e.ctx.Done():
+			e.fail(context.Cause(e.ctx))
+		}
+	}
+}
+
+// step does what is due, and returns the time until more is.
+func (e *era) step(now time.Time) time.Duration {
+	next := now.Add(time.Hour)
+	stopping := e.stopping.Err() != nil
+	if e.coordinator == nil {
+		if !e.allTasksAre(Running, Finished) {
+			if stopping {
+				e.outcome = Stopped // no split has been dealt out
+			}
+			return next.Sub(now)
+		}
+		e.coordinator = checkpoint.NewCoordinator(e.Checkpoints, e.first.ID, len(e.tasks), now)
+		if e.first.Drained {
+			e.drain()
+		}
+		e.running()
+		answer(e.rescaled, result{})
+		e.rescaled = nil
+	}
+	if stopping {
+		e.enter(Stopping)
+	}
+	if stopping || e.allTasksAre(Finished) {
+		e.coordinator.RequestLast()
+	}
+	for e.driveCheckpoints(now); e.driveFailover(); {
+		e.driveCheckpoints(now)
+	}
+	e.relist(now)
+	for _, src := range e.sources {
+		src.deal(func(subtask int, news message.Splits) {
+			e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, news)
+		})
+		if !src.listAt.IsZero() && src.listAt.Before(next) {
+			next = src.listAt
+		}
+	}
+	if deadline, ok := e.coordinator.Deadline(); ok && deadline.Before(next) {
+		next = deadline
+	}
+	return next.Sub(now)
+}
+
+// fail ends the era. The first failure is the cause; the others follow from it.
+func (e *era) fail(err error) {
+	if e.outcome == "" {
+		// Work that the grace period cuts off must not pass for a clean cancellation.
+		e.outcome, e.err = Failed, cmp.Or(context.Cause(e.ctx), err)
+	}
+}
+
+// background runs work on another goroutine, and then what it returns on the
+// era's own, unless the era is over.
+func (e *era) background(work func(context.Context) func()) {
+	e.helpers.Go(func() { e.results.Put(work(e.ctx)) })
+}

@@ -1,0 +1,116 @@
+package execution
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// A failover restarts some regions while the others go on. It takes the steps of
+// any start, so for a sink it is one: a new epoch records the restore point, and
+// only then are transactions settled. No checkpoint is taken meanwhile.
+type failover struct {
+	restartAt time.Time
+	busy      int  // pieces of work in the background
+	deployed  bool // the new attempts have been started
+}
+
+// taskFailed restarts the task's region, or everything if there is no gain in less.
+func (e *era) taskFailed(failed int, err error) {
+	region := e.graph.Vertices[failed].Region
+	lost := e.tasksWhere(func(i int) bool { return e.graph.Vertices[i].Region == region })
+	spared := len(e.tasks) - len(lost) - len(e.tasksWhere(func(i int) bool { return e.tasks[i].gone }))
+	// Regions that fail before the first is back have most likely done so for one cause.
+	joins := e.failover != nil && !e.failover.deployed && !permanent(err)
+	if spared == 0 || e.coordinator == nil || e.coordinator.Ending() || e.stopping.Err() != nil || permanent(err) {
+		if joins {
+			err = countedFailure{err, e.failover.restartAt}
+		}
+		e.fail(err)
+		return
+	}
+	if !joins {
+		restartAt, err := e.incident(err, len(lost))
+		if err != nil {
+			e.fail(err)
+			return
+		}
+		e.failover = &failover{restartAt: restartAt}
+	}
+	e.coordinator.Suspend(e.Clock.Now(), err)
+	for _, i := range lost {
+		if src := e.sourceAt(e.tasks[i].id.Vertex); src != nil {
+			src.lose(e.tasks[i].id.Subtask)
+		}
+	}
+	f, wait := e.failover, e.cancel(lost)
+	f.busy++
+	e.background(func(context.Context) func() {
+		_ = wait() // status and log name what it leaves behind
+		// A stop needs the region back for its last checkpoint.
+		ctx, cancel := context.WithCancel(e.ctx)
+		defer cancel()
+		defer context.AfterFunc(e.stopping, cancel)()
+		e.sleep(ctx, e.Clock.Until(f.restartAt))
+		return func() { f.busy-- }
+	})
+}
+
+// driveFailover takes the next step, and reports whether checkpoints can go on.
+func (e *era) driveFailover() (over bool) {
+	f := e.failover
+	switch {
+	case f == nil || f.busy > 0 || e.outcome != "":
+	case !f.deployed && e.coordinator.Idle():
+		e.recoverRegions(f)
+	case f.deployed && e.allTasksAre(Running, Finished):
+		e.failover = nil
+		e.coordinator.Resume(e.first.ID)
+		e.running()
+		return true
+	}
+	return false
+}
+
+func (e *era) recoverRegions(f *failover) {
+	gone := func(i int) bool { return e.tasks[i].gone }
+	lost, lineage, latest := e.tasksWhere(gone), e.first.Lineage, e.latest
+	ids := make([]message.TaskID, len(lost))
+	for i, task := range lost {
+		ids[i] = e.tasks[task].id
+	}
+	f.busy++
+	e.background(func(ctx context.Context) func() {
+		first, err := e.begin(ctx, lineage)
+		if err == nil && first.Origin == latest {
+			err = e.recoverSinks(ctx, first, ids)
+		}
+		return func() {
+			switch f.busy--; {
+			case err != nil:
+				e.fail(err)
+			case first.Origin != latest:
+				// A checkpoint that seemed to fail exists. Only a start of all tasks commits it.
+				e.outcome = Starting
+			case len(e.tasksWhere(gone)) == len(lost): // or else more have failed, and it is done again
+				f.deployed = true
+				e.redeploy(first, lost)
+			}
+		}
+	})
+}
+
+func (e *era) redeploy(first *snapshot.Metadata, tasks []int) {
+	e.first = first
+	e.deploy(tasks)
+	for _, i := range tasks {
+		id := e.tasks[i].id
+		if src := e.sourceAt(id.Vertex); src != nil {
+			if src.replace(id.Subtask); e.draining {
+				e.send(id, message.Drain{})
+			}
+		}
+	}
+}

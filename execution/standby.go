@@ -1,0 +1,69 @@
+package execution
+
+import (
+	"errors"
+	"time"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/storage"
+)
+
+const (
+	lockPoll    = 100 * time.Millisecond
+	storagePoll = time.Second
+	// silence, and two checkpoint intervals, is how long an owner without a lock
+	// may go without a checkpoint before a standby takes it for dead.
+	silence = 30 * time.Second
+)
+
+// standBy waits until no other instance has the storage, and takes the job's
+// folders. It changes nothing before that.
+func (s *Scheduler) standBy() (release func() error, err error) {
+	if _, ok := s.Storage.(storage.Locker); !ok {
+		if !s.outlastOwner() {
+			return nil, errStopped
+		}
+		return s.acquire()
+	}
+	for {
+		if release, err = s.acquire(); !errors.Is(err, storage.ErrLocked) {
+			return release, err
+		}
+		if !s.sleep(s.stopping, lockPoll) {
+			return nil, errStopped
+		}
+	}
+}
+
+// outlastOwner reports whether the owner has ended or fallen silent before a stop.
+// If it was only slow, it is fenced, so a mistake here costs no more than a restart.
+func (s *Scheduler) outlastOwner() bool {
+	store := checkpoint.NewStore(s.Storage, s.Checkpoints, "")
+	patience := silence + 2*max(s.Checkpoints.Interval, s.Checkpoints.MinPause)
+	type sighting struct {
+		progress checkpoint.ID
+		owned    bool
+	}
+	var last sighting
+	for since := s.Clock.Now(); ; {
+		seen, err := guarded(s, storageName, func() (v sighting, err error) {
+			v.progress, v.owned, err = store.Observe(s.stopping)
+			return v, err
+		})
+		switch {
+		case s.stopping.Err() != nil:
+			return false
+		case err != nil:
+			s.Logger.Warn("the standby cannot read the checkpoints", "error", err)
+			since = s.Clock.Now() // the owner may not be able to write them either
+		case seen.owned && seen != last:
+			last, since = seen, s.Clock.Now()
+		case !seen.owned || s.Clock.Since(since) >= patience:
+			return true
+		}
+		s.status.Err = err
+		if s.publish(); !s.sleep(s.stopping, storagePoll) {
+			return false
+		}
+	}
+}

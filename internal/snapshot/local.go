@@ -1,0 +1,83 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/weir/weir/storage"
+)
+
+// A Cache is a storage that holds on to local files with the contents of its
+// objects. They are not trusted: a checkpoint's checksum must vouch for them.
+type Cache interface {
+	// Keep offers a file that never changes.
+	Keep(name, file string)
+	// Kept returns where that file may still be.
+	Kept(name string) string
+}
+
+// UploadFile stores a local file that never changes: as a link if the storage
+// can make one, and else as a copy.
+func UploadFile(ctx context.Context, s storage.Storage, name, file string) (File, error) {
+	if linker, ok := s.(storage.Linker); ok {
+		if err := linker.Link(ctx, name, file); err == nil {
+			var t tally
+			err = copyFile(ctx, &t, file)
+			return File{Path: name, Size: t.size, CRC: t.crc}, err
+		} else if !errors.Is(err, errors.ErrUnsupported) {
+			return File{}, err
+		}
+	}
+	f, err := Upload(ctx, s, name, func(w io.Writer) error { return copyFile(ctx, w, file) })
+	if cache, ok := s.(Cache); ok && err == nil {
+		cache.Keep(name, file)
+	}
+	return f, err
+}
+
+func copyFile(ctx context.Context, w io.Writer, file string) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(w, contextReader{ctx, f})
+	return errors.Join(err, f.Close())
+}
+
+// Unpack puts a backend's files into a local folder, under their own names. It
+// links to those that are on this disk already, and downloads the others.
+func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) error {
+	cache, cached := s.(Cache)
+	_, local := s.(storage.Linker)
+	for _, f := range files {
+		to := filepath.Join(dir, f.Name)
+		// A backend may append to a file that is not shared.
+		if f.Shared && (cached && link(ctx, f, cache.Kept(f.Path), to) || local && link(ctx, f, s.Location(f.Path), to)) {
+			continue
+		}
+		file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+		if err != nil {
+			return err
+		}
+		err = Download(ctx, s, f, func(r io.Reader) error {
+			_, err := io.Copy(file, r)
+			return err
+		})
+		if err = errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+		if f.Shared && cached {
+			cache.Keep(f.Path, to)
+		}
+	}
+	return nil
+}
+
+// link gives a local file a second name, if it has the contents of f.
+func link(ctx context.Context, f File, from, to string) bool {
+	var t tally
+	return copyFile(ctx, &t, from) == nil && t.matches(f) && os.Link(from, to) == nil
+}

@@ -1,0 +1,170 @@
+// Package watchdog names the goroutines of a job that have stopped making
+// progress. Go cannot end such a goroutine; a job can only leave it behind.
+package watchdog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/benbjohnson/clock"
+)
+
+// Stuck describes a call that does not return.
+type Stuck struct {
+	Operator string
+	Subtask  int // -1 outside tasks
+	Since    time.Time
+	Stack    string
+}
+
+func (s Stuck) String() string {
+	if s.Subtask < 0 {
+		return s.Operator
+	}
+	return fmt.Sprintf("%s (subtask %d)", s.Operator, s.Subtask+1)
+}
+
+// A Dog watches goroutines. Its methods may be called concurrently.
+type Dog struct {
+	// Timeout is how long a goroutine may go without progress.
+	Timeout time.Duration
+	Clock   clock.Clock
+	Logger  *slog.Logger
+
+	mu      sync.Mutex
+	watched []*Watch
+}
+
+// A Subject is what a watched goroutine shows to others.
+type Subject interface {
+	// Where returns the operator and subtask that it is in.
+	Where() (operator string, subtask int)
+	// Moved reports whether it has made progress since the last call, or waits
+	// for others.
+	Moved() bool
+}
+
+// A Watch is on one goroutine.
+type Watch struct {
+	dog     *Dog
+	subject Subject
+	header  []byte // of the goroutine's stack trace
+	since   time.Time
+	stuck   *Stuck
+}
+
+// Watch watches the calling goroutine until [Watch.End].
+func (d *Dog) Watch(s Subject) *Watch {
+	buf := make([]byte, 40)
+	header, _, _ := bytes.Cut(buf[:runtime.Stack(buf, false)], []byte("["))
+	w := &Watch{dog: d, subject: s, header: header, since: d.Clock.Now()}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.watched = append(d.watched, w)
+	return w
+}
+
+// End ends the watch.
+func (w *Watch) End() {
+	d := w.dog
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	w.acquit()
+	d.watched = slices.DeleteFunc(d.watched, func(o *Watch) bool { return o == w })
+}
+
+// Blame takes the goroutine for stuck, however long it has been.
+func (w *Watch) Blame() Stuck {
+	w.dog.mu.Lock()
+	defer w.dog.mu.Unlock()
+	w.blame(allStacks)
+	return *w.stuck
+}
+
+func (w *Watch) blame(stacks func() []byte) {
+	if w.stuck != nil {
+		return
+	}
+	s := &Stuck{Since: w.since}
+	s.Operator, s.Subtask = w.subject.Where()
+	for stack := range bytes.SplitSeq(stacks(), []byte("\n\n")) {
+		if bytes.HasPrefix(stack, w.header) {
+			s.Stack = string(stack)
+		}
+	}
+	w.stuck = s
+	w.logger().Warn("a call does not return", "for", w.dog.Clock.Since(s.Since).Round(time.Millisecond), "stack", s.Stack)
+}
+
+func (w *Watch) acquit() {
+	if w.stuck != nil {
+		w.logger().Info("the call has returned")
+		w.stuck = nil
+	}
+}
+
+func (w *Watch) logger() *slog.Logger {
+	logger := w.dog.Logger.With("operator", w.stuck.Operator)
+	if w.stuck.Subtask >= 0 {
+		logger = logger.With("subtask", w.stuck.Subtask)
+	}
+	return logger
+}
+
+// allStacks is the only way to the stack of another goroutine.
+func allStacks() []byte {
+	for size := 1 << 20; ; size *= 4 {
+		buf := make([]byte, size)
+		if n := runtime.Stack(buf, true); n < size {
+			return buf[:n]
+		}
+	}
+}
+
+// Run watches until ctx ends.
+func (d *Dog) Run(ctx context.Context) {
+	ticker := d.Clock.Ticker(max(d.Timeout/4, time.Millisecond))
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			d.inspect(d.Clock.Now())
+		}
+	}
+}
+
+func (d *Dog) inspect(now time.Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	stacks := sync.OnceValue(allStacks)
+	for _, w := range d.watched {
+		if w.subject.Moved() {
+			w.since = now
+			w.acquit()
+		} else if now.Sub(w.since) >= d.Timeout {
+			w.blame(stacks)
+		}
+	}
+}
+
+// Stuck returns the calls that do not return, oldest first.
+func (d *Dog) Stuck() (all []Stuck) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, w := range d.watched {
+		if w.stuck != nil {
+			all = append(all, *w.stuck)
+		}
+	}
+	slices.SortFunc(all, func(a, b Stuck) int { return cmp.Or(a.Since.Compare(b.Since), a.Subtask-b.Subtask) })
+	return all
+}
