@@ -5,6 +5,7 @@ package chaos
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -130,31 +131,31 @@ var (
 )
 
 var targets = []target{
-	{At(fault.Open), 40, 1, stepActions},
-	{At(fault.Opened), 40, 1, stepActions},
+	{At(fault.Open), 30, 1, stepActions},
+	{At(fault.Opened), 30, 1, stepActions},
 	{At(fault.Process), 600, 8, stepActions},
 	{At(fault.Process), 600, 3, []Action{Checkpoint, Rescale, Stop}},
 	{At(fault.Snapshot), 100, 2, stepActions},
 	{At(fault.Prepared), 100, 2, stepActions},
-	{At(fault.Close), 30, 1, stepActions},
+	{At(fault.Close), 20, 1, stepActions},
 	{At(fault.Begin), 5, 1, stepActions},
 	{At(fault.Recover), 8, 1, stepActions},
 	{At(fault.Recovered), 8, 1, stepActions},
-	{At(fault.Write), 10, 1, stepActions},
-	{At(fault.Written), 10, 1, stepActions},
-	{At(fault.Commit), 10, 1, stepActions},
-	{At(fault.Committed), 10, 1, stepActions},
+	{At(fault.Write), 7, 2, stepActions},
+	{At(fault.Written), 7, 2, stepActions},
+	{At(fault.Commit), 7, 1, stepActions},
+	{At(fault.Committed), 7, 1, stepActions},
 	{At(fault.Sweep), 10, 1, stepActions},
 	{Storage, 200, 2, storageActions},
 	{MetadataWrite, 12, 2, storageActions},
 	{Upload, 40, 2, storageActions},
 	{DiskChange, 300, 2, []Action{Fail, Crash}},
 	{Element, 600, 4, []Action{Delay}},
-	{Trigger, 40, 2, lossyActions},
+	{Trigger, 25, 2, lossyActions},
 	{Abort, 12, 2, lossyActions},
-	{Ack, 100, 4, lossyActions},
-	{Report, 20, 1, lossyActions},
-	{Command, 40, 2, orderedActions},
+	{Ack, 60, 4, lossyActions},
+	{Report, 15, 2, lossyActions},
+	{Command, 25, 2, orderedActions},
 	{Event, 80, 2, orderedActions},
 }
 
@@ -173,8 +174,8 @@ func Kinds() map[Kind]bool {
 func Plan(seed uint64) Schedule {
 	r := rand.New(rand.NewPCG(seed, 0))
 	s := Schedule{Seed: seed, Pace: time.Millisecond, Checkpoints: checkpoint.Config{
-		Interval:          time.Duration(4+r.IntN(12)) * time.Millisecond,
-		Timeout:           time.Duration(30+r.IntN(50)) * time.Millisecond,
+		Interval:          time.Duration(2+r.IntN(10)) * time.Millisecond,
+		Timeout:           time.Duration(20+r.IntN(50)) * time.Millisecond,
 		TolerableFailures: oneOf(r, checkpoint.NoFailures, 3, 3, 100),
 		Retain:            1 + r.IntN(3),
 	}}
@@ -189,14 +190,17 @@ func Plan(seed uint64) Schedule {
 			weighted = append(weighted, t)
 		}
 	}
-	for range 4 + r.IntN(14) {
+	for range 6 + r.IntN(16) {
 		t := oneOf(r, weighted...)
-		s.Faults = append(s.Faults, Fault{
+		f := Fault{
 			Kind:        Kind{t.at, oneOf(r, t.actions...)},
 			N:           1 + r.IntN(1+r.IntN(2*t.reach)),
 			Wait:        time.Duration(1+r.IntN(oneOf(r, 10, 30, 100))) * time.Millisecond,
 			Parallelism: 1 + r.IntN(7),
-		})
+		}
+		if !slices.ContainsFunc(s.Faults, func(o Fault) bool { return o.At == f.At && o.N == f.N }) {
+			s.Faults = append(s.Faults, f)
+		}
 	}
 	return s
 }

@@ -3,11 +3,17 @@ package chaos
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"testing"
 
 	"github.com/weir/weir/internal/chaos"
 )
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // the heap is small, and a trial makes little but garbage
+	m.Run()
+}
 
 // forEachSeed runs a subtest for each seed, side by side, and returns their results.
 func forEachSeed(t *testing.T, seeds int, test func(t *testing.T, seed uint64) result) (results []result) {

@@ -84,6 +84,9 @@ func (r *rig) build(job *weir.Job) {
 }
 
 func (r *rig) watch(s execution.Status) {
+	if n := len(s.Failures); s.Restarts > r.restarts && n > 0 && s.Failures[n-1].Tasks < len(s.Attempts) {
+		r.regional++
+	}
 	r.restarts = s.Restarts
 	r.explain(s.Err)
 }
