@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/restart"
 )
 
@@ -46,7 +47,7 @@ func Async[I, O any](s Stream[I], name string, options AsyncOptions, call func(c
 		return operator.NewAsync(operator.NewLocal(env, s.job.cfg.Codecs), operator.AsyncSpec[I, O]{
 			Concurrency: cmp.Or(options.Concurrency, 100),
 			Ordered:     !options.Unordered,
-			Call:        retrying(options.Retry, limited(cmp.Or(options.Timeout, time.Minute), call)),
+			Call:        retrying(options.Retry, limited(env, cmp.Or(options.Timeout, time.Minute), call)),
 			Emit:        operator.Emitter[O](outputs, ""),
 			Failed:      onFailure[I](n, env, outputs),
 		})
@@ -57,10 +58,11 @@ func Async[I, O any](s Stream[I], name string, options AsyncOptions, call func(c
 
 type asyncCall[I, O any] = func(context.Context, I) (O, error)
 
-func limited[I, O any](timeout time.Duration, call asyncCall[I, O]) asyncCall[I, O] {
+func limited[I, O any](env *operator.Env, timeout time.Duration, call asyncCall[I, O]) asyncCall[I, O] {
 	return func(ctx context.Context, v I) (O, error) {
 		try, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
+		defer env.Dog.WatchFrom(try, watchdog.Call{Operator: env.Name, Subtask: env.Subtask})()
 		result, err := call(try, v)
 		if err != nil && try.Err() != nil && ctx.Err() == nil {
 			err = fmt.Errorf("no result within %v: %w", timeout, err)

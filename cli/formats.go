@@ -90,8 +90,11 @@ func (n node) title() string {
 }
 
 func (n node) details() (lines []string) {
+	if n.Region != nil {
+		lines = append(lines, fmt.Sprintf("region %d", *n.Region))
+	}
 	if n.Subtask != nil {
-		return []string{fmt.Sprintf("region %d", *n.Region)} // the rest are those of its chain
+		return lines // the rest are those of its chain
 	}
 	if n.Description != "" {
 		lines = append(lines, printable(n.Description))

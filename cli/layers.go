@@ -76,13 +76,16 @@ func jobLayer(g *graph.JobGraph) []node {
 }
 
 func executionLayer(g *graph.JobGraph) []node {
-	vertices := execution.NewGraph(g).Vertices
+	expanded := execution.NewGraph(g)
+	vertices := expanded.Vertices
 	nodes := make([]node, len(vertices))
 	first := map[graph.VertexID]int{} // producers come before their consumers
 	for id, v := range vertices {
 		first[v.JobVertex] = id - v.Subtask
 		nodes[id] = chainNode(g, id, g.Vertices[v.JobVertex])
-		nodes[id].Subtask, nodes[id].Region = new(v.Subtask), new(v.Region)
+		if nodes[id].Subtask = new(v.Subtask); expanded.Regions > 1 {
+			nodes[id].Region = new(v.Region)
+		}
 		for _, w := range v.Inputs {
 			from := first[g.DataSets[w.DataSet].Producer] + w.Subtasks.Start
 			nodes[id].Inputs = append(nodes[id].Inputs, dataSetInput(g, w.DataSet, from, w.Subtasks.End-w.Subtasks.Start))

@@ -1,6 +1,7 @@
 package execution
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/weir/weir/graph"
@@ -53,5 +54,31 @@ func TestAllToAllWiringGrowsWithParallelismNotItsSquare(t *testing.T) {
 	}
 	if len(g.Vertices) != 2*parallelism || wirings > 4*parallelism {
 		t.Errorf("got %d vertices and %d wirings", len(g.Vertices), wirings)
+	}
+}
+
+func TestRegionsAreTheSubtasksThatRecordsFlowBetween(t *testing.T) {
+	for _, c := range []struct {
+		partitioner          graph.Partitioner
+		producers, consumers int
+		indivisible          bool
+		want                 []int
+	}{
+		{graph.Forward, 3, 3, false, []int{0, 1, 2, 0, 1, 2}},
+		{graph.Forward, 2, 2, true, []int{0, 0, 0, 0}},
+		{graph.Rescale, 2, 4, false, []int{0, 1, 0, 0, 1, 1}},
+		{graph.Rescale, 4, 2, false, []int{0, 0, 1, 1, 0, 1}},
+		{graph.Hash, 2, 3, false, []int{0, 0, 0, 0, 0}},
+	} {
+		job := expand(t, c.partitioner, c.producers, c.consumers).Job
+		job.Stream.Nodes[1].Indivisible = c.indivisible
+		g := NewGraph(job)
+		var got []int
+		for _, v := range g.Vertices {
+			got = append(got, v.Region)
+		}
+		if !slices.Equal(got, c.want) || g.Regions != slices.Max(c.want)+1 {
+			t.Errorf("%+v: got %d regions, %v", c, g.Regions, got)
+		}
 	}
 }

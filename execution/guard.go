@@ -20,7 +20,7 @@ func guarded[T any](s *Scheduler, name string, f func() (T, error)) (T, error) {
 	go func() {
 		err := operator.ErrExited
 		defer func() { done <- err }()
-		w := s.Dog.Watch(callSite(name))
+		w := s.Dog.Watch(watchdog.Call{Operator: name, Subtask: -1})
 		defer w.End()
 		watch <- w
 		err = operator.Protect(func() (err error) { result, err = f(); return err })
@@ -52,9 +52,3 @@ func (s *Scheduler) call(name string, f func() error) error {
 	}
 	return nil
 }
-
-// A callSite is a [watchdog.Subject] whose only progress is to return.
-type callSite string
-
-func (c callSite) Where() (string, int) { return string(c), -1 }
-func (callSite) Moved() bool            { return false }

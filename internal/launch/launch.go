@@ -60,13 +60,14 @@ func (s *Spec) Start(store *checkpoint.Store, lineage string) restore.Start {
 
 // input implements [restore.Job.Input].
 func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schema, error) {
-	g := s.Graph.Stream
+	g, refusal := s.Graph.Stream, errors.New("that edge is no longer in the job")
 	for id, e := range g.Edges {
 		if g.Nodes[e.To].Name != name || !stored.Same(operator.DescribeEdge(g, graph.EdgeID(id))) {
 			continue
 		}
 		if p := e.Partitioner; keyed != (p == graph.Hash) || !p.Overtakable() && p != graph.Forward && p != graph.Rescale {
-			return codec.Schema{}, fmt.Errorf("that edge is now partitioned by %v", p)
+			refusal = fmt.Errorf("that edge is now partitioned by %v", p)
+			continue // a union may join the two once more
 		}
 		c, err := s.Program.Codec(graph.EdgeID(id))
 		if err != nil {
@@ -74,7 +75,7 @@ func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schem
 		}
 		return c.Schema(), nil
 	}
-	return codec.Schema{}, errors.New("that edge is no longer in the job")
+	return codec.Schema{}, refusal
 }
 
 // Acquire locks the storage and makes the job's scratch folder. It replaces a

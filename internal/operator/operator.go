@@ -20,6 +20,7 @@ import (
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/restart"
 )
 
@@ -105,6 +106,7 @@ type Task struct {
 	Throttled func() bool
 	// Interrupts is the task's signal.
 	Interrupts *mailbox.Signal
+	Dog        *watchdog.Dog
 	// Turn is the most records in a batch, and the most timers in one run.
 	Turn int
 	Err  error

@@ -60,10 +60,39 @@ type Watch struct {
 	stuck   *Stuck
 }
 
+// A Call is a [Subject] whose only progress is to return.
+type Call struct {
+	Operator string
+	Subtask  int
+}
+
+// Where implements [Subject].
+func (c Call) Where() (string, int) { return c.Operator, c.Subtask }
+
+// Moved implements [Subject].
+func (Call) Moved() bool { return false }
+
 // Watch watches the calling goroutine until [Watch.End].
-func (d *Dog) Watch(s Subject) *Watch {
+func (d *Dog) Watch(s Subject) *Watch { return d.watch(s, ownHeader()) }
+
+// WatchFrom is Watch from the end of ctx on, for a call that may take until then.
+func (d *Dog) WatchFrom(ctx context.Context, s Subject) (end func()) {
+	header, watch := ownHeader(), make(chan *Watch, 1)
+	stop := context.AfterFunc(ctx, func() { watch <- d.watch(s, header) })
+	return func() {
+		if !stop() {
+			(<-watch).End()
+		}
+	}
+}
+
+func ownHeader() []byte {
 	buf := make([]byte, 40)
 	header, _, _ := bytes.Cut(buf[:runtime.Stack(buf, false)], []byte("["))
+	return header
+}
+
+func (d *Dog) watch(s Subject, header []byte) *Watch {
 	w := &Watch{dog: d, subject: s, header: header, since: d.Clock.Now()}
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -80,6 +80,7 @@ func newTask(ctx context.Context, d *deployment, id message.TaskID) *task {
 		Restore:     d.Restore,
 		Throttled:   t.chain.throttled,
 		Interrupts:  signal,
+		Dog:         d.Dog,
 		Turn:        d.Faults.Batch(),
 	}
 	return t
@@ -100,7 +101,7 @@ func (t *task) ended() bool {
 
 func (t *task) main() {
 	defer close(t.done)
-	watch := t.Dog.Watch(t)
+	watch := t.Task.Dog.Watch(t)
 	t.watch <- watch
 	defer watch.End()
 	defer context.AfterFunc(t.Context, t.Halt)()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -45,6 +46,8 @@ func newFeed(h *hooks, splits, length, keys int) *feed {
 	f.limit.Store(int64(length))
 	return f
 }
+
+func (f *feed) all() []event { return slices.Concat(f.splits...) }
 
 func (f *feed) Splits(_ context.Context, known []weir.Split[int]) (weir.Listing[int], error) {
 	var l weir.Listing[int]

@@ -35,6 +35,17 @@ func newLedger(t *testing.T, h *hooks) *ledger {
 }
 
 func (l *ledger) Recover(_ context.Context, start weir.Start, pending []weir.Txn[int]) error {
+	return l.recover(start, nil, pending)
+}
+
+// divisible is a ledger whose subtasks can restart one by one.
+type divisible struct{ *ledger }
+
+func (l divisible) RecoverSubtasks(_ context.Context, start weir.Start, subtasks []int, pending []weir.Txn[int]) error {
+	return l.recover(start, subtasks, pending)
+}
+
+func (l *ledger) recover(start weir.Start, subtasks []int, pending []weir.Txn[int]) error {
 	if err := l.hooks.pass("recover"); err != nil {
 		return err
 	}
@@ -56,7 +67,7 @@ func (l *ledger) Recover(_ context.Context, start weir.Start, pending []weir.Txn
 		}
 	}
 	maps.DeleteFunc(l.staged, func(id weir.TxnID, _ []row) bool {
-		return id.Lineage == start.Lineage || slices.Contains(start.Ancestors, id.Lineage)
+		return (id.Lineage == start.Lineage || slices.Contains(start.Ancestors, id.Lineage)) && (subtasks == nil || slices.Contains(subtasks, id.Subtask))
 	})
 	return nil
 }

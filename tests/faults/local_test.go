@@ -2,10 +2,14 @@ package faults
 
 import (
 	"context"
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -124,5 +128,49 @@ func TestRunLeavesNothingBehind(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// watchedStorage reports the objects that are opened.
+type watchedStorage struct {
+	storage.Storage
+	opened func(name string)
+}
+
+func (s watchedStorage) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	s.opened(name)
+	return s.Storage.Open(ctx, name)
+}
+
+func (r *rig) damageTables(scratch string) {
+	kept, err := filepath.Glob(filepath.Join(scratch, "*", "kept", "*.sst"))
+	r.must(err)
+	for _, file := range kept {
+		data, err := os.ReadFile(file)
+		r.must(err)
+		data[len(data)/2]++
+		r.must(errors.Join(os.Remove(file), os.WriteFile(file, data, 0o600)))
+	}
+}
+
+func TestRecoveryReusesTheLocalFilesThatTheCheckpointVouchesFor(t *testing.T) {
+	for _, damage := range []bool{false, true} {
+		simulate(t, func(r *rig) {
+			r.usePebble()
+			var tables atomic.Int64
+			r.cfg.Storage = watchedStorage{r.cfg.Storage, func(name string) {
+				if strings.HasSuffix(name, ".sst") {
+					tables.Add(1)
+				}
+			}}
+			h := r.startAt(200)
+			r.checkpoint(h)
+			if damage {
+				r.damageTables(r.cfg.ScratchDir)
+			}
+			r.on("read", nth(1, fail))
+			equal(r, "restarts", r.complete(h).Restarts, 1)
+			equal(r, "tables were downloaded", tables.Load() > 0, damage)
+		})
 	}
 }

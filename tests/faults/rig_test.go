@@ -134,7 +134,7 @@ func (r *rig) wantRows(want []row) {
 // wantExact checks all that a finished job must have left behind.
 func (r *rig) wantExact() {
 	r.Helper()
-	r.wantRows(model(slices.Concat(r.in.splits...)))
+	r.wantRows(model(r.in.all()))
 	if n := r.copies.unsettled() + r.results.unsettled(); n > 0 {
 		r.Errorf("%d transactions are neither committed nor discarded", n)
 	}

@@ -292,3 +292,41 @@ func TestAnOlderCheckpointNeedsANewLineage(t *testing.T) {
 		expectOutput(t, fork.folder.Dir, "d\n")
 	}
 }
+
+func TestRecoveryOfOneSubtaskSparesTheOthers(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "out")
+	j := started(t, dir, "a")
+	// It has its first record only after the restart, under the older epoch.
+	idle := NewWriter(t.Context(), j.folder, j.start, 2, j.rolling, format.LinesEncoding())
+	busy := NewWriter(t.Context(), j.folder, j.start, 1, j.rolling, format.LinesEncoding())
+	must(t, errors.Join(j.writer.Write("lost"), busy.Write("spared")))
+
+	j.start.Epoch++
+	must(t, j.folder.Recover(j.start, []int{0}, nil))
+	restarted := NewWriter(t.Context(), j.folder, j.start, 0, j.rolling, format.LinesEncoding())
+	must(t, errors.Join(restarted.Write("again"), idle.Write("late")))
+	for _, w := range []*Writer[string]{restarted, busy, idle} {
+		parts, err := w.Prepare(false)
+		must(t, err)
+		must(t, j.folder.Commit([]Txn{{Lineage: "a", Checkpoint: checkpoint.ID{Epoch: 2, Seq: 1}, Parts: parts}}))
+	}
+	expectOutput(t, dir, "spared\n", "late\n", "again\n")
+	if left := files(t, dir, ".part-*"); len(left) > 0 {
+		t.Errorf("left over: %v", left)
+	}
+}
+
+func TestCancelledWriterCannotAddToAPublishedFile(t *testing.T) {
+	dir := t.TempDir()
+	j := started(t, dir, "a")
+	ctx, cancel := context.WithCancel(t.Context())
+	j.writer = NewWriter(ctx, j.folder, j.start, 0, Rolling{MaxBytes: 1 << 20, Age: time.Hour}, format.LinesEncoding())
+	must(t, j.commit("kept"))
+	old := j.writer
+	cancel()
+	must(t, j.restart())
+	if err := old.Write(strings.Repeat("x", flushBytes)); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
+	}
+	expectOutput(t, dir, "kept\n")
+}

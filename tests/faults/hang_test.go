@@ -1,0 +1,156 @@
+package faults
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/execution"
+)
+
+// A logbook keeps what a job logs.
+type logbook struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logbook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logbook) has(words string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Contains(l.text.String(), words)
+}
+
+func (r *rig) wantStuck(h *weir.Handle, inTask bool, operators ...string) execution.Stuck {
+	r.Helper()
+	stuck := h.Status().Stuck
+	equal(r, "stuck calls", len(stuck), 1)
+	equal(r, "it is one of "+strings.Join(operators, ", ")+", being "+stuck[0].Operator, strings.Contains(strings.Join(operators, ","), stuck[0].Operator), true)
+	equal(r, "it has a subtask", stuck[0].Subtask >= 0, inTask)
+	equal(r, "the stack shows the call", strings.Contains(stuck[0].Stack, "(*hooks).hold"), true)
+	return stuck[0]
+}
+
+func TestHungCallIsNamedAndAStopLeavesItBehind(t *testing.T) {
+	for point, c := range map[string]struct {
+		inTask    bool
+		operators []string
+	}{
+		"read":               {true, []string{"in"}},
+		"map":                {true, []string{"map"}},
+		"process":            {true, []string{"count"}},
+		"write":              {true, []string{"copies", "results"}},
+		"prepare":            {true, []string{"copies", "results"}},
+		"commit":             {false, []string{"copies", "results"}},
+		"create checkpoints": {false, []string{"checkpoint storage"}},
+	} {
+		t.Run(point, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				log := new(logbook)
+				r.cfg.Logger, r.cfg.Checkpoints.Interval = slog.New(slog.NewTextHandler(log, nil)), time.Second
+				r.in.endless = true
+				h := r.startAt(100)
+				settle()
+				_, release := r.hold(point)
+				r.advance(200)
+				time.Sleep(7 * time.Second)
+				equal(r, "calls taken for stuck too soon", len(h.Status().Stuck), 0)
+				time.Sleep(10 * time.Second)
+				stuck := r.wantStuck(h, c.inTask, c.operators...)
+				equal(r, "it is logged with its stack", log.has(stuck.Operator) && log.has("(*hooks).hold"), true)
+
+				began := time.Now()
+				r.wantError(h.Stop(), nil, "grace period")
+				equal(r, "the stop took no more than grace and timeout", time.Since(began) <= 35*time.Second, true)
+				r.wantStuck(h, c.inTask, c.operators...)
+
+				if !c.inTask {
+					release() // no sink has to bear with a commit beside its recovery
+					settle()
+					r.finish()
+					return
+				}
+				_, err := r.run()
+				r.must(err)
+				release()
+				settle()
+				r.wantRows(model(r.in.all()))
+				equal(r, "stuck calls", len(h.Status().Stuck), 0)
+			})
+		})
+	}
+}
+
+func TestJobRestartsWithoutItsHungTaskWhichThenEmitsNothing(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Interval, r.cfg.Checkpoints.Timeout = time.Second, time.Minute
+		_, release := r.hold("map")
+		h := r.start(r.job())
+		r.must(h.Wait())
+		status := h.Status()
+		equal(r, "restarts", status.Restarts, 1)
+		r.wantError(status.Failures[0].Err, nil, "timed out", "map (subtask", "left behind")
+
+		r.on("write", func() error {
+			r.Error("the abandoned attempt has reached its sink")
+			return nil
+		})
+		release()
+		settle()
+		r.wantExact()
+	})
+}
+
+func TestSlowCallIsNamedUntilItReturns(t *testing.T) {
+	simulate(t, func(r *rig) {
+		_, release := r.hold("process")
+		h := r.start(r.job())
+		time.Sleep(time.Minute)
+		// Those that wait for it are not to blame.
+		r.wantStuck(h, true, "count")
+		release()
+		status := r.complete(h)
+		equal(r, "stuck calls", len(status.Stuck), 0)
+		equal(r, "restarts", status.Restarts, 0)
+	})
+}
+
+func TestAsyncCallThatIgnoresItsTimeoutIsNamed(t *testing.T) {
+	simulate(t, func(r *rig) {
+		_, release := r.hold("call")
+		job := weir.NewJob("rig", r.cfg)
+		r.build(weir.Async(r.events(job, "in", r.in), "lookup", weir.AsyncOptions{}, func(_ context.Context, e event) (event, error) { return e, r.pass("call") }))
+		h := r.start(job)
+		time.Sleep(time.Minute)
+		equal(r, "calls taken for stuck within their timeout", len(h.Status().Stuck), 0)
+		time.Sleep(15 * time.Second)
+		r.wantStuck(h, true, "lookup")
+		release()
+		r.complete(h)
+	})
+}
+
+func TestPanicOrExitOutsideTasksOnlyRestartsTheJob(t *testing.T) {
+	for _, point := range []string{"list", "recover", "commit", "create epochs", "create checkpoints", "create data"} {
+		for name, end := range map[string]func(){"panics": func() { panic("boom") }, "exits": runtime.Goexit} {
+			t.Run(point+" "+name, func(t *testing.T) {
+				simulate(t, func(r *rig) {
+					r.on(point, nth(1, func() error { end(); return nil }))
+					status := r.finish()
+					equal(r, "it is noticed", status.Restarts+status.Checkpoints.Failed > 0, true)
+				})
+			})
+		}
+	}
+}

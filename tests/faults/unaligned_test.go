@@ -1,0 +1,195 @@
+package faults
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/savepoint"
+)
+
+// slow makes each pass of a point take a while.
+func (r *rig) slow(point string, d time.Duration) {
+	r.on(point, func() error {
+		time.Sleep(d)
+		return nil
+	})
+}
+
+func (r *rig) latest(h *weir.Handle) checkpoint.Record {
+	r.Helper()
+	r.checkpoint(h)
+	return h.Status().Checkpoints.Latest
+}
+
+func TestOnlyAlignedCheckpointsWaitForBackPressure(t *testing.T) {
+	for alignment, c := range map[checkpoint.Alignment]struct{ least, most time.Duration }{
+		checkpoint.Aligned:     {4 * time.Second, time.Minute},
+		checkpoint.AtLeastOnce: {4 * time.Second, time.Minute},
+		checkpoint.Auto:        {100 * time.Millisecond, 130 * time.Millisecond},
+		checkpoint.Unaligned:   {0, 30 * time.Millisecond},
+	} {
+		t.Run(alignment.String(), func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				r.cfg.Checkpoints.Alignment = alignment
+				r.slow("process", 10*time.Millisecond)
+				h := r.startAt(length - 1)
+				got := r.latest(h)
+				equal(r, "it took "+got.Duration.String(), got.Duration >= c.least && got.Duration <= c.most, true)
+				equal(r, "it holds records", got.InFlight > 0, alignment.StoresRecords())
+
+				r.crash(h)
+				r.heal()
+				r.cfg.Parallelism, r.cfg.MaxParallelism, r.cfg.Checkpoints.Alignment = 5, 7, checkpoint.Aligned
+				r.finish()
+			})
+		})
+	}
+}
+
+func TestQueuedRecordsSurviveCheckpointsDuringTheirReplay(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Alignment = checkpoint.Unaligned
+		r.slow("process", 100*time.Millisecond)
+		before := 1 << 30
+		for _, r.cfg.Parallelism = range []int{7, 2, 3, 1, 4} {
+			h := r.startAt(length - 1)
+			queued := r.latest(h).InFlight
+			equal(r, "fewer records are queued, but some", queued > 0 && queued < before, true)
+			before = queued
+			r.crash(h)
+		}
+		r.heal()
+		r.finish()
+	})
+}
+
+func TestSavepointsAndLastCheckpointsAreAligned(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Alignment, r.cfg.SavepointDir = checkpoint.Unaligned, r.TempDir()
+		r.slow("process", 10*time.Millisecond)
+		h := r.startAt(200)
+		_, err := h.Savepoint(r.Context())
+		r.must(err)
+		equal(r, "records in a savepoint", h.Status().Checkpoints.Latest.InFlight, 0)
+		r.advance(length - 1)
+		r.must(h.Stop())
+		equal(r, "records in the last checkpoint", h.Status().Checkpoints.Latest.InFlight, 0)
+		r.finish()
+	})
+}
+
+// With one split the input alone decides what is late, also across a restore.
+func TestQueuedRecordsMeetTheSameWatermarksAfterARestore(t *testing.T) {
+	run := func(r *rig, parallelisms ...int) []row {
+		r.in, r.copies = newFeed(r.hooks, 1, 2000, 50), newLedger(r.T, r.hooks)
+		for i, p := range parallelisms {
+			r.cfg.Parallelism = p
+			job := weir.NewJob("late", r.cfg)
+			events := weir.From(job, "in", r.in).Parallelism(1).EventTime(func(e event) time.Time { return e.Time }, 0)
+			weir.To(weir.ProcessFunc(weir.KeyBy(events, func(e event) int { return e.Key }), "see", func(c *weir.Context[int, row], _ weir.Value[int], e event) error {
+				c.Emit(row{"met", e.Key, int(c.Watermark().UnixMilli()), e.ID})
+				return r.pass("process")
+			}), "copies", r.copies)
+			h := r.start(job)
+			if i == len(parallelisms)-1 {
+				r.must(h.Wait())
+				break
+			}
+			settle()
+			equal(r, "it holds records", r.latest(h).InFlight > 0, true)
+			r.crash(h)
+		}
+		return r.copies.visible()
+	}
+	var want []row
+	simulate(t, func(r *rig) { want = run(r, 1) })
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Alignment = checkpoint.Unaligned
+		r.slow("process", 10*time.Millisecond)
+		run(r, 3, 2, 4, 1)
+		r.wantRows(want)
+	})
+}
+
+// queueForMap leaves a checkpoint with records on the way from "in" to "slow",
+// and returns what builds that job or, with change, one like it.
+func (r *rig) queueForMap() (job func(change func(weir.Stream[event]) weir.Stream[event]) *weir.Job) {
+	r.cfg.Checkpoints.Alignment = checkpoint.Unaligned
+	job = func(change func(weir.Stream[event]) weir.Stream[event]) *weir.Job {
+		job := weir.NewJob("rig", r.cfg)
+		events := change(r.events(job, "in", r.in).Parallelism(1))
+		r.build(weir.TryMap(events, func(e event) (event, error) { return e, r.pass("slow") }).Name("slow"))
+		return job
+	}
+	r.slow("slow", 10*time.Millisecond)
+	r.in.endless = true
+	h := r.start(job(unchanged))
+	settle()
+	equal(r, "it holds records", r.latest(h).InFlight > 0, true)
+	r.crash(h)
+	r.heal()
+	return job
+}
+
+func unchanged(s weir.Stream[event]) weir.Stream[event] { return s }
+
+func TestQueuedRecordsReachAnOperatorThatHasBeenChained(t *testing.T) {
+	simulate(t, func(r *rig) {
+		job := r.queueForMap()
+		r.cfg.Parallelism = 1
+		r.complete(r.start(job(unchanged)))
+	})
+}
+
+func TestQueuedRecordsFindTheirEdgeAmongTwins(t *testing.T) {
+	simulate(t, func(r *rig) {
+		job := r.queueForMap()
+		r.complete(r.start(job(func(s weir.Stream[event]) weir.Stream[event] {
+			return s.SplitBy(func(event) []string { return nil }).Select("none").Broadcast().Union(s)
+		})))
+	})
+}
+
+func TestRestoreIsRefusedIfQueuedRecordsHaveNowhereToGo(t *testing.T) {
+	for want, change := range map[string]func(weir.Stream[event]) weir.Stream[event]{
+		"no longer in the job": func(s weir.Stream[event]) weir.Stream[event] { return weir.Filter(s, func(event) bool { return true }) },
+		"now partitioned by":   weir.Stream[event].Global,
+	} {
+		simulate(t, func(r *rig) {
+			job := r.queueForMap()
+			r.cfg.Restore.AllowNonRestoredState = true
+			r.wantError(r.start(job(change)).Wait(), nil, `queued from "in" to "slow"`, want)
+			r.complete(r.start(job(unchanged)))
+		})
+	}
+}
+
+func TestQueuedRecordsMoveWithACheckpointButCannotBeEdited(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Alignment, r.cfg.Storage, r.cfg.CheckpointDir = checkpoint.Unaligned, nil, r.TempDir()
+		r.slow("process", 10*time.Millisecond)
+		h := r.startAt(length - 1)
+		equal(r, "it holds records", r.latest(h).InFlight > 0, true)
+		r.crash(h)
+		r.heal()
+
+		s, err := savepoint.Open(r.Context(), r.cfg.CheckpointDir)
+		r.must(err)
+		r.wantError(savepoint.Edit(s).Save(r.Context(), r.TempDir()+"/edited"), nil, "unaligned")
+		r.cfg.Restore.Path, r.cfg.CheckpointDir = r.cfg.CheckpointDir, r.TempDir()
+		r.finish()
+	})
+}
+
+func TestUnalignedJobWithRecordsThatCannotBeStoredIsRefused(t *testing.T) {
+	type private struct{ n int }
+	r := newRig(t)
+	r.cfg.Checkpoints.Alignment = checkpoint.Auto
+	job := weir.NewJob("rig", r.cfg)
+	hidden := weir.Map(r.events(job, "in", r.in), func(e event) private { return private{e.ID} })
+	weir.To(weir.Map(hidden.Rebalance(), func(p private) row { return row{Value: p.n} }).Name("reveal"), "copies", r.copies)
+	_, err := job.Plan()
+	r.wantError(err, nil, `"reveal"`, "unaligned", "private")
+}
