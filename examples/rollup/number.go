@@ -1,6 +1,10 @@
 package main
 
-import "github.com/shopspring/decimal"
+import (
+	"strings"
+
+	"github.com/shopspring/decimal"
+)
 
 // A number is an exact decimal. Sums of floats would depend on the order in
 // which rows arrive, and decimal.Decimal alone would allocate for every row.
@@ -15,33 +19,34 @@ type number struct {
 const limit = 9e17
 
 // parseNumber takes the form of file.Row.Decimal, which also bounds the digits.
-func parseNumber(s string) (n number) {
-	sign := int64(1)
-	for i := range len(s) {
-		switch s[i] {
-		case '-':
-			sign = -1
-		case '.':
-			n.Scale = int32(len(s) - i - 1)
-		default:
-			if n.Units = n.Units*10 + sign*int64(s[i]-'0'); !fits(n.Units) {
-				return number{Big: new(decimal.RequireFromString(s))}
-			}
+func parseNumber(s string) number {
+	digits := strings.TrimPrefix(s, "-")
+	var units int64
+	var scale int32
+	for i := range len(digits) {
+		if digits[i] == '.' {
+			scale = int32(len(digits) - i - 1)
+		} else if units = units*10 + int64(digits[i]-'0'); units >= limit {
+			// With a copy, s does not escape, and so needs no allocation.
+			return number{Big: new(decimal.RequireFromString(strings.Clone(s)))}
 		}
 	}
-	return n
+	if len(digits) < len(s) {
+		units = -units
+	}
+	return number{Units: units, Scale: scale}
 }
 
 func (n number) plus(m number) number {
-	if a, b, ok := align(n, m); ok && fits(a.Units+b.Units) {
-		return number{Units: a.Units + b.Units, Scale: a.Scale}
+	if a, b, ok := align(n, m); ok && fits(a+b) {
+		return number{Units: a + b, Scale: max(n.Scale, m.Scale)}
 	}
 	return number{Big: new(n.decimal().Add(m.decimal()))}
 }
 
 func (n number) less(m number) bool {
 	if a, b, ok := align(n, m); ok {
-		return a.Units < b.Units
+		return a < b
 	}
 	return n.decimal().LessThan(m.decimal())
 }
@@ -58,15 +63,30 @@ func (n number) decimal() decimal.Decimal {
 	return decimal.New(n.Units, -n.Scale)
 }
 
-// align gives two numbers the same scale, if both then fit.
-func align(a, b number) (_, _ number, ok bool) {
-	for ; a.Scale < b.Scale && fits(a.Units); a.Scale++ {
-		a.Units *= 10
-	}
-	for ; b.Scale < a.Scale && fits(b.Units); b.Scale++ {
-		b.Units *= 10
-	}
-	return a, b, a.Big == nil && b.Big == nil && fits(a.Units) && fits(b.Units)
+// align returns the units of two numbers at the finer of their scales, if both then fit.
+func align(n, m number) (a, b int64, ok bool) {
+	scale := max(n.Scale, m.Scale)
+	a, okA := n.at(scale)
+	b, okB := m.at(scale)
+	return a, b, okA && okB
 }
+
+// at multiplies even by one: the scales of prices vary too much for a branch to guess.
+func (n number) at(scale int32) (units int64, ok bool) {
+	shift := int(scale - n.Scale)
+	if n.Big != nil || shift >= len(powers) {
+		return 0, false
+	}
+	p := powers[shift]
+	return n.Units * p.factor, -p.limit < n.Units && n.Units < p.limit
+}
+
+// powers of ten, each with the limit for the units that it multiplies.
+var powers = func() (p [18]struct{ factor, limit int64 }) {
+	for i, factor := 0, int64(1); i < len(p); i, factor = i+1, factor*10 {
+		p[i].factor, p[i].limit = factor, limit/factor
+	}
+	return p
+}()
 
 func fits(units int64) bool { return -limit < units && units < limit }

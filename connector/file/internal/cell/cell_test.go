@@ -47,6 +47,35 @@ func TestDecimalsKeepTheirValue(t *testing.T) {
 	})
 }
 
+func TestCommonDecimalAgreesWithTheFullGrammar(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		for _, text := range rapid.SliceOfN(rapid.StringMatching(`[-+ ]?[015]{0,3}[.,]?[05]{0,3}[ e.]?0?`), 50, 50).Draw(t, "texts") {
+			for _, mark := range []byte(".,") {
+				want, err := AppendDecimal(nil, []byte(text), mark)
+				if got, ok := CommonDecimal([]byte(text), mark); ok && (err != nil || string(got) != string(want)) {
+					t.Fatalf("%q with %c: got %q, want %q, %v", text, mark, got, want, err)
+				}
+			}
+		}
+	})
+}
+
+func TestCommonTimeAgreesWithPackageTime(t *testing.T) {
+	for _, valid := range []string{"2024-02-29T15:04:05Z", "0999-12-31T23:59:59Z"} {
+		for i := range len(valid) * 256 {
+			text := []byte(valid)
+			text[i/256] = byte(i)
+			got, ok := commonTime(text)
+			if text[10] == ' ' {
+				text[10] = 'T'
+			}
+			if want, err := time.Parse(time.RFC3339, string(text)); ok != (err == nil) || ok && got != want {
+				t.Errorf("%q: got %v, %v; want %v, %v", text, got, ok, want, err)
+			}
+		}
+	}
+}
+
 func TestTimes(t *testing.T) {
 	for _, c := range []struct{ format, text, want string }{
 		{"", "2024-02-29", "2024-02-29T00:00:00Z"},

@@ -73,6 +73,34 @@ func AppendDecimal(dst, text []byte, mark byte) ([]byte, error) {
 	return dst, nil
 }
 
+// CommonDecimal is a short cut for [AppendDecimal], for a number such as 12.50,
+// whose text starts with its canonical form.
+func CommonDecimal(text []byte, mark byte) (canonical []byte, ok bool) {
+	digits := text
+	if len(text) > 0 && text[0] == '-' {
+		digits = text[1:]
+	}
+	whole, rest := cutDigits(digits)
+	// Zeros in front need care: they may have to go, and take the sign along.
+	if len(whole) == 0 || len(text) > maxDigits || whole[0] == '0' && (len(whole) > 1 || len(digits) < len(text)) {
+		return nil, false
+	}
+	if len(rest) == 0 {
+		return text, true
+	}
+	if _, after := cutDigits(rest[1:]); rest[0] != '.' || mark != '.' || len(after) > 0 {
+		return nil, false
+	}
+	end := len(text)
+	for text[end-1] == '0' {
+		end--
+	}
+	if text[end-1] == '.' {
+		end--
+	}
+	return text[:end], true
+}
+
 // cutSign also knows U+2212, which is how Nordic locales write a minus.
 func cutSign(b []byte) (negative bool, rest []byte) {
 	if b[0] == '-' || b[0] == '+' {

@@ -2,6 +2,7 @@ package cell
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -72,14 +73,22 @@ func commonTime(b []byte) (time.Time, bool) {
 		b[4] != '-' || b[7] != '-' || b[10] != ' ' && b[10] != 'T' || b[13] != ':' || b[16] != ':' {
 		return time.Time{}, false
 	}
-	var highest byte
-	pair := func(i int) int {
-		tens, units := b[i]-'0', b[i+1]-'0'
-		highest = max(highest, tens, units)
-		return int(tens)*10 + int(units)
-	}
-	t, ok := date(pair(0)*100+pair(2), pair(5), pair(8), pair(11), pair(14), pair(17), 0, time.UTC)
-	return t, ok && highest <= 9
+	// Where the digits are in "2024-01-", "31" and "15:04:05".
+	const dateDigits, dayDigits, clockDigits = 0x00ffff00ffffffff, 0xffff, 0xffff00ffff00ffff
+	ym, ok1 := digitPairs(b, dateDigits)
+	d, ok2 := digitPairs(b[8:], dayDigits)
+	hms, ok3 := digitPairs(b[11:], clockDigits)
+	at := func(pairs uint64, i int) int { return int(byte(pairs >> (8 * i))) }
+	t, ok := date(at(ym, 0)*100+at(ym, 2), at(ym, 5), at(d, 0), at(hms, 0), at(hms, 3), at(hms, 6), 0, time.UTC)
+	return t, ok && ok1 && ok2 && ok3
+}
+
+// digitPairs reports whether the bytes under mask are digits. Each byte of pairs
+// has the number that the byte of b in its place makes with the next.
+func digitPairs(b []byte, mask uint64) (pairs uint64, ok bool) {
+	const ones = 0x0101010101010101
+	x := (binary.LittleEndian.Uint64(b) ^ '0'*ones) & mask
+	return x*10 + x>>8, (x|(x+6*ones))&(0xf0*ones) == 0
 }
 
 // date is time.Date, but refuses a field that is out of range.

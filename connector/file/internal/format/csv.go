@@ -38,23 +38,24 @@ func openCSV[T any](f File, row *Row, convert func(*Row) (T, error)) (Decoder[T]
 		minCells--
 	}
 	splitter := &scan.Splitter{Comma: h.comma, Padded: h.padded}
-	decode := func(record []byte) (v T, err error) {
+	decode := func(record []byte, v *T) error {
 		cells, count, err := splitter.Split(record, len(h.names))
 		switch {
 		case err != nil && count < len(h.names):
-			return v, fmt.Errorf("column %q: %w: %s", h.names[count], err, quote(record))
+			return fmt.Errorf("column %q: %w: %s", h.names[count], err, quote(record))
 		case err != nil:
-			return v, fmt.Errorf("%w: %s", err, quote(record))
+			return fmt.Errorf("%w: %s", err, quote(record))
 		case count > len(h.names):
-			return v, fmt.Errorf("the row has %d cells and the header %d; a value that holds %q must be quoted: %s",
+			return fmt.Errorf("the row has %d cells and the header %d; a value that holds %q must be quoted: %s",
 				count, len(h.names), h.comma, quote(record))
 		case count < minCells:
-			return v, fmt.Errorf("the row ends before column %q, with %d of %d cells: %s", h.names[count], count, minCells, quote(record))
+			return fmt.Errorf("the row ends before column %q, with %d of %d cells: %s", h.names[count], count, minCells, quote(record))
 		}
 		for i, place := range places {
-			row.fields[i] = field{text: cells[place], kind: plain}
+			f := &row.fields[i]
+			f.text, f.kind = cells[place], plain
 		}
-		return build(row, convert)
+		return build(row, convert, v)
 	}
 	blank := func(record []byte) bool { return blankRow(splitter, record) }
 	return Decoder[T]{Body: h.end, Comma: h.comma, Blank: blank, Decode: decode}, nil

@@ -48,8 +48,9 @@ type Decoder[T any] struct {
 	Comma byte
 	// Blank reports whether a record is to be passed over.
 	Blank func(record []byte) bool
-	// Decode returns a value that shares no memory with record.
-	Decode func(record []byte) (T, error)
+	// Decode overwrites *v with a value that shares no memory with record.
+	// Returning it would cost a copy at each call on the way.
+	Decode func(record []byte, v *T) error
 }
 
 // Lines is the format in which every line is a string.
@@ -59,11 +60,12 @@ func Lines(options Options) (Format[string], error) {
 	}
 	decoder := Decoder[string]{
 		Blank: func([]byte) bool { return false },
-		Decode: func(line []byte) (string, error) {
+		Decode: func(line []byte, v *string) error {
 			if !utf8.Valid(line) {
-				return "", fmt.Errorf("value %s: %w", quote(line), errInvalidUTF8)
+				return fmt.Errorf("value %s: %w", quote(line), errInvalidUTF8)
 			}
-			return string(line), nil
+			*v = string(line)
+			return nil
 		},
 	}
 	return Format[string]{Reads: anyName, Open: func(File) (Decoder[string], error) { return decoder, nil }}, nil

@@ -33,16 +33,15 @@ func JSONLines[T any](options Options) (Format[T], error) {
 	style, err := options.style()
 	decoding := jsonOptions(json.WithUnmarshalers(json.UnmarshalFromFunc(style.unmarshalTime)))
 	open := func(File) (Decoder[T], error) {
-		scratch := new(T)
-		decode := func(record []byte) (v T, err error) {
+		decode := func(record []byte, v *T) error {
 			if string(bytes.TrimSpace(record)) == "null" {
-				return v, errors.New("the line is null, not a record")
+				return errors.New("the line is null, not a record")
 			}
-			*scratch = v
-			if err := json.Unmarshal(record, scratch, decoding); err != nil {
-				return v, jsonError(record, err)
+			*v = *new(T) // or it would be merged with the last record
+			if err := json.Unmarshal(record, v, decoding); err != nil {
+				return jsonError(record, err)
 			}
-			return *scratch, nil
+			return nil
 		}
 		return Decoder[T]{Blank: isBlank, Decode: decode}, nil
 	}

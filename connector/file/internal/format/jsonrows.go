@@ -16,7 +16,8 @@ type objectReader struct {
 	unescaped []byte
 	// keys holds the last object's keys. The next usually has the same ones in
 	// the same order, which saves matching them again.
-	keys []jsonKey
+	keys  []jsonKey
+	shape shape // of the last object that was decoded
 }
 
 type jsonKey struct {
@@ -26,27 +27,50 @@ type jsonKey struct {
 
 func openJSONRows[T any](row *Row, convert func(*Row) (T, error)) Decoder[T] {
 	r := &objectReader{row: row}
-	decode := func(record []byte) (v T, err error) {
+	decode := func(record []byte, v *T) error {
 		if err := r.read(record); err != nil {
-			return v, err
+			return err
 		}
-		return build(row, convert)
+		return build(row, convert, v)
 	}
 	return Decoder[T]{Blank: isBlank, Decode: decode}
 }
 
 func (r *objectReader) read(record []byte) error {
 	clear(r.row.fields)
-	r.row.record, r.unescaped = record, r.unescaped[:0]
-	return r.members.walk(record, func(n int, key, value jsontext.Value) error {
-		for _, i := range r.columnsOf(n, key) {
+	if r.row.record = record; r.shape.fill(r.row.fields, record) {
+		return nil
+	}
+	return r.decode(record)
+}
+
+// decode takes any object, and learns its shape.
+func (r *objectReader) decode(record []byte) error {
+	clear(r.row.fields)
+	r.unescaped = r.unescaped[:0]
+	s := shape{known: true, text: r.shape.text[:0], members: r.shape.members[:0]}
+	learnt := 0
+	err := r.members.walk(record, func(n int, key, value jsontext.Value) error {
+		columns := r.columnsOf(n, key)
+		for _, i := range columns {
 			if r.row.fields[i].kind != absent {
 				return fmt.Errorf("key %q appears twice: %s", r.row.columns[i], quote(record))
 			}
 			r.row.fields[i], r.unescaped = jsonField(value, r.unescaped)
 		}
+		// A shape with a nested value would be tried in vain on every line.
+		if s.known = s.known && n < maxColumns && value[0] != '{' && value[0] != '['; s.known {
+			start := cap(record) - cap(value)
+			s.text, s.members = append(s.text, record[learnt:start]...), append(s.members, shapeMember{start - learnt, columns})
+			learnt = start + len(value)
+		}
 		return nil
 	})
+	if s.known = s.known && err == nil; s.known {
+		s.text = append(s.text, record[learnt:]...)
+	}
+	r.shape = s
+	return err
 }
 
 // columnsOf returns the wanted columns that the object's nth key stands for.

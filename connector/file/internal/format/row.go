@@ -3,9 +3,7 @@ package format
 import (
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"time"
-	"unicode/utf8"
 
 	"github.com/weir/weir/connector/file/internal/cell"
 )
@@ -20,8 +18,7 @@ type Row struct {
 	err     error
 
 	decimal []byte
-	seed    maphash.Seed
-	recent  [256]string // spares an allocation for values that repeat, such as keys
+	texts   []interner // parallel to columns
 }
 
 type field struct {
@@ -40,17 +37,17 @@ const (
 )
 
 func newRow(columns []string, style style) *Row {
-	return &Row{columns: columns, style: style, fields: make([]field, len(columns)), seed: maphash.MakeSeed()}
+	return &Row{columns: columns, style: style, fields: make([]field, len(columns)), texts: make([]interner, len(columns))}
 }
 
 // build applies convert to the row's current fields.
-func build[T any](r *Row, convert func(*Row) (T, error)) (T, error) {
+func build[T any](r *Row, convert func(*Row) (T, error), v *T) (err error) {
 	r.err = nil
-	v, err := convert(r)
+	*v, err = convert(r)
 	if r.err != nil {
 		err = r.err // convert saw a zero, so its own complaint would mislead
 	}
-	return v, err
+	return err
 }
 
 // IsEmpty reports whether column i is blank, null or absent.
@@ -58,22 +55,10 @@ func (r *Row) IsEmpty(i int) bool { return isBlank(r.fields[i].text) }
 
 // Text returns column i as it is written.
 func (r *Row) Text(i int) string {
-	text := r.bytes(i)
-	const maxRecentBytes = 40
-	var slot *string
-	if len(text) <= maxRecentBytes {
-		slot = &r.recent[uint8(maphash.Bytes(r.seed, text))]
-		if *slot == string(text) {
-			return *slot
-		}
-	}
-	if !utf8.Valid(text) {
+	s, valid := r.texts[i].string(r.bytes(i))
+	if !valid {
 		r.fail(i, errInvalidUTF8)
 		return ""
-	}
-	s := string(text)
-	if slot != nil {
-		*slot = s
 	}
 	return s
 }
@@ -113,8 +98,12 @@ func (r *Row) number(i int) []byte {
 	if r.fields[i].kind == jsonNumber {
 		mark = '.'
 	}
+	text := r.bytes(i)
+	if canonical, ok := cell.CommonDecimal(text, mark); ok {
+		return canonical
+	}
 	var err error
-	if r.decimal, err = cell.AppendDecimal(r.decimal[:0], r.bytes(i), mark); err != nil {
+	if r.decimal, err = cell.AppendDecimal(r.decimal[:0], text, mark); err != nil {
 		r.fail(i, err)
 		r.decimal = append(r.decimal, '0')
 	}
@@ -122,9 +111,17 @@ func (r *Row) number(i int) []byte {
 }
 
 func (r *Row) bytes(i int) []byte {
-	switch f := r.fields[i]; f.kind {
-	case plain, jsonNumber:
+	f := &r.fields[i]
+	if f.kind == plain || f.kind == jsonNumber {
 		return f.text
+	}
+	r.refuse(i)
+	return nil
+}
+
+// refuse says why column i has no text.
+func (r *Row) refuse(i int) {
+	switch r.fields[i].kind {
 	case nested:
 		r.fail(i, errors.New("not a single value"))
 	case misencoded:
@@ -134,7 +131,6 @@ func (r *Row) bytes(i int) []byte {
 			r.err = fmt.Errorf("no key %q; the object has %s", r.columns[i], keysOf(r.record))
 		}
 	}
-	return nil
 }
 
 // fail remembers err, if it is the row's first error.

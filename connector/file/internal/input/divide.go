@@ -8,6 +8,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/connector/file/internal/scan"
@@ -64,14 +67,29 @@ func (s Source[T]) divide(ctx context.Context, file *os.File, info os.FileInfo, 
 		if !ok {
 			to, p.OpenEnded = t.size, !p.Packed
 		}
-		if p.Stamp, err = newStamp(file, info, from, to); err != nil {
-			return nil, err
-		}
+		p.Stamp = Stamp{From: from, To: to}
 		id := fmt.Sprintf("%d:%s@%d", p.File, p.Name, from)
 		splits = append(splits, Split{ID: id, Position: p, Endless: p.OpenEnded && s.Follow})
 		at, from = next, to
 	}
-	return splits, nil
+	return splits, stampAll(ctx, file, info, splits)
+}
+
+// stampAll completes stamps that have only their ranges. No task can start
+// before that is done, so it takes all cores.
+func stampAll(ctx context.Context, file *os.File, info os.FileInfo, splits []Split) error {
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range splits {
+		s := &splits[i].Position.Stamp
+		g.Go(func() (err error) {
+			if err = ctx.Err(); err == nil {
+				*s, err = newStamp(file, info, s.From, s.To)
+			}
+			return err
+		})
+	}
+	return g.Wait()
 }
 
 func hasRecord[T any](t text, at scan.Cursor, decoder format.Decoder[T]) (bool, error) {

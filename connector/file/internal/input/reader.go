@@ -27,6 +27,7 @@ type Reader[T any] struct {
 	guard   *guard // nil if the file has gone with nothing left to read
 	scanner *scan.Scanner
 	decoder format.Decoder[T]
+	record  T // the last one decoded
 }
 
 // Open returns a reader of the records that follow a position.
@@ -79,18 +80,19 @@ func (r *Reader[T]) Read(out Collector[T]) error {
 	}
 	for more := true; more; {
 		record, line, err := r.scanner.Next()
-		if errors.Is(err, io.EOF) {
-			return r.atEnd()
-		} else if err != nil {
+		if err != nil {
+			if errors.Is(err, io.EOF) {
+				return r.atEnd()
+			}
 			return inFile(r.guard.path, err)
 		}
 		if r.decoder.Blank(record) {
 			continue
 		}
-		if v, err := r.decoder.Decode(record); err != nil {
+		if err := r.decoder.Decode(record, &r.record); err != nil {
 			more = out.Reject(string(record), fmt.Errorf("%s: line %d: %w", r.guard.path, line, err))
 		} else {
-			more = out.Emit(v)
+			more = out.Emit(r.record)
 		}
 	}
 	return nil
