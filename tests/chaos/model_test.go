@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"maps"
-	"math"
 	"slices"
 )
 
@@ -126,16 +125,24 @@ func joined(left, right []record) (out []record) {
 	return out
 }
 
+// watermarks gives each record of one split the watermark before it as its value.
+func watermarks(split []record) (out []record) {
+	watermark := 0
+	for _, r := range split {
+		out = append(out, record{r.Key, watermark, r.At})
+		watermark = max(watermark, r.At-disorder-1)
+	}
+	return out
+}
+
 // punctual divides one split by whether a record's tumbling window is still open.
 func punctual(split []record) (onTime, late []record) {
-	watermark := math.MinInt
-	for _, r := range split {
-		if r.At/width*width+width-1 <= watermark {
+	for i, met := range watermarks(split) {
+		if r := split[i]; r.At/width*width+width-1 <= met.Value {
 			late = append(late, r)
 		} else {
 			onTime = append(onTime, r)
 		}
-		watermark = max(watermark, r.At-disorder-1)
 	}
 	return onTime, late
 }

@@ -83,6 +83,14 @@ func (c collector) Process(out *weir.Emitter[record], r record) error {
 	return nil
 }
 
+// A clock replaces each record's value by the watermark that it meets.
+type clock struct{}
+
+func (clock) Process(out *weir.Emitter[record], r record) error {
+	out.Emit(record{r.Key, int(max(0, out.Watermark().UnixMilli())), r.At})
+	return nil
+}
+
 func async(unordered bool) func(stream, string) stream {
 	return func(in stream, name string) stream {
 		return weir.Async(in, name, weir.AsyncOptions{Concurrency: 5, Unordered: unordered}, func(_ context.Context, r record) (record, error) {

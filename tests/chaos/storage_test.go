@@ -54,5 +54,8 @@ func spoilt(t *testing.T, top *topology, start chaos.Start, f chaos.Fault) bool 
 	if len(r.Fired) != 2 || r.checkpoints != 2 {
 		t.Errorf("with sound storage, %d faults fired and %d checkpoints completed; want 2 of each", len(r.Fired), r.checkpoints)
 	}
+	if (r.withInFlight > 0) != start.Alignment.StoresRecords() {
+		t.Errorf("%d checkpoints hold records in flight", r.withInFlight)
+	}
 	return false
 }

@@ -106,6 +106,12 @@ func (t *topology) latePipeline() {
 	source := t.add("source", "one split with late records", split, true, func(w *wiring, name string) stream {
 		return weir.From(w.job, name, w.feed([][]record{split}, false)).EventTime(timeOf, ms(disorder)).Parallelism(1)
 	})
+	if t.oneIn(2) {
+		// Keys keep watermarks of their own, so only this shows the loss of the split's.
+		t.sink(t.add("clock", "watermarks of "+source.name, watermarks(split), false, func(w *wiring, name string) stream {
+			return weir.Transform(w.streams[source], name, func(weir.Scope) clock { return clock{} }).Parallelism(1)
+		}), plain, false)
+	}
 	onTime, late := punctual(split)
 	want := slices.Concat(windowed(onTime, width, width), late)
 	t.sink(t.add("late", "sums and late records of "+source.name, want, false, func(w *wiring, name string) stream {
