@@ -79,6 +79,7 @@ type Source[T any] struct {
 	whole    message.Splits // the latest news of the source as a whole
 
 	watermark int64
+	news      bool // Assign has been called since the last step
 	drained   bool
 	hungry    bool // has asked for a split and not got it
 	unsent    []message.SplitProgress
@@ -125,7 +126,7 @@ func (s *Source[T]) Start(t Timeline) { s.timeline = t }
 // Assign implements [Driver].
 func (s *Source[T]) Assign(news message.Splits) error {
 	s.collector.spot.Enter()
-	s.whole, s.hungry = news, s.hungry && !news.Answered
+	s.whole, s.news, s.hungry = news, true, s.hungry && !news.Answered
 	for _, assigned := range news.Assigned {
 		sp := &split[T]{Split: assigned}
 		var err error
@@ -149,6 +150,11 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 	if next = state.Never; s.drained {
 		s.raise(EndOfTime)
 		return false, next
+	}
+	if s.news {
+		// The first record of a restored split must meet the watermark that it had.
+		s.news = false
+		s.keepTime(now)
 	}
 	if now < s.resumeAt {
 		next = s.resumeAt
