@@ -56,6 +56,20 @@ func TestChaosOnForwardJob(t *testing.T) {
 	weirtest.Chaos(t, weir.Config{}, 30, through(func(s weir.Stream[payment]) weir.Stream[payment] { return s }))
 }
 
+// The schedule's milliseconds must not pass for a hang, or time every checkpoint out.
+func TestChaosOnSlowJob(t *testing.T) {
+	weirtest.Chaos(t, weir.Config{}, 10, through(func(s weir.Stream[payment]) weir.Stream[payment] {
+		return numbered(weir.Async(s, "look up", weir.AsyncOptions{Concurrency: 4}, func(ctx context.Context, p payment) (payment, error) {
+			select {
+			case <-time.After(2 * time.Second):
+				return p, nil
+			case <-ctx.Done():
+				return p, ctx.Err()
+			}
+		}))
+	}))
+}
+
 func TestExampleChaosWithFiles(t *testing.T) {
 	weirtest.Chaos(t, weir.Config{}, 5, func(t *testing.T) weirtest.Trial[string] {
 		dir := t.TempDir()
