@@ -82,7 +82,7 @@ const Forever time.Duration = math.MaxInt64
 // its split. Time goes on as far as the slowest split allows.
 func (s Stream[T]) EventTime(timeOf func(T) time.Time, maxDelay time.Duration) Stream[T] {
 	t := s.timeSettings("EventTime", maxDelay, 0)
-	t.Of = func(v T) int64 { return timeOf(v).UnixMilli() }
+	t.Of = timeOf
 	if t.MaxDelay = maxDelay.Milliseconds(); maxDelay == Forever {
 		t.MaxDelay = operator.EndOfTime
 	}

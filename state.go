@@ -10,30 +10,28 @@ import (
 // A Value is a state with one value for each key. Like all keyed state, it acts
 // on the key of the current record or timer, and package codec must accept V.
 type Value[V any] struct {
-	table interface {
-		Lend(struct{}) *V
-		Put(struct{}, V) bool
-		Delete(struct{})
-	}
-	ttl *lifetime
+	value *state.Value[V]
+	ttl   *lifetime
 }
 
 // NewValue declares a value. Its name is its identity within the operator.
 func NewValue[V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) Value[V] {
-	table := state.NewValues[V](s.keyed.Space, stateName(s, name))
-	return Value[V]{table, newLifetime(s, name, options, func(string) { table.Delete(struct{}{}) }, nil)}
+	value := state.NewValue[V](s.keyed.Space, stateName(s, name))
+	return Value[V]{value, newLifetime(s, name, options, func(string) { value.Delete() }, nil)}
 }
 
 // Get returns the value, which is zero if there is none. It is not a copy: what
 // it points to is the state, and may be changed until the current call returns.
-func (v Value[V]) Get() V {
-	value, _ := v.Lookup()
+func (v Value[V]) Get() (value V) {
+	if p := v.value.Lend(); p != nil {
+		return *p
+	}
 	return value
 }
 
 // Lookup is like Get, and reports whether there is a value.
 func (v Value[V]) Lookup() (value V, ok bool) {
-	if p := v.table.Lend(struct{}{}); p != nil {
+	if p := v.value.Lend(); p != nil {
 		return *p, true
 	}
 	return value, false
@@ -41,13 +39,14 @@ func (v Value[V]) Lookup() (value V, ok bool) {
 
 // Set stores a value. What that points to belongs to the state from then on.
 func (v Value[V]) Set(value V) {
-	v.table.Put(struct{}{}, value)
-	v.ttl.written("")
+	if v.value.Put(value); v.ttl != nil {
+		v.ttl.written("")
+	}
 }
 
 // Clear removes the value.
 func (v Value[V]) Clear() {
-	v.table.Delete(struct{}{})
+	v.value.Delete()
 	v.ttl.removed("")
 }
 

@@ -2,6 +2,7 @@ package weir
 
 import (
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/operator"
 )
 
@@ -58,13 +59,13 @@ func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
 // returns.
 func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
 	out := stateless(s, "flat-map", func(spot operator.Spot, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
-		var now int64
+		now := apart.New[int64]()
 		emit := func(v O) {
-			next(v, now)
+			next(v, *now)
 			spot.Enter()
 		}
 		return func(v I, ts int64) {
-			now = ts
+			*now = ts
 			spot.Enter()
 			if err := f(v, emit); err != nil {
 				failed(v, ts, err)

@@ -97,7 +97,7 @@ func (e *era) write() {
 		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 		defer cancel()
 		err := e.between(ctx, fault.Write, fault.Written, func() error {
-			return e.guard(storageName, func() error { return e.store.Write(ctx, m) })
+			return e.guard(moving{}, func() error { return e.store.Write(ctx, m) })
 		})
 		return func() {
 			if permanent(err) {
@@ -203,7 +203,7 @@ func (s *Scheduler) sweep(ctx context.Context, through checkpoint.ID) error {
 	defer cancel()
 	err := s.Faults.Scheduler(ctx, fault.Sweep)
 	if err == nil {
-		err = s.guard(storageName, func() error { return s.store.Sweep(ctx, through) })
+		err = s.guard(moving{}, func() error { return s.store.Sweep(ctx, through) })
 	}
 	if permanent(err) {
 		return err

@@ -29,6 +29,7 @@ type era struct {
 
 	coordinator *checkpoint.Coordinator // nil until all tasks run
 	pending     pendingCheckpoint
+	deployed    time.Time // the latest attempts
 	failover    *failover // nil unless one is under way
 
 	ctx     context.Context // of the tasks and of the work in the background
@@ -59,7 +60,7 @@ func (s *Scheduler) runEra(ctx context.Context) (State, error) {
 	e.run(ctx)
 	if cause := e.err; errors.Is(cause, snapshot.ErrDamaged) {
 		start, id := s.Start(s.store, ""), e.first.ID
-		e.err = s.guard(storageName, func() error { return start.SuggestOlder(ctx, cause, id) })
+		e.err = s.guard(moving{}, func() error { return start.SuggestOlder(ctx, cause, id) })
 	}
 	return e.outcome, e.err
 }
@@ -91,7 +92,7 @@ func (s *Scheduler) begin(ctx context.Context, lineage string) (*snapshot.Metada
 		return nil, err
 	}
 	start := s.Start(s.store, lineage)
-	return guarded(s, storageName, func() (*snapshot.Metadata, error) {
+	return guarded(s, moving{}, func() (*snapshot.Metadata, error) {
 		first, _, err := start.Begin(ctx)
 		return first, err
 	})
@@ -144,6 +145,9 @@ func (e *era) loop() {
 func (e *era) step(now time.Time) time.Duration {
 	next := now.Add(time.Hour)
 	stopping := e.stopping.Err() != nil
+	if e.coordinator == nil || e.failover != nil && e.failover.deployed {
+		next = e.checkDeployment(now)
+	}
 	if e.coordinator == nil {
 		if !e.allTasksAre(Running, Finished) {
 			if stopping {
@@ -185,6 +189,9 @@ func (e *era) step(now time.Time) time.Duration {
 
 // fail ends the era. The first failure is the cause; the others follow from it.
 func (e *era) fail(err error) {
+	if f := e.failover; f != nil && !f.deployed {
+		err = countedFailure{err, f.restartAt}
+	}
 	if e.outcome == "" {
 		// Work that the grace period cuts off must not pass for a clean cancellation.
 		e.outcome, e.err = Failed, cmp.Or(context.Cause(e.ctx), err)

@@ -23,15 +23,14 @@ func (e *era) taskFailed(failed int, err error) {
 	lost := e.tasksWhere(func(i int) bool { return e.graph.Vertices[i].Region == region })
 	spared := len(e.tasks) - len(lost) - len(e.tasksWhere(func(i int) bool { return e.tasks[i].gone }))
 	// Regions that fail before the first is back have most likely done so for one cause.
-	joins := e.failover != nil && !e.failover.deployed && !permanent(err)
+	joins := e.failover != nil && !e.failover.deployed
 	if spared == 0 || e.coordinator == nil || e.coordinator.Ending() || e.stopping.Err() != nil || permanent(err) {
-		if joins {
-			err = countedFailure{err, e.failover.restartAt}
-		}
 		e.fail(err)
 		return
 	}
-	if !joins {
+	if joins {
+		e.Logger.Warn("another region has failed", "error", err)
+	} else {
 		restartAt, err := e.incident(err, len(lost))
 		if err != nil {
 			e.fail(err)
@@ -90,6 +89,7 @@ func (e *era) recoverRegions(f *failover) {
 		return func() {
 			switch f.busy--; {
 			case err != nil:
+				e.failover = nil // its restart has been used up
 				e.fail(err)
 			case first.Origin != latest:
 				// A checkpoint that seemed to fail exists. Only a start of all tasks commits it.

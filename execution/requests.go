@@ -60,6 +60,9 @@ func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string,
 	if s.SavepointDir == "" {
 		return "", fmt.Errorf("%w: the job has no folder for savepoints; start it with --savepoint-dir (Config.SavepointDir)", ErrRefused)
 	}
+	if s.standingBy() {
+		return "", errStandby
+	}
 	req := request{savepoint: true}
 	if end {
 		if req.then = stop; fire {
@@ -95,8 +98,8 @@ func (s *Scheduler) Rescale(ctx context.Context, to *graph.JobGraph) error {
 }
 
 func (s *Scheduler) ask(ctx context.Context, r request) result {
-	if s.published.Load().State == Standby {
-		return result{err: fmt.Errorf("%w: this instance is a standby", ErrRefused)}
+	if s.standingBy() {
+		return result{err: errStandby}
 	}
 	r.answer = make(chan result, 1)
 	s.requests.Put(&r)
@@ -112,6 +115,10 @@ func (s *Scheduler) ask(ctx context.Context, r request) result {
 		return result{err: errors.Join(ErrEnded, s.err)}
 	}
 }
+
+var errStandby = fmt.Errorf("%w: this instance is a standby", ErrRefused)
+
+func (s *Scheduler) standingBy() bool { return s.published.Load().State == Standby }
 
 func answer(requests []*request, with result) {
 	for _, r := range requests {
@@ -164,7 +171,7 @@ func (e *era) export(ctx context.Context, m *snapshot.Metadata, committed bool, 
 			identity := fmt.Sprintf("%s-%s-%v-%d", m.Created.UTC().Format("20060102-150405"), m.Lineage, m.ID, i)
 			path, err := filepath.Abs(filepath.Join(e.SavepointDir, "savepoint-"+identity))
 			if err == nil {
-				err = e.call("savepoint", func() error {
+				err = e.guard(moving{}, func() error {
 					return e.Tools().Export(ctx, archive.Snapshot{Metadata: m, Storage: e.Storage}, path, identity)
 				})
 			}

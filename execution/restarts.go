@@ -25,6 +25,7 @@ type restarts struct {
 	counter   restart.Counter
 	restartAt time.Time // the latest
 	hasRun    bool
+	underWay  bool // the tasks have not all run since a failure
 	// outageDelay is zero unless the last failure was an outage that is waited out.
 	outageDelay time.Duration
 }
@@ -70,7 +71,7 @@ func (s *Scheduler) incident(cause error, tasks int) (time.Time, error) {
 			return now, restart.Permanent(cause)
 		}
 	}
-	s.restartAt = now.Add(delay)
+	s.restartAt, s.underWay = now.Add(delay), true
 	s.Logger.Warn("job failed; restarting", "error", cause, "tasks", tasks, "delay", delay.Round(time.Millisecond))
 	if s.status.State, s.status.Err = Restarting, cause; !goesOn {
 		s.status.Restarts++
@@ -83,7 +84,7 @@ func (s *Scheduler) incident(cause error, tasks int) (time.Time, error) {
 
 // running notes that all tasks run.
 func (s *Scheduler) running() {
-	if s.hasRun = true; s.status.State != Stopping {
+	if s.hasRun, s.underWay = true, false; s.status.State != Stopping {
 		s.enter(Running)
 	}
 }

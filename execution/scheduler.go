@@ -101,7 +101,7 @@ func (s *Scheduler) acquire() (release func() error, err error) {
 	return func() error {
 		ctx, cancel := s.Clock.WithTimeout(context.Background(), s.Dog.Timeout)
 		defer cancel()
-		return errors.Join(s.guard(storageName, func() error { return s.store.Release(ctx) }), unlock())
+		return errors.Join(s.guard(moving{}, func() error { return s.store.Release(ctx) }), unlock())
 	}, nil
 }
 
@@ -126,7 +126,9 @@ func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, r
 	s.announce()
 	state, err := Stopped, error(nil)
 	if release == nil {
-		release, err = s.standBy()
+		if release, err = s.standBy(); err == nil {
+			s.Logger.Info("taking over")
+		}
 	}
 	if err == nil {
 		s.enter(Starting)
@@ -151,8 +153,12 @@ func (s *Scheduler) run(ctx context.Context) (State, error) {
 		state, err := s.runEra(ctx)
 		switch {
 		case err == nil && state == Starting:
-			s.enter(Starting) // it has ended an era on purpose
+			if !s.underWay {
+				s.enter(Starting) // it has ended an era on purpose
+			}
 			continue
+		case errors.Is(err, errStopped) && s.underWay:
+			return Failed, fmt.Errorf("stopped while restarting after: %w", s.status.Err)
 		case err == nil || errors.Is(err, errStopped) || s.stopping.Err() != nil || permanent(err):
 			return state, err
 		}
@@ -193,7 +199,7 @@ func (s *Scheduler) announce() {
 	s.publish()
 	for _, listen := range s.listeners {
 		status := s.Status()
-		if err := s.guard("status listener", func() error { listen(status); return nil }); err != nil {
+		if err := s.guard(callOf("status listener"), func() error { listen(status); return nil }); err != nil {
 			s.Logger.Error("a status listener failed", "error", err)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/storage"
 )
 
@@ -19,6 +20,7 @@ const (
 // standBy waits until no other instance has the storage, and takes the job's
 // folders. It changes nothing before that.
 func (s *Scheduler) standBy() (release func() error, err error) {
+	s.Logger.Info("standing by until no other instance has the checkpoints")
 	if _, ok := s.Storage.(storage.Locker); !ok {
 		if !s.outlastOwner() {
 			return nil, errStopped
@@ -46,7 +48,7 @@ func (s *Scheduler) outlastOwner() bool {
 	}
 	var last sighting
 	for since := s.Clock.Now(); ; {
-		seen, err := guarded(s, storageName, func() (v sighting, err error) {
+		seen, err := guarded(s, callOf(launch.StorageName), func() (v sighting, err error) {
 			v.progress, v.owned, err = store.Observe(s.stopping)
 			return v, err
 		})

@@ -1,7 +1,9 @@
 package execution
 
 import (
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/internal/message"
 )
@@ -43,7 +45,7 @@ func (e *era) allTasksAre(states ...State) bool {
 
 // deploy starts new attempts from the first checkpoint of the epoch.
 func (e *era) deploy(tasks []int) {
-	e.attempts++
+	e.attempts, e.deployed = e.attempts+1, e.Clock.Now()
 	d := message.Deployment{Attempt: e.attempts, Graph: e.Graph, Seed: e.random.Uint64(), Restore: e.first}
 	for _, i := range tasks {
 		t := &e.tasks[i]
@@ -53,6 +55,18 @@ func (e *era) deploy(tasks []int) {
 	}
 	e.publishTasks()
 	e.worker.Deploy(e.ctx, d)
+}
+
+// checkDeployment gives up on attempts that are stuck before they run, where no
+// checkpoint can time out on them. A restore that moves may take any time. It
+// returns when to look again.
+func (e *era) checkDeployment(now time.Time) (next time.Time) {
+	for _, stuck := range e.Dog.Stuck() {
+		if !stuck.Since.Before(e.deployed) && now.Sub(stuck.Since) >= e.Checkpoints.Timeout {
+			e.fail(fmt.Errorf("tasks do not start: a call to %v has taken more than %v", stuck, e.Checkpoints.Timeout))
+		}
+	}
+	return now.Add(e.Dog.Timeout)
 }
 
 // cancel ends attempts, and returns what waits for them.

@@ -52,6 +52,14 @@ type Store interface {
 	Close() error
 }
 
+// A BatchReader is a [Store] that is faster at many keys in order than at one at a time.
+// The engine then reads ahead what a batch of records will need.
+type BatchReader interface {
+	// GetAll calls yield for each of the keys, which ascend. The value is valid during
+	// that call, which does not use the store.
+	GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) error
+}
+
 // An Entry sets or deletes a key. The key is never empty; the value may be.
 type Entry struct {
 	Key, Value []byte

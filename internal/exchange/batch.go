@@ -1,6 +1,9 @@
 package exchange
 
-import "sync"
+import (
+	"reflect"
+	"sync"
+)
 
 // A Record is a value on an edge that is not keyed.
 type Record[T any] struct {
@@ -22,9 +25,10 @@ type Keyed[K comparable, T any] struct {
 type Batch interface{ release() }
 
 type batch[E any] struct {
-	items []E
-	marks []mark
-	pool  *sync.Pool
+	items    []E
+	marks    []mark
+	pool     *sync.Pool
+	pointers bool // E has some
 	// How far the consumer has come.
 	item, mark int
 }
@@ -37,7 +41,9 @@ type mark struct {
 }
 
 func (b *batch[E]) release() {
-	clear(b.items) // or the pool would keep the records alive
+	if b.pointers {
+		clear(b.items) // or the pool would keep the records alive
+	}
 	b.items, b.marks, b.item, b.mark = b.items[:0], b.marks[:0], 0, 0
 	if b.pool != nil {
 		b.pool.Put(b)
@@ -93,5 +99,21 @@ func NewReader[E any](process func(items []E, n int) int) Reader {
 				return false
 			}
 		}
+	}
+}
+
+func hasPointers(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return hasPointers(t.Elem())
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if hasPointers(f.Type) {
+				return true
+			}
+		}
+		return false
+	default:
+		return t.Kind() > reflect.Complex128
 	}
 }

@@ -2,9 +2,11 @@ package exchange
 
 import (
 	"math"
+	"reflect"
 	"sync"
 	"unsafe"
 
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/mailbox"
 )
 
@@ -56,23 +58,30 @@ type lane[E any] struct {
 // NewWriter returns a writer to the channels, whose batches hold at most limit items.
 func NewWriter[E any](producer Producer, channels []*Channel, limit int) *Writer[E] {
 	var item E
-	w := &Writer[E]{producer: producer, watermark: math.MinInt64}
+	w := apart.New[Writer[E]]()
+	w.producer, w.lanes, w.watermark = producer, apart.Slice[lane[E]](len(channels)), math.MinInt64
 	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), limit)
-	for _, c := range channels {
-		w.lanes = append(w.lanes, lane[E]{channel: c, watermark: math.MinInt64})
+	for i, c := range channels {
+		w.lanes[i] = lane[E]{channel: c, watermark: math.MinInt64}
 	}
 	return w
 }
 
-// Add returns the place for the next item of a channel, which the caller fills.
-func (w *Writer[E]) Add(channel int) *E {
+// Next is the usual case of Add, small enough to be inlined. Otherwise it returns nil.
+func (w *Writer[E]) Next(channel int) *E {
 	l := &w.lanes[channel]
-	if len(l.items) == cap(l.items) || l.watermark != w.watermark {
-		w.prepare(l)
-	}
 	n := len(l.items)
+	if n == cap(l.items) || l.watermark != w.watermark {
+		return nil
+	}
 	l.items = l.items[:n+1]
 	return &l.items[n]
+}
+
+// Add returns the place for the next item of a channel, which the caller fills.
+func (w *Writer[E]) Add(channel int) *E {
+	w.prepare(&w.lanes[channel])
+	return w.Next(channel)
 }
 
 func (w *Writer[E]) prepare(l *lane[E]) {
@@ -82,7 +91,7 @@ func (w *Writer[E]) prepare(l *lane[E]) {
 		}
 		b, _ := w.pool.Get().(*batch[E])
 		if b == nil {
-			b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool}
+			b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool, pointers: hasPointers(reflect.TypeFor[E]())}
 		}
 		l.batch, l.items = b, b.items
 	}

@@ -6,22 +6,13 @@
 // [Of] are part of the stored format and must never change.
 package keygroup
 
-import (
-	"math/bits"
-
-	"github.com/zeebo/xxh3"
-)
+import "math/bits"
 
 // Max is the largest number of key groups, and so the largest parallelism.
 const Max = 32768
 
 // minDefault leaves small jobs room to grow.
 const minDefault = 128
-
-// Hash returns the 64-bit XXH3, with seed 0, of a key's canonical bytes.
-func Hash(canonicalKey []byte) uint64 {
-	return xxh3.Hash(canonicalKey)
-}
 
 // Of returns the group of a hashed key. It scales the upper half of the hash,
 // which needs no division and leaves the lower half to hash tables.

@@ -2,25 +2,56 @@ package keygroup
 
 import (
 	"math"
-	"strconv"
+	"strings"
 	"testing"
+
+	"github.com/weir/weir/codec"
 )
 
 // Snapshots depend on these values. If this fails, fix the code.
 func TestKeysStayInTheirGroups(t *testing.T) {
-	for _, c := range []struct {
-		key   string
-		hash  uint64
-		group int
-	}{
-		{"", 0x2d06800538d394c2, 22},
-		{"a", 0xe6c632b61e964e1f, 115},
-		{"abc", 0x78af5f94892f3950, 60},
-	} {
-		hash := Hash([]byte(c.key))
-		if group := Of(hash, 128); hash != c.hash || group != c.group {
-			t.Errorf("%q: hash %#x in group %d, want %#x in %d", c.key, hash, group, c.hash, c.group)
+	check := func(canonical []byte, typed, want uint64, group int) {
+		t.Helper()
+		if hash := Hash(canonical); hash != want || typed != want || Of(hash, 128) != group {
+			t.Errorf("%x: hashes %#x and %#x in group %d, want %#x in %d", canonical, hash, typed, Of(hash, 128), want, group)
 		}
+	}
+	check([]byte("\xa0"), hashOf(t, ""), 0x2d06800538d394c2, 22)
+	check([]byte("\xa1a"), hashOf(t, "a"), 0xe6c632b61e964e1f, 115)
+	check([]byte("\xa3abc"), hashOf(t, "abc"), 0x78af5f94892f3950, 60)
+	check([]byte{0}, hashOf(t, 0), 0xe220a8397b1dcdaf, 113)
+	check([]byte{0}, hashOf(t, uint8(0)), 0xe220a8397b1dcdaf, 113)
+	check([]byte{0xff}, hashOf(t, -1), 0xe4d971771b652c20, 114)
+	check([]byte{0xff}, hashOf(t, int16(-1)), 0xe4d971771b652c20, 114)
+	check([]byte{0x92, 1, 2}, hashOf(t, [2]int{1, 2}), 0x593dee82e80d5611, 44)
+}
+
+// hashOf also checks that the typed hash is that of the key's bytes.
+func hashOf[K comparable](t *testing.T, key K) uint64 {
+	t.Helper()
+	keys, err := codec.ForKey[K]()
+	if err != nil {
+		t.Fatal(err)
+	}
+	hasher := NewHasher(keys)
+	hash := hasher.Hash(key)
+	if stored := Hash(keys.Append(nil, key)); hash != stored {
+		t.Errorf("%T %[1]v has hash %#x, but %#x when it is stored", key, hash, stored)
+	}
+	return hash
+}
+
+func TestTypedKeysHashAsTheirBytesDo(t *testing.T) {
+	type name string
+	for shift := range 64 {
+		n := int64(1) << shift
+		for _, n := range []int64{n, n - 1, -n, -n - 1} {
+			hashOf(t, n)
+			hashOf(t, uint64(n))
+			hashOf(t, int32(n))
+			hashOf(t, [2]int32{int32(n), 1}) // of a word's size, but no integer
+		}
+		hashOf(t, name(strings.Repeat("x", 1<<(shift%18))))
 	}
 }
 
@@ -28,7 +59,7 @@ func TestSimilarKeysSpreadEvenly(t *testing.T) {
 	const groups, share = 100, 1000
 	var counts [groups]int
 	for key := range groups * share {
-		counts[Of(Hash([]byte(strconv.Itoa(key))), groups)]++
+		counts[Of(mix(uint64(key)), groups)]++
 	}
 	for group, n := range counts {
 		if n < share*85/100 || n > share*115/100 {

@@ -100,6 +100,6 @@ func (s *Spec) Acquire() (release func() error, err error) {
 	default:
 		s.Storage = storage.Memory()
 	}
-	s.Storage = jobStorage{s.Storage, s.ScratchDir}
+	s.Storage = jobStorage{s.Storage, s.ScratchDir, s.Dog}
 	return func() error { return errors.Join(unlockScratch(), os.RemoveAll(s.ScratchDir), unlock()) }, nil
 }

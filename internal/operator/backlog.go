@@ -1,6 +1,10 @@
 package operator
 
 import (
+	"cmp"
+	"fmt"
+	"reflect"
+
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/keygroup"
@@ -18,11 +22,42 @@ type RecordCodec interface {
 	Feed(consumer Port, value []byte, time int64) error
 }
 
+// recordCodec is stricter than state's. A field of state is skipped on purpose, but
+// whether a record is queued at a barrier is chance.
+func recordCodec[T any](custom []codec.Custom) (*codec.Codec[T], error) {
+	c, err := codec.For[T](custom...)
+	if field := skippedField(reflect.TypeFor[T](), map[reflect.Type]bool{}); err == nil && field != "" {
+		return nil, fmt.Errorf(`%s is tagged codec:"-", and would be lost; remove the tag, or keep checkpoints aligned`, field)
+	}
+	return c, err
+}
+
+func skippedField(t reflect.Type, seen map[reflect.Type]bool) (name string) {
+	if seen[t] {
+		return ""
+	}
+	switch seen[t] = true; t.Kind() {
+	case reflect.Map:
+		return cmp.Or(skippedField(t.Key(), seen), skippedField(t.Elem(), seen))
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return skippedField(t.Elem(), seen)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if f.Tag.Get("codec") == "-" {
+				return fmt.Sprintf("%v.%s", t, f.Name)
+			}
+			name = cmp.Or(name, skippedField(f.Type, seen))
+		}
+	default:
+	}
+	return name
+}
+
 type plainCodec[T any] struct{ *codec.Codec[T] }
 
 // Codec implements [Edge].
 func (PlainEdge[T]) Codec(custom []codec.Custom) (RecordCodec, error) {
-	c, err := codec.For[T](custom...)
+	c, err := recordCodec[T](custom)
 	return plainCodec[T]{c}, err
 }
 
@@ -54,7 +89,7 @@ type keyedCodec[K comparable, T any] struct {
 
 // Codec implements [Edge].
 func (e KeyedEdge[K, T]) Codec(custom []codec.Custom) (RecordCodec, error) {
-	c, err := codec.For[T](custom...)
+	c, err := recordCodec[T](custom)
 	return keyedCodec[K, T]{c, e}, err
 }
 

@@ -19,6 +19,7 @@ type Collector[T any] struct {
 	source *Source[T]
 	split  *split[T]
 	now    int64
+	newest int64 // timestamp in this turn
 	others int64 // the lowest watermark apart from the split's
 	paused bool  // the split has got too far ahead
 }
@@ -26,38 +27,30 @@ type Collector[T any] struct {
 // Emit passes a record on, and reports whether the turn goes on.
 func (c *Collector[T]) Emit(v T, ts int64) bool {
 	c.left--
-	if c.timed {
-		return c.emitTimed(v, ts)
+	if !c.timed {
+		c.next(v, ts)
+		c.spot.Enter()
+		return c.left > 0 && !c.signal.Interrupted()
 	}
-	c.next(v, ts)
-	c.spot.Enter()
-	return c.left > 0 && !c.signal.Interrupted()
-}
-
-func (c *Collector[T]) emitTimed(v T, ts int64) bool {
 	s := c.source
-	switch t := &s.spec.Time; {
+	t := &s.spec.Time
+	if t.Of != nil {
+		ts = t.Of(v).UnixMilli()
+	}
+	switch {
 	case t.Ingestion:
 		// Even if the clock was set back, no record is late.
 		c.next(v, max(c.now, Plus(s.watermark, 1)))
+	case t.MaxAhead > 0 && ts > c.now+t.MaxAhead:
+		s.env.Counts.Future++
+		s.spec.Future(v, ts)
 	default:
-		if t.Of != nil {
-			ts = t.Of(v)
-		}
-		if t.MaxAhead > 0 && ts > c.now+t.MaxAhead {
-			s.env.Counts.Future++
-			s.spec.Future(v, ts)
-			break
-		}
 		c.next(v, ts)
-		if t.Of != nil && t.MaxDelay != EndOfTime {
+		if ts > c.newest && t.Of != nil && t.MaxDelay != EndOfTime {
+			c.newest = ts
 			c.Watermark(Plus(ts, -t.MaxDelay-1))
 		}
 	}
-	return c.more()
-}
-
-func (c *Collector[T]) more() bool {
 	c.spot.Enter()
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
 }
@@ -78,7 +71,8 @@ func (c *Collector[T]) Watermark(watermark int64) {
 func (c *Collector[T]) Reject(raw string, err error) bool {
 	c.left--
 	c.source.spec.Reject(raw, err)
-	return c.more()
+	c.spot.Enter()
+	return c.left > 0 && !c.paused && !c.signal.Interrupted()
 }
 
 // HasRecords reports whether a reader has any input at hand, which is dropped.

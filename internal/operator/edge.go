@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/keygroup"
 )
@@ -48,11 +49,11 @@ func (e PlainEdge[T]) Writer(env *Env, route Route) (Port, exchange.Output) {
 	var emit func(T, int64)
 	switch route.Partitioner {
 	case graph.Rebalance, graph.Rescale:
-		next := env.Subtask % n // so that short inputs do not all go to the first
+		next := apart.Copy(env.Subtask % n) // so that short inputs do not all go to the first
 		emit = func(v T, ts int64) {
-			send(next, v, ts)
-			if next++; next == n {
-				next = 0
+			send(*next, v, ts)
+			if *next++; *next == n {
+				*next = 0
 			}
 		}
 	case graph.Shuffle:
@@ -109,12 +110,18 @@ func (e KeyedEdge[K, T]) Writer(env *Env, route Route) (Port, exchange.Output) {
 	for g := range owners {
 		owners[g] = uint16(keygroup.Subtask(g, groups, len(route.Channels)))
 	}
-	keyOf, keys := e.Key, e.Keys
-	buf := make([]byte, 0, 256)
+	keyOf, hasher := e.Key, apart.Copy(keygroup.NewHasher(e.Keys))
 	return keeping(e.Keep, func(v T, ts int64) {
 		key := keyOf(v)
-		hash := keygroup.Hash(keys.Append(buf, key))
-		item := w.Add(int(owners[keygroup.Of(hash, groups)]))
+		hash, ok := hasher.Word(key)
+		if !ok {
+			hash = hasher.Hash(key)
+		}
+		channel := int(owners[keygroup.Of(hash, groups)])
+		item := w.Next(channel)
+		if item == nil {
+			item = w.Add(channel)
+		}
 		item.Value, item.Key, item.Hash, item.Time = v, key, hash, ts
 	}), w
 }

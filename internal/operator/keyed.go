@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
@@ -38,7 +39,7 @@ type timerQueue struct {
 
 // NewKeyed returns an operator without states or inputs.
 func NewKeyed[K comparable](env *Env, spec KeyedSpec[K]) *Keyed[K] {
-	return &Keyed[K]{Local: NewLocal(env, spec.Codecs), Space: state.NewSpace(spec.Keys, spec.Codecs), spec: spec}
+	return apart.Copy(Keyed[K]{Local: NewLocal(env, spec.Codecs), Space: state.NewSpace(spec.Keys, spec.Codecs), spec: spec})
 }
 
 // OnEventTime has fire called for each of q's timers that the watermark has

@@ -1,30 +1,39 @@
 package operator
 
 import (
+	"unsafe"
+
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/prefetch"
 	"github.com/weir/weir/internal/state"
 )
 
-// A Warmer loads the state of coming records into the CPU's cache.
-type Warmer[K comparable, T any] interface {
-	// Locate turns the hashes of the records' keys into those that Warm takes.
-	Locate(items []exchange.Keyed[K, T], hashes []uint64)
-	// Warm is [state.Table.Warm].
-	Warm(near, far []uint64)
-}
+// A Locate turns the hashes of some records' keys into those of their entries.
+type Locate[K comparable, T any] func(items []exchange.Keyed[K, T], hashes []uint64)
+
+const (
+	block = state.WarmBlock
+	// stride is the number of records between two prefetches. A core drops those that
+	// it has no room for, so they must come in small doses.
+	stride = 4
+)
 
 type keyedInput[K comparable, T any] struct {
 	*Keyed[K]
 	process func(T)
-	warmer  Warmer[K, T]
-	hashes  []uint64 // of the current batch
-	next    int      // in hashes
+	locate  Locate[K, T]
+
+	hashes   []uint64 // of the current batch
+	next     int      // in hashes
+	forecast state.Forecast
+	ahead    []uintptr // still to be prefetched in this block
+	dose     int
 }
 
-// KeyedInput adds the next input, whose records go to process. If warmer is nil,
-// the states with one value for each key are warmed.
-func KeyedInput[K comparable, T any](k *Keyed[K], process func(v T), warmer Warmer[K, T]) {
-	in := &keyedInput[K, T]{Keyed: k, process: process, warmer: warmer}
+// KeyedInput adds the next input, whose records go to process. locate may be nil.
+func KeyedInput[K comparable, T any](k *Keyed[K], process func(v T), locate Locate[K, T]) {
+	in := apart.Copy(keyedInput[K, T]{Keyed: k, process: process, locate: locate})
 	k.ports = append(k.ports, exchange.NewReader(in.read))
 }
 
@@ -32,18 +41,19 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 	if in.next == len(in.hashes) {
 		in.begin(items)
 	}
-	local, space, signal := in.Local, in.Space, in.Env.Interrupts
+	local, space, signal, process := in.Local, in.Space, in.Env.Interrupts, in.process
 	for i := range items[:n] {
-		if in.next%state.WarmBlock == 0 {
-			in.warm(in.next/state.WarmBlock + lead)
+		if in.next%stride == 0 {
+			in.prepare(items[i:])
 		}
 		item := &items[i]
 		space.Select(item.Key, item.Hash)
+		space.Place = uint8(in.next)
 		if local.Time = item.Time; in.spec.ByClock {
 			local.Time = max(in.Env.Now(), Plus(in.Watermark(), 1))
 		}
 		local.Spot.Enter()
-		in.process(item.Value)
+		process(item.Value)
 		if in.next++; in.next%state.TrimPeriod == 0 || in.next == len(in.hashes) {
 			space.Trim()
 		}
@@ -60,24 +70,39 @@ func (in *keyedInput[K, T]) begin(items []exchange.Keyed[K, T]) {
 	for i := range items {
 		in.hashes = append(in.hashes, items[i].Hash)
 	}
-	if in.warmer != nil {
-		in.warmer.Locate(items, in.hashes)
+	if in.Space.ReadsAhead() {
+		in.Space.ReadAhead(len(items), func(i int) (K, uint64) { return items[i].Key, items[i].Hash })
 	}
-	for block := -lead; block < lead; block++ {
-		in.warm(block)
+	if in.locate != nil {
+		in.locate(items, in.hashes)
+	}
+	for b := -len(in.forecast.Blocks); b < 0; b++ {
+		in.aim(b)
+		prefetch.All(in.Space.Ahead)
 	}
 }
 
-// lead is the number of blocks from one stage of warming to the next.
-const lead = 2
-
-// warm loads the entries of one block of the batch, and the index slots of a later one.
-func (in *keyedInput[K, T]) warm(block int) {
-	at := func(block int) int { return min(max(block, 0)*state.WarmBlock, len(in.hashes)) }
-	near, far := in.hashes[at(block):at(block+1)], in.hashes[at(block+lead):at(block+lead+1)]
-	if in.warmer != nil {
-		in.warmer.Warm(near, far)
-	} else {
-		in.Space.Warm(near, far)
+// prepare is called before the first of the items.
+func (in *keyedInput[K, T]) prepare(items []exchange.Keyed[K, T]) {
+	if space := in.Space; in.next%block == 0 {
+		in.aim(in.next / block)
+		for i := block; space.TextKeys() && i < min(2*block, len(items)); i++ {
+			space.Ahead = append(space.Ahead, *(*uintptr)(unsafe.Pointer(&items[i].Key)))
+		}
+		in.ahead, in.dose = space.Ahead, (len(space.Ahead)*stride+block-1)/block
 	}
+	if n := min(in.dose, len(in.ahead)); n > 0 {
+		prefetch.All(in.ahead[:n])
+		in.ahead = in.ahead[n:]
+	}
+}
+
+// aim collects what to prefetch during one block of the batch.
+func (in *keyedInput[K, T]) aim(current int) {
+	at := func(b int) int { return min(max(b, 0)*block, len(in.hashes)) }
+	for i := range in.forecast.Blocks {
+		in.forecast.Blocks[i] = in.hashes[at(current+i+1):at(current+i+2)]
+	}
+	in.forecast.Place, in.Space.Ahead = uint8((current+1)*block), in.Space.Ahead[:0]
+	in.Space.Aim(&in.forecast)
 }

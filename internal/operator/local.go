@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/redistribute"
 	"github.com/weir/weir/internal/snapshot"
@@ -41,7 +42,7 @@ type localList struct {
 
 // NewLocal returns an operator without states or inputs.
 func NewLocal(env *Env, codecs []codec.Custom) *Local {
-	return &Local{Env: env, Codecs: codecs, Time: NoTime, Spot: env.Spot(), watermark: NoTime}
+	return apart.Copy(Local{Env: env, Codecs: codecs, Time: NoTime, Spot: env.Spot(), watermark: NoTime})
 }
 
 // Input adds the next input, whose records go to process.

@@ -111,8 +111,8 @@ type Task struct {
 	Turn int
 	Err  error
 
-	at     graph.NodeID // whose code runs
 	halted atomic.Bool
+	at     graph.NodeID // whose code runs
 }
 
 // At returns the operator whose code the task is in. Other goroutines may ask about

@@ -6,7 +6,9 @@ import (
 	"io"
 	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
@@ -41,8 +43,8 @@ type SourceSpec[T any] struct {
 // zero turns the last three off.
 type SourceTime[T any] struct {
 	Ingestion bool
-	Of        func(T) int64 // nil if readers give timestamps and watermarks
-	MaxDelay  int64         // EndOfTime for no watermarks
+	Of        func(T) time.Time // nil if readers give timestamps and watermarks
+	MaxDelay  int64             // EndOfTime for no watermarks
 	IdleAfter int64
 	MaxDrift  int64
 	MaxAhead  int64
@@ -106,7 +108,7 @@ type finishedSplit struct {
 
 // NewSource returns a source without splits.
 func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
-	s := &Source[T]{env: env, spec: spec, watermark: NoTime}
+	s := apart.Copy(Source[T]{env: env, spec: spec, watermark: NoTime})
 	// The scheduler takes every task for hungry at first.
 	s.hungry, s.whole = true, message.Splits{Unassigned: NoTime, Watermark: NoTime}
 	t := spec.Time
@@ -128,7 +130,11 @@ func (s *Source[T]) Assign(news message.Splits) error {
 	s.collector.spot.Enter()
 	s.whole, s.news, s.hungry = news, true, s.hungry && !news.Answered
 	for _, assigned := range news.Assigned {
-		sp := &split[T]{Split: assigned}
+		if s.env.Failed() {
+			break
+		}
+		sp := apart.New[split[T]]()
+		sp.Split = assigned
 		var err error
 		sp.reader, err = s.spec.Open(assigned, func() {
 			sp.woken.Store(true)
@@ -178,7 +184,7 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	quota := s.spec.Rate.turn(2 * s.env.Turn)
 	c := &s.collector
-	c.split, c.left, c.now, c.paused = sp, quota, now, false
+	c.split, c.left, c.now, c.newest, c.paused = sp, quota, now, NoTime, false
 	c.others, _ = s.lowest(sp)
 	before := sp.Watermark
 	c.spot.Enter()

@@ -3,9 +3,8 @@
 // Package prefetch asks the CPU to load memory that is about to be used.
 package prefetch
 
-import "unsafe"
-
-// All starts loading the cache lines at the addresses, and does not wait.
+// All starts loading the cache lines at the addresses, and does not wait. Any
+// address will do: one that is not mapped is ignored.
 //
 //go:noescape
-func All(addresses []unsafe.Pointer)
+func All(addresses []uintptr)

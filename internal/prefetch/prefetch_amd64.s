@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// func All(addresses []unsafe.Pointer)
+// func All(addresses []uintptr)
 TEXT ·All(SB), NOSPLIT, $0-24
 	MOVQ addresses_base+0(FP), SI
 	MOVQ addresses_len+8(FP), CX

@@ -2,7 +2,7 @@
 
 #include "textflag.h"
 
-// func All(addresses []unsafe.Pointer)
+// func All(addresses []uintptr)
 TEXT ·All(SB), NOSPLIT, $0-24
 	MOVD addresses_base+0(FP), R0
 	MOVD addresses_len+8(FP), R1

@@ -7,6 +7,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/archive"
 	"github.com/weir/weir/internal/keygroup"
@@ -211,7 +213,7 @@ func (r *rewriter) rewrite(raw, value []byte, groups int, put func(key, value []
 }
 
 func (r *rewriter) collides(now, old []byte) bool {
-	hash, origin := keygroup.Hash(now), keygroup.Hash(old)
+	hash, origin := xxh3.Hash(now), xxh3.Hash(old)
 	before, seen := r.origins[hash]
 	r.origins[hash] = origin
 	return seen && before != origin

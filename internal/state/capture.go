@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"path/filepath"
+	"runtime"
 
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
@@ -42,6 +43,7 @@ func (s *space) Capture(watermark int64, firing bool) (*Capture, error) {
 		Firing:  firing,
 		Backend: s.Backend.Name(),
 	}}
+	s.Deselect() // no entry is at hand that could be changed behind the capture's back
 	var dirty, changed int64
 	for _, t := range s.tables {
 		f, err := t.freeze()
@@ -101,8 +103,13 @@ func (c *Capture) flushOverlay() error {
 	return c.space.store.Write(b.sorted())
 }
 
-// Close releases the store's snapshot.
+// Close releases the entries, and the store's snapshot.
 func (c *Capture) Close() error {
+	for _, f := range c.overlay {
+		if f.release != nil {
+			f.release()
+		}
+	}
 	if c.store == nil {
 		return nil
 	}
@@ -150,7 +157,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 			}
 		}
 		for _, f := range c.overlay {
-			if err := f.each(s.entries.Add); err != nil {
+			if err := f.each(s.add); err != nil {
 				return err
 			}
 		}
@@ -172,10 +179,22 @@ type saver struct {
 	entries  *snapshot.EntryWriter
 	files    []snapshot.File
 	uploaded int64
+	added    int
 }
 
 func (s *saver) Entry(key, value []byte) error {
-	return s.entries.Add(statebackend.Entry{Key: key, Value: value})
+	return s.add(statebackend.Entry{Key: key, Value: value})
+}
+
+// yieldPeriod is about half a millisecond's worth of entries. With few cores, tasks
+// would otherwise wait for the 10ms after which Go preempts.
+const yieldPeriod = 8192
+
+func (s *saver) add(e statebackend.Entry) error {
+	if s.added++; s.added%yieldPeriod == 0 {
+		runtime.Gosched()
+	}
+	return s.entries.Add(e)
 }
 
 func (s *saver) File(path string, shared bool) error {

@@ -17,10 +17,12 @@ func (t *Table[K, N, V]) footprint() int64 {
 	if t.count > 0 {
 		t.sample()
 	}
-	// A checkpoint copies the entries, and also what they point to if that can change.
-	each := float64(unsafe.Sizeof(entry[K, N, V]{})) + t.indirect.average
+	// A checkpoint copies the entries that change before it has read them, about half.
+	// Those that point to something that can change it encodes all at once.
+	size := float64(unsafe.Sizeof(entry[K, N, V]{}))
+	each := t.indirect.average + size/2
 	if t.mutable {
-		each += t.indirect.average
+		each = 2*t.indirect.average + size
 	}
 	return t.bytes + int64(each*float64(t.count))
 }

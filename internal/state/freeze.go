@@ -1,7 +1,6 @@
 package state
 
 import (
-	"slices"
 	"unsafe"
 
 	"github.com/weir/weir/statebackend"
@@ -14,50 +13,39 @@ type frozen struct {
 	dirty, changed int64
 	// each passes them to put. It is called once, from another goroutine.
 	each func(put func(statebackend.Entry) error) error
-}
-
-// copied is a copy of the dirty entries of all shards.
-type copied[K, N comparable, V any] struct {
-	entries []entry[K, N, V]
-	ends    []int // by group
+	// release, unless nil, is called when each is over or will not be called.
+	release func()
 }
 
 func (t *Table[K, N, V]) freeze() (frozen, error) {
 	if t.mutable {
 		return t.freezeEncoded()
 	}
-	c, _ := t.copies.Get().(*copied[K, N, V])
-	if c == nil {
-		c = new(copied[K, N, V])
-	}
-	c.entries, c.ends = slices.Grow(c.entries[:0], t.count), c.ends[:0]
-	fresh := 0
-	for g := range t.shards {
-		entries := t.shards[g].entries
-		if t.space.budget == 0 {
-			c.entries = append(c.entries, entries...) // all are dirty
-		} else {
+	// Without a store, all entries are dirty, and it is of no interest which have changed.
+	lacking, fresh := t.count, 0
+	if t.space.budget > 0 {
+		lacking = 0
+		for g := range t.shards {
+			entries := t.shards[g].entries
 			for i := range entries {
 				if entries[i].flags&dirty != 0 {
-					c.entries = append(c.entries, entries[i])
-					fresh += entries[i].takeChanged()
+					lacking, fresh = lacking+1, fresh+entries[i].takeChanged()
 				}
 			}
 		}
-		c.ends = append(c.ends, len(c.entries))
 	}
-	size := int64(unsafe.Sizeof(entry[K, N, V]{})) + int64(t.indirect.average)
-	return frozen{size * int64(len(c.entries)), size * int64(fresh), func(put func(statebackend.Entry) error) error {
-		defer t.copies.Put(c)
-		start := 0
-		for group, end := range c.ends {
-			if err := t.encode(group, c.entries[start:end], put); err != nil {
-				return err
-			}
-			start = end
-		}
-		return nil
-	}}, nil
+	if t.share = nil; lacking == 0 {
+		return frozen{}, nil
+	}
+	sh, size := t.newShare(), int64(unsafe.Sizeof(entry[K, N, V]{}))+int64(t.indirect.average)
+	t.share = sh
+	return frozen{
+		dirty: size * int64(lacking), changed: size * int64(fresh),
+		each: func(put func(statebackend.Entry) error) error {
+			return sh.each(func(group int, entries []entry[K, N, V]) error { return t.encode(group, entries, put) })
+		},
+		release: func() { sh.over.Store(true) },
+	}, nil
 }
 
 // freezeEncoded encodes at once, since a shallow copy would see later writes.
@@ -103,6 +91,7 @@ func (t *Table[K, N, V]) markStored() {
 	for g := range t.shards {
 		for i := range t.shards[g].entries {
 			if e := &t.shards[g].entries[i]; e.flags&dirty != 0 {
+				t.touch(g, i)
 				e.flags = e.flags&^dirty | stored
 			}
 		}

@@ -113,5 +113,5 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 // Clear removes all items. Indexes start again at zero.
 func (l *Lists[K, V]) Clear(list int64) { l.DropBefore(list, Never) }
 
-// Warm is [Table.Warm] for appends to these lists.
-func (l *Lists[K, V]) Warm(near, far []uint64) { l.heads.Warm(near, far) }
+// Warmer returns the table that an append reads.
+func (l *Lists[K, V]) Warmer() Warmer { return l.heads }

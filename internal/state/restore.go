@@ -31,7 +31,7 @@ type Origin struct {
 func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 	s.Config = cfg
 	if cfg.Backend.OnDisk() {
-		s.budget = max(1, cfg.Memory-s.storeMemory())
+		s.budget = max(1, cfg.Memory/100*cacheShare)
 	}
 	lo, hi := cfg.Range.Hashes(cfg.Groups)
 	s.Floors = gatherFloors(from.Parts, lo, hi)
@@ -74,8 +74,14 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 	return nil
 }
 
-// storeMemory is the store's share of the budget. The cache has the rest.
-func (s *space) storeMemory() int64 { return s.Memory / 5 * 2 }
+// The shares of the memory budget, in percent. The rest is for the cache's garbage:
+// Go collects only when there is as much of it as of what lives.
+const (
+	cacheShare = 45
+	storeShare = 30
+)
+
+func (s *space) storeMemory() int64 { return s.Memory / 100 * storeShare }
 
 // canAdopt reports whether a part's files can become the store as they are.
 func (s *space) canAdopt(p snapshot.Keyed, states []snapshot.State) bool {

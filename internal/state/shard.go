@@ -26,11 +26,27 @@ type shard[K, N comparable, V any] struct {
 	// are an entry's position plus one, and the others are those of its hash.
 	index   []uint32
 	entries []entry[K, N, V]
+	// dead is the number of deletes since it was compacted.
+	dead int
 	// partial says that the store may hold entries that the shard lacks.
 	partial bool
 }
 
 const minIndex = 8
+
+// at returns the entry at a position, if it is the one sought.
+func (s *shard[K, N, V]) at(position uint32, key K, ns N) *entry[K, N, V] {
+	if int(position) < len(s.entries) {
+		if e := &s.entries[position]; e.key == key && e.ns == ns {
+			return e
+		}
+	}
+	return nil
+}
+
+func (s *shard[K, N, V]) positionOf(e *entry[K, N, V]) int {
+	return int((uintptr(unsafe.Pointer(e)) - uintptr(unsafe.Pointer(unsafe.SliceData(s.entries)))) / unsafe.Sizeof(*e))
+}
 
 func (s *shard[K, N, V]) find(hash uint32, key K, ns N) *entry[K, N, V] {
 	if len(s.index) == 0 {
@@ -71,50 +87,50 @@ func (s *shard[K, N, V]) link(hash uint32, position int) {
 }
 
 func (s *shard[K, N, V]) reindex(size int) {
-	s.index = make([]uint32, size)
+	if size == len(s.index) {
+		clear(s.index)
+	} else {
+		s.index = make([]uint32, size)
+	}
 	for i := range s.entries {
 		s.link(s.entries[i].hash, i)
 	}
 }
 
-// slotOf returns where the index points to the entry at a position.
-func (s *shard[K, N, V]) slotOf(position int) uint32 {
-	mask := uint32(len(s.index) - 1)
-	i := s.entries[position].hash & mask
-	for s.index[i]&mask != uint32(position+1) {
-		i = (i + 1) & mask
-	}
-	return i
-}
+// minDead keeps small shards from being compacted at every delete.
+const minDead = 8
 
-// remove drops e and moves the last entry into its place.
-func (s *shard[K, N, V]) remove(e *entry[K, N, V]) {
-	position := int((uintptr(unsafe.Pointer(e)) - uintptr(unsafe.Pointer(&s.entries[0]))) / unsafe.Sizeof(*e))
-	mask := uint32(len(s.index) - 1)
+// crowded reports whether it is time to compact.
+func (s *shard[K, N, V]) crowded() bool { return s.dead >= minDead && 4*s.dead > len(s.entries) }
 
-	// Close the gap by moving back the slots that probed past it.
-	gap := s.slotOf(position)
-	for i := (gap + 1) & mask; s.index[i] != 0; i = (i + 1) & mask {
-		home := s.entries[s.index[i]&mask-1].hash & mask
-		if (i-home)&mask >= (i-gap)&mask {
-			s.index[gap], gap = s.index[i], i
+// compact drops the entries without flags. Doing that in one pass, and not at each
+// delete, spares the random accesses of closing a gap. Unless inPlace is set, it
+// leaves the old array as it is.
+func (s *shard[K, N, V]) compact(inPlace bool) {
+	n := 0
+	for i := range s.entries {
+		if s.entries[i].flags != 0 {
+			n++
 		}
 	}
-	s.index[gap] = 0
-
-	last := len(s.entries) - 1
-	if position != last {
-		i := s.slotOf(last)
-		s.index[i] = s.index[i]&^mask | uint32(position+1)
-		*e = s.entries[last]
+	old, kept := s.entries, s.entries[:0]
+	if inPlace = inPlace && n >= cap(old)/8; !inPlace {
+		kept = make([]entry[K, N, V], 0, 2*n)
 	}
-	s.entries[last] = entry[K, N, V]{}
-	s.entries = s.entries[:last]
-
-	if len(s.index) > 64 && last < len(s.index)/32 {
-		s.entries = append(make([]entry[K, N, V], 0, 2*last), s.entries...)
-		s.reindex(len(s.index) / 4)
+	for i := range old {
+		if old[i].flags != 0 {
+			kept = append(kept, old[i])
+		}
 	}
+	if inPlace {
+		clear(old[n:])
+	}
+	s.entries, s.dead = kept, 0
+	size := len(s.index)
+	for size > minIndex && n < size/16 {
+		size /= 2
+	}
+	s.reindex(size)
 }
 
 func (s *shard[K, N, V]) bytes() int64 {

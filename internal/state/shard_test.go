@@ -17,18 +17,27 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 		for step := range 4000 {
 			key := random.IntN(300)
 			e := s.find(hash(key), key, none{})
-			if want, ok := model[key]; ok != (e != nil) || ok && e.value != want {
+			if e != nil && s.guess(hash(key)) >= uint32(len(s.entries)) {
+				t.Fatalf("seed %d, step %d: there is no guess for key %d", seed, step, key)
+			}
+			if want, ok := model[key]; ok != (e != nil && e.flags != 0) || ok && e.value != want {
 				t.Fatalf("seed %d, step %d: key %d has %+v, want %d, %v", seed, step, key, e, want, ok)
 			}
 			switch filling := step/2000 == 0 && random.IntN(4) > 0; {
-			case filling && e == nil:
-				s.insert(hash(key), key, none{}).value, model[key] = step, step
-			case !filling && e != nil:
-				s.remove(e)
+			case filling:
+				if e == nil {
+					e = s.insert(hash(key), key, none{})
+				}
+				e.value, e.flags, model[key] = step, live, step
+			case e != nil && e.flags != 0:
+				e.flags = 0
 				delete(model, key)
+				if s.dead++; s.crowded() {
+					s.compact(step%2 == 0)
+				}
 			}
 		}
-		if len(s.entries) != len(model) || len(s.index) > 256 {
+		if len(s.entries) > len(model)+minDead || len(s.index) > 256 {
 			t.Errorf("seed %d: %d entries under %d slots are left, want %d entries", seed, len(s.entries), len(s.index), len(model))
 		}
 	}

@@ -19,9 +19,13 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"reflect"
 	"slices"
+	"strings"
+	"unsafe"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
@@ -42,8 +46,14 @@ type Config struct {
 // it is opened, and then it is used for one key at a time.
 type Space[K comparable] struct {
 	space
-	keys *codec.Key[K]
-	key  K
+	keys    *codec.Key[K]
+	readers []interface {
+		readAhead(int, func(int) (K, uint64))
+	}
+	hasher   keygroup.Hasher[K]
+	textKeys bool
+	keptTurn uint64 // in which key has been copied
+	key      K
 }
 
 // space is the part of a Space that does not depend on the key's type.
@@ -54,11 +64,16 @@ type space struct {
 	tables   []table // by state number
 	mistakes []error // in the declarations
 	expiries []*Expiry
-	warmers  []func(near, far []uint64)
+	values   []Warmer // the states with one value for each key
+	// Ahead are the addresses to prefetch during the current block of records.
+	Ahead  []uintptr
+	warmed uint32 // keeps the compiler from dropping the loads of Warm
 
-	hash     uint64 // of the current key
-	turn     uint64 // changes with the current key
-	selected int    // its key group, from Range.Start; -1 if there is no current key
+	hash uint64 // of the current key
+	turn uint64 // changes with the current key
+	// Place is that of the current record or timer among those warmed last.
+	Place    uint8
+	selected int // its key group, from Range.Start; -1 if there is no current key
 
 	store   statebackend.Store
 	written bool          // the store may hold something
@@ -91,7 +106,10 @@ type table interface {
 
 // NewSpace returns a space without states.
 func NewSpace[K comparable](keys *codec.Key[K], codecs []codec.Custom) *Space[K] {
-	return &Space[K]{space: space{codecs: codecs, turn: 1, selected: -1}, keys: keys}
+	s := apart.New[Space[K]]()
+	s.codecs, s.turn, s.selected = codecs, 1, -1
+	s.keys, s.hasher, s.textKeys = keys, keygroup.NewHasher(keys), reflect.TypeFor[K]().Kind() == reflect.String
+	return s
 }
 
 // Declared returns the states, and the mistakes made in declaring them.
@@ -142,9 +160,16 @@ func (s *space) currentGroup() int {
 	return s.selected
 }
 
-func (s *Space[K]) selectKey(key K) {
-	s.scratch = s.keys.Append(s.scratch[:0], key)
-	s.Select(key, keygroup.Hash(s.scratch))
+func (s *Space[K]) selectKey(key K) { s.Select(key, s.hasher.Hash(key)) }
+
+// keepKey returns the current key, to be stored. A string is often cut from a
+// longer one, which it would keep alive, and far from the other keys in memory.
+func (s *Space[K]) keepKey() K {
+	if s.textKeys && s.keptTurn != s.turn {
+		text := (*string)(unsafe.Pointer(&s.key))
+		*text, s.keptTurn = strings.Clone(*text), s.turn
+	}
+	return s.key
 }
 
 // Key returns the current key.

@@ -2,9 +2,11 @@ package state
 
 import (
 	"fmt"
+	"reflect"
 	"sync"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
 )
@@ -29,13 +31,19 @@ type Table[K, N comparable, V any] struct {
 	last     *entry[K, N, V]
 	lastTurn uint64
 
-	copies sync.Pool // of *copied[K, N, V]
+	pointers []uintptr      // offsets in an entry, for Warm
+	hints    [places]uint32 // by the space's Place: where Warm has found the entry
+
+	ahead readAhead
+
+	share *share[K, N, V] // nil unless a checkpoint reads the entries
+	pages sync.Pool       // of *page[K, N, V]
 }
 
 // NewValues declares a state with one value for each key.
 func NewValues[V any, K comparable](s *Space[K], name string) *Table[K, struct{}, V] {
 	t := newTable[V](s, name, snapshot.ValueState, noNamespace)
-	s.warmers = append(s.warmers, t.Warm)
+	s.values, s.readers = append(s.values, t), append(s.readers, t)
 	return t
 }
 
@@ -46,7 +54,9 @@ func NewPanes[V any, K comparable](s *Space[K], name string) *Table[K, int64, V]
 
 func newTable[V any, K, N comparable](s *Space[K], name string, kind snapshot.StateKind, ns namespace[N]) *Table[K, N, V] {
 	values, schema := codecFor[V](&s.space, name)
-	t := &Table[K, N, V]{space: s, name: name, ns: ns, values: values, mutable: values != nil && !values.Immutable()}
+	t := apart.New[Table[K, N, V]]()
+	t.space, t.name, t.ns, t.values, t.mutable = s, name, ns, values, values != nil && !values.Immutable()
+	t.pointers = appendPointers(nil, reflect.TypeFor[entry[K, N, V]](), 0)
 	t.id = s.declare(snapshot.State{Name: name, Kind: kind, Value: schema, UpgradeValue: values.Upgrade}, t)
 	return t
 }
@@ -59,22 +69,12 @@ func (t *Table[K, N, V]) Get(ns N) *V {
 	return nil
 }
 
-// Lend is Get for a value that goes to user code. If that could change it in
-// place, it counts as written, so the result does not depend on evictions.
-func (t *Table[K, N, V]) Lend(ns N) *V {
-	e := t.fetch(ns)
-	if e == nil || e.flags&live == 0 {
-		return nil
-	}
-	if t.mutable {
-		e.flags |= dirty | changed
-	}
-	return &e.value
-}
-
 // Update returns the value, to be changed. It is zero if there was none.
 func (t *Table[K, N, V]) Update(ns N) (value *V, existed bool) {
-	e := t.fetch(ns)
+	e := t.hinted(ns)
+	if e == nil {
+		e = t.fetch(ns)
+	}
 	if e == nil {
 		e = t.insert(ns)
 	}
@@ -108,12 +108,19 @@ func (t *Table[K, N, V]) Delete(ns N) {
 		var zero V
 		e.value, e.flags = zero, stored|dirty|changed
 	default:
-		t.bytes -= s.bytes()
-		s.remove(e)
-		t.bytes += s.bytes()
-		t.count--
-		t.lastTurn = 0
+		var zero V
+		e.value, e.flags = zero, 0
+		if s.dead++; s.crowded() {
+			t.compact(s)
+		}
 	}
+}
+
+func (t *Table[K, N, V]) compact(s *shard[K, N, V]) {
+	t.count, t.bytes = t.count-len(s.entries), t.bytes-s.bytes()
+	s.compact(t.share == nil)
+	t.count, t.bytes = t.count+len(s.entries), t.bytes+s.bytes()
+	t.last, t.lastTurn = nil, 0
 }
 
 // Clone returns a copy of v that shares nothing mutable with it.
@@ -138,6 +145,15 @@ func (t *Table[K, N, V]) slotHash(keyHash uint64, ns N) uint32 {
 	return uint32(keyHash) ^ uint32(t.ns.hash(ns)>>32)
 }
 
+// hinted is the usual case of a lookup, small enough to be inlined: the entry is where
+// it was warmed, and no checkpoint reads it. Otherwise it returns nil.
+func (t *Table[K, N, V]) hinted(ns N) *entry[K, N, V] {
+	if s := t.space; t.share == nil && s.selected >= 0 {
+		return t.shards[s.selected].at(t.hints[s.Place%places], s.key, ns)
+	}
+	return nil
+}
+
 func (t *Table[K, N, V]) cached(ns N) *entry[K, N, V] { return t.lookup(ns, false) }
 
 // fetch returns nil only if neither the cache nor the store has the entry.
@@ -149,8 +165,14 @@ func (t *Table[K, N, V]) lookup(ns N, readThrough bool) *entry[K, N, V] {
 		return t.last
 	}
 	s := &t.shards[space.currentGroup()]
-	if e := s.find(t.slotHash(space.hash, ns), space.key, ns); e != nil {
-		t.last, t.lastTurn = e, space.turn
+	e := s.at(t.hints[space.Place%places], space.key, ns)
+	if e == nil {
+		e = s.find(t.slotHash(space.hash, ns), space.key, ns)
+	}
+	if e != nil {
+		if t.last, t.lastTurn = e, space.turn; t.share != nil {
+			t.touch(space.selected, s.positionOf(e))
+		}
 		return e
 	}
 	if !readThrough || !s.partial {
@@ -162,12 +184,18 @@ func (t *Table[K, N, V]) lookup(ns N, readThrough bool) *entry[K, N, V] {
 func (t *Table[K, N, V]) readThrough(ns N) *entry[K, N, V] {
 	s := t.space
 	s.scratch = t.appendKey(s.scratch[:0], s.selected, s.key, ns)
+	t.ahead.asked++
 	raw, ok := s.read(s.scratch)
+	return t.admit(ns, raw, ok)
+}
+
+// admit caches what the store has for the current key.
+func (t *Table[K, N, V]) admit(ns N, raw []byte, ok bool) *entry[K, N, V] {
 	e := t.insert(ns)
 	if !ok {
 		e.flags = 0
 	} else if err := t.values.Decode(raw, &e.value); err != nil {
-		s.Fail(t.wrap(err))
+		t.space.Fail(t.wrap(err))
 	} else {
 		e.flags |= live
 	}
@@ -178,7 +206,7 @@ func (t *Table[K, N, V]) readThrough(ns N) *entry[K, N, V] {
 func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
 	s := t.shard()
 	t.bytes -= s.bytes()
-	e := s.insert(t.slotHash(t.space.hash, ns), t.space.key, ns)
+	e := s.insert(t.slotHash(t.space.hash, ns), t.space.keepKey(), ns)
 	t.bytes += s.bytes()
 	t.count++
 	if s.partial {
@@ -197,10 +225,17 @@ func (t *Table[K, N, V]) appendKey(dst []byte, group int, key K, ns N) []byte {
 	return t.ns.suffix(t.space.keys.Append(dst, key), ns)
 }
 
+var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // encode passes the dirty ones among entries to put. It may be called from any
 // goroutine.
 func (t *Table[K, N, V]) encode(group int, entries []entry[K, N, V], put func(statebackend.Entry) error) error {
-	var buf []byte
+	buffer := encodeBuffers.Get().(*[]byte)
+	buf := *buffer
+	defer func() {
+		*buffer = buf
+		encodeBuffers.Put(buffer)
+	}()
 	for i := range entries {
 		e := &entries[i]
 		if e.flags&dirty == 0 {

@@ -1,5 +1,7 @@
 package state
 
+import "math/bits"
+
 type timerItem[K, E comparable] struct {
 	due[E]
 	key K
@@ -30,9 +32,53 @@ func (a *timerNode[K, E]) before(b *timerNode[K, E]) bool {
 type timerHeap[K, E comparable] struct {
 	nodes []timerNode[K, E]
 	size  int // in items
-	// The runs that were started last, and the time of the last lone item.
-	recent   [4]*timerRun[K, E]
-	lastTime int64
+	// recent finds most runs by their time. Its length is a power of two.
+	recent []recentTime[K, E]
+	spare  []*timerRun[K, E] // empty
+}
+
+type recentTime[K, E comparable] struct {
+	time int64
+	run  *timerRun[K, E] // nil if the time has had only a lone item
+}
+
+const (
+	minRecent = 16
+	maxRecent = 4096
+	// Empty runs are kept for reuse up to this number and size.
+	maxSpare      = 16
+	maxSpareItems = 1024
+)
+
+// join adds an item to the run of its time if there is one, or else returns the
+// run, if any, that the item starts.
+func (h *timerHeap[K, E]) join(item timerItem[K, E]) (started *timerRun[K, E], joined bool) {
+	if len(h.recent) < min(max(4*len(h.nodes), minRecent), maxRecent) {
+		h.recent = make([]recentTime[K, E], max(4*len(h.recent), minRecent))
+	}
+	r := &h.recent[hashInt(item.time)>>(64-bits.Len(uint(len(h.recent)-1)))]
+	switch {
+	case r.time != item.time:
+		r.time, r.run = item.time, nil
+		return nil, false
+	case r.run != nil && r.run.time == item.time && len(r.run.items) > 0:
+		r.run.items = append(r.run.items, item)
+		return nil, true
+	case len(h.spare) > 0:
+		r.run, h.spare = h.spare[len(h.spare)-1], h.spare[:len(h.spare)-1]
+	default:
+		r.run = new(timerRun[K, E])
+	}
+	r.run.time, r.run.items = item.time, append(r.run.items, item)
+	return r.run, false
+}
+
+// upcoming returns up to n items that pop returns next, if they are of one run.
+func (h *timerHeap[K, E]) upcoming(n int) []timerItem[K, E] {
+	if run := h.nodes[0].run; run != nil {
+		return run.items[max(0, len(run.items)-n):]
+	}
+	return nil
 }
 
 // first returns the earliest time. The heap must not be empty.
@@ -42,18 +88,10 @@ func (h *timerHeap[K, E]) push(item timerItem[K, E]) {
 	h.size++
 	node := timerNode[K, E]{timerItem: item}
 	if item.reload == 0 {
-		for _, run := range &h.recent {
-			if run != nil && run.time == item.time && len(run.items) > 0 {
-				run.items = append(run.items, item)
-				return
-			}
+		var joined bool
+		if node.run, joined = h.join(item); joined {
+			return
 		}
-		if item.time == h.lastTime {
-			node.run = &timerRun[K, E]{item.time, []timerItem[K, E]{item}}
-			copy(h.recent[1:], h.recent[:])
-			h.recent[0] = node.run
-		}
-		h.lastTime = item.time
 	}
 	h.nodes = append(h.nodes, node)
 	nodes, i := h.nodes, len(h.nodes)-1
@@ -72,7 +110,12 @@ func (h *timerHeap[K, E]) pop() timerItem[K, E] {
 		if top, run.items = run.items[len(run.items)-1], run.items[:len(run.items)-1]; len(run.items) > 0 {
 			return top
 		}
-		run.items = nil
+		if cap(run.items) > maxSpareItems || len(h.spare) == maxSpare {
+			run.items = nil
+		} else {
+			clear(run.items[:cap(run.items)])
+			h.spare = append(h.spare, run)
+		}
 	}
 	i := 0
 	for child := 1; child < n; child = 2*i + 1 {

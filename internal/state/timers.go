@@ -40,6 +40,11 @@ type Schedule[K, E comparable, V any] struct {
 	// Popped and Value are those of the timer that Pop returned last.
 	Popped E
 	Value  V
+	// WarmOwner loads what firing reads for the keys with these hashes. By default
+	// that is the states with one value for each key.
+	WarmOwner func(hashes []uint64, time int64)
+	warmed    int // timers that come next
+	hashes    [2][WarmBlock]uint64
 }
 
 type due[E comparable] struct {
@@ -76,6 +81,7 @@ func newSchedule[V any, K, E comparable](s *Space[K], name string, kind snapshot
 		ns.hash = func(d due[E]) uint64 { return hashInt(d.time) ^ entries.hash(d.entry) }
 	}
 	t := &Schedule[K, E, V]{Table: newTable[V](s, name, kind, ns)}
+	t.WarmOwner = func(hashes []uint64, _ int64) { s.Warm(hashes) }
 	s.tables[t.id] = t
 	return t
 }
@@ -96,7 +102,11 @@ func (t *Schedule[K, E, V]) set(d due[E]) {
 // At is [Table.Update] for the current key's timer at a time, which it sets.
 func (t *Schedule[K, E, V]) At(time int64) (value *V, existed bool) {
 	d := due[E]{time: time}
-	if e := t.cached(d); e != nil && e.flags&live != 0 {
+	e := t.hinted(d)
+	if e == nil {
+		e = t.cached(d)
+	}
+	if e != nil && e.flags&live != 0 {
 		e.flags |= dirty | changed
 		return &e.value, true
 	}
@@ -106,8 +116,8 @@ func (t *Schedule[K, E, V]) At(time int64) (value *V, existed bool) {
 }
 
 func (t *Schedule[K, E, V]) enqueue(d due[E]) {
-	t.heap.push(timerItem[K, E]{due: d, key: t.space.key})
-	t.compact()
+	t.heap.push(timerItem[K, E]{due: d, key: t.space.keepKey()})
+	t.compactHeap()
 }
 
 // Next implements [Queue].
@@ -121,6 +131,11 @@ func (t *Schedule[K, E, V]) Next() (int64, bool) {
 // Pop implements [Queue].
 func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 	for t.heap.size > 0 && t.heap.first() <= limit {
+		if t.warmed == 0 {
+			t.warmUpcoming()
+		}
+		t.warmed = max(t.warmed-1, 0)
+		t.space.Place = uint8(t.warmed) // a run is taken from its end
 		item := t.heap.pop()
 		if item.reload > 0 {
 			t.reload(int(item.reload-1), item.time)
@@ -134,6 +149,20 @@ func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 		}
 	}
 	return 0, false
+}
+
+func (t *Schedule[K, E, V]) warmUpcoming() {
+	items := t.heap.upcoming(WarmBlock)
+	if t.warmed = len(items); len(items) == 0 {
+		return
+	}
+	keys, own := t.hashes[0][:len(items)], t.hashes[1][:len(items)]
+	for i := range items {
+		keys[i] = t.space.hasher.Hash(items[i].key)
+		own[i] = keys[i] ^ t.ns.hash(items[i].due)>>32
+	}
+	t.Warm(own)
+	t.WarmOwner(keys, items[0].time)
 }
 
 // markerTime returns the earliest time that a group's evicted timers can have.
@@ -199,8 +228,8 @@ func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 	return t.values.Decode(stored.Value, &e.value)
 }
 
-// compact rebuilds the heap once most of it is left over.
-func (t *Schedule[K, E, V]) compact() {
+// compactHeap rebuilds the heap once most of it is left over.
+func (t *Schedule[K, E, V]) compactHeap() {
 	if t.heap.size <= 2*(t.count+len(t.shards))+64 {
 		return
 	}
@@ -224,8 +253,8 @@ func (t *Schedule[K, E, V]) open(groups int, partial bool) {
 }
 
 func (t *Schedule[K, E, V]) footprint() int64 {
-	// Count the heap at its largest, since an eviction does not shrink it at once.
-	return t.Table.footprint() + 2*int64(t.count)*int64(unsafe.Sizeof(timerNode[K, E]{}))
+	// The heap goes by the count, since an eviction does not shrink it at once.
+	return t.Table.footprint() + int64(t.count)*int64(unsafe.Sizeof(timerNode[K, E]{}))*3/2
 }
 
 func (t *Schedule[K, E, V]) evict(group int, b *batch) error {
@@ -238,7 +267,7 @@ func (t *Schedule[K, E, V]) evict(group int, b *batch) error {
 	if found {
 		t.missingFrom(group, earliest)
 	}
-	defer t.compact()
+	defer t.compactHeap()
 	return t.Table.evict(group, b)
 }
 

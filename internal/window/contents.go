@@ -48,8 +48,8 @@ type Contents[T any] interface {
 	// pane is cleared next.
 	Emit(panes []int64, f Firing, last bool)
 	Clear(pane int64)
-	// Warm is [state.Table.Warm], for hashes from [state.PaneHash].
-	Warm(near, far []uint64)
+	// Warmer takes hashes from [state.PaneHash].
+	Warmer() state.Warmer
 }
 
 // Fold keeps one accumulator for each pane.
@@ -125,8 +125,8 @@ func (f *Fold[K, T, A]) Emit(panes []int64, firing Firing, last bool) {
 // Clear implements [Contents].
 func (f *Fold[K, T, A]) Clear(pane int64) { f.panes.Delete(pane) }
 
-// Warm implements [Contents].
-func (f *Fold[K, T, A]) Warm(near, far []uint64) { f.panes.Warm(near, far) }
+// Warmer implements [Contents].
+func (f *Fold[K, T, A]) Warmer() state.Warmer { return f.panes }
 
 // Buffer keeps every record.
 type Buffer[K comparable, T any] struct {
@@ -178,5 +178,5 @@ func (b *Buffer[K, T]) Emit(panes []int64, f Firing, _ bool) {
 // Clear implements [Contents].
 func (b *Buffer[K, T]) Clear(pane int64) { b.lists.Clear(pane) }
 
-// Warm implements [Contents].
-func (b *Buffer[K, T]) Warm(near, far []uint64) { b.lists.Warm(near, far) }
+// Warmer implements [Contents].
+func (b *Buffer[K, T]) Warmer() state.Warmer { return b.lists.Warmer() }

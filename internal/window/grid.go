@@ -30,6 +30,27 @@ func (g Grid) slice(t int64) Span {
 	return Span{cut, start + g.Slide}
 }
 
+// A cursor finds the slices of records, most without a division. Around the start
+// of a slice, records fall into it and the one before at random.
+type cursor struct{ older, newer Span }
+
+func (c *cursor) slice(g *Grid, t int64) Span {
+	start, end := c.newer.Start, c.newer.End
+	if t < start {
+		start, end = c.older.Start, c.older.End
+	}
+	if t < start || t >= end {
+		return c.move(g, t)
+	}
+	return Span{start, end}
+}
+
+func (c *cursor) move(g *Grid, t int64) Span {
+	c.newer = g.slice(t)
+	c.older = g.slice(c.newer.Start - 1)
+	return c.newer
+}
+
 // first returns the first window that ends after t. It holds t, unless t lies
 // between windows.
 func (g Grid) first(t int64) Span {
@@ -67,14 +88,13 @@ const farthest = 1 << 62
 var errTimeless = restart.Permanent(errors.New("a record's event time is out of range; results of count and global windows have none"))
 
 // timed reports whether the current record has a timestamp, or else fails.
-func timed(l *operator.Local) bool {
-	switch {
-	case l.Time == operator.NoTime:
+func timed(l *operator.Local) bool { return l.Time >= -farthest && l.Time <= farthest || untimed(l) }
+
+func untimed(l *operator.Local) bool {
+	if l.Time == operator.NoTime {
 		l.Env.Fail(operator.ErrNoTime)
-	case l.Time < -farthest || l.Time > farthest:
+	} else {
 		l.Env.Fail(errTimeless)
-	default:
-		return true
 	}
 	return false
 }

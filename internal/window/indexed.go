@@ -74,6 +74,8 @@ func Indexed[K comparable, T any](k *operator.Keyed[K], rules Rules[T], contents
 			k.OnEventTime(w.early, w.onEarly)
 		}
 	}
+	// Most keys have one window, whose pane is number 0 and so has the key's own hash.
+	k.Space.AlsoWarm(contents.Warmer())
 	operator.KeyedInput(k, w.add, nil)
 }
 

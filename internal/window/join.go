@@ -1,8 +1,8 @@
 package window
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/state"
@@ -21,13 +21,19 @@ type Join[L, R any] struct {
 type waiting[L, R any] struct {
 	Left  []stamped[L]
 	Right []stamped[R]
-	Due   int64 // the time of the key's one timer
+	// Swept is the watermark at which those that it had passed were last dropped.
+	Swept int64
 }
 
 type stamped[T any] struct {
 	Time  int64
 	Value T
 }
+
+// A key's records are dropped when it gets another, so its one timer matters only
+// once it has gone quiet. That may fire up to maxSlack milliseconds late, which
+// saves most firings, and lets many keys share a time.
+const maxSlack = 4096
 
 type joiner[K comparable, L, R any] struct {
 	*operator.Keyed[K]
@@ -36,6 +42,7 @@ type joiner[K comparable, L, R any] struct {
 	due  *state.Timers[K, struct{}]
 	// How long after its timestamp a record is kept.
 	keepLeft, keepRight int64
+	sweeps              Grid // the times of the timers
 }
 
 // IntervalJoin makes k the operator of a join.
@@ -46,6 +53,7 @@ func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R])
 		due:      state.NewTimers(k.Space, "due"),
 		keepLeft: max(join.Upper, 0), keepRight: max(-join.Lower, 0),
 	}
+	j.sweeps.Slide = min(max(2*(j.keepLeft+j.keepRight), 1), maxSlack)
 	k.OnEventTime(j.due, j.onDue)
 	operator.KeyedInput(k, j.addLeft, nil)
 	operator.KeyedInput(k, j.addRight, nil)
@@ -73,7 +81,7 @@ func (j *joiner[K, L, R]) addRight(v R) {
 	}
 }
 
-// admit returns the key's records, with a timer for one more; nil if that is late.
+// admit returns the key's records, which one more is about to join; nil if that is late.
 func admit[K comparable, L, R, T any](j *joiner[K, L, R], v T, keep int64, late func(T, int64)) *waiting[L, R] {
 	if !timed(j.Local) {
 		return nil
@@ -84,36 +92,61 @@ func admit[K comparable, L, R, T any](j *joiner[K, L, R], v T, keep int64, late 
 		return nil
 	}
 	w, existed := j.keys.Update(struct{}{})
-	if due := j.Time + keep; !existed || due < w.Due {
-		if existed {
-			j.due.Cancel(w.Due)
-		}
-		w.Due = due
-		j.due.Set(due)
+	if !existed {
+		j.wakeAfter(j.Time + keep)
+	}
+	if watermark := j.Watermark(); !existed || watermark > w.Swept {
+		j.sweep(w, watermark)
 	}
 	return w
 }
 
+func (j *joiner[K, L, R]) wakeAfter(expiry int64) {
+	j.due.Set(j.sweeps.lastStart(expiry) + j.sweeps.Slide - 1)
+}
+
+func (j *joiner[K, L, R]) sweep(w *waiting[L, R], watermark int64) {
+	w.Left, w.Right, w.Swept = discard(w.Left, j.keepLeft, watermark), discard(w.Right, j.keepRight, watermark), watermark
+}
+
 func (j *joiner[K, L, R]) onDue(int64) {
 	w, _ := j.keys.Update(struct{}{})
-	var left, right int64
-	w.Left, left = discard(w.Left, j.keepLeft, j.Watermark())
-	w.Right, right = discard(w.Right, j.keepRight, j.Watermark())
-	if w.Due = min(left, right); w.Due == state.Never {
+	if j.sweep(w, j.Watermark()); len(w.Left)+len(w.Right) == 0 {
 		j.keys.Delete(struct{}{})
 		return
 	}
-	j.due.Set(w.Due)
+	j.wakeAfter(max(expiry(w.Left, j.keepLeft), expiry(w.Right, j.keepRight)))
 }
 
+// expiry returns the watermark that passes all of a list.
+func expiry[T any](list []stamped[T], keep int64) int64 {
+	if len(list) == 0 {
+		return operator.NoTime
+	}
+	return list[len(list)-1].Time + keep
+}
+
+// short is the length up to which a list is best searched and moved item by item.
+const short = 8
+
 // from returns the position of the first record at t or later.
-func from[T any](list []stamped[T], t int64) int {
-	i, _ := slices.BinarySearchFunc(list, t, func(s stamped[T], t int64) int { return cmp.Compare(s.Time, t) })
+func from[T any](list []stamped[T], t int64) (i int) {
+	if len(list) > short {
+		return sort.Search(len(list), func(i int) bool { return list[i].Time >= t })
+	}
+	for i < len(list) && list[i].Time < t {
+		i++
+	}
 	return i
 }
 
 func insert[T any](list []stamped[T], s stamped[T]) []stamped[T] {
-	return slices.Insert(list, from(list, s.Time+1), s)
+	i := from(list, s.Time+1)
+	if list = append(list, s); i < len(list)-1 {
+		copy(list[i+1:], list[i:])
+		list[i] = s
+	}
+	return list
 }
 
 func between[T any](list []stamped[T], first, last int64) []stamped[T] {
@@ -121,14 +154,18 @@ func between[T any](list []stamped[T], first, last int64) []stamped[T] {
 	return list[:from(list, last+1)]
 }
 
-// discard drops the records that the watermark has passed, and returns when it
-// passes the next.
-func discard[T any](list []stamped[T], keep, watermark int64) ([]stamped[T], int64) {
-	for len(list) > 0 && list[0].Time+keep <= watermark {
-		list[0], list = stamped[T]{}, list[1:]
+// discard drops the records that the watermark has passed.
+func discard[T any](list []stamped[T], keep, watermark int64) []stamped[T] {
+	n := 0
+	for n < len(list) && list[n].Time+keep <= watermark {
+		n++
 	}
-	if len(list) == 0 {
-		return nil, state.Never
+	switch {
+	case n == 0:
+		return list
+	case cap(list) <= short:
+		return slices.Delete(list, 0, n) // keeps the room for the next
 	}
-	return list, list[0].Time + keep
+	clear(list[:n])
+	return list[n:]
 }

@@ -19,8 +19,9 @@ type sliced[K comparable, T any] struct {
 	ends     *state.Timers[K, struct{}]
 	expiries *state.Timers[K, struct{}] // nil if windows expire as they fire
 
-	recent  Span // the slice of the last record, which saves a division
+	recent  cursor
 	scratch []int64
+	hashes  [state.WarmBlock]uint64
 }
 
 // Sliced makes k a window operator for a grid. If its windows overlap, contents
@@ -28,36 +29,41 @@ type sliced[K comparable, T any] struct {
 func Sliced[K comparable, T any](k *operator.Keyed[K], grid Grid, allowed int64, contents Contents[T], late func(T, int64)) {
 	w := &sliced[K, T]{Keyed: k, grid: grid, late: lateness[T]{allowed, late}, contents: contents, ends: state.NewTimers(k.Space, "ends")}
 	k.OnEventTime(w.ends, w.onEnd)
+	w.ends.WarmOwner = w.warmEnd
 	if allowed > 0 {
 		w.expiries = state.NewTimers(k.Space, "expiries")
 		k.OnEventTime(w.expiries, func(time int64) { w.drop(w.endingAt(time - allowed)) })
 	}
-	operator.KeyedInput(k, w.add, w)
+	k.Space.AlsoWarm(contents.Warmer())
+	operator.KeyedInput(k, w.add, w.locate)
 }
 
-func (w *sliced[K, T]) sliceOf(ts int64) Span {
-	if ts < w.recent.Start || ts >= w.recent.End {
-		w.recent = w.grid.slice(ts)
-	}
-	return w.recent
-}
-
-// Locate implements [operator.Warmer].
-func (w *sliced[K, T]) Locate(items []exchange.Keyed[K, T], hashes []uint64) {
+func (w *sliced[K, T]) locate(items []exchange.Keyed[K, T], hashes []uint64) {
 	for i := range items {
-		hashes[i] = state.PaneHash(hashes[i], w.sliceOf(items[i].Time).Start)
+		hashes[i] = state.PaneHash(hashes[i], w.recent.slice(&w.grid, items[i].Time).Start)
 	}
 }
 
-// Warm implements [operator.Warmer].
-func (w *sliced[K, T]) Warm(near, far []uint64) { w.contents.Warm(near, far) }
+// warmEnd loads what onEnd reads for some keys.
+func (w *sliced[K, T]) warmEnd(keys []uint64, time int64) {
+	w.scratch = w.grid.appendSlices(w.scratch[:0], w.endingAt(time))
+	for _, slice := range w.scratch[:min(len(w.scratch), maxWarmSlices)] {
+		for i, h := range keys {
+			w.hashes[i] = state.PaneHash(h, slice)
+		}
+		w.contents.Warmer().Warm(w.hashes[:len(keys)])
+	}
+}
+
+// maxWarmSlices keeps what is warmed for one block of keys within a core's cache.
+const maxWarmSlices = 16
 
 func (w *sliced[K, T]) add(v T) {
 	if !timed(w.Local) {
 		return
 	}
 	ts, watermark := w.Time, w.Watermark()
-	slice := w.sliceOf(ts)
+	slice := w.recent.slice(&w.grid, ts)
 	if slice.End-1 > watermark && w.grid.Size >= w.grid.Slide {
 		// The usual case: no window that holds the record has fired.
 		if w.contents.Add(slice.Start, v) {

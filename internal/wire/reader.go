@@ -38,6 +38,18 @@ func (r *Reader) AtArray() bool {
 	return c&0xf0 == codeFixArray || c == codeArray16 || c == codeArray32
 }
 
+// AtInteger reports whether the next value is an integer.
+func (r *Reader) AtInteger() bool {
+	c := r.peek()
+	return c < codeFixMap || c >= codeNegFix || c >= codeUint8 && c <= codeInt64
+}
+
+// AtText reports whether the next value is a string.
+func (r *Reader) AtText() bool {
+	c := r.peek()
+	return c&0xe0 == codeFixStr || c >= codeStr8 && c <= codeStr32
+}
+
 // Bool reads a bool.
 func (r *Reader) Bool() (bool, error) {
 	c := r.peek()

@@ -159,10 +159,18 @@ func (t *task) replayChained() error {
 		if err != nil {
 			return l.env.Wrap(err)
 		}
+		raise := func(watermark int64) {
+			if watermark > operator.NoTime {
+				t.chain.stages[l.entrance].watermark = watermark
+				t.chain.advance(l.entrance)
+			}
+		}
 		for i := 0; i < len(b.records) && !t.Failed(); i++ {
 			t.Interrupts.Clear()
+			raise(b.records[i].Watermark)
 			t.feed(l, b.records[i])
 		}
+		raise(b.watermark)
 	}
 	return nil
 }

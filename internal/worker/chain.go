@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/operator"
@@ -33,6 +34,8 @@ type link struct {
 	inputs []graph.EdgeID
 	env    *operator.Env
 	opened bool
+	// entrance is the stage that takes the watermarks of a backlog, if it is chained and has one.
+	entrance int
 }
 
 // call runs one of the operator's methods.
@@ -46,6 +49,11 @@ type stage struct {
 	upstream  *stage
 	watermark int64 // of its output
 }
+
+// A passage is a stage without an operator.
+type passage struct{}
+
+func (passage) Advance(watermark int64) int64 { return watermark }
 
 type output struct {
 	exchange.Output
@@ -96,6 +104,10 @@ func (c *chain) arrange(t *task) {
 			c.throttles = append(c.throttles, throttle)
 		}
 		after := before[l.node]
+		if l != c.links[0] && len(l.env.Stored().Backlog) > 0 {
+			after, l.entrance = &stage{passage{}, after, operator.NoTime}, len(c.stages)
+			c.stages = append(c.stages, after)
+		}
 		if a, ok := l.Operator.(operator.Advancer); ok {
 			after = &stage{a, after, operator.NoTime}
 			c.stages = append(c.stages, after)
@@ -115,7 +127,7 @@ func (c *chain) arrange(t *task) {
 
 func (t *task) newEnv(node graph.NodeID) *operator.Env {
 	name := t.Graph.Stream.Nodes[node].Name
-	env := &operator.Env{Task: &t.Task, Node: node, Name: name, Logger: t.Logger.With("operator", name, "subtask", t.Subtask)}
+	env := apart.Copy(operator.Env{Task: &t.Task, Node: node, Name: name, Logger: t.Logger.With("operator", name, "subtask", t.Subtask)})
 	if t.Program.Nodes[node].Signature.Key == nil {
 		return env
 	}
@@ -128,7 +140,8 @@ func (t *task) newEnv(node graph.NodeID) *operator.Env {
 		Memory:  t.keyedMemory(),
 	}
 	if t.ScratchDir != "" {
-		env.Keyed.Dir = filepath.Join(t.ScratchDir, fmt.Sprintf("%d-%d-%d", t.Attempt, node, t.Subtask))
+		// No later attempt, also of another process, has the name of one that was left behind.
+		env.Keyed.Dir = filepath.Join(t.ScratchDir, fmt.Sprintf("%s-%d-%d-%d", t.Deployment.Restore.Lineage, t.Deployment.Restore.ID.Epoch, node, t.Subtask))
 	}
 	return env
 }
@@ -136,6 +149,9 @@ func (t *task) newEnv(node graph.NodeID) *operator.Env {
 // open goes upstream, so that an operator can emit as soon as it is open.
 func (c *chain) open() error {
 	for _, l := range slices.Backward(c.links) {
+		if l.env.Failed() {
+			break
+		}
 		l.opened = true
 		if err := l.call(l.Open); err != nil {
 			return l.env.Wrap(err)
@@ -153,13 +169,13 @@ func (c *chain) close() (err error) {
 	return err
 }
 
-// advance passes the input's watermark down the tree, and reports whether all
-// operators have caught up with it.
-func (c *chain) advance() (caughtUp bool) {
+// advance passes the input's watermark down the tree, from one stage on, and reports
+// whether all operators have caught up with it.
+func (c *chain) advance(from int) (caughtUp bool) {
 	caughtUp = true
-	for _, s := range c.stages {
+	for _, s := range c.stages[from:] {
 		s.watermark = max(s.watermark, s.Advance(s.upstream.watermark))
-		caughtUp = caughtUp && s.watermark == c.input.watermark
+		caughtUp = caughtUp && s.watermark >= c.input.watermark
 	}
 	for _, out := range c.outputs {
 		// The end of time is not a watermark but an element of its own, or an input

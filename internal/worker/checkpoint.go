@@ -43,17 +43,21 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 || !t.pass(fault.Snapshot) {
 		return
 	}
-	t.upload.abandon()
+	t.Interrupts.Away(t.upload.abandon)
 	t.stopped = b.Last
 	// Tasks downstream can take their snapshots while this one does.
 	t.chain.broadcast(exchange.Element{Kind: exchange.Barrier, Barrier: &b})
 
+	// After a failure the space is closed unwritten, so a capture that is dropped needs no cut.
 	u := &upload{Barrier: b, parts: map[graph.NodeID]snapshot.Part{}, done: make(chan struct{})}
 	for i, l := range t.chain.links {
+		if t.Failed() {
+			return // it may have hung in the last call, and been left behind
+		}
 		var s operator.Snapshot
 		if err := l.call(func() (err error) { s, err = l.Snapshot(b); return err }); err != nil {
 			l.env.Fail(err)
-			break
+			return
 		}
 		if s.Counts = l.env.Counts; i == 0 && t.input != nil {
 			if s.Overtook = queued != nil; !s.Overtook {
@@ -64,7 +68,7 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 		u.parts[l.node] = s.Part
 	}
 	if !t.pass(fault.Prepared) {
-		return // the space is closed without being written to, so a capture needs no cut
+		return
 	}
 
 	var ctx context.Context

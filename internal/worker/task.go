@@ -129,7 +129,7 @@ func (t *task) close() {
 	if t.alarm != nil {
 		t.alarm.Stop()
 	}
-	t.upload.abandon()
+	t.Interrupts.Away(t.upload.abandon)
 	if err := errors.Join(t.Faults.Task(t.Context, t.id, fault.Close), t.chain.close()); err != nil {
 		t.Logger.Warn("an operator did not close cleanly", "error", err)
 	}
@@ -149,7 +149,7 @@ func (t *task) open() (err error) {
 	if t.chain.build(t); !t.pass(fault.Open) {
 		return nil
 	}
-	if err := t.chain.open(); err != nil {
+	if err := t.chain.open(); err != nil || t.Failed() {
 		return err
 	}
 	if source, ok := t.chain.links[0].Operator.(operator.Driver); ok {
@@ -205,7 +205,7 @@ func (t *task) step(now int64) (busy bool, next int64) {
 		next = max(now, t.chain.tick(now))
 		t.setAlarmMilli(next, now)
 	}
-	caughtUp := t.chain.advance()
+	caughtUp := t.chain.advance(0)
 	switch {
 	case t.Interrupts.Interrupted():
 		return true, next // timers may be left, and come before the next record
@@ -234,7 +234,7 @@ func (t *task) step(now int64) (busy bool, next int64) {
 func (t *task) Watermark(watermark int64) {
 	// A restored backlog may have taken it further than the channels have yet.
 	t.chain.input.watermark = max(t.chain.input.watermark, watermark)
-	t.chain.advance()
+	t.chain.advance(0)
 }
 
 // Idle takes the status of the task's input. The outputs become idle only when

@@ -86,6 +86,26 @@ func (s *store) checkGet(keys ...string) {
 			s.t.Fatalf("Get(%q) gave %.40q, %t; want %.40q, %t", key, got, ok, want, exists)
 		}
 	}
+	if reader, ok := s.Store.(statebackend.BatchReader); ok {
+		s.checkGetAll(reader, slices.Compact(slices.Sorted(slices.Values(keys))))
+	}
+}
+
+func (s *store) checkGetAll(reader statebackend.BatchReader, keys []string) {
+	s.t.Helper()
+	raw, next := make([][]byte, len(keys)), 0
+	for i, key := range keys {
+		raw[i] = []byte(key)
+	}
+	s.must(reader.GetAll(raw, func(i int, got []byte, ok bool) {
+		if want, exists := s.model[keys[next]]; i != next || ok != exists || ok && string(got) != want {
+			s.t.Errorf("GetAll gave %.40q, %t for key %d; want %.40q, %t for key %d, %q", got, ok, i, want, exists, next, keys[next])
+		}
+		next++
+	}))
+	if next != len(keys) {
+		s.t.Fatalf("GetAll answered %d of %d keys", next, len(keys))
+	}
 }
 
 func (s *store) checkScan(lo, hi string, limit int) {

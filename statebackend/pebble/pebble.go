@@ -46,6 +46,10 @@ func (b backend) Open(o statebackend.Options) (statebackend.Store, error) {
 		// Pebble counts its memtables against the cache.
 		CacheSize:    max(o.Memory, minCache),
 		MemTableSize: uint64(s.memTable),
+		// Each round of evictions covers all keys, so every compaction out of level 0
+		// rewrites all of the level below. These make that rare, and save a level.
+		L0CompactionThreshold: 8,
+		LBaseMaxBytes:         max(16*o.Memory, 64<<20),
 		// A stall inside Pebble cannot be broken off when the disk fails; see store.throttle.
 		L0StopWritesThreshold: 1 << 20,
 		EventListener: &pebble.EventListener{

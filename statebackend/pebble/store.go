@@ -38,6 +38,26 @@ func (s *store) Get(dst, key []byte) ([]byte, bool, error) {
 	return dst, true, s.health.or(closer.Close())
 }
 
+// GetAll has one iterator, where each Get would open one for every level.
+func (s *store) GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) error {
+	it, err := s.db.NewIter(nil)
+	if err != nil {
+		return s.health.or(err)
+	}
+	for i, key := range keys {
+		var value []byte
+		ok := it.SeekPrefixGE(key) // a key's prefix is all of it
+		if ok {
+			value, err = it.ValueAndErr()
+		}
+		if err != nil || it.Error() != nil {
+			break // Close repeats the error
+		}
+		yield(i, value, ok)
+	}
+	return s.health.or(it.Close())
+}
+
 func (s *store) Scan(lo, hi []byte, yield func(key, value []byte) bool) error {
 	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
 	if err != nil {

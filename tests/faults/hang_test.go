@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -53,6 +54,7 @@ func TestHungCallIsNamedAndAStopLeavesItBehind(t *testing.T) {
 		"write":              {true, []string{"copies", "results"}},
 		"prepare":            {true, []string{"copies", "results"}},
 		"commit":             {false, []string{"copies", "results"}},
+		"create data":        {false, []string{"checkpoint storage"}},
 		"create checkpoints": {false, []string{"checkpoint storage"}},
 	} {
 		t.Run(point, func(t *testing.T) {
@@ -73,7 +75,7 @@ func TestHungCallIsNamedAndAStopLeavesItBehind(t *testing.T) {
 				began := time.Now()
 				r.wantError(h.Stop(), nil, "grace period")
 				equal(r, "the stop took no more than grace and timeout", time.Since(began) <= 35*time.Second, true)
-				r.wantStuck(h, c.inTask, c.operators...)
+				equal(r, "it is still named", slices.Contains(h.Status().Stuck, stuck), true)
 
 				if !c.inTask {
 					release() // no sink has to bear with a commit beside its recovery
@@ -152,5 +154,69 @@ func TestPanicOrExitOutsideTasksOnlyRestartsTheJob(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestAbandonedAttemptCallsNoFurtherSink(t *testing.T) {
+	for _, point := range []string{"open writer", "prepare"} {
+		simulate(t, func(r *rig) {
+			r.cfg.Parallelism, r.in.endless = 1, true
+			job := weir.NewJob("two sinks", r.cfg)
+			rows := weir.Map(r.events(job, "in", r.in), copyOf)
+			weir.To(rows, "copies", r.copies)
+			weir.To(rows, "results", r.results)
+			reached, release := r.hold(point)
+			h := r.start(job)
+			<-reached
+			_ = h.Stop() // it fails if it has read anything
+			r.on(point, func() error {
+				r.Errorf("it passes %q again", point)
+				return nil
+			})
+			release()
+			settle()
+		})
+	}
+}
+
+func TestAbandonedAttemptLeavesTheFilesOfTheNextRunAlone(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.useFolder()
+		r.cfg.Parallelism, r.in.endless = 1, true
+		h := r.startAt(100)
+		r.checkpoint(h)
+		_, release := r.hold("process")
+		r.advance(150)
+		r.wantError(h.Stop(), nil, "left behind")
+
+		h = r.startAt(200)
+		r.checkpoint(h)
+		release()
+		r.advance(300)
+		equal(r, "restarts", r.complete(h).Restarts, 0)
+	})
+}
+
+func TestAttemptThatHangsBeforeItRunsIsNamedAndReplaced(t *testing.T) {
+	for point, operator := range map[string]string{"open data": "checkpoint storage", "open writer": "copies"} {
+		simulate(t, func(r *rig) {
+			var h *weir.Handle
+			if r.in.endless = true; point == "open data" {
+				h = r.startAt(100)
+			} else {
+				h = r.startLanes(divisible{r.copies}) // the other regions wait with their commits
+			}
+			r.checkpoint(h)
+			_, release := r.hold(point)
+			defer release()
+			r.on("read", nth(1, fail))
+			r.advance(200)
+			time.Sleep(time.Minute)
+			r.wantStuck(h, point != "open data", operator)
+			time.Sleep(10 * time.Minute)
+			equal(r, "state", h.Status().State, execution.Running)
+			r.wantError(h.Status().Err, nil, "tasks do not start", operator)
+			r.checkpoint(h)
+		})
 	}
 }

@@ -143,3 +143,33 @@ func TestFailureInOnePipelineLeavesAnotherAlone(t *testing.T) {
 		equal(r, "its rows", len(out.visible()), 2*length)
 	})
 }
+
+func TestTaskAndCommitThatFailTogetherCountAsOneRestart(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Restart = restart.FixedDelay{Attempts: 1, Delay: 10 * time.Second}
+		r.cfg.Checkpoints.Interval = 2 * time.Second
+		h := r.startLanes(divisible{r.copies})
+		r.on("commit", nth(1, func() error {
+			r.on("write", nth(1, fail))
+			r.advance(200)
+			return errInjected
+		}))
+		time.Sleep(time.Minute)
+		equal(r, "restarts", r.wantCopies(h).Restarts, 1)
+	})
+}
+
+func TestStopThatCutsARestartShortIsNoSuccess(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Restart = restart.FixedDelay{Attempts: 1, Delay: 10 * time.Second}
+		h := r.startLanes(divisible{r.copies})
+		r.on("created checkpoints", nth(1, fail))
+		_, err := h.Checkpoint(r.Context())
+		r.wantError(err, errInjected)
+		r.on("event 150", nth(1, fail))
+		r.advance(200)
+		r.wantError(h.Stop(), errInjected, "stopped while restarting")
+		r.must(r.startLanes(divisible{r.copies}).Stop())
+		equal(r, "rows", len(r.copies.visible()), 300)
+	})
+}

@@ -80,37 +80,50 @@ func TestSavepointsAndLastCheckpointsAreAligned(t *testing.T) {
 	})
 }
 
+// A witness emits the watermark that each event meets.
+type witness struct{ *hooks }
+
+func (w witness) Process(out *weir.Emitter[row], e event) error {
+	out.Emit(row{"met", e.Key, int(out.Watermark().UnixMilli()), e.ID})
+	return w.pass("process")
+}
+
 // With one split the input alone decides what is late, also across a restore.
 func TestQueuedRecordsMeetTheSameWatermarksAfterARestore(t *testing.T) {
-	run := func(r *rig, parallelisms ...int) []row {
-		r.in, r.copies = newFeed(r.hooks, 1, 2000, 50), newLedger(r.T, r.hooks)
-		for i, p := range parallelisms {
-			r.cfg.Parallelism = p
-			job := weir.NewJob("late", r.cfg)
-			events := weir.From(job, "in", r.in).Parallelism(1).EventTime(func(e event) time.Time { return e.Time }, 0)
-			weir.To(weir.ProcessFunc(weir.KeyBy(events, func(e event) int { return e.Key }), "see", func(c *weir.Context[int, row], _ weir.Value[int], e event) error {
-				c.Emit(row{"met", e.Key, int(c.Watermark().UnixMilli()), e.ID})
-				return r.pass("process")
-			}), "copies", r.copies)
-			h := r.start(job)
-			if i == len(parallelisms)-1 {
-				r.must(h.Wait())
-				break
+	for _, keyed := range []bool{true, false} {
+		run := func(r *rig, parallelisms ...int) []row {
+			r.in = newFeed(r.hooks, 1, 2000, 50)
+			for i, p := range parallelisms {
+				r.cfg.Parallelism = p
+				job := weir.NewJob("late", r.cfg)
+				events := weir.From(job, "in", r.in).Parallelism(1).EventTime(func(e event) time.Time { return e.Time }, 0)
+				if keyed {
+					weir.To(weir.ProcessFunc(weir.KeyBy(events, func(e event) int { return e.Key }), "see", func(c *weir.Context[int, row], _ weir.Value[int], e event) error {
+						return witness{r.hooks}.Process(&c.Emitter, e)
+					}), "copies", r.copies)
+				} else { // at parallelism 1 this is chained
+					weir.To(weir.Transform(events, "see", func(weir.Scope) witness { return witness{r.hooks} }), "copies", r.copies)
+				}
+				h := r.start(job)
+				if i == len(parallelisms)-1 {
+					r.must(h.Wait())
+					break
+				}
+				settle()
+				equal(r, "it holds records", r.latest(h).InFlight > 0, true)
+				r.crash(h)
 			}
-			settle()
-			equal(r, "it holds records", r.latest(h).InFlight > 0, true)
-			r.crash(h)
+			return r.copies.visible()
 		}
-		return r.copies.visible()
+		var want []row
+		simulate(t, func(r *rig) { want = run(r, 1) })
+		simulate(t, func(r *rig) {
+			r.cfg.Checkpoints.Alignment = checkpoint.Unaligned
+			r.slow("process", 10*time.Millisecond)
+			run(r, 3, 2, 4, 1)
+			r.wantRows(want)
+		})
 	}
-	var want []row
-	simulate(t, func(r *rig) { want = run(r, 1) })
-	simulate(t, func(r *rig) {
-		r.cfg.Checkpoints.Alignment = checkpoint.Unaligned
-		r.slow("process", 10*time.Millisecond)
-		run(r, 3, 2, 4, 1)
-		r.wantRows(want)
-	})
 }
 
 // queueForMap leaves a checkpoint with records on the way from "in" to "slow",
@@ -183,13 +196,22 @@ func TestQueuedRecordsMoveWithACheckpointButCannotBeEdited(t *testing.T) {
 	})
 }
 
-func TestUnalignedJobWithRecordsThatCannotBeStoredIsRefused(t *testing.T) {
-	type private struct{ n int }
+func refusal[T any](t *testing.T) error {
 	r := newRig(t)
 	r.cfg.Checkpoints.Alignment = checkpoint.Auto
 	job := weir.NewJob("rig", r.cfg)
-	hidden := weir.Map(r.events(job, "in", r.in), func(e event) private { return private{e.ID} })
-	weir.To(weir.Map(hidden.Rebalance(), func(p private) row { return row{Value: p.n} }).Name("reveal"), "copies", r.copies)
+	hidden := weir.Map(r.events(job, "in", r.in), func(event) (v T) { return v })
+	weir.To(weir.Map(hidden.Rebalance(), func(T) row { return row{} }).Name("reveal"), "copies", r.copies)
 	_, err := job.Plan()
-	r.wantError(err, nil, `"reveal"`, "unaligned", "private")
+	return err
+}
+
+func TestUnalignedJobWithRecordsThatCannotBeStoredWholeIsRefused(t *testing.T) {
+	type private struct{ n int } //nolint:unused // it is only there to be refused
+	type tagged struct {
+		Extra int `codec:"-"`
+	}
+	r := newRig(t)
+	r.wantError(refusal[private](t), nil, `"reveal"`, "unaligned", "private")
+	r.wantError(refusal[[]*tagged](t), nil, `"reveal"`, "tagged.Extra", "would be lost")
 }

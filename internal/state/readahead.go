@@ -1,0 +1,71 @@
+package state
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/weir/weir/statebackend"
+)
+
+// A store answers keys in order faster than at random. So the values that a batch
+// of records will miss are read before its first, for as long as the operator goes
+// on to ask for them. To tell that, one miss in every spare is left to happen.
+const spare = 32
+
+type readAhead struct {
+	left, asked int // misses since the last batch
+	buf         []byte
+	misses      []miss
+	keys        [][]byte
+}
+
+type miss struct {
+	key    []byte // as stored
+	record int
+}
+
+// ReadsAhead reports whether ReadAhead may do anything.
+func (s *space) ReadsAhead() bool {
+	_, ok := s.store.(statebackend.BatchReader)
+	return ok && s.written
+}
+
+// ReadAhead is given the n keys of a batch of records, with their hashes.
+func (s *Space[K]) ReadAhead(n int, key func(record int) (K, uint64)) {
+	for _, t := range s.readers {
+		t.readAhead(n, key)
+	}
+}
+
+func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
+	var ns N
+	s, a := t.space, &t.ahead
+	wanted := 2*a.asked > a.left
+	a.left, a.asked, a.buf, a.misses, a.keys = 0, 0, a.buf[:0], a.misses[:0], a.keys[:0]
+	for i := range n {
+		switch s.Select(key(i)); {
+		case !t.shard().partial || t.cached(ns) != nil:
+		case !wanted || (a.left+len(a.misses))%spare == 0:
+			a.left++
+		default:
+			start := len(a.buf) // when buf grows, earlier keys keep the old array
+			a.buf = t.appendKey(a.buf, s.selected, s.key, ns)
+			a.misses = append(a.misses, miss{a.buf[start:], i})
+		}
+	}
+	if len(a.misses) == 0 {
+		return
+	}
+	slices.SortFunc(a.misses, func(x, y miss) int { return bytes.Compare(x.key, y.key) })
+	a.misses = slices.CompactFunc(a.misses, func(x, y miss) bool { return bytes.Equal(x.key, y.key) })
+	for _, m := range a.misses {
+		a.keys = append(a.keys, m.key)
+	}
+	err := s.store.(statebackend.BatchReader).GetAll(a.keys, func(i int, value []byte, ok bool) {
+		s.Select(key(a.misses[i].record))
+		t.admit(ns, value, ok)
+	})
+	if err != nil {
+		s.Fail(err)
+	}
+}

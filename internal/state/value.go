@@ -1,0 +1,58 @@
+package state
+
+import "github.com/weir/weir/internal/apart"
+
+// A Value is a table of one value for each key, as user code sees it: without
+// the type of the key. A write that follows a read takes no call and no lookup.
+type Value[V any] struct {
+	// Lend returns the value, or nil. If user code could change it in place, it
+	// counts as written, so the result does not depend on evictions.
+	Lend func() *V
+	put  func(V)
+	// Delete removes the value.
+	Delete func()
+
+	// The entry that was lent last, and in which of the space's turns.
+	value      *V
+	flags      *flags
+	turn       uint64
+	activeTurn *uint64
+}
+
+// NewValue declares a state with one value for each key.
+func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
+	t, v := NewValues[V](s, name), apart.New[Value[V]]()
+	v.activeTurn = &s.turn
+	v.Lend = func() *V {
+		e := t.hinted(none{})
+		if e == nil {
+			if e = t.fetch(none{}); e == nil {
+				return nil
+			}
+		}
+		v.value, v.flags, v.turn = &e.value, &e.flags, s.turn
+		if e.flags&live == 0 {
+			return nil
+		}
+		if t.mutable {
+			e.flags |= dirty | changed
+		}
+		return &e.value
+	}
+	v.put = func(value V) { t.Put(none{}, value) }
+	v.Delete = func() {
+		v.turn = 0
+		t.Delete(none{})
+	}
+	return v
+}
+
+// Put sets the value.
+func (v *Value[V]) Put(value V) {
+	if v.turn != *v.activeTurn {
+		v.put(value)
+		return
+	}
+	*v.value = value
+	*v.flags |= live | dirty | changed
+}
