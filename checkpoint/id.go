@@ -6,6 +6,3 @@ import "github.com/weir/weir/internal/snapshot"
 // start of a job takes a new epoch, so an ID never repeats in one folder.
 // Compare orders IDs, and String gives the form "3-17".
 type ID = snapshot.ID
-
-// ParseID is the inverse of ID.String.
-func ParseID(s string) (ID, error) { return snapshot.ParseID(s) }

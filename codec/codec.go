@@ -56,6 +56,10 @@ func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) {
 // Decode replaces *v with the one value that src holds. The result shares no
 // memory with src or with the old *v. On error *v is zero.
 func (c *Codec[T]) Decode(src []byte, v *T) error {
+	if n, size := wire.SmallInteger(src); size == len(src) && size > 0 && unsafe.Sizeof(*v) == 8 && c.root.isInteger() {
+		*(*uint64)(unsafe.Pointer(v)) = n
+		return nil
+	}
 	var zero T
 	var err error
 	switch {

@@ -30,6 +30,8 @@ func decode(n *node, src []byte, p unsafe.Pointer) error {
 	return nil
 }
 
+func (n *node) isInteger() bool { return n.op == opInt || n.op == opUint }
+
 // claim sets input aside for count values of at least minLen bytes each.
 func (d *decoder) claim(count, minLen int) error {
 	if minLen > 0 && count > d.unclaimed/minLen {

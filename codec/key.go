@@ -55,6 +55,10 @@ func (k *Key[K]) Append(dst []byte, key K) []byte {
 // Decode reads a key that Append wrote from the front of src. The key shares no
 // memory with src.
 func (k *Key[K]) Decode(src []byte) (key K, rest []byte, err error) {
+	if n, size := wire.SmallInteger(src); size > 0 && unsafe.Sizeof(key) == 8 && k.root.isInteger() {
+		*(*uint64)(unsafe.Pointer(&key)) = n
+		return key, src[size:], nil
+	}
 	d := decoder{Reader: wire.NewReader(src)}
 	if err := d.value(k.root, noescape(unsafe.Pointer(&key)), 0); err != nil {
 		return k.failed(err)

@@ -119,7 +119,7 @@ func (e *era) commit(r checkpoint.Record) {
 			r.InFlight += op.Queued(edge)
 		}
 	}
-	e.latest, e.outageDelay = r.ID, 0
+	e.latest, e.checkpointed, e.outageDelay = r.ID, true, 0
 	for task, parts := range e.pending.parts {
 		e.tasks[task].save(parts)
 		for _, part := range parts {

@@ -80,9 +80,13 @@ func (e *era) prepare(ctx context.Context) (err error) {
 	if err := e.recoverSinks(ctx, e.first, nil); err != nil {
 		return err
 	}
-	if err := e.sweep(ctx, e.first.ID); err != nil {
-		return err
+	// A restart leaves this to its first checkpoint, unless the last did and had none.
+	if !e.underWay || !e.checkpointed {
+		if err := e.sweep(ctx, e.first.ID); err != nil {
+			return err
+		}
 	}
+	e.checkpointed = false
 	return e.openSources(ctx)
 }
 

@@ -3,6 +3,8 @@ package execution
 import (
 	"errors"
 	"fmt"
+	"runtime"
+	"runtime/metrics"
 	"slices"
 	"time"
 
@@ -22,10 +24,11 @@ const (
 
 // restarts is what decides whether a job starts again.
 type restarts struct {
-	counter   restart.Counter
-	restartAt time.Time // the latest
-	hasRun    bool
-	underWay  bool // the tasks have not all run since a failure
+	counter      restart.Counter
+	restartAt    time.Time // the latest
+	checkpointed bool      // since the last start
+	hasRun       bool
+	underWay     bool // the tasks have not all run since a failure
 	// outageDelay is zero unless the last failure was an outage that is waited out.
 	outageDelay time.Duration
 }
@@ -86,5 +89,19 @@ func (s *Scheduler) incident(cause error, tasks int) (time.Time, error) {
 func (s *Scheduler) running() {
 	if s.hasRun, s.underWay = true, false; s.status.State != Stopping {
 		s.enter(Running)
+	}
+}
+
+// collect frees the state of the last era before the next restores it, or the
+// process would hold it twice, in memory that the system has to provide first. That
+// is left to Go if the rest of the heap takes longer to scan than the state to read.
+func (s *Scheduler) collect() {
+	const small = 1 << 20
+	scanned := []metrics.Sample{{Name: "/gc/scan/heap:bytes"}}
+	if size := s.status.Checkpoints.Latest.Size; size > small {
+		if metrics.Read(scanned); int64(scanned[0].Value.Uint64()) < 4*size {
+			runtime.GC()
+			runtime.GC() // a sync.Pool keeps its owner alive through one collection
+		}
 	}
 }

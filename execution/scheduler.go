@@ -150,6 +150,7 @@ func (s *Scheduler) newName() string { return fmt.Sprintf("%012x", s.random.Uint
 
 func (s *Scheduler) run(ctx context.Context) (State, error) {
 	for {
+		s.collect()
 		state, err := s.runEra(ctx)
 		switch {
 		case err == nil && state == Starting:

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/pebble"
 )
@@ -40,14 +41,7 @@ func (s *sorter) delete(key []byte) error {
 
 // each visits the entries in [lo, hi), in order.
 func (s *sorter) each(ctx context.Context, lo, hi []byte, visit func(key, value []byte) error) error {
-	var failure error
-	err := s.Scan(lo, hi, func(key, value []byte) bool {
-		if failure = ctx.Err(); failure == nil {
-			failure = visit(key, value)
-		}
-		return failure == nil
-	})
-	return errors.Join(err, failure)
+	return snapshot.Scan(ctx, s.Store, lo, hi, visit)
 }
 
 func (s *sorter) close() error { return errors.Join(s.Close(), os.RemoveAll(s.dir)) }

@@ -78,16 +78,6 @@ type Tools struct {
 // readMemory is the budget of a store that is only read through.
 const readMemory = 32 << 20
 
-// Backend returns the one that reads a part's files.
-func (t Tools) Backend(part snapshot.Keyed) (statebackend.Backend, error) {
-	for _, b := range t.Backends {
-		if b.Name() == part.Backend && b.OnDisk() {
-			return b, nil
-		}
-	}
-	return nil, fmt.Errorf("it has files of the %q backend, which is not in Config.Backend or Config.RestoreBackends", part.Backend)
-}
-
 // Scan calls visit once for each entry of one subtask's keyed state, in no
 // particular order. The entry's bytes are valid during that call. Until Scan has
 // returned nil, what visit has seen may be incomplete.
@@ -103,7 +93,7 @@ func (t Tools) Scan(ctx context.Context, from storage.Storage, part snapshot.Key
 	}
 
 	// Later entries replace earlier ones, which takes a store to sort out.
-	backend, err := t.Backend(part)
+	backend, err := part.BackendAmong(t.Backends)
 	if err != nil {
 		return err
 	}
@@ -128,12 +118,5 @@ func (t Tools) Scan(ctx context.Context, from storage.Storage, part snapshot.Key
 	if err := each(func(e statebackend.Entry) error { return store.Write([]statebackend.Entry{e}) }); err != nil {
 		return err
 	}
-	var failure error
-	err = store.Scan(snapshot.AppendPrefix(nil, part.Start, 0), snapshot.AppendPrefix(nil, part.End, 0), func(key, value []byte) bool {
-		if failure = ctx.Err(); failure == nil {
-			failure = visit(key, value)
-		}
-		return failure == nil
-	})
-	return errors.Join(err, failure)
+	return snapshot.ScanGroups(ctx, store, part.Start, part.End, visit)
 }

@@ -154,7 +154,7 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 func (s Start) checkBackends(p *plan) error {
 	for _, op := range p.operators {
 		for _, part := range op.from.Keyed {
-			if _, err := s.Backend(part); err != nil && len(part.Files) > 0 {
+			if _, err := part.BackendAmong(s.Backends); err != nil && len(part.Files) > 0 {
 				return fmt.Errorf("operator %q: %w", op.to.Name, err)
 			}
 		}

@@ -51,45 +51,57 @@ func (e *EntryWriter) Flush() error {
 // ReadEntries calls visit for each entry of a file. The entry's bytes are valid
 // during that call.
 func ReadEntries(r io.Reader, visit func(statebackend.Entry) error) error {
+	return ReadEntryBlocks(r, func(block []byte) ([]byte, error) {
+		key, value, size := CutEntry(block)
+		if size == 0 {
+			return nil, ErrBadEntry
+		}
+		return block[size:], visit(statebackend.Entry{Key: key, Value: value, Delete: value == nil})
+	})
+}
+
+// ReadEntryBlocks is for a reader in a hurry. take gets a run of entries, handles at
+// least one, and returns the rest.
+func ReadEntryBlocks(r io.Reader, take func(entries []byte) (rest []byte, err error)) error {
 	blocks, err := newBlockReader(r, entriesMagic)
-	if err != nil {
-		return err
-	}
-	for {
-		block, err := blocks.next()
-		if errors.Is(err, errEnd) {
+	for err == nil {
+		var block []byte
+		if block, err = blocks.next(); errors.Is(err, errEnd) {
 			return nil
-		} else if err != nil {
-			return err
 		}
-		for len(block) > 0 {
-			var entry statebackend.Entry
-			var ok bool
-			if entry, block, ok = cutEntry(block); !ok {
-				return damaged("an entry runs past its block")
-			}
-			if err := visit(entry); err != nil {
-				return err
-			}
+		for err == nil && len(block) > 0 {
+			block, err = take(block)
 		}
+	}
+	return err
+}
+
+// ErrBadEntry is the error for bytes that [CutEntry] refuses.
+var ErrBadEntry = damaged("an entry runs past its block")
+
+// CutEntry returns the first entry in b, whose value is nil for a delete, and its
+// size, which is zero if b holds none.
+func CutEntry(b []byte) (key, value []byte, size int) {
+	n, start := uvarint(b)
+	if start <= 0 || n > uint64(len(b)-start) {
+		return nil, nil, 0
+	}
+	mid := start + int(n)
+	n, width := uvarint(b[mid:])
+	switch end := mid + width; {
+	case width <= 0 || n > uint64(len(b)-end)+1:
+		return nil, nil, 0
+	case n == 0:
+		return b[start:mid], nil, end
+	default:
+		return b[start:mid], b[end : end+int(n)-1], end + int(n) - 1
 	}
 }
 
-func cutEntry(b []byte) (e statebackend.Entry, rest []byte, ok bool) {
-	size, n := binary.Uvarint(b)
-	if n <= 0 || size > uint64(len(b)-n) {
-		return e, nil, false
+// uvarint is [binary.Uvarint], with a short cut for the usual length.
+func uvarint(b []byte) (uint64, int) {
+	if len(b) > 0 && b[0] < 0x80 {
+		return uint64(b[0]), 1
 	}
-	e.Key, b = b[n:n+int(size)], b[n+int(size):]
-	size, n = binary.Uvarint(b)
-	if n <= 0 || size > uint64(len(b)-n)+1 {
-		return e, nil, false
-	}
-	if size == 0 {
-		e.Delete = true
-		return e, b[n:], true
-	}
-	end := n + int(size-1)
-	e.Value = b[n:end]
-	return e, b[end:], true
+	return binary.Uvarint(b)
 }

@@ -26,7 +26,8 @@ const (
 	MaxStates = math.MaxUint16
 	// ChunkSize is the number of items in a full chunk of a list.
 	ChunkSize = 32
-	timeSize  = 8
+	// TimeSize is that of a timer's time.
+	TimeSize = 8
 )
 
 // ErrBadKey is the error for bytes that are no [Key].
@@ -47,15 +48,15 @@ func ParseKey(b []byte, states []State) (Key, error) {
 	if len(b) < PrefixSize {
 		return Key{}, ErrBadKey
 	}
-	k := Key{State: int(binary.BigEndian.Uint16(b[2:]))}
-	if b = b[PrefixSize:]; k.State >= len(states) {
+	var k Key
+	if _, k.State = ParsePrefix(b); k.State >= len(states) {
 		return k, ErrBadKey
 	}
-	if states[k.State].Kind.IsTimer() {
-		if len(b) < timeSize {
+	if b = b[PrefixSize:]; states[k.State].Kind.IsTimer() {
+		if len(b) < TimeSize {
 			return k, ErrBadKey
 		}
-		k.Time, b = b[:timeSize], b[timeSize:]
+		k.Time, b = b[:TimeSize], b[TimeSize:]
 	}
 	rest, err := codec.Skip(b)
 	if err != nil {
@@ -63,6 +64,12 @@ func ParseKey(b []byte, states []State) (Key, error) {
 	}
 	k.Key, k.Suffix = b[:len(b)-len(rest)], rest
 	return k, nil
+}
+
+// ParsePrefix is the inverse of [AppendPrefix].
+func ParsePrefix(b []byte) (group, state int) {
+	prefix := binary.BigEndian.Uint32(b)
+	return int(prefix >> 16), int(prefix & MaxStates)
 }
 
 // IsTimer reports whether the state's keys have a time.

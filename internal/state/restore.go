@@ -2,9 +2,6 @@ package state
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -50,22 +47,13 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 	if s.store, err = s.openStore(ctx, cfg.Backend, "store", from.Storage, s.uploads.base); err != nil {
 		return err
 	}
+	l := newLoader(s, from)
+	s.written = s.written || l.direct && slices.ContainsFunc(parts, func(p snapshot.Keyed) bool { return len(p.Files) > 0 })
 	for _, t := range s.tables {
 		t.open(cfg.Range.Len(), s.written)
 	}
-
-	l := newLoader(s, from.States)
 	for _, p := range parts {
-		if err := l.loadFiles(ctx, from, p); err != nil {
-			return err
-		}
-		if p.Entries == nil {
-			continue
-		}
-		err := snapshot.Download(ctx, from.Storage, *p.Entries, func(r io.Reader) error {
-			return snapshot.ReadEntries(r, l.load)
-		})
-		if err != nil {
+		if err := l.loadPart(ctx, p); err != nil {
 			return err
 		}
 	}
@@ -101,84 +89,4 @@ func (s *space) openStore(ctx context.Context, b statebackend.Backend, name stri
 		return nil, err
 	}
 	return b.Open(opts)
-}
-
-// A loader moves stored entries into a space whose key groups, states or
-// backend may differ from those that they were stored under.
-type loader[K comparable] struct {
-	space   *Space[K]
-	states  []snapshot.State
-	targets []int     // by stored state; -1 if it is dropped
-	expire  []*Expiry // by stored state; set if it has only now got a time to live
-	loaded  int
-}
-
-func newLoader[K comparable](s *Space[K], states []snapshot.State) *loader[K] {
-	l := &loader[K]{space: s, states: states, expire: make([]*Expiry, len(states))}
-	named := func(list []snapshot.State, name string) int {
-		return slices.IndexFunc(list, func(st snapshot.State) bool { return st.Name == name })
-	}
-	for _, st := range states {
-		l.targets = append(l.targets, named(s.declared, st.Name))
-	}
-	for _, x := range s.expiries {
-		if i := named(states, x.state); i >= 0 && named(states, x.name) < 0 {
-			l.expire[i] = x
-		}
-	}
-	return l
-}
-
-// loadFiles reads the backend's files of a part through a store of their own.
-func (l *loader[K]) loadFiles(ctx context.Context, from Origin, p snapshot.Keyed) (err error) {
-	if len(p.Files) == 0 {
-		return nil
-	}
-	i := slices.IndexFunc(from.Backends, func(b statebackend.Backend) bool { return b.Name() == p.Backend && b.OnDisk() })
-	if i < 0 {
-		return fmt.Errorf("no backend %q to read the checkpoint", p.Backend)
-	}
-	s := l.space
-	old, err := s.openStore(ctx, from.Backends[i], "old", from.Storage, p.Files)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, old.Close(), os.RemoveAll(filepath.Join(s.Dir, "old"))) }()
-
-	lo, hi := s.Range.Hashes(s.Groups)
-	first, last := keygroup.Of(lo<<32, p.Groups), keygroup.Of((hi-1)<<32, p.Groups)
-	var failure error
-	err = old.Scan(snapshot.AppendPrefix(nil, first, 0), snapshot.AppendPrefix(nil, last+1, 0), func(key, value []byte) bool {
-		if failure = ctx.Err(); failure == nil {
-			failure = l.load(statebackend.Entry{Key: key, Value: value})
-		}
-		return failure == nil
-	})
-	return errors.Join(err, failure)
-}
-
-func (l *loader[K]) load(e statebackend.Entry) error {
-	k, err := snapshot.ParseKey(e.Key, l.states)
-	if err != nil {
-		return err
-	}
-	s, hash, target := l.space, keygroup.Hash(k.Key), l.targets[k.State]
-	if target < 0 || !s.Range.Contains(keygroup.Of(hash, s.Groups)) {
-		return nil
-	}
-	key, _, err := s.keys.Decode(k.Key)
-	if err != nil {
-		return err
-	}
-	s.Select(key, hash)
-	if err := s.tables[target].load(k, e); err != nil {
-		return err
-	}
-	if x := l.expire[k.State]; x != nil && !e.Delete {
-		x.adopt(k.Suffix)
-	}
-	if l.loaded++; l.loaded%TrimPeriod == 0 {
-		s.Trim()
-	}
-	return nil
 }

@@ -1,6 +1,9 @@
 package state
 
-import "unsafe"
+import (
+	"math/bits"
+	"unsafe"
+)
 
 type flags uint8
 
@@ -66,15 +69,31 @@ func (s *shard[K, N, V]) find(hash uint32, key K, ns N) *entry[K, N, V] {
 	}
 }
 
-// insert adds an entry that is not there yet.
+func (s *shard[K, N, V]) full() bool {
+	return len(s.entries) == cap(s.entries) || len(s.entries) >= len(s.index)/2
+}
+
+// reserve makes room for n entries, and returns by how many bytes the shard has grown.
+func (s *shard[K, N, V]) reserve(n int) int64 {
+	before := s.bytes()
+	if n > cap(s.entries) {
+		// By half: the quarter by which append grows would copy each entry four times.
+		s.entries = append(make([]entry[K, N, V], 0, max(n, cap(s.entries)*3/2)), s.entries...)
+	}
+	if size := max(minIndex, 1<<bits.Len(uint(2*max(n, 1)-1))); size > len(s.index) {
+		s.reindex(size)
+	}
+	return s.bytes() - before
+}
+
+// insert adds an entry that is not there yet, to a shard that is not full.
 func (s *shard[K, N, V]) insert(hash uint32, key K, ns N) *entry[K, N, V] {
 	n := len(s.entries)
-	if n >= len(s.index)/2 {
-		s.reindex(max(minIndex, 2*len(s.index)))
-	}
-	s.entries = append(s.entries, entry[K, N, V]{key: key, ns: ns, hash: hash})
+	s.entries = s.entries[:n+1]
+	e := &s.entries[n] // zero, like all beyond the length
+	e.key, e.ns, e.hash = key, ns, hash
 	s.link(hash, n)
-	return &s.entries[n]
+	return e
 }
 
 func (s *shard[K, N, V]) link(hash uint32, position int) {

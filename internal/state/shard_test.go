@@ -26,6 +26,7 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 			switch filling := step/2000 == 0 && random.IntN(4) > 0; {
 			case filling:
 				if e == nil {
+					s.reserve(len(s.entries) + 1)
 					e = s.insert(hash(key), key, none{})
 				}
 				e.value, e.flags, model[key] = step, live, step

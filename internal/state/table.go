@@ -205,9 +205,10 @@ func (t *Table[K, N, V]) admit(ns N, raw []byte, ok bool) *entry[K, N, V] {
 // insert adds an entry without a value.
 func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
 	s := t.shard()
-	t.bytes -= s.bytes()
+	if s.full() {
+		t.bytes += s.reserve(len(s.entries) + 1)
+	}
 	e := s.insert(t.slotHash(t.space.hash, ns), t.space.keepKey(), ns)
-	t.bytes += s.bytes()
 	t.count++
 	if s.partial {
 		e.flags = stored
@@ -279,7 +280,7 @@ func (t *Table[K, N, V]) evict(group int, b *batch) error {
 }
 
 func (t *Table[K, N, V]) load(k snapshot.Key, e statebackend.Entry) error {
-	ns, ok := t.ns.parse(k)
+	ns, ok := t.ns.parse(&k)
 	if !ok {
 		return t.wrap(snapshot.ErrBadKey)
 	}

@@ -72,7 +72,7 @@ func newSchedule[V any, K, E comparable](s *Space[K], name string, kind snapshot
 		hash:   func(d due[E]) uint64 { return hashInt(d.time) },
 		time:   func(dst []byte, d due[E]) []byte { return snapshot.AppendInt(dst, d.time) },
 		suffix: func(dst []byte, d due[E]) []byte { return entries.suffix(dst, d.entry) },
-		parse: func(k snapshot.Key) (due[E], bool) {
+		parse: func(k *snapshot.Key) (due[E], bool) {
 			entry, ok := entries.parse(k)
 			return due[E]{entry, snapshot.ParseInt(k.Time)}, ok
 		},
@@ -214,7 +214,7 @@ func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 	if err != nil {
 		return err
 	}
-	d, ok := t.ns.parse(k)
+	d, ok := t.ns.parse(&k)
 	if !ok {
 		return snapshot.ErrBadKey
 	}
@@ -272,15 +272,9 @@ func (t *Schedule[K, E, V]) evict(group int, b *batch) error {
 }
 
 func (t *Schedule[K, E, V]) load(k snapshot.Key, e statebackend.Entry) error {
-	d, ok := t.ns.parse(k)
-	switch {
-	case !ok:
-		return t.wrap(snapshot.ErrBadKey)
-	case e.Delete:
-		t.Delete(d)
-	default:
-		t.set(d)
-		return t.Table.load(k, e)
+	if err := t.Table.load(k, e); err != nil || e.Delete {
+		return err
 	}
+	t.enqueue(t.last.ns)
 	return nil
 }

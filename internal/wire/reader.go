@@ -80,6 +80,20 @@ func (r *Reader) Integer() (v uint64, negative bool, err error) {
 	return 0, false, r.unexpected("an integer")
 }
 
+// SmallInteger is a short cut for the commonest keys and values: it returns the
+// integer from 0 below 2³² that src starts with, and its size; or else size 0.
+func SmallInteger(src []byte) (v uint64, size int) {
+	switch {
+	case len(src) >= 5 && src[0] == codeUint32:
+		return uint64(binary.BigEndian.Uint32(src[1:])), 5
+	case len(src) >= 1 && src[0] < codeFixMap:
+		return uint64(src[0]), 1
+	case len(src) >= 3 && src[0] == codeUint16:
+		return uint64(src[1])<<8 | uint64(src[2]), 3
+	}
+	return 0, 0
+}
+
 // Int reads an integer that fits an int.
 func (r *Reader) Int() (int, error) {
 	v, negative, err := r.Integer()

@@ -1,0 +1,211 @@
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/weir/weir/internal/keygroup"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend"
+)
+
+// A loader moves stored entries into a space whose key groups, states or
+// backend may differ from those that they were stored under.
+type loader[K comparable] struct {
+	space   *Space[K]
+	from    Origin
+	targets []int     // by stored state; -1 if it is dropped
+	expire  []*Expiry // by stored state; set if it has only now got a time to live
+	// direct says that a backend's files go from store to store, undecoded.
+	direct bool
+
+	loaded int
+}
+
+func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
+	l := &loader[K]{space: s, from: from, expire: make([]*Expiry, len(from.States)), direct: s.Backend.OnDisk()}
+	named := func(list []snapshot.State, name string) int {
+		return slices.IndexFunc(list, func(st snapshot.State) bool { return st.Name == name })
+	}
+	for _, st := range from.States {
+		l.targets = append(l.targets, named(s.declared, st.Name))
+	}
+	for _, x := range s.expiries {
+		if i := named(from.States, x.state); i >= 0 && named(from.States, x.name) < 0 {
+			l.expire[i], l.direct = x, false
+		}
+	}
+	return l
+}
+
+func (l *loader[K]) loadPart(ctx context.Context, p snapshot.Keyed) error {
+	if err := l.loadFiles(ctx, p); err != nil || p.Entries == nil {
+		return err
+	}
+	return snapshot.Download(ctx, l.from.Storage, *p.Entries, func(r io.Reader) error {
+		if p.Layered || p.Groups != l.space.Groups {
+			return snapshot.ReadEntries(r, l.load)
+		}
+		return snapshot.ReadEntryBlocks(r, l.loadRun)
+	})
+}
+
+// A runLoader is a table that can take entries in bulk, if none of them is in it yet.
+type runLoader interface {
+	// loadRun takes those of one key group from the front of entries.
+	loadRun(group int, entries []byte) (rest []byte, err error)
+}
+
+// loadRun is for entries that occur once, and keep their key groups.
+func (l *loader[K]) loadRun(entries []byte) (rest []byte, err error) {
+	s := l.space
+	key, value, size := snapshot.CutEntry(entries)
+	if len(key) < snapshot.PrefixSize {
+		return nil, snapshot.ErrBadEntry
+	}
+	group, state := snapshot.ParsePrefix(key)
+	if !s.Range.Contains(group) {
+		return entries[size:], nil
+	}
+	if state < len(l.targets) && l.targets[state] >= 0 && l.expire[state] == nil && value != nil {
+		if t, ok := s.tables[l.targets[state]].(runLoader); ok {
+			defer s.Trim()
+			return t.loadRun(group-s.Range.Start, entries)
+		}
+	}
+	return entries[size:], l.load(statebackend.Entry{Key: key, Value: value, Delete: value == nil})
+}
+
+func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error) {
+	s, shard := t.space, &t.shards[group]
+	if group > 0 && shard.index == nil {
+		n := len(t.shards[group-1].entries) // groups are much alike
+		shard.entries = make([]entry[K, N, V], 0, n+n/16)
+		shard.reserve(n - n/16)
+		t.bytes += shard.bytes()
+	}
+	flags, first := live|dirty|changed, len(shard.entries)
+	if shard.partial {
+		flags |= stored
+	}
+	var prefix [snapshot.PrefixSize]byte
+	var k snapshot.Key
+	for n := first; ; n++ {
+		key, value, size := snapshot.CutEntry(entries)
+		if len(key) < len(prefix) || value == nil || n > first && [len(prefix)]byte(key) != prefix {
+			break
+		}
+		prefix, key, entries = [len(prefix)]byte(key), key[len(prefix):], entries[size:]
+		if shard.full() {
+			t.bytes += shard.reserve(n + 1)
+		}
+		shard.entries = shard.entries[:n+1]
+		e, ok := &shard.entries[n], true
+		if t.ns.time != nil {
+			if len(key) < snapshot.TimeSize {
+				return nil, t.wrap(snapshot.ErrBadKey)
+			}
+			k.Time, key = key[:snapshot.TimeSize], key[snapshot.TimeSize:]
+		}
+		if e.key, key, err = s.keys.Decode(key); t.ns.hash != nil || len(key) > 0 {
+			k.Suffix = key
+			e.ns, ok = t.ns.parse(&k)
+		}
+		if err != nil || !ok {
+			return nil, t.wrap(snapshot.ErrBadKey)
+		}
+		hash, ok := s.hasher.Word(e.key)
+		if !ok {
+			hash = s.hasher.Hash(e.key)
+		}
+		e.hash, e.flags = t.slotHash(hash, e.ns), flags
+		if err := t.values.Decode(value, &e.value); err != nil {
+			return nil, t.wrap(err)
+		}
+		shard.link(e.hash, n)
+	}
+	t.count += len(shard.entries) - first
+	s.Deselect()
+	return entries, nil
+}
+
+func (t *Schedule[K, E, V]) loadRun(group int, entries []byte) ([]byte, error) {
+	first := len(t.shards[group].entries)
+	rest, err := t.Table.loadRun(group, entries)
+	for _, e := range t.shards[group].entries[first:] {
+		t.heap.push(timerItem[K, E]{due: e.ns, key: e.key})
+	}
+	return rest, err
+}
+
+// loadFiles reads the backend's files of a part through a store of their own.
+func (l *loader[K]) loadFiles(ctx context.Context, p snapshot.Keyed) (err error) {
+	if len(p.Files) == 0 {
+		return nil
+	}
+	backend, err := p.BackendAmong(l.from.Backends)
+	if err != nil {
+		return fmt.Errorf("cannot read the checkpoint: %w", err)
+	}
+	s := l.space
+	old, err := s.openStore(ctx, backend, "old", l.from.Storage, p.Files)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, old.Close(), os.RemoveAll(filepath.Join(s.Dir, "old"))) }()
+
+	lo, hi := s.Range.Hashes(s.Groups)
+	first, last := keygroup.Of(lo<<32, p.Groups), keygroup.Of((hi-1)<<32, p.Groups)
+	if !l.direct {
+		return snapshot.ScanGroups(ctx, old, first, last+1, func(key, value []byte) error { return l.load(statebackend.Entry{Key: key, Value: value}) })
+	}
+	var b batch
+	err = snapshot.ScanGroups(ctx, old, first, last+1, func(key, value []byte) error {
+		k, err := snapshot.ParseKey(key, l.from.States)
+		if err != nil {
+			return err
+		}
+		group := keygroup.Of(keygroup.Hash(k.Key), s.Groups)
+		if k.State = l.targets[k.State]; k.State < 0 || !s.Range.Contains(group) {
+			return nil
+		}
+		s.scratch = k.Append(s.scratch[:0], group)
+		if b.add(statebackend.Entry{Key: s.scratch, Value: value}); len(b.buf) < writeChunk {
+			return nil
+		}
+		defer b.reset()
+		return s.write(b.entries())
+	})
+	return errors.Join(err, s.write(b.entries()))
+}
+
+func (l *loader[K]) load(e statebackend.Entry) error {
+	k, err := snapshot.ParseKey(e.Key, l.from.States)
+	if err != nil {
+		return err
+	}
+	s, hash, target := l.space, keygroup.Hash(k.Key), l.targets[k.State]
+	if target < 0 || !s.Range.Contains(keygroup.Of(hash, s.Groups)) {
+		return nil
+	}
+	key, _, err := s.keys.Decode(k.Key)
+	if err != nil {
+		return err
+	}
+	s.Select(key, hash)
+	if err := s.tables[target].load(k, e); err != nil {
+		return err
+	}
+	if x := l.expire[k.State]; x != nil && !e.Delete {
+		x.adopt(k.Suffix)
+	}
+	if l.loaded++; l.loaded%TrimPeriod == 0 {
+		s.Trim()
+	}
+	return nil
+}

@@ -1,0 +1,93 @@
+package state
+
+import (
+	"testing"
+
+	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/keygroup"
+	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend/memory"
+	"github.com/weir/weir/storage"
+)
+
+func openCounts(tb testing.TB, from Origin) (*Space[uint64], *Table[uint64, none, int64]) {
+	tb.Helper()
+	keys, _ := codec.ForKey[uint64]()
+	s := NewSpace(keys, nil)
+	counts := NewValues[int64](s, "counts")
+	from.States = s.declared
+	cfg := Config{Groups: 64, Range: keygroup.Range{End: 64}, Backend: memory.New(), Fail: func(err error) { tb.Fatal(err) }}
+	if err := s.Open(tb.Context(), cfg, from); err != nil {
+		tb.Fatal(err)
+	}
+	return s, counts
+}
+
+func upload(tb testing.TB, c *Capture) Origin {
+	tb.Helper()
+	defer c.Close()
+	to := Destination{Storage: storage.Memory(), ID: snapshot.ID{Epoch: 1, Seq: 1}}
+	if err := c.Cut(); err != nil {
+		tb.Error(err)
+	}
+	part, _, err := c.Upload(tb.Context(), to)
+	if err != nil {
+		tb.Error(err)
+		return Origin{}
+	}
+	return Origin{Storage: to.Storage, Parts: []snapshot.Keyed{*part}}
+}
+
+// The checkpoint reads the task's own arrays, while the task changes, deletes,
+// compacts and grows them.
+func TestCaptureSeesNoLaterChange(t *testing.T) {
+	const keys = 50_000
+	for _, concurrent := range []bool{false, true} {
+		s, counts := openCounts(t, Origin{})
+		for key := range uint64(keys) {
+			s.selectKey(key)
+			counts.Put(none{}, int64(key))
+		}
+		c, err := s.Capture(0, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		saved := make(chan Origin, 1)
+		if concurrent {
+			go func() { saved <- upload(t, c) }()
+		}
+		for key := range uint64(3 * keys) {
+			if s.selectKey(key); key%2 == 0 {
+				counts.Delete(none{})
+			} else {
+				v, _ := counts.Update(none{})
+				*v = -1
+			}
+		}
+		if !concurrent {
+			saved <- upload(t, c)
+		}
+		s, counts = openCounts(t, <-saved)
+		for key := range uint64(3 * keys) {
+			s.selectKey(key)
+			if v := counts.Get(none{}); (v != nil) != (key < keys) || v != nil && *v != int64(key) {
+				t.Fatalf("key %d is restored wrongly", key)
+			}
+		}
+	}
+}
+
+func BenchmarkRestore(b *testing.B) {
+	const keys = 500_000
+	s, counts := openCounts(b, Origin{})
+	for key := range uint64(keys) {
+		s.selectKey(key * 2)
+		counts.Put(none{}, int64(key%20))
+	}
+	c, _ := s.Capture(0, false)
+	from := upload(b, c)
+	for b.Loop() {
+		openCounts(b, from)
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/keys, "ns/entry")
+}
