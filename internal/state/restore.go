@@ -67,6 +67,9 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 const (
 	cacheShare = 45
 	storeShare = 30
+	// evictingShare replaces cacheShare once the state has outgrown that. A cache that
+	// turns over leaves more garbage, and a checkpoint holds on to what it evicts.
+	evictingShare = 30
 )
 
 func (s *space) storeMemory() int64 { return s.Memory / 100 * storeShare }

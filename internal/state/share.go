@@ -12,13 +12,14 @@ const pageSize = 128
 // task copies a page before it first touches it, unless the checkpoint has read it
 // by then. So a barrier costs no pause, however large the table.
 type share[K, N comparable, V any] struct {
-	shards  [][]entry[K, N, V]
+	lengths []int  // by shard
 	first   []int  // by shard: the number of its first page
 	touched []bool // by page; the task's own
 	over    atomic.Bool
 
 	mu     sync.Mutex
-	taken  []bool // by page: copied by the task, or read by the checkpoint
+	shards [][]entry[K, N, V] // nil once read
+	taken  []bool             // by page: copied by the task, or read by the checkpoint
 	copies []*page[K, N, V]
 	spare  *sync.Pool
 }
@@ -30,6 +31,7 @@ func (t *Table[K, N, V]) newShare() *share[K, N, V] {
 	for g := range t.shards {
 		entries := t.shards[g].entries
 		sh.shards, sh.first = append(sh.shards, entries), append(sh.first, pages)
+		sh.lengths = append(sh.lengths, len(entries))
 		pages += (len(entries) + pageSize - 1) / pageSize
 	}
 	sh.touched, sh.taken, sh.copies = make([]bool, pages), make([]bool, pages), make([]*page[K, N, V], pages)
@@ -38,14 +40,17 @@ func (t *Table[K, N, V]) newShare() *share[K, N, V] {
 
 // each visits the entries as they were, for the checkpoint.
 func (sh *share[K, N, V]) each(visit func(group int, entries []entry[K, N, V]) error) error {
-	for g, entries := range sh.shards {
-		for start := 0; start < len(entries); start += pageSize {
+	for g, length := range sh.lengths {
+		for start := 0; start < length; start += pageSize {
 			p := sh.take(g, start, false)
-			if err := visit(g, p[:min(pageSize, len(entries)-start)]); err != nil {
+			if err := visit(g, p[:min(pageSize, length-start)]); err != nil {
 				return err
 			}
 			sh.spare.Put(p)
 		}
+		sh.mu.Lock()
+		sh.shards[g] = nil // the table may have let go of it
+		sh.mu.Unlock()
 	}
 	return nil
 }
@@ -74,7 +79,7 @@ func (t *Table[K, N, V]) touch(group, position int) {
 	case sh == nil:
 	case sh.over.Load():
 		t.share = nil
-	case position < len(sh.shards[group]):
+	case position < sh.lengths[group]:
 		if number := sh.first[group] + position/pageSize; !sh.touched[number] {
 			sh.touched[number] = true
 			sh.take(group, position/pageSize*pageSize, true)

@@ -211,6 +211,7 @@ func (s *space) evict(group int) error {
 	// Entries marked as stored may still be on their way there.
 	s.awaitCut()
 	s.turn++
+	s.budget = max(1, s.Memory/100*evictingShare)
 	s.pending.reset()
 	for _, t := range s.tables {
 		if err := t.evict(group, &s.pending); err != nil {
