@@ -32,8 +32,8 @@ func (s *space) ReadsAhead() bool {
 
 // ReadAhead is given the n keys of a batch of records, with their hashes.
 func (s *Space[K]) ReadAhead(n int, key func(record int) (K, uint64)) {
-	for _, t := range s.readers {
-		t.readAhead(n, key)
+	for _, read := range s.readers {
+		read(n, key)
 	}
 }
 

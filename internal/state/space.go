@@ -46,10 +46,8 @@ type Config struct {
 // it is opened, and then it is used for one key at a time.
 type Space[K comparable] struct {
 	space
-	keys    *codec.Key[K]
-	readers []interface {
-		readAhead(int, func(int) (K, uint64))
-	}
+	keys     *codec.Key[K]
+	readers  []func(n int, key func(int) (K, uint64)) // see ReadAhead
 	hasher   keygroup.Hasher[K]
 	textKeys bool
 	keptTurn uint64 // in which key has been copied

@@ -43,7 +43,7 @@ type Table[K, N comparable, V any] struct {
 // NewValues declares a state with one value for each key.
 func NewValues[V any, K comparable](s *Space[K], name string) *Table[K, struct{}, V] {
 	t := newTable[V](s, name, snapshot.ValueState, noNamespace)
-	s.values, s.readers = append(s.values, t), append(s.readers, t)
+	s.values, s.readers = append(s.values, t), append(s.readers, t.readAhead)
 	return t
 }
 

@@ -101,7 +101,7 @@ func (t *task) ended() bool {
 
 func (t *task) main() {
 	defer close(t.done)
-	watch := t.Task.Dog.Watch(t)
+	watch := t.Dog.Watch(t)
 	t.watch <- watch
 	defer watch.End()
 	defer context.AfterFunc(t.Context, t.Halt)()

@@ -263,4 +263,7 @@ func (p *process) kill() {
 	if p.end(syscall.SIGKILL); p.cmd.ProcessState.ExitCode() > 0 || strings.Contains(p.stderr.String(), "error=") {
 		p.t.Fatalf("%v:\n%s", p.cmd.ProcessState, &p.stderr)
 	}
+	if !p.cmd.ProcessState.Exited() {
+		kills.Add(1)
+	}
 }

@@ -79,7 +79,8 @@ func TestKillStormWithOtherSettingsAtEachStart(t *testing.T) {
 		starts++
 		parallelism = 1 + (parallelism+random.IntN(5))%6 // any but the last
 		backend := []string{"--backend memory", "--backend pebble --state-memory 64KiB"}[starts%2]
-		return strings.Fields(fmt.Sprintf("%s --parallelism %d --max-parallelism %d", backend, parallelism, 6+random.IntN(200)))
+		alignment := []string{"aligned", "unaligned", "auto"}[starts%3]
+		return strings.Fields(fmt.Sprintf("%s --alignment %s --parallelism %d --max-parallelism %d", backend, alignment, parallelism, 6+random.IntN(200)))
 	}
 	j.killAt("a checkpoint with state", func(m *snapshot.Metadata) bool { return len(slices.Collect(m.Files())) > 0 })
 	j.storm(random, func() {})

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 )
 
@@ -27,13 +28,18 @@ func newRandom(t *testing.T) *rand.Rand {
 
 var binDir string
 
+// kills counts the SIGKILLs that found a live process.
+var kills atomic.Int64
+
 func TestMain(m *testing.M) {
 	var err error
 	if binDir, err = os.MkdirTemp("", "rollup"); err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)
-	m.Run()
+	if m.Run(); testing.Verbose() {
+		fmt.Println(kills.Load(), "processes were killed")
+	}
 }
 
 // binary builds the example, with the race detector if the tests have it.
