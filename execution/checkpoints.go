@@ -47,6 +47,7 @@ func (e *era) driveCheckpoints(now time.Time) {
 		case checkpoint.Abort:
 			e.abort(c.Checkpoint)
 		case checkpoint.Fail:
+			e.refuseAligned(c.Checkpoint.Err)
 			e.fail(fmt.Errorf("too many checkpoints have failed in a row, the last with: %w", c.Checkpoint.Err))
 		case checkpoint.End:
 			e.outcome = cmp.Or(p.outcome, Stopped)

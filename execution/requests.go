@@ -138,6 +138,18 @@ func (e *era) pursue(r *request) {
 	}
 }
 
+// refuseAligned answers the stops and rescales whose checkpoints keep timing out. They
+// are aligned, and after the restart would again keep the job from taking any other.
+func (e *era) refuseAligned(cause error) {
+	e.pending.next = slices.DeleteFunc(e.pending.next, func(r *request) bool {
+		refused := errors.Is(cause, checkpoint.ErrTimeout) && (r.then == stop || r.then == rescale)
+		if refused {
+			r.answer <- result{err: fmt.Errorf("its aligned checkpoint has failed too often, and the job restarts as it was: %w", cause)}
+		}
+		return refused
+	})
+}
+
 func (e *era) drain() {
 	e.draining = true
 	e.tellSources(message.Drain{})

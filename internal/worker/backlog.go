@@ -22,9 +22,15 @@ type backlog struct {
 	watermark int64             // after the last
 }
 
-// Watermark and Idle make a backlog the output of a combiner.
-func (b *backlog) Watermark(w int64) { b.watermark = max(b.watermark, w) }
-func (b *backlog) Idle(bool)         {}
+// Watermark makes a backlog the output of a combiner. The end of time is left out: only
+// the input itself can bring it, and the watermark before it must not be forgotten.
+func (b *backlog) Watermark(w int64) {
+	if w != operator.EndOfTime {
+		b.watermark = max(b.watermark, w)
+	}
+}
+
+func (b *backlog) Idle(bool) {}
 
 // capture returns what is left of the restored backlog, and then the elements.
 func (in *input) capture(elements []exchange.Element) (*backlog, error) {
@@ -75,7 +81,7 @@ func (t *task) restoreBacklog(l *link) (backlog, error) {
 		return backlog{watermark: operator.NoTime}, nil
 	}
 	// Any subtask may get the input that follows, so time goes no further than it
-	// had for all. It ends only when the input does.
+	// had for all.
 	b := backlog{watermark: slices.MinFunc(stored.Backlog, func(a, b snapshot.Backlog) int { return cmp.Compare(a.Watermark, b.Watermark) }).Watermark}
 	var lo, hi uint64
 	if k := l.env.Keyed; k.Groups > 0 {
@@ -104,7 +110,7 @@ func (t *task) restoreBacklog(l *link) (backlog, error) {
 		}
 	}
 	slices.SortStableFunc(b.records, func(a, b snapshot.Record) int { return cmp.Compare(a.Watermark, b.Watermark) })
-	if b.watermark == operator.EndOfTime {
+	if b.watermark == operator.EndOfTime { // all had processed their whole input
 		b.watermark = operator.NoTime
 	}
 	return b, nil

@@ -1,11 +1,15 @@
 package faults
 
 import (
+	"context"
+	"math"
 	"testing"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/fault"
+	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/savepoint"
 )
 
@@ -80,6 +84,18 @@ func TestSavepointsAndLastCheckpointsAreAligned(t *testing.T) {
 	})
 }
 
+func TestRescaleThatCannotAlignGivesUpAndTheJobGoesOn(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints = checkpoint.Config{Alignment: checkpoint.Unaligned, Interval: time.Second, Timeout: time.Second}
+		r.slow("process", 100*time.Millisecond)
+		h := r.startAt(length - 1)
+		r.wantError(h.Rescale(r.Context(), 3), checkpoint.ErrTimeout)
+		equal(r, "it takes unaligned checkpoints again", r.latest(h).InFlight > 0, true)
+		r.heal()
+		equal(r, "restarts", r.complete(h).Restarts, 1)
+	})
+}
+
 // A witness emits the watermark that each event meets.
 type witness struct{ *hooks }
 
@@ -123,6 +139,49 @@ func TestQueuedRecordsMeetTheSameWatermarksAfterARestore(t *testing.T) {
 			run(r, 3, 2, 4, 1)
 			r.wantRows(want)
 		})
+	}
+}
+
+// The end of the input has been overtaken too. At the next checkpoint it has not come
+// again, and one subtask has nothing queued.
+func TestSecondCheckpointKeepsTheWatermarksOfAnInputThatHasEnded(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Alignment, r.in = checkpoint.Unaligned, newFeed(r.hooks, 1, 500, 1)
+		start := func(ctx context.Context) *weir.Handle {
+			job := weir.NewJob("late", r.cfg)
+			events := weir.From(job, "in", r.in).Parallelism(1).EventTime(func(e event) time.Time { return e.Time }, 0)
+			weir.To(weir.ProcessFunc(weir.KeyBy(events, func(e event) int { return e.Key }), "see", func(c *weir.Context[int, row], _ weir.Value[int], e event) error {
+				return witness{r.hooks}.Process(&c.Emitter, e)
+			}), "copies", r.copies)
+			h, err := job.Start(ctx)
+			r.must(err)
+			return h
+		}
+		r.slow("process", 10*time.Millisecond)
+		for _, ctx := range []context.Context{r.Context(), fault.With(r.Context(), noSplits{})} {
+			h := start(ctx)
+			settle()
+			equal(r, "it holds records", r.latest(h).InFlight > 0, true)
+			r.crash(h)
+		}
+		r.must(start(r.Context()).Wait())
+
+		var want []row
+		watermark := int64(math.MinInt64)
+		for _, e := range r.in.all() {
+			want = append(want, row{"met", e.Key, int(watermark), e.ID})
+			watermark = max(watermark, e.Time.UnixMilli()-1)
+		}
+		r.wantRows(want)
+	})
+}
+
+// noSplits keeps sources from hearing of their splits, and so from ending.
+type noSplits struct{ fault.None }
+
+func (noSplits) Command(c message.Command, deliver func(message.Command)) {
+	if _, splits := c.Body.(message.Splits); !splits {
+		deliver(c)
 	}
 }
 
