@@ -81,7 +81,7 @@ func (e *era) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	// A restart leaves this to its first checkpoint, unless the last did and had none.
-	if !e.underWay || !e.checkpointed {
+	if !e.underWay || !e.checkpointed || e.first.Terminal {
 		if err := e.sweep(ctx, e.first.ID); err != nil {
 			return err
 		}

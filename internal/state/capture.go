@@ -99,17 +99,22 @@ func (c *Capture) flushOverlay() error {
 			return err
 		}
 	}
-	c.overlay = nil
+	c.releaseOverlay()
 	return c.space.store.Write(b.sorted())
 }
 
-// Close releases the entries, and the store's snapshot.
-func (c *Capture) Close() error {
+func (c *Capture) releaseOverlay() {
 	for _, f := range c.overlay {
 		if f.release != nil {
 			f.release()
 		}
 	}
+	c.overlay = nil
+}
+
+// Close releases the entries, and the store's snapshot.
+func (c *Capture) Close() error {
+	c.releaseOverlay()
 	if c.store == nil {
 		return nil
 	}

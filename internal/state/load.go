@@ -123,6 +123,9 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 		if !ok {
 			hash = s.hasher.Hash(e.key)
 		}
+		if s.group(hash) != group {
+			return nil, t.wrap(snapshot.ErrBadKey)
+		}
 		e.hash, e.flags = t.slotHash(hash, e.ns), flags
 		if err := t.values.Decode(value, &e.value); err != nil {
 			return nil, t.wrap(err)

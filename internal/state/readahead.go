@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"slices"
+	"unsafe"
 
 	"github.com/weir/weir/statebackend"
 )
@@ -42,7 +43,9 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	s, a := t.space, &t.ahead
 	wanted := 2*a.asked > a.left
 	a.left, a.asked, a.buf, a.misses, a.keys = 0, 0, a.buf[:0], a.misses[:0], a.keys[:0]
-	for i := range n {
+	// What is read must still be there when its record comes, so large values get fewer.
+	room := int(float64(s.budget/8) / (float64(unsafe.Sizeof(entry[K, N, V]{})) + t.indirect.average))
+	for i := 0; i < n && len(a.misses) < room; i++ {
 		switch s.Select(key(i)); {
 		case !t.shard().partial || t.cached(ns) != nil:
 		case !wanted || (a.left+len(a.misses))%spare == 0:
@@ -61,9 +64,13 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	for _, m := range a.misses {
 		a.keys = append(a.keys, m.key)
 	}
+	var read int64
 	err := s.store.(statebackend.BatchReader).GetAll(a.keys, func(i int, value []byte, ok bool) {
-		s.Select(key(a.misses[i].record))
-		t.admit(ns, value, ok)
+		// The estimate may be wrong, above all after a restore.
+		if read += int64(len(value)); read <= s.budget/4 {
+			s.Select(key(a.misses[i].record))
+			t.admit(ns, value, ok)
+		}
 	})
 	if err != nil {
 		s.Fail(err)

@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/storage"
 )
@@ -74,6 +75,34 @@ func TestCaptureSeesNoLaterChange(t *testing.T) {
 				t.Fatalf("key %d is restored wrongly", key)
 			}
 		}
+	}
+}
+
+// generous answers every key with a large value.
+type generous struct {
+	statebackend.Store
+	value []byte
+}
+
+func (g generous) GetAll(keys [][]byte, yield func(int, []byte, bool)) error {
+	for i := range keys {
+		yield(i, g.value, true)
+	}
+	return nil
+}
+
+func TestReadAheadKeepsWithinTheBudget(t *testing.T) {
+	const budget, size = 1 << 20, 16 << 10
+	keys, _ := codec.ForKey[uint64]()
+	s := NewSpace(keys, nil)
+	table := NewValues[[]byte](s, "large")
+	s.Config = Config{Groups: 1, Range: keygroup.Range{End: 1}, Fail: func(err error) { t.Fatal(err) }}
+	value, _ := table.values.Append(nil, new(make([]byte, size)))
+	s.store, s.budget, table.ahead.asked = generous{value: value}, budget, 1
+	table.open(1, true)
+	s.ReadAhead(1024, func(i int) (uint64, uint64) { return uint64(i), s.hasher.Hash(uint64(i)) })
+	if table.count == 0 || table.count*size > budget/4 {
+		t.Errorf("%d values of %d bytes were read ahead", table.count, size)
 	}
 }
 

@@ -10,7 +10,7 @@ const pageSize = 128
 
 // A share is a table at a barrier, in the arrays that the task goes on using. The
 // task copies a page before it first touches it, unless the checkpoint has read it
-// by then. So a barrier costs no pause, however large the table.
+// by then. So the cost of a barrier is spread over the records that follow it.
 type share[K, N comparable, V any] struct {
 	lengths []int  // by shard
 	first   []int  // by shard: the number of its first page

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/snapshot"
 )
 
 // The ledger checks that commits come in order, and only once.
@@ -93,5 +94,21 @@ func TestNewInputAfterTheEndIsRefused(t *testing.T) {
 		r.in.splits = old
 		r.wantExact() // the commits were finished all the same
 		r.finish()
+	})
+}
+
+func TestRestartThatFindsTheJobFinishedStillCleansUp(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Retain = 1
+		h := r.startAt(100)
+		first := r.checkpoint(h)
+		r.on("commit", nth(1, fail))
+		equal(r, "restarts", r.complete(h).Restarts, 1)
+		names, err := r.objects.List(r.Context(), snapshot.DataFolder)
+		r.must(err)
+		for _, name := range names {
+			id, _ := snapshot.WrittenFor(name)
+			equal(r, name+" is of the first checkpoint", id == first, false)
+		}
 	})
 }
