@@ -44,6 +44,13 @@ type result struct {
 func run(t *testing.T, top *topology, s chaos.Schedule) result {
 	t.Helper()
 	r := &rig{topology: top, trial: &chaos.Trial{Schedule: s, Patience: 20 * time.Second}}
+	// An aligned barrier may wait for all of an async operator's calls, five to the
+	// millisecond. With a shorter timeout no checkpoint would ever complete.
+	for _, n := range top.nodes {
+		if strings.HasPrefix(n.name, "async") || strings.HasPrefix(n.name, "unordered") {
+			r.trial.Takes += time.Duration(len(n.want)) * 20 * time.Microsecond
+		}
+	}
 	r.trial.Build, r.trial.Config.Listeners = r.build, []execution.Listener{r.watch}
 	if top.atLeastOnce {
 		r.trial.Config.Checkpoints.Alignment = checkpoint.AtLeastOnce
