@@ -93,7 +93,8 @@ func (t *Trial) run() error {
 			start.Survives = 0 // success is a promise that all is durable
 			finishes++
 		}
-		next := newMemDisk(t.current.mem)
+		live := newMemDisk(t.current.mem)
+		next := live
 		if start.Survives < 100 {
 			next = t.current.afterPowerCut(start.Survives, random)
 		}
@@ -103,7 +104,13 @@ func (t *Trial) run() error {
 
 		// A fault may have spoilt the last clean-up, which the next start makes up for.
 		if finished && len(t.outcome.Fired) == fired {
-			if t.outcome.Last, err = audit(next.dir(), t.checkpoints().Retain); err != nil {
+			// The first power cut may bring back a file whose delete a killed process had
+			// not synced. No start until then could see it, and the next one removes it.
+			audited := next
+			if finishes == 1 && len(t.Schedule.Starts) > 0 {
+				audited = live
+			}
+			if t.outcome.Last, err = audit(audited.dir(), t.checkpoints().Retain); err != nil {
 				return err
 			}
 			// A finished job that is started again must add nothing.

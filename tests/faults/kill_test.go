@@ -28,7 +28,7 @@ var killPoints = []struct {
 	{"list", 4, true}, {"open split", 8, true}, {"read", 3 * length, true},
 	{"map", 3 * length, true}, {"process", 3 * length, true},
 	{"open writer", 8, true}, {"write", 6 * length, true}, {"prepare", 16, true},
-	{"commit", 8, true}, {"committed", 8, true}, {"recover", 8, true},
+	{"commit", 8, true}, {"committed", 3, true}, {"recover", 8, true},
 	{"create data", 16, false}, {"created data", 16, false}, {"open data", 2, false}, {"delete data", 4, false},
 	{"create checkpoints", 16, false}, {"created checkpoints", 16, false}, {"open checkpoints", 8, false},
 	{"list checkpoints", 16, false}, {"delete checkpoints", 4, false},

@@ -90,6 +90,7 @@ func TestRescaleThatCannotAlignGivesUpAndTheJobGoesOn(t *testing.T) {
 		r.slow("process", 100*time.Millisecond)
 		h := r.startAt(length - 1)
 		r.wantError(h.Rescale(r.Context(), 3), checkpoint.ErrTimeout)
+		settle()
 		equal(r, "it takes unaligned checkpoints again", r.latest(h).InFlight > 0, true)
 		r.heal()
 		equal(r, "restarts", r.complete(h).Restarts, 1)
