@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -58,6 +60,9 @@ func TestChecksums(t *testing.T) {
 // What a checkpoint or a new window allocates is spread over many records, and
 // stays far below the one per record that a boxed value would cost.
 func TestNoAllocationPerRecord(t *testing.T) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector has sync.Pool drop batches at random")
+	}
 	for name, w := range map[string]workload{"chain": chain, "count-mem": count, "tumble": tumble} {
 		s := small(name, 1_000_000)
 		s.keys, s.interval = 100, never
