@@ -83,6 +83,7 @@ func (t *Trial) Run() (_ Outcome, err error) {
 
 func (t *Trial) run() error {
 	random := rand.New(rand.NewPCG(t.Schedule.Seed, 1))
+	inherited := false // the process starts on what another has left unsynced
 	for finishes := 0; ; {
 		fired := len(t.outcome.Fired)
 		start, finished, err := t.runProcess()
@@ -93,23 +94,23 @@ func (t *Trial) run() error {
 			start.Survives = 0 // success is a promise that all is durable
 			finishes++
 		}
-		live := newMemDisk(t.current.mem)
-		next := live
+		next := newMemDisk(t.current.mem)
+		audited := next
 		if start.Survives < 100 {
 			next = t.current.afterPowerCut(start.Survives, random)
 		}
+		// A power cut may bring back a file whose delete a killed process had not synced.
+		// This one could not see it, and the next removes it.
+		if !inherited {
+			audited = next
+		}
+		inherited = start.Survives == 100
 		t.mu.Lock()
 		t.current = next
 		t.mu.Unlock()
 
 		// A fault may have spoilt the last clean-up, which the next start makes up for.
 		if finished && len(t.outcome.Fired) == fired {
-			// The first power cut may bring back a file whose delete a killed process had
-			// not synced. No start until then could see it, and the next one removes it.
-			audited := next
-			if finishes == 1 && len(t.Schedule.Starts) > 0 {
-				audited = live
-			}
 			if t.outcome.Last, err = audit(audited.dir(), t.checkpoints().Retain); err != nil {
 				return err
 			}
