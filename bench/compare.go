@@ -17,16 +17,16 @@ import (
 // contests are what compare runs. The events of a throughput workload should
 // last the faster side three checkpoints.
 var contests = []contest{
-	{"chain", 300_000_000, speed},
-	{"count-mem", 50_000_000, speed},
+	{"chain", 400_000_000, speed},
+	{"count-mem", 64_000_000, speed},
 	{"count-disk", 40_000_000, speed},
 	{"big-disk", 1_000_000, speed},
-	{"tumble", 48_000_000, speed},
+	{"tumble", 56_000_000, speed},
 	{"tumble-disk", 36_000_000, speed},
-	{"slide", 32_000_000, speed},
-	{"session", 20_000_000, speed},
-	{"join", 12_000_000, speed},
-	{"wordcount", 4_500_000, speed},
+	{"slide", 40_000_000, speed},
+	{"session", 22_000_000, speed},
+	{"join", 14_000_000, speed},
+	{"wordcount", 5_000_000, speed},
 	{"recover-mem", 24_000_000, recoveryTime},
 	{"recover-disk", 3_000_000, recoveryTime},
 	{"backpressure-aligned", 400_000, checkpointTime},

@@ -93,6 +93,11 @@ func (w *Writer[E]) prepare(l *lane[E]) {
 		if b == nil {
 			b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool, pointers: hasPointers(reflect.TypeFor[E]())}
 		}
+		if !b.pointers {
+			// The consumer's core has the batch in its cache. One sweep takes it back
+			// faster than the stores of single records, each of which would wait for it.
+			clear(b.items[:cap(b.items)])
+		}
 		l.batch, l.items = b, b.items
 	}
 	if l.watermark != w.watermark {

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"io"
+	"time"
 
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/snapshot"
@@ -13,13 +14,15 @@ type Collector[T any] struct {
 	next   func(T, int64)
 	signal *mailbox.Signal
 	spot   Spot
-	left   int  // records in this turn
-	timed  bool // records need more than passing on
+	left   int // records in this turn
+	timeOf func(T) time.Time
+	// plainUpTo is the newest timestamp in this turn. A record that is no newer needs
+	// only passing on.
+	plainUpTo int64
 
 	source *Source[T]
 	split  *split[T]
 	now    int64
-	newest int64 // timestamp in this turn
 	others int64 // the lowest watermark apart from the split's
 	paused bool  // the split has got too far ahead
 }
@@ -27,32 +30,30 @@ type Collector[T any] struct {
 // Emit passes a record on, and reports whether the turn goes on.
 func (c *Collector[T]) Emit(v T, ts int64) bool {
 	c.left--
-	if !c.timed {
-		c.next(v, ts)
-		c.spot.Enter()
-		return c.left > 0 && !c.signal.Interrupted()
+	if c.timeOf != nil {
+		ts = c.timeOf(v).UnixMilli()
 	}
-	s := c.source
-	t := &s.spec.Time
-	if t.Of != nil {
-		ts = t.Of(v).UnixMilli()
-	}
-	switch {
-	case t.Ingestion:
-		// Even if the clock was set back, no record is late.
-		c.next(v, max(c.now, Plus(s.watermark, 1)))
-	case t.MaxAhead > 0 && ts > c.now+t.MaxAhead:
-		s.env.Counts.Future++
-		s.spec.Future(v, ts)
-	default:
+	if ts <= c.plainUpTo {
 		c.next(v, ts)
-		if ts > c.newest && t.Of != nil && t.MaxDelay != EndOfTime {
-			c.newest = ts
-			c.Watermark(Plus(ts, -t.MaxDelay-1))
-		}
+	} else {
+		c.emitNewest(v, ts)
 	}
 	c.spot.Enter()
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
+}
+
+func (c *Collector[T]) emitNewest(v T, ts int64) {
+	s := c.source
+	t := &s.spec.Time
+	if t.MaxAhead > 0 && ts > c.now+t.MaxAhead {
+		s.env.Counts.Future++
+		s.spec.Future(v, ts)
+		return
+	}
+	c.next(v, ts)
+	if c.plainUpTo = ts; t.Of != nil && t.MaxDelay != EndOfTime {
+		c.Watermark(Plus(ts, -t.MaxDelay-1))
+	}
 }
 
 // Watermark raises the split's watermark.

@@ -177,7 +177,7 @@ func earliest(queues []timerQueue) (q *timerQueue, time int64, ok bool) {
 func (k *Keyed[K]) Snapshot(b message.Barrier) (Snapshot, error) {
 	s, err := k.Local.Snapshot(b)
 	if err == nil {
-		s.Capture, err = k.Space.Capture(k.watermark, k.firing)
+		s.Capture, err = k.Space.Capture(k.watermark, k.firing, b.Completed)
 	}
 	return s, err
 }

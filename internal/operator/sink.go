@@ -31,7 +31,10 @@ func NewSink[T any](env *Env, open func() (SinkWriter[T], error)) *Sink[T] {
 	return &Sink[T]{env: env, open: open}
 }
 
-// Port implements [Operator].
+// Port implements [Operator]. Were it inlined into its wrapper, the closure would be
+// compiled without inlining.
+//
+//go:noinline
 func (s *Sink[T]) Port(int) Port {
 	env, task, spot := s.env, s.env.Task, s.env.Spot()
 	return func(v T, _ int64) {

@@ -111,8 +111,12 @@ func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
 	s := apart.Copy(Source[T]{env: env, spec: spec, watermark: NoTime})
 	// The scheduler takes every task for hungry at first.
 	s.hungry, s.whole = true, message.Splits{Unassigned: NoTime, Watermark: NoTime}
-	t := spec.Time
-	s.collector = Collector[T]{next: spec.Emit, signal: env.Interrupts, spot: env.Spot(), source: s, timed: t.Ingestion || t.Of != nil || t.MaxAhead > 0}
+	c := &s.collector
+	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, spot: env.Spot(), source: s, timeOf: spec.Time.Of}
+	if spec.Time.Ingestion {
+		// Even if the clock was set back, no record is late.
+		c.next = func(v T, _ int64) { spec.Emit(v, max(c.now, Plus(s.watermark, 1))) }
+	}
 	return s
 }
 
@@ -184,7 +188,7 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	quota := s.spec.Rate.turn(2 * s.env.Turn)
 	c := &s.collector
-	c.split, c.left, c.now, c.newest, c.paused = sp, quota, now, NoTime, false
+	c.split, c.left, c.now, c.plainUpTo, c.paused = sp, quota, now, NoTime, false
 	c.others, _ = s.lowest(sp)
 	before := sp.Watermark
 	c.spot.Enter()

@@ -32,18 +32,25 @@ type Capture struct {
 	written bool
 	cut     chan struct{}
 	store   statebackend.Snapshot
+	same    bool // as in the newest complete checkpoint
 }
 
 // Capture fixes the state. watermark is the one that all keys have reached;
-// firing says that timers up to it may be left.
-func (s *space) Capture(watermark int64, firing bool) (*Capture, error) {
+// firing says that timers up to it may be left. completed is the newest complete
+// checkpoint.
+func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*Capture, error) {
 	c := &Capture{space: s, keyed: snapshot.Keyed{
 		Groups: s.Groups, Start: s.Range.Start, End: s.Range.End,
 		Floors:  s.Floors.raised(watermark),
 		Firing:  firing,
 		Backend: s.Backend.Name(),
 	}}
+	u := &s.uploads
+	c.same = s.turn == u.turn && !u.latestID.IsZero() && u.latestID == completed
 	s.Deselect() // no entry is at hand that could be changed behind the capture's back
+	if u.settle(completed, s.turn); c.same {
+		return c, nil
+	}
 	var dirty, changed int64
 	for _, t := range s.tables {
 		f, err := t.freeze()
@@ -73,6 +80,9 @@ func (s *space) Capture(watermark int64, firing bool) (*Capture, error) {
 // Cut takes the store's snapshot; until then the task cannot write to the
 // store. After an error the space is unusable.
 func (c *Capture) Cut() (err error) {
+	if c.same {
+		return nil
+	}
 	defer close(c.cut)
 	if c.flush {
 		if err := c.flushOverlay(); err != nil {
@@ -125,8 +135,6 @@ func (c *Capture) Close() error {
 type Destination struct {
 	Storage storage.Storage
 	ID      snapshot.ID
-	// Completed is the newest complete checkpoint.
-	Completed snapshot.ID
 	// Prefix keeps the subtask's files apart from those of the others.
 	Prefix string
 }
@@ -138,15 +146,25 @@ func (d Destination) Path(name string) string { return snapshot.DataPath(d.ID, d
 // the newest complete checkpoint are safe from clean-up.
 type uploads struct {
 	base     []snapshot.File
-	latest   []snapshot.File
-	latestID snapshot.ID
+	latest   snapshot.Keyed
+	latestID snapshot.ID // zero unless the last capture has been uploaded
+	turn     uint64      // the space's at that capture; no key, no change
+}
+
+func (u *uploads) settle(completed snapshot.ID, turn uint64) {
+	if !u.latestID.IsZero() && u.latestID == completed {
+		u.base = u.latest.Files
+	}
+	u.latestID, u.turn = snapshot.ID{}, turn
 }
 
 // Upload writes the capture to storage, and returns the number of bytes written.
 func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, int64, error) {
 	u := &c.space.uploads
-	if !u.latestID.IsZero() && u.latestID == to.Completed {
-		u.base = u.latest
+	if c.same {
+		c.keyed.Entries, c.keyed.Files, c.keyed.Layered = u.latest.Entries, u.latest.Files, u.latest.Layered
+		u.latestID = to.ID
+		return &c.keyed, 0, nil
 	}
 	s := &saver{ctx: ctx, to: to, base: map[string]snapshot.File{}}
 	for _, f := range u.base {
@@ -172,7 +190,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 		return nil, 0, err
 	}
 	c.keyed.Entries, c.keyed.Files = &flat, s.files
-	u.latest, u.latestID = s.files, to.ID
+	u.latest, u.latestID = c.keyed, to.ID
 	return &c.keyed, s.uploaded + flat.Size, nil
 }
 

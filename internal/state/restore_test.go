@@ -49,7 +49,7 @@ func TestCaptureSeesNoLaterChange(t *testing.T) {
 			s.selectKey(key)
 			counts.Put(none{}, int64(key))
 		}
-		c, err := s.Capture(0, false)
+		c, err := s.Capture(0, false, snapshot.ID{})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -113,10 +113,39 @@ func BenchmarkRestore(b *testing.B) {
 		s.selectKey(key * 2)
 		counts.Put(none{}, int64(key%20))
 	}
-	c, _ := s.Capture(0, false)
+	c, _ := s.Capture(0, false, snapshot.ID{})
 	from := upload(b, c)
 	for b.Loop() {
 		openCounts(b, from)
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N)/keys, "ns/entry")
+}
+
+// Only the files of the newest complete checkpoint are safe from clean-up.
+func TestUntouchedStateIsNotWrittenAgain(t *testing.T) {
+	s, counts := openCounts(t, Origin{})
+	objects := storage.Memory()
+	for i, step := range []struct {
+		touch     bool
+		completed uint64
+		writes    bool
+	}{{true, 0, true}, {false, 1, false}, {false, 2, false}, {false, 2, true}, {true, 4, true}, {false, 5, false}} {
+		if step.touch {
+			s.selectKey(7)
+			v, _ := counts.Update(none{})
+			*v++
+		}
+		c, err := s.Capture(0, false, snapshot.ID{Epoch: 1, Seq: step.completed})
+		if err != nil || c.Cut() != nil {
+			t.Fatal(err)
+		}
+		part, written, err := c.Upload(t.Context(), Destination{Storage: objects, ID: snapshot.ID{Epoch: 1, Seq: uint64(i + 1)}})
+		if err != nil || c.Close() != nil || (written > 0) != step.writes {
+			t.Fatalf("checkpoint %d wrote %d bytes: %v", i+1, written, err)
+		}
+		restored, table := openCounts(t, Origin{Storage: objects, Parts: []snapshot.Keyed{*part}})
+		if restored.selectKey(7); *table.Get(none{}) != int64(1+i/4) {
+			t.Fatalf("checkpoint %d holds %d", i+1, *table.Get(none{}))
+		}
+	}
 }

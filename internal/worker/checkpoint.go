@@ -89,7 +89,7 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 func (t *task) save(ctx context.Context, u *upload) message.EventBody {
 	head := t.chain.links[0]
 	part := u.parts[head.node]
-	to := state.Destination{Storage: t.Storage, ID: u.ID, Completed: u.Completed, Prefix: fmt.Sprintf("%d-%d", head.node, t.Subtask)}
+	to := state.Destination{Storage: t.Storage, ID: u.ID, Prefix: fmt.Sprintf("%d-%d", head.node, t.Subtask)}
 	var uploads errgroup.Group
 	if c := u.capture; c != nil {
 		if err := operator.Protect(c.Cut); err != nil {
