@@ -78,6 +78,10 @@ func (c *concat[T, H, L]) CheckStop() error {
 	return errors.Join(checkStop(c.history.source), checkStop(c.live.source))
 }
 
+func (*concat[T, H, L]) CheckBounded() error {
+	return errors.New("a concatenation takes a checkpoint to switch")
+}
+
 // A phase is a source with positions P, inside one with positions Outer.
 type phase[T, P, Outer any] struct {
 	source Source[T, P]

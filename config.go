@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
@@ -18,6 +21,12 @@ import (
 
 // Config holds the settings of a job. The zero value of each is a good default.
 type Config struct {
+	// ID tells this job from others of its name, in plans, status and logs.
+	ID string
+	// Parameters are settings that operators read with [Scope.Parameter]. They are not
+	// stored, and plans show only their names.
+	Parameters map[string]string
+
 	// CheckpointDir is the folder for the job's checkpoints. A job resumes the
 	// newest one there. Without a folder or Storage, it still restarts after
 	// failures and commits its output, but cannot outlive its process.
@@ -41,6 +50,19 @@ type Config struct {
 	// that is not full. The default is 5ms.
 	BufferTimeout time.Duration
 
+	// Workers divide the process into several, with so many slots. The default is one
+	// that has as many as the job can use.
+	Workers []graph.Worker
+	// SlotTimeout is how long a job that does not fit them waits before it fails. The
+	// default is 10s.
+	SlotTimeout time.Duration
+	// Schedule says when subtasks start. With a lazy schedule or a blocking edge the job
+	// is staged: its input must end, and its only checkpoint is its last.
+	Schedule graph.ScheduleMode
+	// Shuffle, if [graph.Blocking], is [Stream.Blocking] for all edges between tasks
+	// that are not in a loop.
+	Shuffle graph.ShuffleMode
+
 	// Backend keeps keyed state. The default is the memory backend.
 	Backend statebackend.Backend
 	// RestoreBackends can read checkpoints that were written by another backend
@@ -49,8 +71,8 @@ type Config struct {
 	// StateMemory is the number of bytes that a backend on disk may use for all
 	// caches and write buffers of the job. The default is 256 MiB.
 	StateMemory int64
-	// ScratchDir is where a backend on disk makes a working folder. The default
-	// is CheckpointDir, or else the system's folder for temporary files.
+	// ScratchDir is where a backend on disk, blocking edges and artifacts get a working
+	// folder. The default is CheckpointDir, or else the system's folder for temporary files.
 	ScratchDir string
 	// Codecs store types that package codec cannot store by itself.
 	Codecs []codec.Custom
@@ -105,6 +127,11 @@ func (c Config) validate() error {
 	check(c.StopGrace >= 0, "Config.StopGrace is %v; it cannot be negative", c.StopGrace)
 	check(c.HangTimeout >= 0, "Config.HangTimeout is %v; it cannot be negative", c.HangTimeout)
 	check(!c.Standby || c.CheckpointDir != "" || c.Storage != nil, "a standby needs a checkpoint folder to take over")
+	check(c.SlotTimeout >= 0, "Config.SlotTimeout is %v; it cannot be negative", c.SlotTimeout)
+	for i, w := range c.Workers {
+		errs = append(errs, w.Validate())
+		check(!slices.ContainsFunc(c.Workers[:i], func(other graph.Worker) bool { return other.Name == w.Name }), "two workers are named %q", w.Name)
+	}
 	check(c.Time <= ProcessingTime, "Config.Time is %d, which is no TimeMode", c.Time)
 	return errors.Join(append(errs, validateStrategy(c.Restart))...)
 }
@@ -123,6 +150,8 @@ func (c Config) withDefaults() Config {
 	c.StateMemory = cmp.Or(c.StateMemory, 256<<20)
 	c.StopGrace = cmp.Or(c.StopGrace, 25*time.Second)
 	c.HangTimeout = cmp.Or(c.HangTimeout, 10*time.Second)
+	c.SlotTimeout = cmp.Or(c.SlotTimeout, 10*time.Second)
+	c.Parameters, c.Workers = maps.Clone(c.Parameters), slices.Clone(c.Workers)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.CheckpointDir != "" {
 		c.Storage = storage.Dir(c.CheckpointDir)

@@ -196,6 +196,13 @@ func checkStop[T, P any](source Source[T, P]) error {
 	return nil
 }
 
+func (a *sourceAdapter[T, P]) CheckBounded() error {
+	if s, ok := a.source.(BoundChecker); ok {
+		return s.CheckBounded()
+	}
+	return nil
+}
+
 func (a *sourceAdapter[T, P]) MayIdle() bool { return a.settings.time.IdleAfter > 0 }
 
 func (a *sourceAdapter[T, P]) open(ctx context.Context, stored snapshot.Split, wake func()) (operator.SplitReader[T], error) {

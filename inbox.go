@@ -211,3 +211,7 @@ func (r *inboxReader[T]) Read(out *Collector[T]) error {
 
 func (r *inboxReader[T]) Position() inboxPosition { return inboxPosition{r.inbox.id, r.next} }
 func (r *inboxReader[T]) Close() error            { return nil }
+
+func (inboxSource[T]) CheckBounded() error {
+	return errors.New("an inbox needs checkpoints to let go of its records")
+}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/benbjohnson/clock"
 
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/launch"
@@ -23,18 +24,23 @@ import (
 // A Job is a program of streams, built by one goroutine and then run. Building
 // never fails on the spot: [Job.Run] reports all mistakes together.
 type Job struct {
-	name     string
-	cfg      Config
-	nodes    []*node
-	pinned   map[string]string
-	mistakes []error
+	name      string
+	cfg       Config
+	nodes     []*node
+	pinned    map[string]string
+	mistakes  []error
+	artifacts []graph.Artifact
+	loops     []graph.Loop
+	// paced says that the user has set up checkpoints that a staged job does not take.
+	paced bool
 	// onStart hooks are told of each run.
 	onStart []func(*Handle)
 }
 
 // NewJob returns a job without operators.
 func NewJob(name string, cfg Config) *Job {
-	return &Job{name: name, cfg: cfg.withDefaults(), pinned: map[string]string{}, mistakes: []error{cfg.validate()}}
+	paced := cfg.Checkpoints.Interval != 0 || cfg.Checkpoints.MinPause != 0 || cfg.Checkpoints.Alignment != checkpoint.Aligned
+	return &Job{name: name, cfg: cfg.withDefaults(), paced: paced, pinned: map[string]string{}, mistakes: []error{cfg.validate()}}
 }
 
 // Pin records a setting that gives the job's state its meaning, such as the
@@ -45,6 +51,27 @@ func (j *Job) Pin(name, value string) {
 		name, value = strconv.Quote(name), strconv.Quote(value)
 	}
 	j.pinned[name] = value
+}
+
+// Artifact registers a file or a folder, which operators find with [Scope.Artifact].
+//
+// The job copies it into its checkpoints, and a job that resumes has the same bytes
+// whatever has become of path. Only a restore from a savepoint reads path again.
+func (j *Job) Artifact(name, path string) {
+	j.artifacts = append(j.artifacts, graph.Artifact{Name: name, Path: path})
+}
+
+// Placement returns where each subtask will run, in the order of the execution graph.
+func (j *Job) Placement() ([]execution.Placement, error) {
+	plan, err := j.Plan()
+	if err != nil {
+		return nil, err
+	}
+	memory := j.cfg.StateMemory
+	if !j.cfg.Backend.OnDisk() {
+		memory = 0
+	}
+	return execution.NewGraph(plan).Place(j.cfg.Workers, memory)
 }
 
 // Plan returns the job's graph, or all the mistakes in its definition.
@@ -92,6 +119,9 @@ func (j *Job) spec() (launch.Spec, error) {
 	c := j.cfg
 	plan, program, err := j.compile(c.Parallelism)
 	logger, wall := c.Logger.With("job", j.name), clock.New()
+	if c.ID != "" {
+		logger = logger.With("id", c.ID)
+	}
 	return launch.Spec{
 		Config: worker.Config{
 			Program:     program,
@@ -105,6 +135,8 @@ func (j *Job) spec() (launch.Spec, error) {
 			Dog:         &watchdog.Dog{Timeout: c.HangTimeout, Clock: wall, Logger: logger},
 		},
 		Graph:         plan,
+		Workers:       c.Workers,
+		SlotTimeout:   c.SlotTimeout,
 		Standby:       c.Standby,
 		CheckpointDir: c.CheckpointDir,
 		Checkpoints:   c.Checkpoints,

@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"unicode/utf8"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/mailbox"
@@ -25,6 +25,7 @@ type node struct {
 	code operator.Node
 	// stateless operators may go without a name, and are then given one.
 	stateless bool
+	described string // by the user
 	inputs    []edge
 	sides     map[string][]reflect.Type // the side outputs, and what they carry
 	mustRead  []string                  // side outputs whose records are lost otherwise
@@ -68,7 +69,7 @@ type declarer interface {
 // which state and side outputs it declares. It gets nil outputs then.
 func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 	env := &operator.Env{Name: n.Name, Logger: slog.New(slog.DiscardHandler), Task: &operator.Task{
-		Context: context.Background(), Parallelism: 1, Interrupts: mailbox.NewSignal(),
+		Context: context.Background(), Parallelism: 1, Interrupts: mailbox.NewSignal(), Parameters: n.job.cfg.Parameters,
 	}}
 	var declared snapshot.Signature
 	n.mistakes = append(n.mistakes, operator.Protect(func() (err error) {
@@ -77,6 +78,10 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 	}))
 	sig := &n.code.Signature
 	sig.Key, sig.UpgradeKey, sig.States, sig.Local = declared.Key, declared.UpgradeKey, declared.States, declared.Local
+	sig.Queryable, n.Queryable = declared.Queryable, slices.Sorted(maps.Keys(declared.Queryable))
+	n.SetsTimers = slices.ContainsFunc(sig.States, func(s snapshot.State) bool {
+		return s.Kind == snapshot.TimerState || s.Kind == snapshot.ClockTimerState || s.Kind == snapshot.ScheduleState
+	})
 
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		op := build(env, outputs)
@@ -97,6 +102,7 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 	stream := &graph.StreamGraph{
 		Name: j.name, Parallelism: parallelism, MaxParallelism: c.MaxParallelism,
 		DisableChaining: c.DisableChaining, BufferTimeout: c.BufferTimeout,
+		ID: c.ID, Parameters: c.Parameters, Artifacts: j.artifacts, Loops: j.loops, Schedule: c.Schedule, Shuffle: c.Shuffle,
 	}
 	program := &operator.Program{Codecs: c.Codecs}
 	errs := slices.Clone(j.mistakes)
@@ -112,6 +118,7 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 			}
 		}
 		taken[described.Name], code.Signature.Name = true, described.Name
+		described.Description = cmp.Or(n.described, n.Description)
 		for _, s := range slices.Concat(code.Signature.States, code.Signature.Local) {
 			described.States = append(described.States, s.Name)
 		}
@@ -124,65 +131,11 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		}
 	}
 	plan, err := stream.JobGraph()
-	if err == nil && c.Checkpoints.Alignment.StoresRecords() {
-		err = checkStorable(plan.Stream, program)
+	if err == nil {
+		err = errors.Join(checkStorable(plan.Stream, program, c.Checkpoints.Alignment), j.checkStaged(plan, program))
 	}
 	if err = errors.Join(append(errs, err)...); err != nil {
 		return nil, nil, err
 	}
 	return plan, program, nil
-}
-
-// checkStorable finds the records that an unaligned checkpoint could not store.
-func checkStorable(g *graph.StreamGraph, program *operator.Program) (err error) {
-	for id, e := range g.Edges {
-		if !e.Partitioner.Overtakable() {
-			continue
-		}
-		if _, cause := program.Codec(graph.EdgeID(id)); cause != nil {
-			err = errors.Join(err, fmt.Errorf("operator %q: unaligned checkpoints store its input from %q: %w", g.Nodes[e.To].Name, g.Nodes[e.From].Name, cause))
-		}
-	}
-	return err
-}
-
-// check finds the mistakes that show only when the job is whole.
-func (j *Job) check(n *node) (errs []error) {
-	if !utf8.ValidString(n.Name) {
-		errs = append(errs, errors.New("its name is not valid UTF-8"))
-	}
-	sig := n.code.Signature
-	for _, former := range sig.Formerly {
-		if slices.ContainsFunc(j.nodes, func(o *node) bool {
-			return o != n && (o.Name == former || slices.Contains(o.code.Signature.Formerly, former))
-		}) {
-			errs = append(errs, fmt.Errorf("another operator also has or had the name %q, so both would claim its state", former))
-		}
-	}
-	for _, name := range slices.Sorted(maps.Values(sig.FormerStates)) {
-		if !slices.ContainsFunc(slices.Concat(sig.States, sig.Local), func(s snapshot.State) bool { return s.Name == name }) {
-			errs = append(errs, fmt.Errorf("it gives a former name to state %q, which it does not declare", name))
-		}
-	}
-	for _, side := range n.mustRead {
-		read := slices.ContainsFunc(j.nodes, func(reader *node) bool {
-			return slices.ContainsFunc(reader.inputs, func(e edge) bool { return e.From == n.id && e.SideOutput == side })
-		})
-		if !read {
-			errs = append(errs, fmt.Errorf("nothing reads its %s, so they would be lost", side))
-		}
-	}
-	return errs
-}
-
-// flatten takes joined errors apart, so that each can name its operator.
-func flatten(errs []error) (flat []error) {
-	for _, err := range errs {
-		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			flat = append(flat, flatten(joined.Unwrap())...)
-		} else if err != nil {
-			flat = append(flat, err)
-		}
-	}
-	return flat
 }

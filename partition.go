@@ -31,3 +31,11 @@ func (s Stream[T]) Global() Stream[T] { return s.partitioned(graph.Global, nil) 
 func (s Stream[T]) PartitionBy(choose func(v T, n int) int) Stream[T] {
 	return s.partitioned(graph.Custom, choose)
 }
+
+// Blocking sends the records through disk: their receivers get them once the sender has
+// finished, so the two need not run at one time. Package codec must accept T. The job
+// is then staged; see [Config.Schedule]. No record is late after a blocking edge, since
+// time stands still there until all have been read.
+func (s Stream[T]) Blocking() Stream[T] {
+	return s.withTaps(func(t *tap[T]) { t.shuffle = graph.Blocking })
+}

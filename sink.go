@@ -21,7 +21,8 @@ type Sink[T, X any] interface {
 	Recover(ctx context.Context, start Start, pending []Txn[X]) error
 
 	// Open returns the writer of one subtask. Subtasks call it concurrently.
-	// ctx lasts as long as the writer.
+	// ctx lasts as long as the writer. The epoch may be later than Recover's, if
+	// other parts of the job have restarted since.
 	Open(ctx context.Context, start Start, subtask int) (Writer[T, X], error)
 
 	// Commit publishes the transactions of a complete checkpoint, oldest first.
@@ -53,6 +54,15 @@ type Writer[T, X any] interface {
 	Prepare(id TxnID, last bool) (txn X, ok bool, err error)
 	// Close discards what has not been prepared, and leaves the rest alone.
 	Close() error
+}
+
+// BufferingWriter is an optional part of a [Writer] that keeps records in memory, to put
+// them into the checkpoint as its transaction. That is limited to 1 GiB.
+type BufferingWriter interface {
+	// Full is called after each Write. Once it returns true, the job pauses its sources
+	// and takes a checkpoint as soon as the last one is committed. Records that are under
+	// way still arrive. A staged job, which has only one checkpoint, goes on.
+	Full() bool
 }
 
 // Start describes one start, or restart, of a job to a sink.

@@ -78,6 +78,13 @@ type StopChecker interface {
 	CheckStop() error
 }
 
+// BoundChecker is an optional part of a [Source], for one that may not end, or that needs
+// checkpoints while it is read. A staged job is then refused when it is built.
+type BoundChecker interface {
+	// CheckBounded returns why a staged job cannot read the source, or nil.
+	CheckBounded() error
+}
+
 // A Collector takes the records of one split during a call of [Reader.Read].
 // A record belongs to the job once it is handed over: the reader must not
 // change it, or anything that it points to.

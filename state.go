@@ -2,6 +2,7 @@ package weir
 
 import (
 	"iter"
+	"slices"
 	"strconv"
 
 	"github.com/weir/weir/internal/state"
@@ -17,7 +18,12 @@ type Value[V any] struct {
 // NewValue declares a value. Its name is its identity within the operator.
 func NewValue[V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) Value[V] {
 	value := state.NewValue[V](s.keyed.Space, stateName(s, name))
-	return Value[V]{value, newLifetime(s, name, options, func(string) { value.Delete() }, nil)}
+	v := Value[V]{value, newLifetime(s, name, options, func(string) { value.Delete() }, nil)}
+	offer(s, name, options, func() (V, bool, error) {
+		value, ok := v.Lookup()
+		return value, ok, nil
+	})
+	return v
 }
 
 // Get returns the value, which is zero if there is none. It is not a copy: what
@@ -117,6 +123,12 @@ func NewList[V any, K comparable, O any](s *Setup[K, O], name string, options ..
 		}
 		return entries
 	})
+	offer(s, name, options, func() ([]V, bool, error) {
+		if l.Len() > maxAnswer {
+			return nil, false, errLargeAnswer
+		}
+		return slices.Collect(l.lists.All(0)), l.Len() > 0, nil
+	})
 	return *l
 }
 
@@ -172,6 +184,15 @@ type OrderedMap[E comparable, V any] struct {
 // NewMap declares a map. E is any type that [KeyBy] accepts as a key.
 func NewMap[E comparable, V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) OrderedMap[E, V] {
 	maps := state.NewMaps[E, V](s.keyed.Space, stateName(s, name))
+	offer(s, name, options, func() (map[E]V, bool, error) {
+		all := map[E]V{}
+		for e, v := range maps.From(nil) {
+			if all[e] = v; len(all) > maxAnswer {
+				return nil, false, errLargeAnswer
+			}
+		}
+		return all, len(all) > 0, nil
+	})
 	return OrderedMap[E, V]{maps, newLifetime(s, name, options, maps.DeleteSuffix, nil)}
 }
 

@@ -25,6 +25,7 @@ type tap[T any] struct {
 	node        *node
 	side        string
 	partitioner graph.Partitioner
+	shuffle     graph.ShuffleMode
 	choose      func(T, int) int
 	selected    []string
 	keep        func(T) bool
@@ -41,7 +42,7 @@ func (s Stream[T]) connect(n *node, input int, code func(tap[T]) operator.Edge) 
 		return
 	}
 	for _, t := range s.taps {
-		e := graph.Edge{From: t.node.id, To: n.id, Input: input, Partitioner: t.partitioner, SideOutput: t.side, Select: t.selected}
+		e := graph.Edge{From: t.node.id, To: n.id, Input: input, Partitioner: t.partitioner, Shuffle: t.shuffle, SideOutput: t.side, Select: t.selected}
 		n.inputs = append(n.inputs, edge{e, code(t)})
 	}
 }
@@ -72,6 +73,12 @@ func (s Stream[T]) Name(name string) Stream[T] {
 	return s
 }
 
+// Describe says what the operator does, for plans and status.
+func (s Stream[T]) Describe(text string) Stream[T] {
+	s.emitter("Describe").described = text
+	return s
+}
+
 // Parallelism sets the number of subtasks.
 func (s Stream[T]) Parallelism(n int) Stream[T] {
 	s.emitter("Parallelism").Parallelism = n
@@ -94,6 +101,38 @@ func (s Stream[T]) BufferTimeout(d time.Duration) Stream[T] {
 // group. Operators of different groups are never chained.
 func (s Stream[T]) SlotSharingGroup(name string) Stream[T] {
 	s.emitter("SlotSharingGroup").SlotSharingGroup = name
+	return s
+}
+
+// CoLocationGroup puts each subtask into one slot with those of its number of the
+// group's other operators. They must be in one slot sharing group.
+func (s Stream[T]) CoLocationGroup(name string) Stream[T] {
+	s.emitter("CoLocationGroup").CoLocationGroup = name
+	return s
+}
+
+// Resources says what each subtask needs of its slot, and what it would rather have.
+// See [Config.Workers].
+func (s Stream[T]) Resources(least, preferred graph.Resources) Stream[T] {
+	n := s.emitter("Resources")
+	n.MinResources, n.PreferredResources = least, preferred
+	return s
+}
+
+// MemoryWeight sets a keyed operator's share of [Config.StateMemory], against those of
+// the others in its slot. The default is 1.
+func (s Stream[T]) MemoryWeight(weight int) Stream[T] {
+	n := s.emitter("MemoryWeight")
+	if n.MemoryWeight = weight; weight == 0 {
+		n.mistake("its memory weight is 0; it must be above zero")
+	}
+	return s
+}
+
+// InputConstraint says how much of its blocking input must be finished before a lazy
+// schedule starts the operator. The default is all.
+func (s Stream[T]) InputConstraint(c graph.InputConstraint) Stream[T] {
+	s.emitter("InputConstraint").InputConstraint = c
 	return s
 }
 

@@ -51,6 +51,30 @@ func (o Outlet) SlotSharingGroup(name string) Outlet {
 	return o
 }
 
+// Describe says what the sink does.
+func (o Outlet) Describe(text string) Outlet {
+	o.node.described = text
+	return o
+}
+
+// CoLocationGroup puts the sink in a group.
+func (o Outlet) CoLocationGroup(name string) Outlet {
+	o.node.CoLocationGroup = name
+	return o
+}
+
+// Resources says what each subtask needs, and what it would rather have.
+func (o Outlet) Resources(least, preferred graph.Resources) Outlet {
+	o.node.MinResources, o.node.PreferredResources = least, preferred
+	return o
+}
+
+// InputConstraint says when a lazy schedule starts the sink.
+func (o Outlet) InputConstraint(c graph.InputConstraint) Outlet {
+	o.node.InputConstraint = c
+	return o
+}
+
 // DisableChaining gives the sink tasks of its own.
 func (o Outlet) DisableChaining() Outlet {
 	o.node.Chaining = graph.DisableChaining
@@ -86,7 +110,11 @@ func (a *sinkAdapter[T, X]) open(env *operator.Env) (operator.SinkWriter[T], err
 		value, err := a.txns.Append(nil, &txn)
 		return value, true, err
 	}
-	return operator.SinkWriter[T]{Writer: w, Prepare: prepare}, nil
+	writer := operator.SinkWriter[T]{Writer: w, Prepare: prepare}
+	if b, ok := w.(BufferingWriter); ok {
+		writer.Full = b.Full
+	}
+	return writer, nil
 }
 
 func (a *sinkAdapter[T, X]) decode(stored []snapshot.Txn) ([]Txn[X], error) {

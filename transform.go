@@ -2,12 +2,14 @@ package weir
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/restart"
 )
 
 // A Scope is where a constructor declares what its operator has: hooks, side
@@ -26,6 +28,11 @@ type Scope interface {
 	Subtask() (index, parallelism int)
 	// Logger returns the job's, with operator and subtask added.
 	Logger() *slog.Logger
+	// Parameter returns one of [Config.Parameters].
+	Parameter(name string) (value string, ok bool)
+	// Artifact returns the path of the worker's copy of a [Job.Artifact], which must not
+	// be changed. There is none while the job is built, so call it from an open hook.
+	Artifact(name string) (path string, err error)
 
 	base() *scope
 }
@@ -43,6 +50,20 @@ func (s *scope) OnOpen(f func(context.Context) error) { s.local.OnOpen = append(
 func (s *scope) OnClose(f func() error)               { s.local.OnClose = append(s.local.OnClose, f) }
 func (s *scope) Subtask() (int, int)                  { return s.local.Env.Subtask, s.local.Env.Parallelism }
 func (s *scope) Logger() *slog.Logger                 { return s.local.Env.Logger }
+
+func (s *scope) Parameter(name string) (string, bool) {
+	value, ok := s.local.Env.Parameters[name]
+	return value, ok
+}
+
+func (s *scope) Artifact(name string) (string, error) {
+	if path, ok := s.local.Env.Artifacts[name]; ok {
+		return path, nil
+	} else if s.outputs == nil {
+		return "", fmt.Errorf("artifact %q is not there while the job is built; ask for it in an open hook", name)
+	}
+	return "", restart.Permanent(fmt.Errorf("the job has no artifact %q", name))
+}
 
 // An Emitter takes an operator's output. It is valid during the call that it is
 // passed to.

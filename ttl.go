@@ -2,6 +2,7 @@ package weir
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -12,8 +13,9 @@ import (
 
 // A StateOption sets up a keyed state.
 type StateOption struct {
-	ttl     time.Duration
-	byClock bool
+	ttl       time.Duration
+	byClock   bool
+	queryable bool
 }
 
 // TTL deletes a value, a list's item or a map's entry when the watermark has gone
@@ -34,9 +36,9 @@ type lifetime struct {
 	deadline func() int64
 }
 
-// newLifetime returns nil unless there are options. See [state.NewExpiry].
+// newLifetime returns nil unless an option gives one. See [state.NewExpiry].
 func newLifetime[K comparable, O any](s *Setup[K, O], name string, options []StateOption, expire func(entry string), entries func() []string) *lifetime {
-	if len(options) == 0 {
+	if options = slices.DeleteFunc(slices.Clone(options), StateOption.isQueryable); len(options) == 0 {
 		return nil
 	}
 	k, option := s.keyed, options[0]

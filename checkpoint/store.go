@@ -26,7 +26,7 @@ type Store struct {
 	epoch   uint64 // the last one claimed
 	claimed bool   // a claim has been made, even if its outcome is unknown
 
-	retained []*snapshot.Metadata // newest first
+	retained []*snapshot.Metadata // newest first; transactions are large, and left out
 	// doubtful checkpoints failed while their metadata was written. If it was, a
 	// restart resumes them, so they are kept whole until a later one is complete.
 	doubtful []*snapshot.Metadata
@@ -121,7 +121,7 @@ func (s *Store) Checkpoints(ctx context.Context) ([]ID, error) {
 	}
 	// No state is uploaded before an epoch's first metadata is durable.
 	files, err := s.storage.List(ctx, snapshot.DataFolder)
-	if slices.ContainsFunc(files, func(name string) bool { _, ok := snapshot.WrittenFor(name); return ok }) {
+	if slices.ContainsFunc(files, func(name string) bool { _, ok := snapshot.WrittenFor(name); return ok && !snapshot.IsBlob(name) }) {
 		return nil, fmt.Errorf("%s is %w: it is empty, although %s holds state", s.storage.Location(snapshot.MetadataFolder),
 			snapshot.ErrDamaged, s.storage.Location(snapshot.DataFolder))
 	}
@@ -153,7 +153,7 @@ func (s *Store) Begin(ctx context.Context, first *snapshot.Metadata, older []ID)
 		} else if err != nil {
 			return err
 		}
-		s.retained = append(s.retained, m)
+		s.retained = append(s.retained, m.Committed())
 	}
 	return s.Write(ctx, first)
 }
@@ -161,7 +161,7 @@ func (s *Store) Begin(ctx context.Context, first *snapshot.Metadata, older []ID)
 // Write completes a checkpoint. After an error it may exist all the same, but
 // its transactions must not be committed.
 func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
-	s.doubtful = append(s.doubtful, m)
+	s.doubtful = append(s.doubtful, m.Committed())
 	err := s.storage.Create(ctx, snapshot.MetadataPath(m.ID), func(w io.Writer) error { return snapshot.WriteMetadata(w, m) })
 	if err != nil {
 		return err
@@ -170,7 +170,7 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	if err := s.checkFence(ctx); err != nil {
 		return err
 	}
-	kept := []*snapshot.Metadata{m}
+	kept := []*snapshot.Metadata{m.Committed()}
 	var spared []*snapshot.Metadata
 	for _, old := range s.retained {
 		if old.ID == m.Keep {

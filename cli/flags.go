@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -95,4 +96,21 @@ func oneOf(to *string, names ...string) pflag.Value {
 		}
 		return s, nil
 	}}
+}
+
+// parameters is a flag that adds to a map. pflag's own would split a value at its commas.
+type parameters struct{ to *map[string]string }
+
+func (parameters) Type() string   { return "NAME=VALUE" }
+func (parameters) String() string { return "" } // the program's own may be secret
+
+func (p parameters) Set(text string) error {
+	name, value, ok := strings.Cut(text, "=")
+	if !ok || name == "" {
+		return errors.New("it must be NAME=VALUE")
+	}
+	all := map[string]string{}
+	maps.Copy(all, *p.to)
+	all[name], *p.to = value, all
+	return nil
 }

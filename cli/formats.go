@@ -6,11 +6,18 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/graph"
 )
 
 func (p plan) text() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s layer\n", printable(p.Job), p.Layer)
+	for _, line := range p.details() {
+		b.WriteString(line + "\n")
+	}
 	for _, s := range p.sections() {
 		indent := ""
 		b.WriteString("\n")
@@ -30,6 +37,9 @@ func (p plan) text() string {
 				}
 				fmt.Fprintf(&b, "%s    from %s: %s\n", indent, from, in.label())
 			}
+			if n.FeedsBackTo != nil {
+				fmt.Fprintf(&b, "%s    back to %s: %s\n", indent, p.Nodes[*n.FeedsBackTo].title(), n.backLabel())
+			}
 		}
 	}
 	return b.String()
@@ -47,6 +57,9 @@ func (p plan) json() string {
 func (p plan) dot() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "digraph %s {\n\trankdir=LR\n\tnode [shape=box]\n", dotString(printable(p.Job)))
+	if lines := p.details(); len(lines) > 0 {
+		fmt.Fprintf(&b, "\tlabel=%s\n", dotString(lines...))
+	}
 	for i, s := range p.sections() {
 		indent := "\t"
 		if s.title != "" {
@@ -63,6 +76,9 @@ func (p plan) dot() string {
 	// Several producers meet in a point, in place of an edge for every pair.
 	drawn := map[string]bool{}
 	for _, n := range p.Nodes {
+		if n.FeedsBackTo != nil {
+			fmt.Fprintf(&b, "\tn%d -> n%d [label=%s style=dashed constraint=false]\n", n.ID, *n.FeedsBackTo, dotString(n.backLabel()))
+		}
 		for _, in := range n.Inputs {
 			from := fmt.Sprintf("n%d", in.From)
 			if in.Count > 1 {
@@ -82,6 +98,30 @@ func (p plan) dot() string {
 	return b.String()
 }
 
+func (p plan) details() (lines []string) {
+	if p.ID != "" {
+		lines = append(lines, "id "+printable(p.ID))
+	}
+	if p.Staged {
+		lines = append(lines, "staged, "+p.Schedule.String())
+	}
+	return appendList(appendList(lines, "parameters", p.Parameters), "artifacts", p.Artifacts)
+}
+
+func appendList(lines []string, label string, names []string) []string {
+	if len(names) == 0 {
+		return lines
+	}
+	return append(lines, label+" "+printable(strings.Join(names, ", ")))
+}
+
+func (n node) backLabel() string {
+	if n.LoopTimeout != "" {
+		return "feedback, timeout " + n.LoopTimeout
+	}
+	return "feedback"
+}
+
 func (n node) title() string {
 	if n.Subtask != nil {
 		return fmt.Sprintf("%s [%d]", printable(n.Name), *n.Subtask)
@@ -93,6 +133,12 @@ func (n node) details() (lines []string) {
 	if n.Region != nil {
 		lines = append(lines, fmt.Sprintf("region %d", *n.Region))
 	}
+	if n.Stage != nil {
+		lines = append(lines, fmt.Sprintf("stage %d", *n.Stage))
+	}
+	if n.StateMemory > 0 {
+		lines = append(lines, "state memory "+humanize.IBytes(uint64(n.StateMemory)))
+	}
 	if n.Subtask != nil {
 		return lines // the rest are those of its chain
 	}
@@ -103,16 +149,28 @@ func (n node) details() (lines []string) {
 	if n.Chaining != "" {
 		lines = append(lines, "chaining "+n.Chaining)
 	}
-	if len(n.States) > 0 {
-		lines = append(lines, "state "+printable(strings.Join(n.States, ", ")))
+	if n.CoLocationGroup != "" {
+		lines = append(lines, "co-located in "+printable(n.CoLocationGroup))
 	}
-	return lines
+	if n.PreferredResources != (resources{}) {
+		lines = append(lines, fmt.Sprintf("needs %v, prefers %v", graph.Resources(n.MinResources), graph.Resources(n.PreferredResources)))
+	}
+	if n.MemoryWeight > 1 {
+		lines = append(lines, fmt.Sprintf("memory weight %d", n.MemoryWeight))
+	}
+	if n.InputConstraint != "" {
+		lines = append(lines, "input constraint "+n.InputConstraint)
+	}
+	return appendList(appendList(lines, "state", n.States), "queryable", n.Queryable)
 }
 
 func (in input) label() string {
 	parts := []string{in.Partitioner.String()}
 	if in.Pattern != "" {
 		parts = append(parts, in.Pattern)
+	}
+	if in.Blocking {
+		parts = append(parts, "blocking")
 	}
 	if in.SideOutput != "" {
 		parts = append(parts, "side output "+printable(in.SideOutput))

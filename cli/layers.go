@@ -1,8 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 )
@@ -10,28 +14,72 @@ import (
 // A plan is one layer of a job. All layers share this shape, so that each
 // format is written once.
 type plan struct {
-	Job   string `json:"job"`
-	Layer string `json:"layer"`
-	Nodes []node `json:"nodes"`
+	Job      string             `json:"job"`
+	ID       string             `json:"id,omitempty"`
+	Layer    string             `json:"layer"`
+	Schedule graph.ScheduleMode `json:"schedule"`
+	Staged   bool               `json:"staged,omitempty"`
+	// Parameters has only their names, since a value may be secret.
+	Parameters []string `json:"parameters,omitempty"`
+	Artifacts  []string `json:"artifacts,omitempty"`
+	Nodes      []node   `json:"nodes"`
+}
+
+func newPlan(job *weir.Job, layer string) (plan, error) {
+	g, err := job.Plan()
+	if err != nil {
+		return plan{}, err
+	}
+	p := plan{Job: g.Name, ID: g.Stream.ID, Layer: layer, Schedule: g.Stream.Schedule, Staged: g.Staged, Parameters: slices.Sorted(maps.Keys(g.Stream.Parameters))}
+	for _, a := range g.Stream.Artifacts {
+		p.Artifacts = append(p.Artifacts, a.Name)
+	}
+	switch layer {
+	case "stream":
+		p.Nodes = streamLayer(g)
+	case "job":
+		p.Nodes = jobLayer(g)
+	case "execution":
+		p.Nodes = executionLayer(g)
+	default:
+		p.Nodes, err = physicalLayer(job, g)
+	}
+	return p, err
 }
 
 // A node is an operator, a chain or a subtask. Its ID is its index in the plan.
 type node struct {
-	ID               int      `json:"id"`
-	Name             string   `json:"name"`
-	Kind             string   `json:"kind,omitempty"`
-	Description      string   `json:"description,omitempty"`
-	Operators        []string `json:"operators,omitempty"`
-	Subtask          *int     `json:"subtask,omitempty"`
-	Region           *int     `json:"region,omitempty"`
-	Parallelism      int      `json:"parallelism"`
-	MaxParallelism   int      `json:"max_parallelism"`
-	SlotSharingGroup string   `json:"slot_sharing_group"`
-	Chaining         string   `json:"chaining,omitempty"`
-	States           []string `json:"states,omitempty"`
-	Worker           string   `json:"worker,omitempty"`
-	Slot             *int     `json:"slot,omitempty"`
-	Inputs           []input  `json:"inputs,omitempty"`
+	ID                 int       `json:"id"`
+	Name               string    `json:"name"`
+	Kind               string    `json:"kind,omitempty"`
+	Description        string    `json:"description,omitempty"`
+	Operators          []string  `json:"operators,omitempty"`
+	Subtask            *int      `json:"subtask,omitempty"`
+	Region             *int      `json:"region,omitempty"`
+	Parallelism        int       `json:"parallelism"`
+	MaxParallelism     int       `json:"max_parallelism"`
+	SlotSharingGroup   string    `json:"slot_sharing_group"`
+	CoLocationGroup    string    `json:"co_location_group,omitempty"`
+	MinResources       resources `json:"min_resources,omitzero"`
+	PreferredResources resources `json:"preferred_resources,omitzero"`
+	MemoryWeight       int       `json:"memory_weight,omitempty"`
+	InputConstraint    string    `json:"input_constraint,omitempty"`
+	Chaining           string    `json:"chaining,omitempty"`
+	States             []string  `json:"states,omitempty"`
+	Queryable          []string  `json:"queryable,omitempty"`
+	// FeedsBackTo is the node at the other end of a loop's back edge.
+	FeedsBackTo *int    `json:"feeds_back_to,omitempty"`
+	LoopTimeout string  `json:"loop_timeout,omitempty"`
+	Stage       *int    `json:"stage,omitempty"`
+	StateMemory int64   `json:"state_memory,omitempty"`
+	Worker      string  `json:"worker,omitempty"`
+	Slot        *int    `json:"slot,omitempty"`
+	Inputs      []input `json:"inputs,omitempty"`
+}
+
+type resources struct {
+	CPU    float64 `json:"cpu"`
+	Memory int64   `json:"memory"`
 }
 
 // An input comes from Count nodes in a row, starting at From. That keeps a plan
@@ -41,6 +89,7 @@ type input struct {
 	Count       int               `json:"count"`
 	Input       int               `json:"input"`
 	Partitioner graph.Partitioner `json:"partitioner"`
+	Blocking    bool              `json:"blocking,omitempty"`
 	SideOutput  string            `json:"side_output,omitempty"`
 	Select      []string          `json:"select,omitempty"`
 	DataSet     *int              `json:"data_set,omitempty"`
@@ -53,7 +102,9 @@ func streamLayer(g *graph.JobGraph) []node {
 		nodes[id] = node{
 			ID: id, Name: n.Name, Kind: n.Kind.String(), Description: n.Description, States: n.States,
 			Parallelism: n.Parallelism, MaxParallelism: n.MaxParallelism, SlotSharingGroup: n.SlotSharingGroup,
+			CoLocationGroup: n.CoLocationGroup, MinResources: resources(n.MinResources), PreferredResources: resources(n.PreferredResources),
 		}
+		nodes[id].describeInput(g, graph.NodeID(id))
 		if n.Chaining != graph.ChainDefault {
 			nodes[id].Chaining = n.Chaining.String()
 		}
@@ -61,7 +112,33 @@ func streamLayer(g *graph.JobGraph) []node {
 	for _, e := range g.Stream.Edges {
 		nodes[e.To].Inputs = append(nodes[e.To].Inputs, edgeInput(e, int(e.From), 1))
 	}
+	closeLoops(g, nodes, func(n graph.NodeID) int { return int(n) })
 	return nodes
+}
+
+// describeInput adds what only the head of a chain can have.
+func (n *node) describeInput(g *graph.JobGraph, id graph.NodeID) {
+	head := g.Stream.Nodes[id]
+	n.MemoryWeight, n.Queryable = head.MemoryWeight, head.Queryable
+	blocked := slices.ContainsFunc(g.Stream.EdgesInto(id), func(e graph.EdgeID) bool { return g.Stream.Edges[e].Shuffle == graph.Blocking })
+	if blocked && g.Stream.Schedule == graph.LazyFromSources {
+		n.InputConstraint = head.InputConstraint.String()
+	}
+}
+
+// closeLoops adds the back edges. first gives an operator's node, or its first subtask's.
+func closeLoops(g *graph.JobGraph, nodes []node, first func(graph.NodeID) int) {
+	for _, l := range g.Stream.Loops {
+		head, tail, subtasks := first(l.Head), first(l.Tail), 1
+		if nodes[head].Subtask != nil {
+			subtasks = nodes[head].Parallelism
+		}
+		for i := range subtasks {
+			if nodes[tail+i].FeedsBackTo = new(head + i); l.Timeout > 0 {
+				nodes[tail+i].LoopTimeout = l.Timeout.String()
+			}
+		}
+	}
 }
 
 func jobLayer(g *graph.JobGraph) []node {
@@ -72,6 +149,7 @@ func jobLayer(g *graph.JobGraph) []node {
 			nodes[id].Inputs = append(nodes[id].Inputs, dataSetInput(g, set, int(g.DataSets[set].Producer), 1))
 		}
 	}
+	closeLoops(g, nodes, func(n graph.NodeID) int { return int(g.VertexOf(n)) })
 	return nodes
 }
 
@@ -91,30 +169,26 @@ func executionLayer(g *graph.JobGraph) []node {
 			nodes[id].Inputs = append(nodes[id].Inputs, dataSetInput(g, w.DataSet, from, w.Subtasks.End-w.Subtasks.Start))
 		}
 	}
+	closeLoops(g, nodes, func(n graph.NodeID) int { return first[g.VertexOf(n)] })
 	return nodes
 }
 
-// physicalLayer places the subtasks in the one worker that a process has. A slot
-// holds the subtasks of one slot-sharing group that have the same number.
-func physicalLayer(g *graph.JobGraph) []node {
-	type place struct {
-		group   string
-		subtask int
-	}
-	slots := map[place]int{}
+func physicalLayer(job *weir.Job, g *graph.JobGraph) ([]node, error) {
+	placements, err := job.Placement()
 	nodes := executionLayer(g)
-	for i, n := range nodes {
-		p := place{n.SlotSharingGroup, *n.Subtask}
-		if _, ok := slots[p]; !ok {
-			slots[p] = len(slots)
+	for i, p := range placements {
+		n := &nodes[i]
+		if n.Worker, n.Slot, n.StateMemory = p.Worker, new(p.Slot), p.StateMemory; g.Stream.Schedule == graph.LazyFromSources {
+			n.Stage = new(p.Stage)
 		}
-		nodes[i].Worker, nodes[i].Slot = "local", new(slots[p])
 	}
-	return nodes
+	return nodes, err
 }
 
 func chainNode(g *graph.JobGraph, id int, v graph.Vertex) node {
 	n := node{ID: id, Name: v.Name, Parallelism: v.Parallelism, MaxParallelism: v.MaxParallelism, SlotSharingGroup: v.SlotSharingGroup}
+	n.CoLocationGroup, n.MinResources, n.PreferredResources = v.CoLocationGroup, resources(v.MinResources), resources(v.PreferredResources)
+	n.describeInput(g, v.Nodes[0])
 	for _, op := range v.Nodes {
 		n.Operators = append(n.Operators, g.Stream.Nodes[op].Name)
 	}
@@ -122,7 +196,7 @@ func chainNode(g *graph.JobGraph, id int, v graph.Vertex) node {
 }
 
 func edgeInput(e graph.Edge, from, count int) input {
-	return input{From: from, Count: count, Input: e.Input, Partitioner: e.Partitioner, SideOutput: e.SideOutput, Select: e.Select}
+	return input{From: from, Count: count, Input: e.Input, Partitioner: e.Partitioner, Blocking: e.Shuffle == graph.Blocking, SideOutput: e.SideOutput, Select: e.Select}
 }
 
 func dataSetInput(g *graph.JobGraph, index, from, count int) input {
@@ -139,15 +213,27 @@ type section struct {
 }
 
 func (p plan) sections() (sections []section) {
-	for _, n := range p.Nodes {
-		if n.Slot == nil {
-			return []section{{nodes: p.Nodes}}
-		}
-		if *n.Slot == len(sections) {
-			title := fmt.Sprintf("worker %s, slot %d (group %s)", n.Worker, *n.Slot, printable(n.SlotSharingGroup))
+	if p.Nodes[0].Slot == nil {
+		return []section{{nodes: p.Nodes}}
+	}
+	nodes := slices.Clone(p.Nodes)
+	slices.SortStableFunc(nodes, func(a, b node) int {
+		return cmp.Or(cmp.Compare(a.Worker, b.Worker), *a.Slot-*b.Slot, cmp.Compare(a.SlotSharingGroup, b.SlotSharingGroup), a.stage()-b.stage())
+	})
+	for _, n := range nodes {
+		title := fmt.Sprintf("worker %s, slot %d (group %s)", printable(n.Worker), *n.Slot, printable(n.SlotSharingGroup))
+		if len(sections) == 0 || sections[len(sections)-1].title != title {
 			sections = append(sections, section{title: title})
 		}
-		sections[*n.Slot].nodes = append(sections[*n.Slot].nodes, n)
+		last := &sections[len(sections)-1]
+		last.nodes = append(last.nodes, n)
 	}
 	return sections
+}
+
+func (n node) stage() int {
+	if n.Stage == nil {
+		return 0
+	}
+	return *n.Stage
 }

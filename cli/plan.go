@@ -4,14 +4,9 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-
-	"github.com/weir/weir/graph"
 )
 
 func (a App) planCommand(s *settings) *cobra.Command {
-	layers := map[string]func(*graph.JobGraph) []node{
-		"stream": streamLayer, "job": jobLayer, "execution": executionLayer, "physical": physicalLayer,
-	}
 	formats := map[string]func(plan) string{"text": plan.text, "json": plan.json, "dot": plan.dot}
 	layer, format := "job", "text"
 	cmd := &cobra.Command{
@@ -25,11 +20,11 @@ func (a App) planCommand(s *settings) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			g, err := job.Plan()
+			p, err := newPlan(job, layer)
 			if err != nil {
 				return err
 			}
-			if _, err := io.WriteString(cmd.OutOrStdout(), formats[format](plan{g.Name, layer, layers[layer](g)})); err != nil {
+			if _, err := io.WriteString(cmd.OutOrStdout(), formats[format](p)); err != nil {
 				return failure{err}
 			}
 			return nil

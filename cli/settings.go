@@ -49,11 +49,14 @@ func newSettings(defaults weir.Config) *settings {
 	f.Var(&parsed[int]{&cfg.MaxParallelism, parseCount, "N", strconv.Itoa(cfg.MaxParallelism)},
 		"max-parallelism", "key groups, which bound the parallelism; 128 or more unless set")
 
-	f = s.runFlags
+	f.StringVar(&cfg.ID, "job-id", cfg.ID, "an `ID` that tells this job from others of its name")
+	f.Var(parameters{&cfg.Parameters}, "param", "a parameter that operators can read; may be repeated")
 	f.Var(oneOf(&s.backend, slices.Sorted(maps.Keys(s.backends))...),
 		"backend", "where keyed state lives; it may change between runs")
 	f.Var(&parsed[int64]{&cfg.StateMemory, parseMemory, "SIZE", humanize.IBytes(uint64(cmp.Or(cfg.StateMemory, 256<<20)))},
 		"state-memory", "memory for the caches of a backend on disk")
+
+	f = s.runFlags
 	f.StringVar(&cfg.CheckpointDir, "checkpoint-dir", cfg.CheckpointDir,
 		"keep checkpoints in `DIR`, and resume the newest one there")
 	f.Var(&parsed[time.Duration]{&cfg.Checkpoints.Interval, parseInterval, "DURATION", cfg.Checkpoints.WithDefaults().Interval.String()},
@@ -76,7 +79,7 @@ func (s *settings) config() (weir.Config, error) {
 	cfg.Backend = s.backends[s.backend]
 	cfg.RestoreBackends = slices.Collect(maps.Values(s.backends))
 	if !cfg.Backend.OnDisk() {
-		if s.runFlags.Changed("state-memory") {
+		if s.planFlags.Changed("state-memory") {
 			return cfg, fmt.Errorf("--state-memory needs --backend pebble; the %s backend keeps all state in memory", s.backend)
 		}
 		cfg.StateMemory = 0 // the program's default was for another backend

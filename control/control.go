@@ -1,5 +1,5 @@
 // Package control serves a JSON API by which the weir command, or any program,
-// watches a running job, takes savepoints, rescales and cancels it.
+// watches a running job, reads its state, takes savepoints, rescales and cancels it.
 // docs/control.md lists the routes. A job has no API unless it is given this.
 package control
 
@@ -60,6 +60,14 @@ func Handler(job *weir.Handle, token string) http.Handler {
 		}
 		status(w, job.Rescale(r.Context(), body.Parallelism))
 	}))
+	mux.Handle("POST "+api.QueryPath, post(func(w http.ResponseWriter, r *http.Request, body api.QueryRequest) {
+		a, err := job.QueryJSON(r.Context(), body.Operator, body.State, body.Key)
+		if err != nil {
+			refuse(w, codeOf(err), err.Error())
+			return
+		}
+		reply(w, http.StatusOK, api.Answer{Found: a.Found, Value: a.Value, AheadOf: idText(a.Checkpoint)})
+	}))
 	return guard(mux, token)
 }
 
@@ -82,6 +90,9 @@ func post[Body any](handle func(http.ResponseWriter, *http.Request, Body)) http.
 }
 
 func codeOf(err error) int {
+	if errors.Is(err, weir.ErrBadQuery) {
+		return http.StatusBadRequest
+	}
 	if errors.Is(err, execution.ErrRefused) || errors.Is(err, execution.ErrEnded) {
 		return http.StatusConflict
 	}

@@ -8,7 +8,7 @@ import (
 
 func statusOf(s execution.Status) api.Status {
 	out := api.Status{
-		Job: s.Job, State: string(s.State), Restarts: s.Restarts, Error: errorText(s.Err),
+		Job: s.Job, ID: s.ID, State: string(s.State), Restarts: s.Restarts, Error: errorText(s.Err),
 		Resumed: idText(s.Resumed), Latest: idText(s.Checkpoints.Latest.ID),
 		Operators: []api.Operator{}, Tasks: []api.Task{}, Failures: []api.Failure{}, Stuck: []api.Stuck{},
 	}
@@ -16,7 +16,7 @@ func statusOf(s execution.Status) api.Status {
 		out.Operators = append(out.Operators, api.Operator(op))
 	}
 	for _, a := range s.Attempts {
-		out.Tasks = append(out.Tasks, api.Task{Vertex: a.Vertex, Subtask: a.Subtask, Attempt: a.Number, State: string(a.State)})
+		out.Tasks = append(out.Tasks, api.Task{Vertex: a.Vertex, Subtask: a.Subtask, Attempt: a.Number, State: string(a.State), Worker: a.Worker, Slot: a.Slot})
 	}
 	for _, f := range s.Failures {
 		out.Failures = append(out.Failures, api.Failure{Time: f.Time.UTC(), Error: f.Err.Error(), Tasks: f.Tasks})

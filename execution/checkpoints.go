@@ -71,7 +71,21 @@ func (e *era) trigger(c checkpoint.Command) {
 			p.next = append(p.next, r)
 		}
 	}
-	e.tellSources(message.Trigger{Barrier: e.barrier(c)})
+	if e.staged {
+		e.acknowledgeAll()
+	} else {
+		e.tellSources(message.Trigger{Barrier: e.barrier(c)})
+	}
+}
+
+// relieve holds the sources back until the next checkpoint, for a sink that has been
+// filling since a barrier. One that is on its way will do, unless it fails.
+func (e *era) relieve(since checkpoint.ID) {
+	if p := &e.pending; e.staged || e.coordinator == nil || p.open && p.id.Compare(since) > 0 {
+		return
+	}
+	e.coordinator.Request()
+	e.tellSources(message.Pause{After: e.pending.id})
 }
 
 // timerPatience is how long an aligned checkpoint waits for a task that has no
@@ -166,7 +180,10 @@ func (e *era) abort(r checkpoint.Record) {
 	}
 	e.record(r)
 	e.background(func(ctx context.Context) func() {
-		err := e.sweep(ctx, r.ID)
+		var err error
+		if !e.staged { // whose next try needs the same files
+			err = e.sweep(ctx, r.ID)
+		}
 		return func() {
 			// A request that ends the era cannot be taken back, so it waits for the retry.
 			p := &e.pending

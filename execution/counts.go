@@ -50,7 +50,7 @@ func (e *era) publishCounts() {
 	}
 	e.status.Operators = make([]OperatorStatus, len(totals))
 	for i, c := range totals {
-		e.status.Operators[i] = OperatorStatus{e.Program.Nodes[i].Signature.Name, c.Read, c.Written, c.Late, c.DeadLetters, c.Future}
+		e.status.Operators[i] = OperatorStatus{e.Program.Nodes[i].Signature.Name, e.Graph.Stream.Nodes[i].Description, c.Read, c.Written, c.Late, c.DeadLetters, c.Future}
 	}
 	e.publish()
 }

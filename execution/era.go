@@ -26,6 +26,11 @@ type era struct {
 	sources []*source
 	tasks   []task                 // as in graph.Vertices
 	index   map[message.TaskID]int // into tasks
+	stages  *stages
+	loops   []*loop
+	// In a staged job: more tasks may be able to start; regions that are ending.
+	restage  bool
+	retiring int
 
 	coordinator *checkpoint.Coordinator // nil until all tasks run
 	pending     pendingCheckpoint
@@ -70,9 +75,10 @@ func (e *era) prepare(ctx context.Context) (err error) {
 	if e.first, err = e.begin(ctx, e.newName()); err != nil {
 		return err
 	}
+	e.begun = true
 	// The job has its own copy now, so no restart depends on what is at that path.
 	e.Restore.Path, e.Restore.Rewind = "", false
-	e.latest, e.status.Resumed = e.first.Origin, e.first.Origin
+	e.latest, e.status.Resumed, e.draining = e.first.Origin, e.first.Origin, e.first.Drained
 	for _, node := range e.Program.Nodes {
 		e.base = append(e.base, e.first.Operator(node.Signature.Name).Counts)
 	}
@@ -96,6 +102,7 @@ func (s *Scheduler) begin(ctx context.Context, lineage string) (*snapshot.Metada
 		return nil, err
 	}
 	start := s.Start(s.store, lineage)
+	start.Restart = s.begun
 	return guarded(s, moving{}, func() (*snapshot.Metadata, error) {
 		first, _, err := start.Begin(ctx)
 		return first, err
@@ -105,13 +112,15 @@ func (s *Scheduler) begin(ctx context.Context, lineage string) (*snapshot.Metada
 func (e *era) run(ctx context.Context) {
 	var cancel context.CancelFunc
 	e.ctx, cancel = context.WithCancel(ctx)
-	e.deploy(e.makeTasks())
+	e.makeTasks()
+	e.startTasks()
 	e.loop()
 
 	cancel()
 	left := e.cancel(e.allTasks())()
 	// No write of this era is under way when the next chooses its restore point.
 	e.helpers.Wait()
+	e.releaseOutput(e.allTasks())
 	e.abandonCheckpoint()
 	e.publishTasks()
 	switch {
@@ -147,35 +156,15 @@ func (e *era) loop() {
 
 // step does what is due, and returns the time until more is.
 func (e *era) step(now time.Time) time.Duration {
-	next := now.Add(time.Hour)
-	stopping := e.stopping.Err() != nil
-	if e.coordinator == nil || e.failover != nil && e.failover.deployed {
-		next = e.checkDeployment(now)
+	stepTasks := e.stepStreaming
+	if e.staged {
+		stepTasks = e.stepStaged
 	}
+	next := stepTasks(now, e.stopping.Err() != nil)
 	if e.coordinator == nil {
-		if !e.allTasksAre(Running, Finished) {
-			if stopping {
-				e.outcome = Stopped // no split has been dealt out
-			}
-			return next.Sub(now)
-		}
-		e.coordinator = checkpoint.NewCoordinator(e.Checkpoints, e.first.ID, len(e.tasks), now)
-		if e.first.Drained {
-			e.drain()
-		}
-		e.running()
-		answer(e.rescaled, result{})
-		e.rescaled = nil
+		return next.Sub(now)
 	}
-	if stopping {
-		e.enter(Stopping)
-	}
-	if stopping || e.allTasksAre(Finished) {
-		e.coordinator.RequestLast()
-	}
-	for e.driveCheckpoints(now); e.driveFailover(); {
-		e.driveCheckpoints(now)
-	}
+	next = e.driveLoops(now, next)
 	e.relist(now)
 	for _, src := range e.sources {
 		src.deal(func(subtask int, news message.Splits) {
@@ -189,6 +178,35 @@ func (e *era) step(now time.Time) time.Duration {
 		next = deadline
 	}
 	return next.Sub(now)
+}
+
+// stepStreaming starts checkpoints once all tasks run. It returns when to look again.
+func (e *era) stepStreaming(now time.Time, stopping bool) (next time.Time) {
+	if next = now.Add(time.Hour); e.coordinator == nil || e.failover != nil && e.failover.deployed {
+		next = e.checkDeployment(now)
+	}
+	if e.coordinator == nil {
+		if !e.allTasksAre(Running, Finished) {
+			if stopping {
+				e.outcome = Stopped // no split has been dealt out
+			}
+			return next
+		}
+		e.coordinator = checkpoint.NewCoordinator(e.Checkpoints, e.first.ID, len(e.tasks), now)
+		e.running()
+		answer(e.rescaled, result{})
+		e.rescaled = nil
+	}
+	if stopping {
+		e.enter(Stopping)
+	}
+	if stopping || e.allTasksAre(Finished) {
+		e.coordinator.RequestLast()
+	}
+	for e.driveCheckpoints(now); e.driveFailover(); {
+		e.driveCheckpoints(now)
+	}
+	return next
 }
 
 // fail ends the era. The first failure is the cause; the others follow from it.

@@ -2,9 +2,12 @@ package execution
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/shuffle"
 	"github.com/weir/weir/internal/snapshot"
 )
 
@@ -19,9 +22,8 @@ type failover struct {
 
 // taskFailed restarts the task's region, or everything if there is no gain in less.
 func (e *era) taskFailed(failed int, err error) {
-	region := e.graph.Vertices[failed].Region
-	lost := e.tasksWhere(func(i int) bool { return e.graph.Vertices[i].Region == region })
-	spared := len(e.tasks) - len(lost) - len(e.tasksWhere(func(i int) bool { return e.tasks[i].gone }))
+	lost := e.lostWith(failed, err)
+	spared := len(e.tasksWhere(func(i int) bool { _, ok := slices.BinarySearch(lost, i); return !ok && e.tasks[i].live() }))
 	// Regions that fail before the first is back have most likely done so for one cause.
 	joins := e.failover != nil && !e.failover.deployed
 	if spared == 0 || e.coordinator == nil || e.coordinator.Ending() || e.stopping.Err() != nil || permanent(err) {
@@ -39,6 +41,7 @@ func (e *era) taskFailed(failed int, err error) {
 		e.failover = &failover{restartAt: restartAt}
 	}
 	e.coordinator.Suspend(e.Clock.Now(), err)
+	e.stages.lose(lost)
 	for _, i := range lost {
 		if src := e.sourceAt(e.tasks[i].id.Vertex); src != nil {
 			src.lose(e.tasks[i].id.Subtask)
@@ -57,11 +60,21 @@ func (e *era) taskFailed(failed int, err error) {
 	})
 }
 
+// lostWith returns, in order, the tasks that a failure takes with it.
+func (e *era) lostWith(failed int, err error) []int {
+	roots := []int{failed}
+	if lost, ok := errors.AsType[*shuffle.Lost](err); ok {
+		id := lost.Partition
+		roots = append(roots, e.graph.first[e.Graph.DataSets[id.DataSet].Producer]+id.Producer)
+	}
+	return e.stages.rerun(roots...)
+}
+
 // driveFailover takes the next step, and reports whether checkpoints can go on.
 func (e *era) driveFailover() (over bool) {
 	f := e.failover
 	switch {
-	case f == nil || f.busy > 0 || e.outcome != "":
+	case f == nil || f.busy > 0 || e.retiring > 0 || e.outcome != "":
 	case !f.deployed && e.coordinator.Idle():
 		e.recoverRegions(f)
 	case f.deployed && e.allTasksAre(Running, Finished):
@@ -102,15 +115,13 @@ func (e *era) recoverRegions(f *failover) {
 	})
 }
 
+// redeploy starts the lost tasks again, or in a staged job lets them wait for their turn.
 func (e *era) redeploy(first *snapshot.Metadata, tasks []int) {
-	e.first = first
-	e.deploy(tasks)
-	for _, i := range tasks {
-		id := e.tasks[i].id
-		if src := e.sourceAt(id.Vertex); src != nil {
-			if src.replace(id.Subtask); e.draining {
-				e.send(id, message.Drain{})
-			}
-		}
+	e.first, e.deployed = first, e.Clock.Now()
+	e.releaseOutput(tasks)
+	if e.stages.reset(tasks); e.staged {
+		e.requeue(tasks)
+	} else {
+		e.startTasks()
 	}
 }

@@ -1,7 +1,7 @@
 // Package execution runs a job graph: it expands it into parallel tasks,
 // deploys them, drives their checkpoints, and restarts them after a failure.
 //
-// Users meet [Status], [Listener] and, in plans, [Graph]. Package weir starts
+// Users meet [Status], [Listener] and, in plans, [Graph] and [Placement]. Package weir starts
 // the [Scheduler].
 package execution
 
@@ -14,6 +14,10 @@ type Graph struct {
 	Vertices []Vertex
 	// Regions is the number of failover regions.
 	Regions int
+
+	// By job vertex: the index of its first subtask, and [graph.JobGraph.CoLocatedWith].
+	first   []int
+	leaders []graph.VertexID
 }
 
 // A Vertex is one subtask of a job vertex.
@@ -23,7 +27,8 @@ type Vertex struct {
 	// Inputs and Outputs follow those of the job vertex.
 	Inputs, Outputs []Wiring
 	// Region, from zero, is shared by the subtasks that restart together: those that
-	// records flow between, and those of an indivisible node.
+	// pipelined edges join, and those of a loop. In a staged job they also start together,
+	// with those that are co-located. In any other, an indivisible node is in one region.
 	Region int
 }
 
@@ -38,15 +43,14 @@ type Wiring struct {
 func NewGraph(job *graph.JobGraph) *Graph {
 	g := &Graph{Job: job}
 	for id, v := range job.Vertices {
+		g.first, g.leaders = append(g.first, len(g.Vertices)), append(g.leaders, job.CoLocatedWith(graph.VertexID(id)))
 		for subtask := range v.Parallelism {
 			vertex := Vertex{JobVertex: graph.VertexID(id), Subtask: subtask}
 			for _, i := range v.Inputs {
-				set := job.DataSets[i]
-				vertex.Inputs = append(vertex.Inputs, Wiring{i, set.Pattern.Producers(subtask, job.Vertices[set.Producer].Parallelism, v.Parallelism)})
+				vertex.Inputs = append(vertex.Inputs, Wiring{i, job.Producers(i, subtask)})
 			}
 			for _, i := range v.Outputs {
-				set := job.DataSets[i]
-				vertex.Outputs = append(vertex.Outputs, Wiring{i, set.Pattern.Consumers(subtask, v.Parallelism, job.Vertices[set.Consumer].Parallelism)})
+				vertex.Outputs = append(vertex.Outputs, Wiring{i, job.Consumers(i, subtask)})
 			}
 			g.Vertices = append(g.Vertices, vertex)
 		}
@@ -54,3 +58,7 @@ func NewGraph(job *graph.JobGraph) *Graph {
 	g.findRegions()
 	return g
 }
+
+func (g *Graph) jobVertex(task int) *graph.Vertex { return &g.Job.Vertices[g.Vertices[task].JobVertex] }
+
+func (g *Graph) lazy() bool { return g.Job.Stream.Schedule == graph.LazyFromSources }

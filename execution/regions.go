@@ -9,9 +9,9 @@ import (
 // findRegions numbers the sets of subtasks that must restart together. It is a
 // union-find whose root is always the lowest index.
 func (g *Graph) findRegions() {
-	parent, start := make([]int, len(g.Vertices)), make([]int, len(g.Job.Vertices))
-	for i, v := range g.Vertices {
-		parent[i], start[v.JobVertex] = i, i-v.Subtask
+	parent, start := make([]int, len(g.Vertices)), g.first
+	for i := range parent {
+		parent[i] = i
 	}
 	root := func(i int) int {
 		for ; parent[i] != i; i = parent[i] {
@@ -24,15 +24,22 @@ func (g *Graph) findRegions() {
 		parent[max(a, b)] = min(a, b)
 	}
 	for i, v := range g.Vertices {
-		if slices.ContainsFunc(g.Job.Vertices[v.JobVertex].Nodes, func(n graph.NodeID) bool { return g.Job.Stream.Nodes[n].Indivisible }) {
+		if !g.Job.Staged && g.indivisible(v.JobVertex) || g.Job.Stream.LoopOf(g.jobVertex(i).Nodes[0]) != nil {
 			join(i, start[v.JobVertex])
+		}
+		if g.lazy() {
+			join(i, start[g.leaders[v.JobVertex]]+v.Subtask)
 		}
 		// A run of subtasks shares its peers, so each side's first stands for the rest.
 		for _, in := range v.Inputs {
-			join(i, start[g.Job.DataSets[in.DataSet].Producer]+in.Subtasks.Start)
+			if set := g.Job.DataSets[in.DataSet]; set.Shuffle == graph.Pipelined {
+				join(i, start[set.Producer]+in.Subtasks.Start)
+			}
 		}
 		for _, out := range v.Outputs {
-			join(i, start[g.Job.DataSets[out.DataSet].Consumer]+out.Subtasks.Start)
+			if set := g.Job.DataSets[out.DataSet]; set.Shuffle == graph.Pipelined {
+				join(i, start[set.Consumer]+out.Subtasks.Start)
+			}
 		}
 	}
 	for i := range g.Vertices {
@@ -43,4 +50,8 @@ func (g *Graph) findRegions() {
 			g.Regions++
 		}
 	}
+}
+
+func (g *Graph) indivisible(vertex graph.VertexID) bool {
+	return slices.ContainsFunc(g.Job.Vertices[vertex].Nodes, func(n graph.NodeID) bool { return g.Job.Stream.Nodes[n].Indivisible })
 }

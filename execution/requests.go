@@ -57,6 +57,9 @@ func (s *Scheduler) Checkpoint(ctx context.Context) (checkpoint.ID, error) {
 // Savepoint is like Checkpoint, and also copies it. With end the job stops there,
 // and with fire it first fires all windows.
 func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string, err error) {
+	if s.staged {
+		return "", errStaged
+	}
 	if s.SavepointDir == "" {
 		return "", fmt.Errorf("%w: the job has no folder for savepoints; start it with --savepoint-dir (Config.SavepointDir)", ErrRefused)
 	}
@@ -94,12 +97,19 @@ func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string,
 // Rescale restarts the job, from a new checkpoint, with another graph of the same
 // operators. It waits until that runs.
 func (s *Scheduler) Rescale(ctx context.Context, to *graph.JobGraph) error {
+	if _, err := NewGraph(to).Place(s.Workers, 0); err != nil {
+		return fmt.Errorf("%w: %w", ErrRefused, err)
+	} else if to.Staged && !s.staged {
+		return fmt.Errorf("%w: at that parallelism an edge would be blocking", ErrRefused)
+	}
 	return s.ask(ctx, request{then: rescale, graph: to}).err
 }
 
 func (s *Scheduler) ask(ctx context.Context, r request) result {
 	if s.standingBy() {
 		return result{err: errStandby}
+	} else if s.staged {
+		return result{err: errStaged}
 	}
 	r.answer = make(chan result, 1)
 	s.requests.Put(&r)
@@ -171,11 +181,7 @@ func (r *request) rides(last, terminal bool) bool {
 // export writes the savepoints that ride a complete checkpoint, in the background.
 func (e *era) export(ctx context.Context, m *snapshot.Metadata, committed bool, requests []*request) []result {
 	if committed {
-		// A job restored from it has nothing to commit, wherever its sinks write.
-		m = m.Clone()
-		for i := range m.Operators {
-			m.Operators[i].Txns = nil
-		}
+		m = m.Committed() // a job restored from it has nothing to commit, wherever its sinks write
 	}
 	results := make([]result, len(requests))
 	for i, r := range requests {

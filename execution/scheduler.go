@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/shuffle"
 	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
@@ -31,7 +33,10 @@ type Scheduler struct {
 	listeners []Listener
 	random    *rand.Rand
 	store     *checkpoint.Store
-	worker    *worker.Worker
+	workers   []*worker.Worker // as in Workers, or one
+	registry  registry
+	staged    bool
+	begun     bool // an epoch of this run has its first checkpoint
 
 	signal    *mailbox.Signal
 	requests  *mailbox.Box[*request]
@@ -60,7 +65,9 @@ func Start(ctx context.Context, spec launch.Spec, listeners []Listener) (_ *Sche
 		listeners: listeners,
 		random:    rand.New(spec.Random),
 		signal:    mailbox.NewSignal(),
-		status:    Status{Job: spec.Graph.Name, State: Standby},
+		status:    Status{Job: spec.Graph.Name, ID: spec.Graph.Stream.ID, State: Standby},
+		registry:  registry{moved: make(chan struct{})},
+		staged:    spec.Graph.Staged,
 		done:      make(chan struct{}),
 	}
 	s.Faults = fault.From(ctx)
@@ -94,7 +101,10 @@ func (s *Scheduler) acquire() (release func() error, err error) {
 		return nil, err
 	}
 	s.store = checkpoint.NewStore(s.Storage, s.Checkpoints, s.newName())
-	s.worker = worker.New(s.Config, func(e message.Event) { s.Faults.Event(e, s.events.Put) })
+	s.Shuffle = shuffle.Local(filepath.Join(s.ScratchDir, "partitions"))
+	for number := range max(1, len(s.Workers)) {
+		s.workers = append(s.workers, worker.New(s.Config, number, s.receive))
+	}
 	if locks || !s.Standby {
 		return unlock, nil
 	}
@@ -103,6 +113,15 @@ func (s *Scheduler) acquire() (release func() error, err error) {
 		defer cancel()
 		return errors.Join(s.guard(moving{}, func() error { return s.store.Release(ctx) }), unlock())
 	}, nil
+}
+
+// receive takes an event from a task, on the task's goroutine.
+func (s *Scheduler) receive(e message.Event) {
+	if a, ok := e.Body.(message.Answer); ok {
+		s.registry.answer(e.Task, a)
+	} else {
+		s.Faults.Event(e, s.events.Put)
+	}
 }
 
 func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, release func() error) {
@@ -149,6 +168,9 @@ func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, r
 func (s *Scheduler) newName() string { return fmt.Sprintf("%012x", s.random.Uint64()>>16) }
 
 func (s *Scheduler) run(ctx context.Context) (State, error) {
+	if err := s.awaitSlots(); err != nil {
+		return Failed, err
+	}
 	for {
 		s.collect()
 		state, err := s.runEra(ctx)
@@ -171,6 +193,24 @@ func (s *Scheduler) run(ctx context.Context) (State, error) {
 			return Failed, fmt.Errorf("stopped while waiting to restart after: %w", err)
 		}
 	}
+}
+
+// awaitSlots returns nil if the job fits its workers. Those of one process never change,
+// so otherwise it only lets the timeout pass.
+func (s *Scheduler) awaitSlots() error {
+	if len(s.Workers) == 0 {
+		return nil
+	}
+	_, err := s.graph.Place(s.Workers, 0)
+	if err == nil {
+		return nil
+	}
+	s.Logger.Warn("waiting for slots", "error", err, "timeout", s.SlotTimeout)
+	s.status.Err = err
+	if s.publish(); !s.sleep(s.stopping, s.SlotTimeout) {
+		return errStopped
+	}
+	return fmt.Errorf("after %v, %w", s.SlotTimeout, err)
 }
 
 // sleep reports whether d passed before ctx ended.

@@ -43,6 +43,9 @@ func (e *era) openSources(ctx context.Context) error {
 			}
 			again = 0
 		}
+		if again > 0 && e.staged {
+			return restart.Permanent(fmt.Errorf("%s: a staged job needs all its input at the start, but this source will list more", name))
+		}
 		e.listed(src, splits, again)
 		e.sources = append(e.sources, src)
 	}

@@ -132,7 +132,7 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 	}
 	// Tasks that will never get a split hold time back until they finish. They go
 	// first, so that their timing has no say in which records are late.
-	if !slices.ContainsFunc(a.tasks[a.needed:], func(t sourceTask) bool { return !t.finished }) {
+	if !slices.ContainsFunc(a.tasks[a.needed:], func(t sourceTask) bool { return !t.finished && !t.lost }) {
 		a.assign(news[:a.needed])
 	}
 

@@ -10,11 +10,13 @@ import (
 type State string
 
 // A job goes from Starting to Running, by way of Restarting back to Running any
-// number of times, and ends as Finished, Stopped or Failed. A task is Starting,
+// number of times, and ends as Finished, Stopped or Failed. A task is Waiting, Starting,
 // Running, Finished, Stopped or Failed.
 const (
 	// Standby waits for another instance to end, before Starting.
-	Standby    State = "standby"
+	Standby State = "standby"
+	// Waiting is a task of a staged job that lacks its input, or a slot.
+	Waiting    State = "waiting"
 	Starting   State = "starting"
 	Running    State = "running"
 	Restarting State = "restarting"
@@ -29,7 +31,9 @@ const (
 
 // Status is a job at one moment. Its slices must not be changed.
 type Status struct {
-	Job   string
+	Job string
+	// ID is the one that the job was given, if any.
+	ID    string
 	State State
 	// Restarts counts those after failures in this run.
 	Restarts int
@@ -69,7 +73,7 @@ type Stuck struct {
 // OperatorStatus counts an operator's records over the whole life of the job's
 // state. A restart takes the counts back to the checkpoint, so they end exact.
 type OperatorStatus struct {
-	Name string
+	Name, Description string
 	// Read counts a source's input, rejected records too. Written counts a sink's.
 	Read, Written int64
 	// Late records came after their window had closed.
@@ -85,8 +89,12 @@ type Attempt struct {
 	Vertex  string
 	Subtask int
 	// Number is 1 at first, and rises with each start or restart of any task.
+	// It is 0 for a task that has not started yet.
 	Number int
 	State  State
+	// Worker and Slot say where it runs, or ran.
+	Worker string
+	Slot   int
 }
 
 // A Listener is told the job's status whenever its state changes, it restarts

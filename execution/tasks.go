@@ -1,11 +1,14 @@
 package execution
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
 )
 
 // A task is the scheduler's side of one subtask.
@@ -15,18 +18,28 @@ type task struct {
 	state   State
 	// gone says that the attempt has been cancelled, so its messages are stale.
 	gone bool
+	slot *slot // nil until it first starts
+	// parts are those of the last checkpoint, once a task of a staged job has finished.
+	parts map[graph.NodeID]snapshot.Part
 	tally
 }
 
-// makeTasks returns the indexes of the era's new tasks.
-func (e *era) makeTasks() []int {
-	e.index = map[message.TaskID]int{}
+func (e *era) makeTasks() {
+	e.index, e.stages, e.deployed = map[message.TaskID]int{}, newStages(e.graph, e.Workers), e.Clock.Now()
 	for i, v := range e.graph.Vertices {
 		id := message.TaskID{Vertex: v.JobVertex, Subtask: v.Subtask}
-		e.tasks, e.index[id] = append(e.tasks, task{id: id}), i
+		e.tasks, e.index[id] = append(e.tasks, task{id: id, state: Waiting}), i
+		if src := e.sourceAt(id.Vertex); src != nil {
+			src.lose(id.Subtask) // until it starts
+		}
 	}
-	return e.allTasks()
+	for _, l := range e.Graph.Stream.Loops {
+		e.loops = append(e.loops, newLoop(e.graph, l))
+	}
 }
+
+// live reports whether the task has an attempt that messages are for.
+func (t *task) live() bool { return !t.gone && t.state != Waiting }
 
 func (e *era) allTasks() []int { return e.tasksWhere(func(int) bool { return true }) }
 
@@ -43,60 +56,121 @@ func (e *era) allTasksAre(states ...State) bool {
 	return !slices.ContainsFunc(e.tasks, func(t task) bool { return t.gone || !slices.Contains(states, t.state) })
 }
 
-// deploy starts new attempts from the first checkpoint of the epoch.
-func (e *era) deploy(tasks []int) {
-	e.attempts, e.deployed = e.attempts+1, e.Clock.Now()
-	d := message.Deployment{Attempt: e.attempts, Graph: e.Graph, Seed: e.random.Uint64(), Restore: e.first}
-	for _, i := range tasks {
-		t := &e.tasks[i]
-		t.attempt, t.state, t.gone = d.Attempt, Starting, false
+// startTasks starts attempts at the tasks whose turn it is, from the first checkpoint
+// of the epoch. The job is known to fit, so those that lack a slot will get one.
+func (e *era) startTasks() {
+	tasks, _ := e.stages.start()
+	if len(tasks) == 0 {
+		return
+	}
+	e.attempts++
+	assigned := make([][]message.Assignment, len(e.workers))
+	for n, memory := range e.stages.divide(e.StateMemory, tasks) {
+		t := &e.tasks[tasks[n]]
+		t.attempt, t.state, t.gone, t.slot = e.attempts, Starting, false, e.stages.of[tasks[n]]
 		t.rewind()
-		d.Tasks = append(d.Tasks, t.id)
+		assigned[t.slot.worker] = append(assigned[t.slot.worker], message.Assignment{TaskID: t.id, StateMemory: memory})
 	}
 	e.publishTasks()
-	e.worker.Deploy(e.ctx, d)
+	d := message.Deployment{Attempt: e.attempts, Graph: e.Graph, Seed: e.random.Uint64(), Restore: e.first}
+	var starts []func()
+	for w, worker := range e.workers {
+		d.Tasks = assigned[w]
+		starts = append(starts, worker.Deploy(e.ctx, d))
+	}
+	for _, start := range starts {
+		start()
+	}
+	for _, i := range tasks {
+		e.brief(i)
+	}
+}
+
+// brief brings a new attempt together with what the scheduler keeps for it.
+func (e *era) brief(task int) {
+	id := e.tasks[task].id
+	if src := e.sourceAt(id.Vertex); src != nil {
+		if src.replace(id.Subtask); e.draining {
+			e.send(id, message.Drain{})
+		}
+	}
+	if l := e.loopOf(task); l != nil {
+		l.reset()
+	}
+	e.tellReadable(task)
 }
 
 // checkDeployment gives up on attempts that are stuck before they run, where no
-// checkpoint can time out on them. A restore that moves may take any time. It
+// checkpoint can time out on them, and on any in a staged job. A restore that moves may take any time. It
 // returns when to look again.
 func (e *era) checkDeployment(now time.Time) (next time.Time) {
 	for _, stuck := range e.Dog.Stuck() {
 		if !stuck.Since.Before(e.deployed) && now.Sub(stuck.Since) >= e.Checkpoints.Timeout {
-			e.fail(fmt.Errorf("tasks do not start: a call to %v has taken more than %v", stuck, e.Checkpoints.Timeout))
+			err := fmt.Errorf("a call to %v has taken more than %v", stuck, e.Checkpoints.Timeout)
+			if !e.staged {
+				err = fmt.Errorf("tasks do not start: %w", err)
+			}
+			e.fail(err)
 		}
 	}
 	return now.Add(e.Dog.Timeout)
 }
 
-// cancel ends attempts, and returns what waits for them.
+// cancel gives up attempts, and returns what waits for their end.
 func (e *era) cancel(tasks []int) (wait func() error) {
-	var ids []message.TaskID
 	for _, i := range tasks {
 		t := &e.tasks[i]
-		if t.gone, ids = true, append(ids, t.id); t.state == Starting || t.state == Running {
+		if t.gone = true; t.state == Starting || t.state == Running {
 			t.state = Stopped
 		}
 	}
-	return e.worker.Cancel(ids)
+	return e.end(tasks)
+}
+
+// end has the workers end attempts, and returns what waits for that.
+func (e *era) end(tasks []int) (wait func() error) {
+	ids := make([][]message.TaskID, len(e.workers))
+	for _, i := range tasks {
+		if t := &e.tasks[i]; t.slot != nil {
+			ids[t.slot.worker] = append(ids[t.slot.worker], t.id)
+		}
+	}
+	var waits []func() error
+	for w, worker := range e.workers {
+		waits = append(waits, worker.Cancel(ids[w]))
+	}
+	return func() (err error) {
+		for _, wait := range waits {
+			err = errors.Join(err, wait())
+		}
+		return err
+	}
 }
 
 func (e *era) send(to message.TaskID, body message.CommandBody) {
-	if t := &e.tasks[e.index[to]]; !t.gone {
-		e.Faults.Command(message.Command{Attempt: t.attempt, Task: to, Body: body}, e.worker.Send)
+	if t := &e.tasks[e.index[to]]; t.live() {
+		e.Faults.Command(message.Command{Attempt: t.attempt, Task: to, Body: body}, e.workers[t.slot.worker].Send)
 	}
 }
 
 func (e *era) handleEvents(events []message.Event) {
 	for _, event := range events {
-		if i, ok := e.index[event.Task]; ok && event.Attempt == e.tasks[i].attempt && !e.tasks[i].gone && e.outcome == "" {
+		if i, ok := e.index[event.Task]; ok && event.Attempt == e.tasks[i].attempt && e.tasks[i].live() && e.outcome == "" {
 			e.handle(i, event.Body)
 		}
 	}
-	// A source may report its progress many times a second, and that is not shown.
-	if slices.ContainsFunc(events, func(event message.Event) bool { _, ok := event.Body.(message.Progress); return !ok }) {
+	if slices.ContainsFunc(events, shown) {
 		e.publishTasks()
 	}
+}
+
+// shown is false for events that come many times a second, and change no status.
+func shown(event message.Event) bool {
+	switch event.Body.(type) {
+	case message.Progress, message.Probed:
+		return false
+	}
+	return true
 }
 
 func (e *era) handle(i int, body message.EventBody) {
@@ -109,6 +183,13 @@ func (e *era) handle(i int, body message.EventBody) {
 		if t.state = Finished; src != nil {
 			src.finish(t.id.Subtask)
 		}
+		if e.staged {
+			e.finishStaged(i, body)
+		}
+	case message.Full:
+		e.relieve(body.Since)
+	case message.Probed:
+		e.loopOf(i).report(e.Clock.Now(), i, body)
 	case message.Failed:
 		t.state = Failed
 		e.taskFailed(i, body.Err)
@@ -132,7 +213,11 @@ func (e *era) handle(i int, body message.EventBody) {
 func (e *era) publishTasks() {
 	e.status.Attempts = make([]Attempt, len(e.tasks))
 	for i, t := range e.tasks {
-		e.status.Attempts[i] = Attempt{e.Graph.Vertices[t.id.Vertex].Name, t.id.Subtask, t.attempt, t.state}
+		a := &e.status.Attempts[i]
+		if *a = (Attempt{Vertex: e.graph.jobVertex(i).Name, Subtask: t.id.Subtask, Number: t.attempt, State: t.state}); t.slot != nil {
+			a.Worker, a.Slot = e.stages.workers[t.slot.worker].Name, t.slot.number
+		}
 	}
+	e.publishLocations()
 	e.publishCounts()
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/weir/weir/internal/keygroup"
 )
@@ -50,6 +51,26 @@ func checkJob(g *StreamGraph) (m mistakes) {
 	if !slices.ContainsFunc(g.Nodes, func(n Node) bool { return n.Kind == Source }) {
 		m.add(job, "has no source")
 	}
+	if int(g.Schedule) >= len(scheduleNames) || int(g.Shuffle) >= len(shuffleNames) {
+		m.add(job, "unknown schedule %s or shuffle mode %s", g.Schedule, g.Shuffle)
+	}
+	for _, l := range g.Loops {
+		if e := (Edge{From: l.Head, To: l.Tail}); !g.leadsForward(e) {
+			m.add(g.edgeLabel(e), "a loop's tail must be a later node than its head")
+		}
+	}
+	return m
+}
+
+func checkArtifacts(g *StreamGraph) (m mistakes) {
+	for i, a := range g.Artifacts {
+		artifact := fmt.Sprintf("artifact %q", a.Name)
+		if a.Name == "" || a.Path == "" || !utf8.ValidString(a.Name) {
+			m.add(artifact, "needs a name of valid UTF-8, and a path")
+		} else if slices.ContainsFunc(g.Artifacts[:i], func(other Artifact) bool { return other.Name == a.Name }) {
+			m.add(artifact, "the name is used more than once")
+		}
+	}
 	return m
 }
 
@@ -76,6 +97,9 @@ func checkNodes(g *StreamGraph) (m mistakes) {
 		if int(n.Chaining) >= len(chainingNames) {
 			m.add(node, "unknown chaining %s", n.Chaining)
 		}
+		if int(n.InputConstraint) >= len(constraintNames) {
+			m.add(node, "unknown input constraint %s", n.InputConstraint)
+		}
 		if n.Kind != Source && len(inputs[id]) == 0 {
 			m.add(node, "has no input")
 		}
@@ -101,6 +125,9 @@ func checkEdges(g *StreamGraph) (m mistakes) {
 		}
 		if int(e.Partitioner) >= len(partitionerNames) {
 			m.add(edge, "unknown partitioner %s", e.Partitioner)
+		}
+		if int(e.Shuffle) >= len(shuffleNames) {
+			m.add(edge, "unknown shuffle mode %s", e.Shuffle)
 		}
 	}
 	return m

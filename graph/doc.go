@@ -8,8 +8,9 @@
 //
 // An edge is chained if all of these hold:
 //
-//   - it is a [Forward] edge, and the only one into its target;
-//   - both ends are in the same slot sharing group;
+//   - it is a pipelined [Forward] edge, and the only one into its target;
+//   - both ends are in the same slot sharing group, and not in different
+//     co-location groups;
 //   - neither the job nor either end disables chaining;
 //   - the target does not start a new chain.
 //

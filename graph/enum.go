@@ -83,3 +83,53 @@ func enumName[E ~uint8](names []string, e E) string {
 	}
 	return fmt.Sprintf("%T(%d)", e, uint8(e))
 }
+
+// A ShuffleMode says when the target of an edge gets its records.
+type ShuffleMode uint8
+
+// The shuffle modes.
+const (
+	Pipelined ShuffleMode = iota // as they are emitted
+	Blocking                     // from disk, once their sender has finished
+)
+
+var shuffleNames = []string{Pipelined: "pipelined", Blocking: "blocking"}
+
+func (m ShuffleMode) String() string { return enumName(shuffleNames, m) }
+
+// MarshalText returns the same name as String.
+func (m ShuffleMode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// A ScheduleMode says when subtasks start.
+type ScheduleMode uint8
+
+// The schedule modes.
+const (
+	ScheduleDefault ScheduleMode = iota // LazyFromSources with a blocking edge, else Eager
+	Eager                               // all at once
+	LazyFromSources                     // region by region, as input and slots allow
+)
+
+var scheduleNames = []string{ScheduleDefault: "default", Eager: "eager", LazyFromSources: "lazy-from-sources"}
+
+func (m ScheduleMode) String() string { return enumName(scheduleNames, m) }
+
+// MarshalText returns the same name as String.
+func (m ScheduleMode) MarshalText() ([]byte, error) { return []byte(m.String()), nil }
+
+// An InputConstraint says which of the subtasks that it reads over blocking edges
+// must have finished before a lazy schedule starts a subtask.
+type InputConstraint uint8
+
+// The input constraints.
+const (
+	AllInputs InputConstraint = iota
+	AnyInput                  // one, while the others have at least started
+)
+
+var constraintNames = []string{AllInputs: "all", AnyInput: "any"}
+
+func (c InputConstraint) String() string { return enumName(constraintNames, c) }
+
+// MarshalText returns the same name as String.
+func (c InputConstraint) MarshalText() ([]byte, error) { return []byte(c.String()), nil }

@@ -17,6 +17,14 @@ type JobGraph struct {
 	Vertices []Vertex
 	// DataSets are in the order of their edges.
 	DataSets []DataSet
+	// Staged says that the subtasks need not all run at one time, because an edge is
+	// blocking or the schedule is lazy. The job's only checkpoint is then its last.
+	Staged bool
+}
+
+// VertexOf returns the vertex that a node is in.
+func (g *JobGraph) VertexOf(node NodeID) VertexID {
+	return VertexID(slices.IndexFunc(g.Vertices, func(v Vertex) bool { return slices.Contains(v.Nodes, node) }))
 }
 
 // A VertexID is an index into [JobGraph.Vertices].
@@ -33,6 +41,9 @@ type Vertex struct {
 	Parallelism      int
 	MaxParallelism   int
 	SlotSharingGroup string
+	CoLocationGroup  string
+	// The resources are the sums of the nodes'.
+	MinResources, PreferredResources Resources
 	// Inputs and Outputs are ascending indexes into [JobGraph.DataSets].
 	Inputs, Outputs []int
 }
@@ -42,29 +53,33 @@ type DataSet struct {
 	Edge               EdgeID
 	Producer, Consumer VertexID
 	Pattern            Pattern
+	Shuffle            ShuffleMode
 }
 
 // JobGraph chains the nodes of g, which it neither changes nor keeps. If g is
 // not a valid job, the error joins all its mistakes.
 func (g *StreamGraph) JobGraph() (*JobGraph, error) {
-	found := slices.Concat(checkJob(g), checkNodes(g), checkEdges(g))
+	found := slices.Concat(checkJob(g), checkNodes(g), checkEdges(g), checkArtifacts(g))
 
 	// Some mistakes show only once defaults and chains are known, so these
 	// passes tolerate the ones found above.
 	stream := cloneSound(g)
 	inheritJobSettings(stream)
-	choosePartitioners(stream)
 	inheritSlotSharingGroups(stream)
+	closeLoops(stream)
+	choosePartitioners(stream)
+	chooseResources(stream)
 	vertices, vertexOf := chain(stream)
 	inheritMaxParallelism(stream, vertices)
+	job := &JobGraph{Name: g.Name, Stream: stream, Vertices: vertices}
+	connect(job, vertexOf)
+	chooseSchedule(job)
 
-	found = slices.Concat(found, checkForwardEdges(stream), checkMaxParallelism(stream, vertices))
+	found = slices.Concat(found, checkForwardEdges(stream), checkMaxParallelism(stream, vertices),
+		checkResources(stream), checkCoLocation(stream), checkLoops(job), checkStages(job))
 	if err := errors.Join(found...); err != nil {
 		return nil, err
 	}
-
-	job := &JobGraph{Name: g.Name, Stream: stream, Vertices: vertices}
-	connect(job, vertexOf)
 	return job, nil
 }
 
@@ -75,11 +90,26 @@ func connect(job *JobGraph, vertexOf []VertexID) {
 		if from == to {
 			continue
 		}
+		if job.Stream.Shuffle == Blocking && job.Stream.LoopAround(e) == nil {
+			e.Shuffle, job.Stream.Edges[id].Shuffle = Blocking, Blocking
+		}
 		index := len(job.DataSets)
 		job.DataSets = append(job.DataSets, DataSet{
-			Edge: EdgeID(id), Producer: from, Consumer: to, Pattern: e.Partitioner.pattern(),
+			Edge: EdgeID(id), Producer: from, Consumer: to, Pattern: e.Partitioner.pattern(), Shuffle: e.Shuffle,
 		})
 		job.Vertices[from].Outputs = append(job.Vertices[from].Outputs, index)
 		job.Vertices[to].Inputs = append(job.Vertices[to].Inputs, index)
 	}
+}
+
+// Producers returns the subtasks that a consumer of a data set reads.
+func (g *JobGraph) Producers(dataSet, consumer int) Span {
+	set := g.DataSets[dataSet]
+	return set.Pattern.Producers(consumer, g.Vertices[set.Producer].Parallelism, g.Vertices[set.Consumer].Parallelism)
+}
+
+// Consumers returns the subtasks that read a producer of a data set.
+func (g *JobGraph) Consumers(dataSet, producer int) Span {
+	set := g.DataSets[dataSet]
+	return set.Pattern.Consumers(producer, g.Vertices[set.Producer].Parallelism, g.Vertices[set.Consumer].Parallelism)
 }

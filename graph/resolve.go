@@ -2,6 +2,7 @@ package graph
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -13,8 +14,11 @@ func cloneSound(g *StreamGraph) *StreamGraph {
 	c := *g
 	c.Nodes = slices.Clone(g.Nodes)
 	for i := range c.Nodes {
-		c.Nodes[i].States = slices.Clone(c.Nodes[i].States)
+		n := &c.Nodes[i]
+		n.States, n.Queryable = slices.Clone(n.States), slices.Clone(n.Queryable)
 	}
+	c.Parameters, c.Artifacts = maps.Clone(g.Parameters), slices.Clone(g.Artifacts)
+	c.Loops = slices.DeleteFunc(slices.Clone(g.Loops), func(l Loop) bool { return !g.leadsForward(Edge{From: l.Head, To: l.Tail}) })
 	c.Edges = nil
 	for _, e := range g.Edges {
 		if g.leadsForward(e) {

@@ -5,6 +5,14 @@ import "time"
 // A StreamGraph is a job as it was written.
 type StreamGraph struct {
 	Name string
+	// ID tells this job from others of its name. It may be empty.
+	ID string
+	// Parameters are settings that operators can read.
+	Parameters map[string]string
+	Artifacts  []Artifact
+	Schedule   ScheduleMode
+	// Shuffle, if Blocking, applies to all edges that are neither chained nor in a loop.
+	Shuffle ShuffleMode
 	// Parallelism applies to the nodes that set none. It must be at least 1.
 	Parallelism int
 	// MaxParallelism applies to the nodes that set none. If it is 0 too, each
@@ -17,7 +25,11 @@ type StreamGraph struct {
 	// Nodes are in topological order: every edge leads to a later node.
 	Nodes []Node
 	Edges []Edge
+	Loops []Loop
 }
+
+// An Artifact is a file or a folder that operators open by name.
+type Artifact struct{ Name, Path string }
 
 // A NodeID is an index into [StreamGraph.Nodes].
 type NodeID int
@@ -37,12 +49,25 @@ type Node struct {
 	// SlotSharingGroup names the nodes that may share a slot. If empty it is
 	// the group of the node's inputs if they all agree, and else "default".
 	SlotSharingGroup string
-	Chaining         Chaining
+	// CoLocationGroup, unless empty, names the nodes whose subtasks of one number
+	// must share a slot.
+	CoLocationGroup string
+	// MinResources are what a subtask needs. It gets PreferredResources, which are no
+	// less, if a slot has them.
+	MinResources, PreferredResources Resources
+	// MemoryWeight is a keyed node's share of its slot's state memory; 0 means 1.
+	MemoryWeight    int
+	InputConstraint InputConstraint
+	Chaining        Chaining
 	// BufferTimeout bounds the wait of a record in a partly filled batch on
 	// the node's outgoing edges; 0 means the job's.
 	BufferTimeout time.Duration
 	// States names the state that the node declares.
 	States []string
+	// Queryable names those that can be read while the job runs.
+	Queryable []string
+	// SetsTimers says that the node can emit when time passes.
+	SetsTimers bool
 	// Indivisible says that the subtasks can only restart together.
 	Indivisible bool
 }
@@ -57,6 +82,7 @@ type Edge struct {
 	// Input is the input of To that the edge feeds: 1 or 2.
 	Input       int
 	Partitioner Partitioner
+	Shuffle     ShuffleMode
 	// SideOutput names the side output of From that the edge reads. It is
 	// empty for the main output.
 	SideOutput string

@@ -158,12 +158,8 @@ func parseKey(sig snapshot.Signature, text string) ([]byte, error) {
 	if sig.Key == nil {
 		return nil, fmt.Errorf("operator %q has no keys", sig.Name)
 	}
-	form := jsonform.New(*sig.Key)
-	key, err := form.Stored(nil, []byte(text))
+	key, err := jsonform.New(*sig.Key).Typed(text)
 	if err != nil {
-		if quoted, retry := form.Stored(nil, jsonform.AppendText(nil, []byte(text))); retry == nil {
-			return quoted, nil
-		}
 		return nil, fmt.Errorf("key of operator %q: %w", sig.Name, err)
 	}
 	return key, nil

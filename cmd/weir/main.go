@@ -85,7 +85,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(savepoint, restoreCommand(), statusCommand(), checkpointsCommand(), cancelCommand(), rescaleCommand())
+	root.AddCommand(savepoint, restoreCommand(), statusCommand(), checkpointsCommand(), cancelCommand(), rescaleCommand(), queryCommand())
 	return root
 }
 

@@ -29,15 +29,16 @@ func statusCommand() *cobra.Command {
 
 func describeStatus(p *page, s api.Status) {
 	p.field("job", s.Job)
+	p.field("id", s.ID)
 	p.field("state", s.State)
 	p.field("restarts", number(s.Restarts))
 	p.field("last error", s.Error)
 	p.field("resumed", s.Resumed)
 	p.field("checkpoint", s.Latest)
 	p.row()
-	p.row("OPERATOR", "READ", "WRITTEN", "LATE", "DEAD LETTERS", "FUTURE")
+	p.row("OPERATOR", "READ", "WRITTEN", "LATE", "DEAD LETTERS", "FUTURE", "DESCRIPTION")
 	for _, op := range s.Operators {
-		p.row(op.Name, number(op.Read), number(op.Written), number(op.Late), number(op.DeadLetters), number(op.Future))
+		p.row(op.Name, number(op.Read), number(op.Written), number(op.Late), number(op.DeadLetters), number(op.Future), op.Description)
 	}
 	p.row()
 	describeTasks(p, s)

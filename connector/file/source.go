@@ -66,6 +66,14 @@ func (s *Source[T]) Follow() *Source[T] {
 	return s
 }
 
+// CheckBounded implements [weir.BoundChecker].
+func (s *Source[T]) CheckBounded() error {
+	if s.config.Follow {
+		return errors.New("it follows its files")
+	}
+	return nil
+}
+
 // MaxRecord sets the size at which a record ends the job. The default is 16 MiB.
 func (s *Source[T]) MaxRecord(bytes int) *Source[T] {
 	s.config.MaxRecordBytes = bytes

@@ -1,7 +1,10 @@
 // Package api holds the routes and bodies of the control API, and its client.
 package api
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+)
 
 // The routes.
 const (
@@ -10,11 +13,13 @@ const (
 	SavepointsPath  = "/v1/savepoints"
 	CancelPath      = "/v1/cancel"
 	RescalePath     = "/v1/rescale"
+	QueryPath       = "/v1/query"
 )
 
 // Status is the answer to a GET of StatusPath, and to a cancel or a rescale.
 type Status struct {
 	Job       string     `json:"job"`
+	ID        string     `json:"id,omitzero"`
 	State     string     `json:"state"`
 	Restarts  int        `json:"restarts"`
 	Error     string     `json:"error,omitzero"`
@@ -44,6 +49,7 @@ type Stuck struct {
 // Operator counts an operator's records.
 type Operator struct {
 	Name        string `json:"name"`
+	Description string `json:"description"`
 	Read        int64  `json:"read"`
 	Written     int64  `json:"written"`
 	Late        int64  `json:"late"`
@@ -57,6 +63,8 @@ type Task struct {
 	Subtask int    `json:"subtask"`
 	Attempt int    `json:"attempt"`
 	State   string `json:"state"`
+	Worker  string `json:"worker"`
+	Slot    int    `json:"slot"`
 }
 
 // Checkpoints is the answer to a GET of CheckpointsPath.
@@ -95,4 +103,20 @@ type Outcome struct {
 // RescaleRequest is the body of a POST to RescalePath.
 type RescaleRequest struct {
 	Parallelism int `json:"parallelism"`
+}
+
+// QueryRequest is the body of a POST to QueryPath. Key is the key's JSON as a string, or a
+// string key as it is.
+type QueryRequest struct {
+	Operator string `json:"operator"`
+	State    string `json:"state"`
+	Key      string `json:"key"`
+}
+
+// Answer is that to a QueryRequest.
+type Answer struct {
+	Found bool            `json:"found"`
+	Value json.RawMessage `json:"value"`
+	// AheadOf is the newest complete checkpoint, which the value may be ahead of.
+	AheadOf string `json:"may_be_ahead_of_checkpoint"`
 }

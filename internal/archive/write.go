@@ -28,6 +28,13 @@ func (w *Writer) upload(ctx context.Context, kind string, write func(io.Writer) 
 	return snapshot.Upload(ctx, w.Storage, name, write)
 }
 
+// Blob writes the contents that have a hash.
+func (w *Writer) Blob(ctx context.Context, hash string, write func(io.Writer) error) (snapshot.File, error) {
+	name := snapshot.BlobPath(w.ID, hash)
+	w.written = append(w.written, name)
+	return snapshot.Upload(ctx, w.Storage, name, write)
+}
+
 // Entries writes a flat file of what fill puts, in which no key may repeat.
 func (w *Writer) Entries(ctx context.Context, fill func(put func(key, value []byte) error) error) (*snapshot.File, error) {
 	f, err := w.upload(ctx, "entries", func(out io.Writer) error {
@@ -100,6 +107,8 @@ func WriteSavepoint(ctx context.Context, folder string, id snapshot.ID, fill fun
 	if err != nil {
 		return err
 	}
+	m = m.Clone()
+	m.Artifacts = nil // the job that is restored brings its own
 	w.written = append(w.written, snapshot.SavepointMetadata)
 	return w.Storage.Create(ctx, snapshot.SavepointMetadata, func(out io.Writer) error { return snapshot.WriteMetadata(out, m) })
 }

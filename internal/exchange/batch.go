@@ -50,8 +50,8 @@ func (b *batch[E]) release() {
 	}
 }
 
-// BatchOf returns a batch of one item.
-func BatchOf[E any](item E) Batch { return &batch[E]{items: []E{item}} }
+// BatchOf returns a batch that owns the items.
+func BatchOf[E any](items ...E) Batch { return &batch[E]{items: items} }
 
 // Unread visits the items and watermarks that no [Reader] has taken, in order.
 func Unread[E any](untyped Batch, watermark func(int64), visit func(*E) error) error {

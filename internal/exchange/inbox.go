@@ -30,7 +30,8 @@ const (
 	Idle
 	Active
 	Barrier
-	End // of records; barriers still follow
+	End   // of records; barriers still follow
+	Probe // of a loop
 )
 
 // An Element is one item in a channel.
@@ -69,22 +70,35 @@ func NewInbox(consumer *mailbox.Signal) *Inbox { return &Inbox{consumer: consume
 type Channel struct {
 	// Carry, if set, has each element delivered, in order.
 	Carry func(deliver func())
+	// Producer is woken when there is room again.
+	Producer *mailbox.Signal
+	// spill, if set, takes the place of an inbox.
+	spill func(Batch)
 
-	inbox    *Inbox
-	index    int
-	producer *mailbox.Signal
-	queued   atomic.Int32
+	inbox  *Inbox
+	index  int
+	queued atomic.Int32
 }
 
-// Connect adds a channel, before any task runs. Channels count from zero.
-func (in *Inbox) Connect(producer *mailbox.Signal) *Channel {
-	c := &Channel{inbox: in, index: len(in.channels), producer: producer}
+// Attach adds a channel, before either end runs. Channels count from zero.
+func (in *Inbox) Attach(c *Channel) {
+	c.inbox, c.index = in, len(in.channels)
 	in.channels, in.blocked = append(in.channels, c), append(in.blocked, false)
-	return c
 }
+
+// Spill returns a channel that is never full. Its producer calls write with each
+// batch, which that must not keep. All other elements are dropped.
+func Spill(write func(Batch)) *Channel { return &Channel{spill: write} }
 
 // send never waits. It returns the number of elements now in the channel.
 func (c *Channel) send(e Element) int32 {
+	if c.spill != nil {
+		if e.Kind == Records {
+			c.spill(e.Batch)
+			e.Batch.release()
+		}
+		return 0
+	}
 	e.Channel = c.index
 	n := c.queued.Add(1)
 	if c.Carry != nil {
@@ -111,7 +125,7 @@ func (in *Inbox) deliver(e Element) {
 func (c *Channel) dequeue() bool {
 	room := c.queued.Add(-1) == capacity/2
 	if room {
-		c.producer.Wake()
+		c.Producer.Wake()
 	}
 	return room
 }

@@ -13,7 +13,7 @@ func TestInboxYieldsTheOldestElementThatIsNotBlocked(t *testing.T) {
 	for seed := range uint64(50) {
 		random, in := rand.New(rand.NewPCG(seed, 0)), NewInbox(mailbox.NewSignal())
 		for range channels {
-			in.Connect(mailbox.NewSignal())
+			in.Attach(&Channel{Producer: mailbox.NewSignal()})
 		}
 		var waiting []Element
 		var blocked [channels]bool

@@ -26,7 +26,9 @@ func (p *pipe) Failed() bool            { return p.failed.Load() }
 
 func newPipe() *pipe {
 	p := &pipe{signal: mailbox.NewSignal(), inbox: NewInbox(mailbox.NewSignal())}
-	p.Writer = NewWriter[int](p, []*Channel{p.inbox.Connect(p.signal)}, 1024)
+	c := &Channel{Producer: p.signal}
+	p.inbox.Attach(c)
+	p.Writer = NewWriter[int](p, []*Channel{c}, 1024)
 	return p
 }
 

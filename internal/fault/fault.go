@@ -18,6 +18,7 @@ const (
 	Process  Step = "process"  // after each run of records or timers
 	Snapshot Step = "snapshot" // before it passes a barrier on
 	Prepared Step = "prepared" // its sinks have prepared, and nothing is uploaded
+	Fetch    Step = "fetch"    // before it opens a blocking partition, which a failure loses
 	Close    Step = "close"    // it has been cancelled or has failed
 )
 

@@ -23,6 +23,17 @@ func (f *Form) Stored(dst, text []byte) ([]byte, error) {
 	return f.parse(dst, f.root, bytes.TrimSpace(text), 0)
 }
 
+// Typed is Stored for what a person has typed: JSON or, for a string, also bare text.
+func (f *Form) Typed(text string) ([]byte, error) {
+	stored, err := f.Stored(nil, []byte(text))
+	if err != nil {
+		if quoted, retry := f.Stored(nil, AppendText(nil, []byte(text))); retry == nil {
+			return quoted, nil
+		}
+	}
+	return stored, err
+}
+
 // Decode is json.Unmarshal without its guesses: names must match exactly and
 // occur once, and text must be valid.
 func Decode[T any](text []byte) (v T, err error) {

@@ -26,6 +26,9 @@ import (
 type Spec struct {
 	worker.Config
 	Graph *graph.JobGraph
+	// Workers may be empty: one then has as many slots as the graph needs.
+	Workers     []graph.Worker
+	SlotTimeout time.Duration
 	// CheckpointDir is where Storage keeps its objects, if that is known.
 	CheckpointDir string
 	Checkpoints   checkpoint.Config
@@ -45,7 +48,7 @@ func (s *Spec) Tools() archive.Tools {
 
 // Start returns what decides the job's next start.
 func (s *Spec) Start(store *checkpoint.Store, lineage string) restore.Start {
-	job := &restore.Job{Pinned: s.Pinned, Input: s.input}
+	job := &restore.Job{Pinned: s.Pinned, Artifacts: s.Graph.Stream.Artifacts, Input: s.input}
 	for _, n := range s.Program.Nodes {
 		job.Operators = append(job.Operators, n.Signature)
 	}

@@ -29,7 +29,7 @@ func (s *Spec) makeScratch() (unlock func() error, err error) {
 		// Under the lock, what a crashed run has left here is safe to delete.
 		s.ScratchDir = filepath.Join(s.CheckpointDir, "weir-scratch")
 		return noUnlock, os.RemoveAll(s.ScratchDir)
-	case !slices.ContainsFunc(s.Backends, statebackend.Backend.OnDisk):
+	case !slices.ContainsFunc(s.Backends, statebackend.Backend.OnDisk) && !s.Graph.Staged && len(s.Graph.Stream.Artifacts) == 0:
 		s.ScratchDir = ""
 		return noUnlock, nil
 	}

@@ -17,12 +17,22 @@ type TaskID struct {
 type Deployment struct {
 	Attempt int
 	Graph   *graph.JobGraph
-	// Tasks are whole regions, in the order of the execution graph.
-	Tasks []TaskID
+	// Tasks are the worker's part of whole regions, in the order of the execution graph.
+	Tasks []Assignment
 	Seed  uint64
 	// Restore is the first checkpoint of the attempt's epoch.
 	Restore *snapshot.Metadata
 }
+
+// An Assignment is one task of a deployment.
+type Assignment struct {
+	TaskID
+	// StateMemory is its budget with a backend on disk.
+	StateMemory int64
+}
+
+// A PartitionID names what one attempt at a subtask writes to a data set.
+type PartitionID struct{ DataSet, Producer, Attempt int }
 
 // A Barrier divides each stream into what a checkpoint covers and what not.
 type Barrier struct {
@@ -57,7 +67,7 @@ type Command struct {
 	Body    CommandBody
 }
 
-// CommandBody is [Trigger], [Abort], [Drain] or [Splits].
+// CommandBody is one of the types below.
 type CommandBody interface{ command() }
 
 // Trigger makes a source task start a checkpoint.
@@ -86,10 +96,36 @@ type Splits struct {
 	Idle bool
 }
 
-func (Trigger) command() {}
-func (Abort) command()   {}
-func (Drain) command()   {}
-func (Splits) command()  {}
+// Pause makes a source task read nothing until it starts a checkpoint later than After.
+type Pause struct{ After snapshot.ID }
+
+// Readable says that blocking partitions of the task's input are finished.
+type Readable struct{ Partitions []PartitionID }
+
+// Probe makes the head of a loop send a probe round. It carries what the last round
+// has found.
+type Probe struct {
+	// Watermark is one that no record in the loop, or still to enter it, is behind.
+	Watermark int64
+	// Idle says that the loop is empty, and its input idle.
+	Idle bool
+}
+
+// Query asks for the state of a key, given by its canonical bytes.
+type Query struct {
+	ID    uint64
+	State string
+	Key   []byte
+}
+
+func (Pause) command()    {}
+func (Readable) command() {}
+func (Probe) command()    {}
+func (Query) command()    {}
+func (Trigger) command()  {}
+func (Abort) command()    {}
+func (Drain) command()    {}
+func (Splits) command()   {}
 
 // An Event goes from a task to the scheduler.
 type Event struct {
@@ -105,8 +141,11 @@ type EventBody interface{ event() }
 type Running struct{}
 
 // Finished says that the task has processed all its input. It stays to take
-// part in checkpoints.
-type Finished struct{}
+// part in checkpoints, unless the job is staged.
+type Finished struct {
+	// Parts are those of a staged job's last checkpoint.
+	Parts map[graph.NodeID]snapshot.Part
+}
 
 // Failed says that the task has stopped.
 type Failed struct{ Err error }
@@ -142,6 +181,30 @@ type SplitProgress struct {
 	Idle, Done bool
 }
 
+// Full says that a sink has buffered all that it should since a barrier.
+type Full struct{ Since snapshot.ID }
+
+// Probed says that a probe has passed a task of a loop.
+type Probed struct {
+	// Held is the highest watermark that the records allow which the probe has not
+	// pushed ahead of it. It is the end of time only if there are none.
+	Held int64
+	// The rest is about a head: its input, and whether it has passed on any record
+	// since the last round.
+	Watermark   int64
+	Idle, Moved bool
+}
+
+// Answer is that to a [Query].
+type Answer struct {
+	ID    uint64
+	Value []byte // nil if the key has none
+	Err   error
+}
+
+func (Full) event()     {}
+func (Probed) event()   {}
+func (Answer) event()   {}
 func (Running) event()  {}
 func (Finished) event() {}
 func (Failed) event()   {}

@@ -100,6 +100,15 @@ func (a *Async[I, O]) start() {
 // Full implements [Throttle].
 func (a *Async[I, O]) Full() bool { return len(a.queue) >= a.spec.Concurrency }
 
+// Held implements [Holder].
+func (a *Async[I, O]) Held() int64 {
+	held := int64(EndOfTime)
+	for _, r := range a.queue {
+		held = min(held, Plus(r.Time, -1))
+	}
+	return held
+}
+
 // Advance implements [Advancer].
 func (a *Async[I, O]) Advance(watermark int64) int64 {
 	if a.released = a.Local.Advance(watermark); len(a.queue) > 0 {

@@ -24,6 +24,7 @@ type Collector[T any] struct {
 	split  *split[T]
 	now    int64
 	others int64 // the lowest watermark apart from the split's
+	worked bool  // without a record
 	paused bool  // the split has got too far ahead
 }
 
@@ -86,4 +87,11 @@ func HasRecords[T any](reader SplitReader[T]) (bool, error) {
 		return false, err
 	}
 	return c.left < 1, nil
+}
+
+// Busy is for a reader that works without a record to show for it. It reports whether the
+// turn goes on, and has the reader called again at once if not.
+func (c *Collector[T]) Busy() bool {
+	c.worked = true
+	return !c.signal.Interrupted()
 }

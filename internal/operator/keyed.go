@@ -30,6 +30,7 @@ type Keyed[K comparable] struct {
 	event, clock []timerQueue
 	firing       bool // timers up to watermark may be left
 	steps        uint // records and timers
+	queries      map[string]query
 }
 
 type timerQueue struct {
@@ -76,6 +77,10 @@ func (k *Keyed[K]) Signature() (snapshot.Signature, error) {
 	sig, err := k.Local.Signature()
 	keyed, keyedErr := k.Space.Declared()
 	sig.Key, sig.UpgradeKey, sig.States = new(k.spec.Keys.Schema()), k.spec.Keys.Upgrade, keyed
+	sig.Queryable = map[string]codec.Schema{}
+	for name, q := range k.queries {
+		sig.Queryable[name] = q.schema
+	}
 	return sig, errors.Join(err, keyedErr)
 }
 

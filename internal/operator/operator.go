@@ -78,6 +78,19 @@ type Throttle interface {
 	Full() bool
 }
 
+// A Holder is an operator that keeps records which it will pass on by itself.
+type Holder interface {
+	// Held returns the highest watermark that leaves none of them behind. That is
+	// EndOfTime only if there are none.
+	Held() int64
+}
+
+// A Querier is an operator whose state can be read from outside.
+type Querier interface {
+	// Query returns the encoded state of a key, or nil. It is called between two records.
+	Query(state string, key []byte) ([]byte, error)
+}
+
 // Stateless is an operator that is only a port.
 type Stateless struct{ Input Port }
 
@@ -102,6 +115,10 @@ type Task struct {
 	Send                 func(message.EventBody)
 	// Restore is the first checkpoint of the epoch.
 	Restore *snapshot.Metadata
+	// Parameters are the job's. Artifacts are the paths of its artifacts, by name.
+	Parameters, Artifacts map[string]string
+	// Feedback is set if the chain has the head or the tail of a loop.
+	Feedback Feedback
 	// Throttled reports whether a [Throttle] in the chain is full.
 	Throttled func() bool
 	// Interrupts is the task's signal.

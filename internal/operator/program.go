@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/exchange"
+	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/snapshot"
 )
 
@@ -48,6 +49,8 @@ type Node struct {
 	// for the job, beside the scheduler.
 	Lister    Lister
 	Committer Committer
+	// NewFeedback is set for the head of a loop.
+	NewFeedback func(head *mailbox.Signal) Feedback
 }
 
 // A Lister finds a source's splits.
@@ -61,6 +64,8 @@ type Lister interface {
 	HasRecords(ctx context.Context, split snapshot.Split) (bool, error)
 	// CheckStop returns why the source must not be stopped on request, or nil.
 	CheckStop() error
+	// CheckBounded returns why a staged job cannot read the source, or nil.
+	CheckBounded() error
 	// MayIdle reports whether a source without splits lets time go on without it.
 	MayIdle() bool
 }

@@ -14,6 +14,7 @@ type SinkWriter[T any] struct {
 		Close() error
 	}
 	Prepare func(txn snapshot.Txn, last bool) (value []byte, ok bool, err error)
+	Full    func() bool // may be nil
 }
 
 // Sink prepares transactions. The scheduler commits them.
@@ -24,6 +25,8 @@ type Sink[T any] struct {
 	// prepared are in no complete checkpoint yet, so they join every next one.
 	prepared []snapshot.Txn
 	ended    bool
+	barrier  snapshot.ID // the last
+	full     bool        // and has said so since
 }
 
 // NewSink returns a sink that gets its writer from open.
@@ -45,6 +48,9 @@ func (s *Sink[T]) Port(int) Port {
 		env.Counts.Written++
 		if err := s.writer.Writer.Write(v); err != nil {
 			env.Fail(err)
+		} else if s.writer.Full != nil && !s.full && s.writer.Full() {
+			s.full = true
+			env.Send(message.Full{Since: s.barrier})
 		}
 	}
 }
@@ -64,6 +70,7 @@ func (s *Sink[T]) Advance(watermark int64) int64 {
 // Snapshot implements [Operator].
 func (s *Sink[T]) Snapshot(b message.Barrier) (Snapshot, error) {
 	s.prepared = slices.DeleteFunc(s.prepared, func(t snapshot.Txn) bool { return t.Checkpoint.Compare(b.Completed) <= 0 })
+	s.barrier, s.full = b.ID, false
 	txn := snapshot.Txn{Lineage: s.env.Restore.Lineage, Checkpoint: b.ID, Subtask: s.env.Subtask}
 	value, ok, err := s.writer.Prepare(txn, b.Last || s.ended)
 	if ok && err == nil {

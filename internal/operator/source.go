@@ -188,7 +188,7 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	quota := s.spec.Rate.turn(2 * s.env.Turn)
 	c := &s.collector
-	c.split, c.left, c.now, c.plainUpTo, c.paused = sp, quota, now, NoTime, false
+	c.split, c.left, c.now, c.plainUpTo, c.paused, c.worked = sp, quota, now, NoTime, false, false
 	c.others, _ = s.lowest(sp)
 	before := sp.Watermark
 	c.spot.Enter()
@@ -202,7 +202,7 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 		s.finish(sp)
 	case err != nil:
 		s.env.Fail(err)
-	case n > 0 || sp.Watermark > before:
+	case n > 0 || c.worked || sp.Watermark > before:
 		sp.changed = sp.changed || sp.idle
 		sp.pollAt, sp.wait, sp.quiet, sp.idle = 0, 0, 0, false
 	default:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/snapshot"
 )
 
@@ -35,6 +36,7 @@ type Change struct {
 type Job struct {
 	Operators []snapshot.Signature
 	Pinned    map[string]string
+	Artifacts []graph.Artifact
 	// Input returns the schema of the records on an edge into an operator, or why
 	// that cannot take those that are stored for it.
 	Input func(operator string, stored snapshot.Edge, keyed bool) (codec.Schema, error)

@@ -41,6 +41,8 @@ type Start struct {
 	Job     *Job
 	Name    string // of the job, if known
 	Lineage string // for a new one, should it begin
+	// Restart says that this run of the job has started before.
+	Restart bool
 	Now     time.Time
 	// Bound limits each step that moves no state.
 	Bound  func(context.Context) (context.Context, context.CancelFunc)
@@ -60,6 +62,7 @@ type choice struct {
 	archive.Snapshot // its metadata has the lineage that the job goes on in
 	Report
 	foreign bool
+	upgrade bool // the job goes on from a path, for the first time
 }
 
 // Begin claims an epoch, and returns its first checkpoint once that is durable.
@@ -118,6 +121,9 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 		return c, nil, err // with a path, files without metadata are from a restore that crashed
 	}
 	if c, err = s.choose(bounded, src, ids); err != nil {
+		return c, nil, err
+	}
+	if c.Artifacts, err = s.artifacts(ctx, c, w); err != nil {
 		return c, nil, err
 	}
 	_, dry := w.Storage.(discard)
@@ -227,7 +233,7 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 			s.Logger.Warn("resuming a newer checkpoint that descends from this; going back takes --rewind", "restore", s.Path, "checkpoint", newest.ID)
 		}
 		newest.Restored = snapshot.Source{Identity: src.Identity(), Path: src.path, Rewound: s.Rewind}
-		newest.Keep = cmp.Or(newest.Keep, s.ownID(ctx, src))
+		newest.Keep, own.upgrade = cmp.Or(newest.Keep, s.ownID(ctx, src)), order == 0
 		return own, nil
 	}
 	behind := damage != nil || !newest.Origin.IsZero() && (!sameLine || newest.Origin.Compare(src.Origin) > 0)
@@ -249,7 +255,7 @@ func (s Start) branch(ctx context.Context, src source, abandoned *snapshot.Metad
 			m.Ancestors = append(m.Ancestors, lineage)
 		}
 	}
-	return choice{archive.Snapshot{Metadata: m, Storage: src.Storage}, Report{From: s.Path, Rewinds: s.Rewind}, true}
+	return choice{archive.Snapshot{Metadata: m, Storage: src.Storage}, Report{From: s.Path, Rewinds: s.Rewind}, true, true}
 }
 
 // ownID returns the source's ID if it is one of the job's own checkpoints, which

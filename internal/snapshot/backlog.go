@@ -59,25 +59,61 @@ type Record struct {
 	Value     []byte
 }
 
+// A RecordBlock is some records in their stored form. The zero value is empty.
+type RecordBlock struct {
+	Bytes []byte
+	// Times are stored as differences, which are small.
+	watermark, time int64
+}
+
+// Add appends a record.
+func (b *RecordBlock) Add(r Record) {
+	for _, field := range [...]int64{int64(r.Edge), r.Watermark - b.watermark, r.Time - b.time, int64(len(r.Value))} {
+		b.Bytes = binary.AppendVarint(b.Bytes, field)
+	}
+	b.Bytes, b.watermark, b.time = append(b.Bytes, r.Value...), r.Watermark, r.Time
+}
+
+// Reset empties the block, and keeps its memory.
+func (b *RecordBlock) Reset() { *b = RecordBlock{Bytes: b.Bytes[:0]} }
+
+// AppendRecords appends those in the bytes of a block, for an operator with so many
+// edges. Their values point into it.
+func AppendRecords(records []Record, block []byte, edges int) ([]Record, error) {
+	var last Record
+	for len(block) > 0 {
+		var fields [4]int64
+		for i := range fields {
+			var n int
+			if fields[i], n = binary.Varint(block); n <= 0 {
+				return nil, damaged("a record runs past its block")
+			}
+			block = block[n:]
+		}
+		edge, size := fields[0], fields[3]
+		if edge < 0 || edge >= int64(edges) || size < 0 || size > int64(len(block)) {
+			return nil, damaged("a record claims edge %d and %d bytes", edge, size)
+		}
+		last = Record{int(edge), last.Watermark + fields[1], last.Time + fields[2], block[:size]}
+		records, block = append(records, last), block[size:]
+	}
+	return records, nil
+}
+
 // WriteRecords writes the file of a backlog.
 func WriteRecords(w io.Writer, records []Record) error {
 	if err := writeHeader(w, recordsMagic); err != nil {
 		return err
 	}
-	var block []byte
-	var last Record // times are stored as differences, which are small
+	var block RecordBlock
 	for i, r := range records {
-		block = binary.AppendVarint(block, int64(r.Edge))
-		block = binary.AppendVarint(block, r.Watermark-last.Watermark)
-		block = binary.AppendVarint(block, r.Time-last.Time)
-		block = binary.AppendVarint(block, int64(len(r.Value)))
-		if block, last = append(block, r.Value...), r; len(block) < entriesBlock && i+1 < len(records) {
+		if block.Add(r); len(block.Bytes) < entriesBlock && i+1 < len(records) {
 			continue
 		}
-		if err := writeBlock(w, block); err != nil {
+		if err := writeBlock(w, block.Bytes); err != nil {
 			return err
 		}
-		block = block[:0]
+		block.Reset()
 	}
 	return nil
 }
@@ -85,32 +121,14 @@ func WriteRecords(w io.Writer, records []Record) error {
 // ReadRecords is the inverse of [WriteRecords], for an operator with so many edges.
 func ReadRecords(r io.Reader, edges int) (records []Record, err error) {
 	blocks, err := newBlockReader(r, recordsMagic)
-	if err != nil {
-		return nil, err
-	}
-	var last Record
-	for {
-		block, err := blocks.next()
-		if errors.Is(err, errEnd) {
-			return records, nil
-		} else if err != nil {
-			return nil, err
-		}
-		for block = slices.Clone(block); len(block) > 0; {
-			var fields [4]int64
-			for i := range fields {
-				var n int
-				if fields[i], n = binary.Varint(block); n <= 0 {
-					return nil, damaged("a record runs past its block")
-				}
-				block = block[n:]
-			}
-			edge, size := fields[0], fields[3]
-			if edge < 0 || edge >= int64(edges) || size < 0 || size > int64(len(block)) {
-				return nil, damaged("a record claims edge %d and %d bytes", edge, size)
-			}
-			last = Record{int(edge), last.Watermark + fields[1], last.Time + fields[2], block[:size]}
-			records, block = append(records, last), block[size:]
+	for err == nil {
+		var block []byte
+		if block, err = blocks.next(); err == nil {
+			records, err = AppendRecords(records, slices.Clone(block), edges)
 		}
 	}
+	if errors.Is(err, errEnd) {
+		return records, nil
+	}
+	return nil, err
 }

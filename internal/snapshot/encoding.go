@@ -17,25 +17,36 @@ func WriteEpoch(w io.Writer, owner string) error { return writeDocument(w, epoch
 
 // ReadEpoch is the inverse of [WriteEpoch].
 func ReadEpoch(r io.Reader) (owner string, err error) {
-	err = readDocument(r, epochMagic, &owner)
+	err = readDocument(r, epochMagic, &owner, func() []*[]byte { return nil })
 	return owner, err
 }
 
 // WriteMetadata writes m.
-func WriteMetadata(w io.Writer, m *Metadata) error { return writeDocument(w, metadataMagic, m) }
+func WriteMetadata(w io.Writer, m *Metadata) error {
+	return writeDocument(w, metadataMagic, m, m.txnValues()...)
+}
+
+func (m *Metadata) txnValues() (values []*[]byte) {
+	for _, op := range m.Operators {
+		for i := range op.Txns {
+			values = append(values, &op.Txns[i].Value)
+		}
+	}
+	return values
+}
 
 // ReadMetadata is the inverse of [WriteMetadata].
 func ReadMetadata(r io.Reader) (*Metadata, error) {
 	m := new(Metadata)
-	if err := readDocument(r, metadataMagic, m); err != nil {
+	if err := readDocument(r, metadataMagic, m, m.txnValues); err != nil {
 		return nil, err
 	}
 	return m, m.validate()
 }
 
-// A document is one block of JSON. Its fields have names, so a later release
-// can add some and still read today's files.
-func writeDocument[T any](w io.Writer, magic string, v T) error {
+// A document is one block of JSON, and one for each attachment that this calls for.
+// Its fields have names, so a later release can add some and still read today's files.
+func writeDocument[T any](w io.Writer, magic string, v T, attachments ...*[]byte) error {
 	payload, err := json.Marshal(v)
 	if err != nil {
 		return err
@@ -43,22 +54,37 @@ func writeDocument[T any](w io.Writer, magic string, v T) error {
 	if err := writeHeader(w, magic); err != nil {
 		return err
 	}
-	return writeBlock(w, payload)
+	err = writeBlock(w, payload)
+	for i := 0; err == nil && i < len(attachments); i++ {
+		err = writeBlock(w, *attachments[i])
+	}
+	return err
 }
 
-func readDocument[T any](r io.Reader, magic string, v *T) error {
+func readDocument[T any](r io.Reader, magic string, v *T, attachments func() []*[]byte) error {
 	blocks, err := newBlockReader(r, magic)
 	if err != nil {
 		return err
 	}
-	payload, err := blocks.next()
-	if errors.Is(err, errEnd) {
-		return damaged("it is cut short")
-	} else if err != nil {
+	next := func() ([]byte, error) {
+		payload, err := blocks.next()
+		if errors.Is(err, errEnd) {
+			err = damaged("it is cut short")
+		}
+		return payload, err
+	}
+	payload, err := next()
+	if err != nil {
 		return err
 	}
 	if err := json.Unmarshal(payload, v); err != nil {
 		return damaged("%v", err)
+	}
+	for _, to := range attachments() {
+		if payload, err = next(); err != nil {
+			return err
+		}
+		*to = bytes.Clone(payload)
 	}
 	if _, err := blocks.next(); err == nil {
 		return damaged("it goes on after its end")
@@ -72,6 +98,11 @@ func (m *Metadata) validate() error {
 	for f := range m.Files() {
 		if !fs.ValidPath(f.Path) || path.Dir(f.Path) != DataFolder || strings.Contains(f.Path, `\`) {
 			return damaged("it names %q, which is outside its folder", f.Path)
+		}
+	}
+	for _, a := range m.Artifacts {
+		if err := a.validate(); err != nil {
+			return err
 		}
 	}
 	for _, op := range m.Operators {

@@ -41,6 +41,8 @@ type Metadata struct {
 	// Pinned are the settings that must not change while the job has state.
 	Pinned    map[string]string
 	Operators []Operator
+	// Artifacts are not in savepoints.
+	Artifacts []Artifact `json:",omitempty"`
 }
 
 // A Source is a snapshot that a job was restored from.
@@ -85,6 +87,8 @@ type Signature struct {
 	Formerly   []string          `json:"-"`
 	// FormerStates maps former names of states to today's.
 	FormerStates map[string]string `json:"-"`
+	// Queryable gives the form of the answers for each state that can be queried.
+	Queryable map[string]codec.Schema `json:"-"`
 }
 
 // ProcessKind is the [Signature.Kind] of keyed operators whose states users declare.
@@ -189,7 +193,8 @@ type Txn struct {
 	Lineage    string
 	Checkpoint ID
 	Subtask    int
-	Value      []byte
+	// Value may hold a sink's whole output, so it is stored beside the JSON.
+	Value []byte `json:"-"`
 }
 
 // Counts are an operator's running totals. They are part of the checkpoint, so
@@ -248,9 +253,25 @@ func (m *Metadata) Clone() *Metadata {
 	return &c
 }
 
+// Committed returns a [Metadata.Clone] without transactions.
+func (m *Metadata) Committed() *Metadata {
+	c := m.Clone()
+	for i := range c.Operators {
+		c.Operators[i].Txns = nil
+	}
+	return c
+}
+
 // Files yields every file that the checkpoint needs, but for its metadata.
 func (m *Metadata) Files() iter.Seq[File] {
 	return func(yield func(File) bool) {
+		for _, a := range m.Artifacts {
+			for _, f := range a.Files {
+				if !yield(f.Blob) {
+					return
+				}
+			}
+		}
 		for _, op := range m.Operators {
 			for _, b := range op.Backlog {
 				if b.File != nil && !yield(*b.File) {

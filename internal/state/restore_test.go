@@ -46,7 +46,7 @@ func TestCaptureSeesNoLaterChange(t *testing.T) {
 	for _, concurrent := range []bool{false, true} {
 		s, counts := openCounts(t, Origin{})
 		for key := range uint64(keys) {
-			s.selectKey(key)
+			s.SelectKey(key)
 			counts.Put(none{}, int64(key))
 		}
 		c, err := s.Capture(0, false, snapshot.ID{})
@@ -58,7 +58,7 @@ func TestCaptureSeesNoLaterChange(t *testing.T) {
 			go func() { saved <- upload(t, c) }()
 		}
 		for key := range uint64(3 * keys) {
-			if s.selectKey(key); key%2 == 0 {
+			if s.SelectKey(key); key%2 == 0 {
 				counts.Delete(none{})
 			} else {
 				v, _ := counts.Update(none{})
@@ -70,7 +70,7 @@ func TestCaptureSeesNoLaterChange(t *testing.T) {
 		}
 		s, counts = openCounts(t, <-saved)
 		for key := range uint64(3 * keys) {
-			s.selectKey(key)
+			s.SelectKey(key)
 			if v := counts.Get(none{}); (v != nil) != (key < keys) || v != nil && *v != int64(key) {
 				t.Fatalf("key %d is restored wrongly", key)
 			}
@@ -110,7 +110,7 @@ func BenchmarkRestore(b *testing.B) {
 	const keys = 500_000
 	s, counts := openCounts(b, Origin{})
 	for key := range uint64(keys) {
-		s.selectKey(key * 2)
+		s.SelectKey(key * 2)
 		counts.Put(none{}, int64(key%20))
 	}
 	c, _ := s.Capture(0, false, snapshot.ID{})
@@ -131,7 +131,7 @@ func TestUntouchedStateIsNotWrittenAgain(t *testing.T) {
 		writes    bool
 	}{{true, 0, true}, {false, 1, false}, {false, 2, false}, {false, 2, true}, {true, 4, true}, {false, 5, false}} {
 		if step.touch {
-			s.selectKey(7)
+			s.SelectKey(7)
 			v, _ := counts.Update(none{})
 			*v++
 		}
@@ -144,7 +144,7 @@ func TestUntouchedStateIsNotWrittenAgain(t *testing.T) {
 			t.Fatalf("checkpoint %d wrote %d bytes: %v", i+1, written, err)
 		}
 		restored, table := openCounts(t, Origin{Storage: objects, Parts: []snapshot.Keyed{*part}})
-		if restored.selectKey(7); *table.Get(none{}) != int64(1+i/4) {
+		if restored.SelectKey(7); *table.Get(none{}) != int64(1+i/4) {
 			t.Fatalf("checkpoint %d holds %d", i+1, *table.Get(none{}))
 		}
 	}

@@ -158,7 +158,8 @@ func (s *space) currentGroup() int {
 	return s.selected
 }
 
-func (s *Space[K]) selectKey(key K) { s.Select(key, s.hasher.Hash(key)) }
+// SelectKey is Select for a key whose hash is not at hand.
+func (s *Space[K]) SelectKey(key K) { s.Select(key, s.hasher.Hash(key)) }
 
 // keepKey returns the current key, to be stored. A string is often cut from a
 // longer one, which it would keep alive, and far from the other keys in memory.

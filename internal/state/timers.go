@@ -141,7 +141,7 @@ func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 			t.reload(int(item.reload-1), item.time)
 			continue
 		}
-		t.space.selectKey(item.key)
+		t.space.SelectKey(item.key)
 		if e := t.cached(item.due); e != nil && e.flags&live != 0 {
 			t.Popped, t.Value = item.entry, e.value
 			t.Delete(item.due)
@@ -219,7 +219,7 @@ func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 		return snapshot.ErrBadKey
 	}
 	// What the cache knows of the timer, also that it has fired, is newer.
-	if t.space.selectKey(key); t.cached(d) != nil {
+	if t.space.SelectKey(key); t.cached(d) != nil {
 		return nil
 	}
 	e := t.insert(d)

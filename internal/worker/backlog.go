@@ -34,7 +34,7 @@ func (b *backlog) Idle(bool) {}
 
 // capture returns what is left of the restored backlog, and then the elements.
 func (in *input) capture(elements []exchange.Element) (*backlog, error) {
-	b := &backlog{slices.Clone(in.restored.records), max(in.restored.watermark, in.task.chain.input.watermark)}
+	b := &backlog{slices.Clone(in.restored.records), max(in.restored.watermark, in.watermark)}
 	time := in.time.Clone(b)
 	var values []byte // when it grows, earlier records keep the old array
 	for _, e := range elements {
@@ -42,7 +42,7 @@ func (in *input) capture(elements []exchange.Element) (*backlog, error) {
 			keepTime(time, &e)
 			continue
 		}
-		edge := in.edges[e.Channel]
+		edge := in.task.inputEdges[e.Channel]
 		c, err := in.task.Program.Codec(edge)
 		if err != nil {
 			return nil, err
@@ -149,12 +149,15 @@ func (t *task) hashOf(edge graph.EdgeID, value []byte) (uint64, error) {
 func (t *task) feed(l *link, r snapshot.Record) {
 	edge := l.inputs[r.Edge]
 	c, err := t.Program.Codec(edge)
+	var b exchange.Batch
 	if err == nil {
-		err = c.Feed(l.Port(t.Graph.Stream.Edges[edge].Input), r.Value, r.Time)
+		b, err = c.Decode(r)
 	}
 	if err != nil {
 		l.env.Fail(restart.Permanent(fmt.Errorf("a queued record in the checkpoint: %w", err)))
+		return
 	}
+	t.reader(l, edge)(b, nil)
 }
 
 // replayChained feeds the backlogs of edges that have been chained since, as one
@@ -190,8 +193,8 @@ func (in *input) replay() bool {
 			next = b.records[0].Watermark
 		}
 		switch {
-		case next > t.chain.input.watermark:
-			t.Watermark(next)
+		case next > in.watermark:
+			in.Watermark(next)
 			return true // its timers come before the record
 		case len(b.records) == 0:
 			b.records = nil

@@ -21,6 +21,7 @@ type chain struct {
 	outputs   []*output
 	tickers   []operator.Ticker
 	throttles []operator.Throttle
+	holders   []operator.Holder // in a loop
 
 	// stages are the operators that act on watermarks, in the order of links.
 	stages []*stage
@@ -58,6 +59,7 @@ func (passage) Advance(watermark int64) int64 { return watermark }
 type output struct {
 	exchange.Output
 	node     graph.NodeID
+	inLoop   bool
 	upstream *stage
 	timeout  time.Duration
 	flushAt  time.Time
@@ -78,9 +80,9 @@ func (c *chain) build(t *task) {
 		for _, i := range t.vertex.Outputs {
 			set := t.Graph.DataSets[i]
 			if e := stream.Edges[set.Edge]; e.From == node {
-				port, out := t.Program.Edges[set.Edge].Writer(l.env, t.route(set))
+				port, out := t.Program.Edges[set.Edge].Writer(l.env, t.route(l.env, i))
 				outputs[e.SideOutput] = append(outputs[e.SideOutput], port)
-				c.outputs = append(c.outputs, &output{Output: out, node: node, timeout: stream.Nodes[node].BufferTimeout})
+				c.outputs = append(c.outputs, &output{Output: out, node: node, inLoop: stream.LoopAround(e) != nil, timeout: stream.Nodes[node].BufferTimeout})
 			}
 		}
 		l.env.Spot().Enter()
@@ -102,6 +104,9 @@ func (c *chain) arrange(t *task) {
 		}
 		if throttle, ok := l.Operator.(operator.Throttle); ok {
 			c.throttles = append(c.throttles, throttle)
+		}
+		if holder, ok := l.Operator.(operator.Holder); ok && t.Graph.Stream.LoopOf(l.node) != nil {
+			c.holders = append(c.holders, holder)
 		}
 		after := before[l.node]
 		if l != c.links[0] && len(l.env.Stored().Backlog) > 0 {
@@ -137,7 +142,7 @@ func (t *task) newEnv(node graph.NodeID) *operator.Env {
 		Groups:  groups,
 		Range:   keygroup.RangeOf(t.Subtask, groups, t.Parallelism),
 		Backend: t.Backend,
-		Memory:  t.keyedMemory(),
+		Memory:  t.stateMemory,
 	}
 	if t.ScratchDir != "" {
 		// No later attempt, also of another process, has the name of one that was left behind.

@@ -44,9 +44,14 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 		return
 	}
 	t.Interrupts.Away(t.upload.abandon)
-	t.stopped = b.Last
-	// Tasks downstream can take their snapshots while this one does.
-	t.chain.broadcast(exchange.Element{Kind: exchange.Barrier, Barrier: &b})
+	t.stopped, t.paused = b.Last, false
+	if !t.Graph.Staged {
+		if t.headedLoop() != nil {
+			t.Feedback.Log(b.ID)
+		}
+		// Tasks downstream can take their snapshots while this one does.
+		t.chain.broadcast(exchange.Element{Kind: exchange.Barrier, Barrier: &b})
+	}
 
 	// After a failure the space is closed unwritten, so a capture that is dropped needs no cut.
 	u := &upload{Barrier: b, parts: map[graph.NodeID]snapshot.Part{}, done: make(chan struct{})}
@@ -61,7 +66,7 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 		}
 		if s.Counts = l.env.Counts; i == 0 && t.input != nil {
 			if s.Overtook = queued != nil; !s.Overtook {
-				queued = &backlog{watermark: t.chain.input.watermark}
+				queued = &backlog{watermark: t.input.watermark}
 			}
 			u.capture, u.records, s.Backlog = s.Capture, queued.records, queued.describe(l)
 		}
@@ -75,25 +80,45 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 	ctx, u.cancel = context.WithCancel(t.Context)
 	if t.upload = u; u.capture == nil && len(u.records) == 0 {
 		close(u.done)
-		t.Send(message.Ack{ID: b.ID, Parts: u.parts})
+		t.conclude(u, nil)
 		return
 	}
 	go func() {
 		defer close(u.done)
-		t.Send(t.save(ctx, u))
+		t.conclude(u, t.save(ctx, u))
 		u.capture, u.records = nil, nil
 	}()
 }
 
-// save uploads keyed state and the backlog, and returns what to tell the scheduler.
-func (t *task) save(ctx context.Context, u *upload) message.EventBody {
+// A fatal error of an upload leaves the task's state unusable.
+type fatal struct{ error }
+
+// conclude tells the scheduler how the task's part of a checkpoint has ended.
+func (t *task) conclude(u *upload, err error) {
+	f, isFatal := errors.AsType[fatal](err)
+	switch {
+	case isFatal:
+		t.Send(message.Failed{Err: f.error})
+	case err != nil && t.Graph.Staged:
+		t.Send(message.Failed{Err: err})
+	case err != nil:
+		t.Send(message.Decline{ID: u.ID, Err: err})
+	case t.Graph.Staged:
+		t.Send(message.Finished{Parts: u.parts})
+	default:
+		t.Send(message.Ack{ID: u.ID, Parts: u.parts})
+	}
+}
+
+// save uploads keyed state and the backlog.
+func (t *task) save(ctx context.Context, u *upload) error {
 	head := t.chain.links[0]
 	part := u.parts[head.node]
 	to := state.Destination{Storage: t.Storage, ID: u.ID, Prefix: fmt.Sprintf("%d-%d", head.node, t.Subtask)}
 	var uploads errgroup.Group
 	if c := u.capture; c != nil {
 		if err := operator.Protect(c.Cut); err != nil {
-			return message.Failed{Err: head.env.Wrap(errors.Join(err, c.Close()))}
+			return fatal{head.env.Wrap(errors.Join(err, c.Close()))}
 		}
 		uploads.Go(func() error {
 			return errors.Join(operator.Protect(func() (err error) {
@@ -116,19 +141,22 @@ func (t *task) save(ctx context.Context, u *upload) message.EventBody {
 		err = operator.ErrExited
 	}
 	if err != nil {
-		return message.Decline{ID: u.ID, Err: head.env.Wrap(err)}
+		return head.env.Wrap(err)
 	}
 	if len(u.records) > 0 {
 		part.Uploaded += part.Backlog.File.Size
 	}
 	u.parts[head.node] = part
-	return message.Ack{ID: u.ID, Parts: u.parts}
+	return nil
 }
 
 // abort stops work on a checkpoint that has failed.
 func (t *task) abort(id snapshot.ID) {
 	if t.upload != nil && t.upload.ID == id {
 		t.upload.cancel()
+	}
+	if t.headedLoop() != nil {
+		t.Feedback.Unlog(id)
 	}
 	if t.input != nil && t.input.aligner.Abort(id).Release {
 		t.inbox.Release()

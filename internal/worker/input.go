@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/watermark"
 )
@@ -14,10 +15,13 @@ import (
 type input struct {
 	task    *task
 	head    *link
-	edges   []graph.EdgeID    // by channel
 	readers []exchange.Reader // by channel
 	time    *watermark.Combiner
 	aligner *exchange.Aligner
+
+	watermark int64
+	gate      *gate // nil unless the task is the head of a loop
+	probes    int   // of this round, so far
 
 	restored    backlog          // comes before all else
 	current     exchange.Element // has a batch while that is partly read
@@ -26,11 +30,15 @@ type input struct {
 
 func newInput(t *task) (_ *input, err error) {
 	channels := len(t.inputEdges)
-	in := &input{task: t, head: t.chain.links[0], edges: t.inputEdges, time: watermark.NewCombiner(channels, t), aligner: exchange.NewAligner(channels)}
+	in := &input{task: t, head: t.chain.links[0], aligner: exchange.NewAligner(channels), watermark: operator.NoTime}
+	in.time = watermark.NewCombiner(channels, in)
+	if t.headedLoop() != nil {
+		in.gate = new(gate)
+	}
 	byEdge := map[graph.EdgeID]exchange.Reader{}
-	for _, id := range in.edges {
+	for _, id := range t.inputEdges {
 		if byEdge[id] == nil {
-			byEdge[id] = t.Program.Edges[id].Reader(&t.Task, in.head.Port(t.Graph.Stream.Edges[id].Input))
+			byEdge[id] = t.reader(in.head, id)
 		}
 		in.readers = append(in.readers, byEdge[id])
 	}
@@ -42,19 +50,59 @@ func newInput(t *task) (_ *input, err error) {
 	return in, in.head.env.Wrap(err)
 }
 
-// step handles one element, or part of one, and reports whether there was one.
+func (t *task) reader(l *link, edge graph.EdgeID) exchange.Reader {
+	return t.Program.Edges[edge].Reader(&t.Task, l.Port(t.Graph.Stream.Edges[edge].Input))
+}
+
+// Watermark implements [watermark.Output]. A restored backlog may have taken it
+// further than the channels have yet.
+func (in *input) Watermark(watermark int64) {
+	if in.watermark = max(in.watermark, watermark); in.gate == nil {
+		in.task.Watermark(watermark)
+	}
+}
+
+// Idle implements [watermark.Output].
+func (in *input) Idle(idle bool) {
+	if in.gate != nil {
+		in.gate.idle = idle
+	}
+	if in.gate == nil || !idle {
+		in.task.Idle(idle)
+	}
+}
+
+// step does a bounded piece of work, and reports whether there was any.
 func (in *input) step() bool {
+	if in.gate != nil {
+		return in.stepLoop()
+	}
+	return in.take()
+}
+
+// take handles one element, or part of one, and reports whether there was one.
+func (in *input) take() bool {
 	if in.replay() {
 		return true
 	}
 	if in.current.Batch == nil {
 		var ok bool
 		if in.current, ok = in.task.inbox.Poll(); !ok {
-			return false
+			if in.current, ok = in.task.fetch(); !ok {
+				return false
+			}
 		}
 	}
 	switch e := &in.current; e.Kind {
+	case exchange.Probe:
+		if in.probes++; in.probes == len(in.readers) {
+			in.probes = 0
+			in.task.passProbe(message.Probed{})
+		}
 	case exchange.Records:
+		if !in.admits() {
+			return false
+		}
 		if in.readers[e.Channel](e.Batch, in.onWatermark) {
 			e.Batch = nil
 		}
@@ -104,7 +152,7 @@ func (in *input) overtake(now int64) (next int64) {
 		ahead = slices.Insert(ahead, 0, in.current)
 	}
 	if slices.ContainsFunc(ahead, func(e exchange.Element) bool {
-		return e.Kind == exchange.Records && (b.Overtakes != message.Records || !t.Graph.Stream.Edges[in.edges[e.Channel]].Partitioner.Overtakable())
+		return e.Kind == exchange.Records && (b.Overtakes != message.Records || !t.Graph.Stream.Edges[t.inputEdges[e.Channel]].Partitioner.Overtakable())
 	}) {
 		return state.Never
 	}

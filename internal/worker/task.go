@@ -32,23 +32,27 @@ const (
 type task struct {
 	operator.Task
 	*deployment
-	id     message.TaskID
-	vertex *graph.Vertex
-	mail   *mailbox.Box[message.CommandBody]
-	chain  chain
+	id          message.TaskID
+	vertex      *graph.Vertex
+	mail        *mailbox.Box[message.CommandBody]
+	chain       chain
+	stateMemory int64
 
 	cancel context.CancelFunc
 	watch  chan *watchdog.Watch // once it runs
 	done   chan struct{}
 
 	inbox      *exchange.Inbox
-	inputEdges []graph.EdgeID // by channel
-	channels   map[graph.EdgeID][]*exchange.Channel
+	inputEdges []graph.EdgeID                       // by channel
+	channels   map[graph.EdgeID][]*exchange.Channel // of pipelined outputs
+	spills     []*spill
+	fetcher    fetcher
 	source     operator.Driver // one of these two is set
 	input      *input
 
 	idle     bool // the input is
 	stopped  bool // the last barrier has passed
+	paused   bool // until the next barrier
 	finished bool
 	upload   *upload
 
@@ -58,17 +62,18 @@ type task struct {
 	countAt int64
 }
 
-func newTask(ctx context.Context, d *deployment, id message.TaskID) *task {
-	signal := mailbox.NewSignal()
+func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
+	id, signal := a.TaskID, mailbox.NewSignal()
 	t := &task{
-		deployment: d,
-		id:         id,
-		vertex:     &d.Graph.Vertices[id.Vertex],
-		mail:       mailbox.New[message.CommandBody](signal),
-		inbox:      exchange.NewInbox(signal),
-		channels:   map[graph.EdgeID][]*exchange.Channel{},
-		watch:      make(chan *watchdog.Watch, 1),
-		done:       make(chan struct{}),
+		deployment:  d,
+		id:          id,
+		stateMemory: a.StateMemory,
+		vertex:      &d.Graph.Vertices[id.Vertex],
+		mail:        mailbox.New[message.CommandBody](signal),
+		inbox:       exchange.NewInbox(signal),
+		channels:    map[graph.EdgeID][]*exchange.Channel{},
+		watch:       make(chan *watchdog.Watch, 1),
+		done:        make(chan struct{}),
 	}
 	ctx, t.cancel = context.WithCancel(ctx)
 	t.Task = operator.Task{
@@ -78,6 +83,7 @@ func newTask(ctx context.Context, d *deployment, id message.TaskID) *task {
 		Now:         func() int64 { return d.Clock.Now().UnixMilli() },
 		Send:        func(body message.EventBody) { d.report(message.Event{Attempt: d.Attempt, Task: id, Body: body}) },
 		Restore:     d.Restore,
+		Parameters:  d.Graph.Stream.Parameters,
 		Throttled:   t.chain.throttled,
 		Interrupts:  signal,
 		Dog:         d.Dog,
@@ -130,6 +136,10 @@ func (t *task) close() {
 		t.alarm.Stop()
 	}
 	t.Interrupts.Away(t.upload.abandon)
+	t.fetcher.close()
+	for _, s := range t.spills {
+		s.Close()
+	}
 	if err := errors.Join(t.Faults.Task(t.Context, t.id, fault.Close), t.chain.close()); err != nil {
 		t.Logger.Warn("an operator did not close cleanly", "error", err)
 	}
@@ -146,6 +156,11 @@ func (t *task) pass(step fault.Step) bool {
 }
 
 func (t *task) open() (err error) {
+	if all := t.Task.Restore.Artifacts; len(all) > 0 {
+		if t.Interrupts.Away(func() { t.Artifacts, err = t.artifacts.Fetch(t.Context, t.Storage, all) }); err != nil {
+			return err
+		}
+	}
 	if t.chain.build(t); !t.pass(fault.Open) {
 		return nil
 	}
@@ -211,9 +226,7 @@ func (t *task) step(now int64) (busy bool, next int64) {
 		return true, next // timers may be left, and come before the next record
 	case !caughtUp || t.finished:
 	case t.chain.input.watermark == operator.EndOfTime:
-		t.finished = true
-		t.chain.broadcast(exchange.Element{Kind: exchange.End})
-		t.Send(message.Finished{})
+		t.finish()
 	default:
 		t.chain.setIdle(t.idle)
 	}
@@ -222,7 +235,7 @@ func (t *task) step(now int64) (busy bool, next int64) {
 	case t.chain.throttled():
 	case t.input != nil:
 		busy = t.input.step()
-	case !t.stopped && !t.finished:
+	case !t.stopped && !t.paused && !t.finished:
 		watermark, idle := t.chain.input.watermark, t.idle
 		progress, poll := t.source.Step(now)
 		busy, next = progress || watermark != t.chain.input.watermark || idle != t.idle, min(next, max(now, poll))
@@ -230,9 +243,22 @@ func (t *task) step(now int64) (busy bool, next int64) {
 	return busy, next
 }
 
+func (t *task) finish() {
+	t.finished = true
+	if t.chain.broadcast(exchange.Element{Kind: exchange.End}); !t.Graph.Staged {
+		t.Send(message.Finished{})
+		return
+	}
+	for _, s := range t.spills {
+		s.finish()
+	}
+	// No barrier comes: each task adds its part to the last checkpoint as it ends.
+	first := t.Task.Restore.ID
+	t.checkpoint(message.Barrier{ID: snapshot.ID{Epoch: first.Epoch, Seq: first.Seq + 1}, Completed: first, Last: true}, nil)
+}
+
 // Watermark takes the watermark of the task's input.
 func (t *task) Watermark(watermark int64) {
-	// A restored backlog may have taken it further than the channels have yet.
 	t.chain.input.watermark = max(t.chain.input.watermark, watermark)
 	t.chain.advance(0)
 }
@@ -255,13 +281,34 @@ func (t *task) readMail() {
 			t.checkpoint(c.Barrier, nil)
 		case message.Abort:
 			t.abort(c.ID)
+		case message.Pause:
+			t.paused = t.upload == nil || t.upload.ID.Compare(c.After) <= 0
 		case message.Drain:
 			t.source.Drain()
+		case message.Readable:
+			t.fetcher.waiting = append(t.fetcher.waiting, c.Partitions...)
+		case message.Probe:
+			t.input.startRound(c)
+		case message.Query:
+			t.answer(c)
 		case message.Splits:
 			if err := t.source.Assign(c); err != nil {
 				t.chain.links[0].env.Fail(err)
 			}
 		}
+	}
+}
+
+// answer reads the state of the chain's head, which alone can have keys.
+func (t *task) answer(q message.Query) {
+	head, a := t.chain.links[0], message.Answer{ID: q.ID}
+	a.Err = head.call(func() (err error) {
+		a.Value, err = head.Operator.(operator.Querier).Query(q.State, q.Key)
+		return err
+	})
+	// A read that has failed the task looks like one of a key without state.
+	if !t.Failed() {
+		t.Send(a)
 	}
 }
 

@@ -7,15 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
+	"path/filepath"
+	"strconv"
 	"sync"
 
 	"github.com/benbjohnson/clock"
 
-	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/blob"
 	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/shuffle"
 	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
@@ -28,9 +30,10 @@ type Config struct {
 	Backend statebackend.Backend
 	// Backends can read checkpoints; Backend is among them.
 	Backends []statebackend.Backend
-	// StateMemory is shared evenly by all keyed subtasks.
+	// StateMemory is that of the whole job.
 	StateMemory int64
 	ScratchDir  string
+	Shuffle     shuffle.Service
 	Logger      *slog.Logger
 	Clock       clock.Clock
 	Dog         *watchdog.Dog
@@ -40,76 +43,52 @@ type Config struct {
 // A Worker runs the current attempt at each of its tasks. Its methods may be
 // called concurrently.
 type Worker struct {
-	cfg    Config
-	report func(message.Event)
+	cfg       Config
+	report    func(message.Event)
+	artifacts *blob.Cache
 
 	mu    sync.Mutex
 	tasks map[message.TaskID]*task
 }
 
 // New returns a worker without tasks. They will call report, which must not block.
-func New(cfg Config, report func(message.Event)) *Worker {
-	return &Worker{cfg: cfg, report: report, tasks: map[message.TaskID]*task{}}
+// number tells it from others that have the same scratch folder.
+func New(cfg Config, number int, report func(message.Event)) *Worker {
+	artifacts := blob.NewCache(filepath.Join(cfg.ScratchDir, "artifacts", strconv.Itoa(number)))
+	return &Worker{cfg: cfg, report: report, artifacts: artifacts, tasks: map[message.TaskID]*task{}}
 }
 
 // A deployment is tasks that start together.
 type deployment struct {
 	Config
 	message.Deployment
-	report func(message.Event)
+	report    func(message.Event)
+	artifacts *blob.Cache
 }
 
-// Deploy starts tasks, whose earlier attempts have been cancelled.
-func (w *Worker) Deploy(ctx context.Context, order message.Deployment) {
-	d := &deployment{w.cfg, order, w.report}
+// Deploy makes tasks, whose earlier attempts have been cancelled. They must not be
+// started until those in other workers that they exchange records with have been made.
+func (w *Worker) Deploy(ctx context.Context, order message.Deployment) (start func()) {
+	d := &deployment{w.cfg, order, w.report, w.artifacts}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, id := range d.Tasks {
-		w.tasks[id] = newTask(ctx, d, id)
+	var tasks []*task
+	for _, a := range d.Tasks {
+		t := newTask(ctx, d, a)
+		t.attach()
+		tasks, w.tasks[t.id] = append(tasks, t), t
 	}
-	for _, id := range d.Tasks {
-		w.connect(w.tasks[id])
-	}
-	for _, id := range d.Tasks {
-		go w.tasks[id].main()
-	}
-}
-
-// connect makes the channels into a task. Tasks are connected in order, so each
-// producer has its channels in the order of their consumers.
-func (w *Worker) connect(consumer *task) {
-	job := consumer.Graph
-	for _, i := range consumer.vertex.Inputs {
-		set := job.DataSets[i]
-		span := set.Pattern.Producers(consumer.id.Subtask, job.Vertices[set.Producer].Parallelism, consumer.vertex.Parallelism)
-		for subtask := span.Start; subtask < span.End; subtask++ {
-			producer := w.tasks[message.TaskID{Vertex: set.Producer, Subtask: subtask}]
-			channel := consumer.inbox.Connect(producer.Interrupts)
-			channel.Carry = w.cfg.Faults.Channel(producer.id, consumer.id)
-			producer.channels[set.Edge] = append(producer.channels[set.Edge], channel)
-			consumer.inputEdges = append(consumer.inputEdges, set.Edge)
+	for _, t := range tasks {
+		if loop := t.headedLoop(); loop != nil {
+			t.Feedback = d.Program.Nodes[loop.Head].NewFeedback(t.Interrupts)
+			w.tasks[message.TaskID{Vertex: d.Graph.VertexOf(loop.Tail), Subtask: t.Subtask}].Feedback = t.Feedback
 		}
 	}
-}
-
-func (t *task) route(set graph.DataSet) operator.Route {
-	return operator.Route{
-		Partitioner: t.Graph.Stream.Edges[set.Edge].Partitioner,
-		Channels:    t.channels[set.Edge],
-		Groups:      t.Graph.Vertices[set.Consumer].MaxParallelism,
-		Random:      rand.New(rand.NewPCG(t.Seed, uint64(set.Edge)<<32|uint64(t.id.Subtask))),
-	}
-}
-
-// keyedMemory returns the budget of one keyed subtask.
-func (d *deployment) keyedMemory() int64 {
-	subtasks := 0
-	for i, n := range d.Program.Nodes {
-		if n.Signature.Key != nil {
-			subtasks += d.Graph.Stream.Nodes[i].Parallelism
+	return func() {
+		for _, t := range tasks {
+			go t.main()
 		}
 	}
-	return d.StateMemory / int64(subtasks)
 }
 
 // Send delivers a command without waiting. One for another attempt is dropped.

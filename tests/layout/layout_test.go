@@ -27,8 +27,8 @@ var layers = [][]string{
 	{""},
 	{"/execution", "/savepoint", "/internal/launch", "/internal/restore"},
 	{"/checkpoint", "/internal/worker"},
-	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/fault", "/internal/message"},
-	{"/internal/state", "/internal/archive", "/internal/snapshot"},
+	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/fault", "/internal/message", "/internal/shuffle"},
+	{"/internal/state", "/internal/archive", "/internal/blob", "/internal/snapshot"},
 }
 
 func layerOf(path string) int {
