@@ -16,6 +16,7 @@ type report struct {
 	Rows               uint64   `json:"rows"`
 	Checksum           string   `json:"checksum"`
 	Checkpoints        int      `json:"checkpoints"`
+	Queries            int64    `json:"queries_per_second,omitzero"`
 	PeakRSS            int64    `json:"peak_rss_mib"`
 	SecondsToLastRow   float64  `json:"seconds_to_last_row"`
 	CPUSeconds         float64  `json:"cpu_seconds"`

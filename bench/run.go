@@ -75,10 +75,20 @@ func (p *probe) run(w workload) (report, error) {
 		p.onStart = func() { _ = pprof.StartCPUProfile(f) } // fails only if one is running
 	}
 	return inTempDir(func(dir string) (report, error) {
-		if err := p.job(w, p.config(dir)).Run(context.Background()); err != nil {
+		job, err := p.job(w, p.config(dir)).Start(context.Background())
+		if err != nil {
 			return report{}, err
 		}
-		return p.report(), nil
+		var queries int64
+		if p.name == "count-queried" {
+			queries, err = p.query(job)
+		}
+		if err := errors.Join(err, job.Wait()); err != nil {
+			return report{}, err
+		}
+		r := p.report()
+		r.Queries = queries
+		return r, nil
 	})
 }
 

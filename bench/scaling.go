@@ -14,17 +14,20 @@ type contrast struct {
 	CPURatio float64 `json:"cpu_ratio"`
 	// Checkpoints is the fewest in any changed run.
 	Checkpoints int `json:"checkpoints"`
+	// Queries is the lowest rate of answers in any changed run.
+	Queries int64 `json:"queries_per_second,omitzero"`
 }
 
-func contrasted(usual, changed settings, elapsed func(report) float64) (any, error) {
+func contrasted(usual, changed settings, workload string, elapsed func(report) float64) (any, error) {
 	c := contrast{Workload: usual.name, Events: usual.size}
-	usual.name, changed.name = "count-mem", "count-mem"
+	usual.name, changed.name = "count-mem", workload
 	var before, after, ratios, cpu []float64
 	var checkpoints []int
+	var queries []int64
 	err := alternate(usual.runs, usual.inChild, changed.inChild, func(a, b report) error {
 		before, after = append(before, elapsed(a)), append(after, elapsed(b))
 		ratios, cpu = append(ratios, elapsed(a)/elapsed(b)), append(cpu, b.CPUSeconds/a.CPUSeconds)
-		checkpoints = append(checkpoints, b.Checkpoints)
+		checkpoints, queries = append(checkpoints, b.Checkpoints), append(queries, b.Queries)
 		return nil
 	})
 	if err != nil {
@@ -32,7 +35,7 @@ func contrasted(usual, changed settings, elapsed func(report) float64) (any, err
 	}
 	c.Usual, c.Changed = int64(float64(c.Events)/median(before)), int64(float64(c.Events)/median(after))
 	c.Ratio, c.Lowest, c.Highest = round(median(ratios), 3), round(slices.Min(ratios), 3), round(slices.Max(ratios), 3)
-	c.CPURatio, c.Checkpoints = round(median(cpu), 3), slices.Min(checkpoints)
+	c.CPURatio, c.Checkpoints, c.Queries = round(median(cpu), 3), slices.Min(checkpoints), slices.Min(queries)
 	return c, nil
 }
 
@@ -41,13 +44,13 @@ func contrasted(usual, changed settings, elapsed func(report) float64) (any, err
 func checkpointCost(s settings) (any, error) {
 	none := s
 	none.interval = never
-	return contrasted(none, s, func(r report) float64 { return r.SecondsToLastRow })
+	return contrasted(none, s, "count-mem", func(r report) float64 { return r.SecondsToLastRow })
 }
 
 func oversubscribed(s settings) (any, error) {
 	wide := s
 	wide.parallelism = 64
-	return contrasted(s, wide, func(r report) float64 { return r.Seconds })
+	return contrasted(s, wide, "count-mem", func(r report) float64 { return r.Seconds })
 }
 
 // A growth holds the figures at some count of a thing, and at ten times that.

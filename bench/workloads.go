@@ -59,7 +59,7 @@ func count(job *weir.Job, p *probe) {
 		state.Set(n)
 		c.Emit(pair{key, uint64(n)})
 		return nil
-	})
+	}, weir.Queryable())
 	checksum(counts, p, hashPair)
 }
 

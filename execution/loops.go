@@ -9,8 +9,11 @@ import (
 	"github.com/weir/weir/internal/operator"
 )
 
-// The bounds of the pause between two rounds. It grows while nothing happens.
 const (
+	// After a round comes a pause of so many times its length, which keeps their cost small.
+	pauseFactor = 20
+	// The bounds of the pause while only operators hold records, and tell nobody when they
+	// let go. It grows.
 	minProbePause = 2 * time.Millisecond
 	maxProbePause = 100 * time.Millisecond
 )
@@ -25,16 +28,14 @@ type loop struct {
 	timeout      time.Duration
 	tasks, heads []int
 
-	missing int // reports in this round
-	round   round
-	found   message.Probe // by the last
-	due     time.Time     // of the next
-	began   time.Time
-	pause   time.Duration
-	// quiet is how long the loop has been empty and without input, as of the last round.
-	quiet time.Duration
-	used  time.Time
-	ended bool
+	missing         int // reports in this round
+	round           round
+	found           message.Probe // by the last
+	stirred         bool          // since that began, or it has found news
+	began, rested   time.Time
+	poll            time.Duration // zero if the loop is empty
+	used            time.Time     // when it last had a record
+	timedOut, ended bool
 }
 
 // A round sums up reports.
@@ -56,21 +57,28 @@ func newLoop(g *Graph, l graph.Loop) *loop {
 }
 
 // reset is called when the loop's tasks start.
-func (l *loop) reset() {
-	*l = loop{timeout: l.timeout, tasks: l.tasks, heads: l.heads, found: message.Probe{Watermark: operator.NoTime}}
+func (l *loop) reset(now time.Time) {
+	*l = loop{timeout: l.timeout, tasks: l.tasks, heads: l.heads, found: message.Probe{Watermark: operator.NoTime}, stirred: true, used: now}
 }
 
-// next returns what to send to the heads, if a round is due.
-func (l *loop) next(now time.Time) (_ message.Probe, ok bool) {
-	if l.ended || l.missing > 0 || now.Before(l.due) {
-		return l.found, false
+// due returns when the next round is, if that is known.
+func (l *loop) due() (time.Time, bool) {
+	switch {
+	case l.ended || l.missing > 0:
+		return time.Time{}, false
+	case l.stirred:
+		return l.rested, true
+	case l.poll > 0:
+		return l.rested.Add(l.poll), true
 	}
-	if l.used.IsZero() {
-		l.used = now
-	}
-	l.began, l.ended, l.missing = now, l.found.Watermark == operator.EndOfTime, len(l.tasks)
+	return l.used.Add(l.timeout), l.timeout > 0 && !l.timedOut
+}
+
+// begin returns what to send to the heads.
+func (l *loop) begin(now time.Time) message.Probe {
+	l.began, l.ended, l.missing, l.stirred = now, l.found.Watermark == operator.EndOfTime, len(l.tasks), false
 	l.round = round{held: operator.EndOfTime, active: operator.EndOfTime, idle: operator.NoTime}
-	return l.found, true
+	return l.found
 }
 
 func (l *loop) report(now time.Time, task int, p message.Probed) {
@@ -91,14 +99,15 @@ func (l *loop) report(now time.Time, task int, p message.Probed) {
 		input = r.idle
 	}
 	found := message.Probe{Watermark: max(l.found.Watermark, min(input, r.held)), Idle: idle && empty}
-	if l.pause *= 2; r.moved || found != l.found {
-		l.pause = 4 * now.Sub(l.began) // a round reads through all that waits on the back edge
+	l.found, l.stirred = found, l.stirred || found != l.found
+	l.rested = now.Add(min(pauseFactor*now.Sub(l.began), maxProbePause))
+	if l.poll = min(max(2*l.poll, minProbePause), maxProbePause); empty {
+		l.poll = 0
 	}
 	if r.moved || !empty {
 		l.used = now
 	}
-	l.pause = min(max(l.pause, minProbePause), maxProbePause)
-	l.found, l.due, l.quiet = found, now.Add(l.pause), now.Sub(l.used)
+	l.timedOut = l.timeout > 0 && now.Sub(l.used) >= l.timeout
 }
 
 // driveLoops starts the rounds that are due, and drains the job once all loops with a
@@ -107,19 +116,20 @@ func (e *era) driveLoops(now, next time.Time) time.Time {
 	timeouts, timedOut := 0, 0
 	for _, l := range e.loops {
 		if l.timeout > 0 && !l.ended {
-			if timeouts++; l.quiet >= l.timeout {
+			if timeouts++; l.timedOut {
 				timedOut++
 			}
 		}
 		if slices.ContainsFunc(l.tasks, func(i int) bool { return e.tasks[i].gone || e.tasks[i].state != Running }) {
 			continue
 		}
-		if probe, ok := l.next(now); ok {
+		if due, ok := l.due(); ok && !now.Before(due) {
+			probe := l.begin(now)
 			for _, head := range l.heads {
 				e.send(e.tasks[head].id, probe)
 			}
-		} else if !l.ended && l.missing == 0 && l.due.Before(next) {
-			next = l.due
+		} else if ok && due.Before(next) {
+			next = due
 		}
 	}
 	if timedOut > 0 && timedOut == timeouts && !e.draining && !e.coordinator.Ending() {

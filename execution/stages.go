@@ -140,7 +140,7 @@ func (s *stages) ready(task int, census func(graph.VertexID, graph.Span) (least,
 	if s.Job.Stream.Nodes[s.jobVertex(task).Nodes[0]].InputConstraint == graph.AnyInput && reads {
 		return least >= started && most >= finished
 	}
-	return least >= finished
+	return least == retired
 }
 
 func (s *stages) advance(tasks []int, to progress) {

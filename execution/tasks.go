@@ -95,7 +95,7 @@ func (e *era) brief(task int) {
 		}
 	}
 	if l := e.loopOf(task); l != nil {
-		l.reset()
+		l.reset(e.Clock.Now())
 	}
 	e.tellReadable(task)
 }
@@ -167,7 +167,7 @@ func (e *era) handleEvents(events []message.Event) {
 // shown is false for events that come many times a second, and change no status.
 func shown(event message.Event) bool {
 	switch event.Body.(type) {
-	case message.Progress, message.Probed:
+	case message.Progress, message.Stirred, message.Probed:
 		return false
 	}
 	return true
@@ -188,6 +188,8 @@ func (e *era) handle(i int, body message.EventBody) {
 		}
 	case message.Full:
 		e.relieve(body.Since)
+	case message.Stirred:
+		e.loopOf(i).stirred = true
 	case message.Probed:
 		e.loopOf(i).report(e.Clock.Now(), i, body)
 	case message.Failed:

@@ -34,6 +34,7 @@ func branching() *StreamGraph {
 
 func TestJobGraph(t *testing.T) {
 	resolved := branching()
+	resolved.Schedule = Eager
 	resolved.Nodes = []Node{
 		{Name: "in", Kind: Source, Parallelism: 2, MaxParallelism: 128, BufferTimeout: time.Second},
 		{Name: "parse", Kind: Operator, Parallelism: 2, MaxParallelism: 128, BufferTimeout: time.Minute},

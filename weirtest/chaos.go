@@ -35,7 +35,7 @@ type Trial[T any] struct {
 //
 // Checkpoints go to a simulated disk, whatever cfg says. Under faults the seed also
 // chooses the checkpoint and restart settings and, for each process and as far as
-// the job allows, the parallelism, chaining, backend and alignment.
+// the job allows, the parallelism, chaining, workers, backend and alignment.
 func Chaos[T any](t *testing.T, cfg weir.Config, seeds int, setup func(t *testing.T) Trial[T]) {
 	t.Helper()
 	if err := TryChaos(t, cfg, seeds, setup); err != nil {

@@ -92,8 +92,17 @@ func (h *Harness) Start(build func(job *weir.Job)) {
 		h.t.Fatalf("weirtest: the job is running already; call Stop or Crash first")
 	}
 	h.build = build
-	job := weir.NewJob("test", h.config())
-	build(job)
+	cfg := h.config()
+	define := func(interval time.Duration) *weir.Job {
+		cfg.Checkpoints.Interval = cmp.Or(h.Config.Checkpoints.Interval, interval)
+		job := weir.NewJob("test", cfg)
+		build(job)
+		return job
+	}
+	job := define(never)
+	if _, err := job.Plan(); err != nil {
+		job = define(0) // a staged job refuses any interval; other mistakes stay
+	}
 	if h.job, h.err = job.Start(context.Background()); h.err == nil {
 		h.running = true
 		h.settle()
@@ -127,7 +136,6 @@ func (h *Harness) config() weir.Config {
 	}
 	c.RestoreBackends = h.backends
 
-	c.Checkpoints.Interval = cmp.Or(c.Checkpoints.Interval, never)
 	if c.Restart == nil {
 		c.Restart = restart.None{}
 	}

@@ -84,6 +84,8 @@ type Start struct {
 	Unchained, Pebble           bool
 	Alignment                   checkpoint.Alignment
 	Batch                       int
+	// Workers share the tasks. In a staged job each has only so many Slots.
+	Workers, Slots int
 	// Survives is the percentage of unsynced data that outlasts the process: 100
 	// for a kill, and less for a power cut.
 	Survives int
@@ -97,8 +99,8 @@ func (s Start) String() string {
 	if s.Unchained {
 		chained = "unchained"
 	}
-	return fmt.Sprintf("parallelism %d of %d, %s, %s, %v, batches of %d; %d%% of unsynced data outlasts it",
-		s.Parallelism, s.MaxParallelism, chained, backend, s.Alignment, s.Batch, s.Survives)
+	return fmt.Sprintf("parallelism %d of %d, %s, %s, %v, batches of %d, %d workers of %d slots; %d%% of unsynced data outlasts it",
+		s.Parallelism, s.MaxParallelism, chained, backend, s.Alignment, s.Batch, s.Workers, s.Slots, s.Survives)
 }
 
 // A Schedule is all that is done to one run of a job. The zero value does nothing,
@@ -137,6 +139,7 @@ var targets = []target{
 	{At(fault.Process), 600, 3, []Action{Checkpoint, Rescale, Stop}},
 	{At(fault.Snapshot), 100, 2, stepActions},
 	{At(fault.Prepared), 100, 2, stepActions},
+	{At(fault.Fetch), 12, 5, []Action{Fail, Fail, Fail, Delay}},
 	{At(fault.Close), 20, 1, stepActions},
 	{At(fault.Begin), 5, 1, stepActions},
 	{At(fault.Recover), 8, 1, stepActions},
@@ -213,6 +216,8 @@ func randomStart(r *rand.Rand) Start {
 		Pebble:         r.IntN(6) == 0,
 		Alignment:      oneOf(r, checkpoint.Aligned, checkpoint.Unaligned, checkpoint.Auto),
 		Batch:          1 + r.IntN(oneOf(r, 4, 16)),
+		Workers:        oneOf(r, 1, 1, 2, 3),
+		Slots:          oneOf(r, 1, 1, 2, 4),
 		Survives:       oneOf(r, 0, 0, 50, 100),
 	}
 	if s.Pebble {

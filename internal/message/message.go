@@ -184,6 +184,9 @@ type SplitProgress struct {
 // Full says that a sink has buffered all that it should since a barrier.
 type Full struct{ Since snapshot.ID }
 
+// Stirred says that records or time have come to the head of a loop since its last probe.
+type Stirred struct{}
+
 // Probed says that a probe has passed a task of a loop.
 type Probed struct {
 	// Held is the highest watermark that the records allow which the probe has not
@@ -203,6 +206,7 @@ type Answer struct {
 }
 
 func (Full) event()     {}
+func (Stirred) event()  {}
 func (Probed) event()   {}
 func (Answer) event()   {}
 func (Running) event()  {}

@@ -59,6 +59,8 @@ func (t *task) reader(l *link, edge graph.EdgeID) exchange.Reader {
 func (in *input) Watermark(watermark int64) {
 	if in.watermark = max(in.watermark, watermark); in.gate == nil {
 		in.task.Watermark(watermark)
+	} else {
+		in.stir(false)
 	}
 }
 
@@ -66,6 +68,7 @@ func (in *input) Watermark(watermark int64) {
 func (in *input) Idle(idle bool) {
 	if in.gate != nil {
 		in.gate.idle = idle
+		in.stir(false)
 	}
 	if in.gate == nil || !idle {
 		in.task.Idle(idle)
@@ -83,6 +86,9 @@ func (in *input) step() bool {
 // take handles one element, or part of one, and reports whether there was one.
 func (in *input) take() bool {
 	if in.replay() {
+		if in.gate != nil {
+			in.stir(true)
+		}
 		return true
 	}
 	if in.current.Batch == nil {

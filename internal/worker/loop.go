@@ -15,6 +15,7 @@ const fullLoop = 8
 type gate struct {
 	idle      bool // the input is
 	moved     bool // a record has passed in this round
+	stirred   bool // the scheduler knows that another round is needed
 	inputNext bool // it has its turn before the back edge
 }
 
@@ -34,7 +35,7 @@ func (in *input) stepLoop() bool {
 		return true
 	}
 	if !t.stopped && t.Feedback.Feed(&t.Task, in.head.Port(1)) {
-		g.moved = true
+		in.stir(true)
 		return true
 	}
 	return !g.inputNext && in.take()
@@ -45,8 +46,17 @@ func (in *input) admits() bool {
 	if in.gate == nil {
 		return true
 	}
-	in.gate.moved = true
+	in.stir(true)
 	return in.task.Feedback.Len() < fullLoop*in.task.Turn
+}
+
+// stir notes that a record has come, or else news of time.
+func (in *input) stir(record bool) {
+	g := in.gate
+	if g.moved = g.moved || record; !g.stirred {
+		g.stirred = true
+		in.task.Send(message.Stirred{})
+	}
 }
 
 // startRound moves the loop's time, and sends the next probe round unless that has ended.
@@ -62,7 +72,7 @@ func (in *input) startRound(p message.Probe) {
 	t.Idle(p.Idle && g.idle)
 	t.Feedback.Probe()
 	t.passProbe(message.Probed{Watermark: in.watermark, Idle: g.idle, Moved: g.moved})
-	g.moved = false
+	g.moved, g.stirred = false, false
 }
 
 // passProbe sends a probe on behind all that the task has emitted, and reports what

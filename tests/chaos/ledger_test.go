@@ -13,6 +13,7 @@ import (
 // A ledger is a transactional sink that notes where a job breaks its side of the contract.
 type ledger struct {
 	durable func() (checkpoint.ID, error)
+	buffers bool
 
 	mu         sync.Mutex
 	txns       map[weir.TxnID]*txn
@@ -146,6 +147,8 @@ func (w *writer) Write(r record) error {
 	w.buffer = append(w.buffer, r)
 	return nil
 }
+
+func (w *writer) Full() bool { return w.buffers && len(w.buffer) >= 8 }
 
 func (w *writer) Prepare(id weir.TxnID, _ bool) (records int, ok bool, _ error) {
 	if records = len(w.buffer); records == 0 {

@@ -30,6 +30,8 @@ func wanted(r record) bool    { return r.Value%3 != 0 }
 func pair(l, r record) record { return record{l.Key, l.Value + 2*r.Value, max(l.At, r.At)} }
 func coarse(r record) record  { return record{r.Key, r.Value % 2, r.At} }
 
+func lapsOf(r record) int { return 1 + r.Value%4 }
+
 func copies(r record) (out []record) {
 	for i := range r.Value % 3 {
 		out = append(out, record{(r.Key + i) % keys, r.Value + i, r.At})
@@ -42,6 +44,16 @@ func copies(r record) (out []record) {
 func mapped(in []record) (out []record) {
 	for _, r := range in {
 		out = append(out, scramble(r))
+	}
+	return out
+}
+
+func lapped(in []record) (out []record) {
+	for _, r := range in {
+		for range lapsOf(r) {
+			r = scramble(r)
+		}
+		out = append(out, r)
 	}
 	return out
 }

@@ -36,6 +36,9 @@ var operators = []operator{
 	{kind: "collect", model: slices.Clone[[]record], build: collect},
 	{kind: "async", model: mapped, build: async(false)},
 	{kind: "unordered", model: mapped, build: async(true)},
+	{kind: "loop", keyed: true, model: lapped, build: loop(func(laps weir.Stream[lap], _ string) weir.Stream[lap] { return laps })},
+	{kind: "loop-keyed", keyed: true, model: lapped, build: loop(throughKeys)},
+	{kind: "loop-async", keyed: true, model: lapped, build: loop(throughCalls)},
 	{kind: "count", keyed: true, untimes: true, model: counted, build: count},
 	{kind: "distinct", keyed: true, model: distinct, build: dropRepeats},
 	{kind: "tally", keyed: true, timed: true, model: tallied, build: func(in stream, name string) stream {

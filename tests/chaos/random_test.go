@@ -58,20 +58,22 @@ func TestRandomJobs(t *testing.T) {
 		total.checkpoints += r.checkpoints
 		total.withInFlight += r.withInFlight
 		total.regional += r.regional
+		total.loops += r.loops
+		total.lostPartitions += r.lostPartitions
 		faults, processes = faults+len(r.Fired), processes+len(r.Starts)
 		for _, f := range r.Fired {
 			fired[f.Kind]++
 		}
 	}
 	n := len(results)
-	t.Logf("%d seeds passed: %d faults, %d processes, %d checkpoints (%d with records in flight), %d regional failovers",
-		n, faults, processes, total.checkpoints, total.withInFlight, total.regional)
+	t.Logf("%d seeds passed: %d faults, %d processes, %d checkpoints (%d with records in flight), %d regional failovers, %d loops, %d lost partitions",
+		n, faults, processes, total.checkpoints, total.withInFlight, total.regional, total.loops, total.lostPartitions)
 
 	// A suite that no longer reaches the hard cases must not pass for a good engine.
 	if t.Failed() || n < scaled(coveringSeeds) {
 		return
 	}
-	if faults < 3*n || total.checkpoints < 3*n || total.withInFlight < n/4 || total.regional < n/20 {
+	if faults < 3*n || total.checkpoints < 3*n || total.withInFlight < n/4 || total.regional < n/20 || total.loops < n/10 || total.lostPartitions < n/30 {
 		t.Error("the seeds have exercised too little")
 	}
 	for kind := range chaos.Kinds() {

@@ -18,6 +18,8 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/chaos"
+	"github.com/weir/weir/internal/fault"
+	shuffling "github.com/weir/weir/internal/shuffle"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -36,6 +38,7 @@ type result struct {
 	chaos.Outcome
 	checkpoints, withInFlight int
 	regional                  int // failovers that spared some tasks
+	lostPartitions, loops     int
 	// unexplained is a failure that no fault accounts for. A restart might hide it.
 	unexplained error
 }
@@ -49,6 +52,9 @@ func run(t *testing.T, top *topology, s chaos.Schedule) result {
 	for _, n := range top.nodes {
 		if strings.HasPrefix(n.name, "async") || strings.HasPrefix(n.name, "unordered") {
 			r.trial.Takes += time.Duration(len(n.want)) * 20 * time.Microsecond
+		} else if strings.HasPrefix(n.name, "loop") {
+			r.loops++
+			r.trial.Takes += time.Duration(len(n.want)) * 60 * time.Microsecond
 		}
 	}
 	r.trial.Build, r.trial.Config.Listeners = r.build, []execution.Listener{r.watch}
@@ -58,8 +64,9 @@ func run(t *testing.T, top *topology, s chaos.Schedule) result {
 	if os.Getenv("WEIR_CHAOS_LOG") != "" {
 		r.trial.Config.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
-	for range top.sinks {
-		r.ledgers = append(r.ledgers, &ledger{durable: r.trial.Durable, txns: map[weir.TxnID]*txn{}})
+	r.trial.Config.Schedule = top.schedule
+	for _, s := range top.sinks {
+		r.ledgers = append(r.ledgers, &ledger{buffers: s.buffers, durable: r.trial.Durable, txns: map[weir.TxnID]*txn{}})
 	}
 	err := chaos.Bubble(t, func(*testing.T) (err error) {
 		r.Outcome, err = r.trial.Run()
@@ -79,7 +86,9 @@ func (r *rig) build(job *weir.Job) {
 		return feed{weirtest.Records(splits...), sideBySide, &r.readers}
 	}}
 	for _, n := range r.nodes {
-		w.streams[n] = n.build(w)
+		if w.streams[n] = n.build(w); n.blocking {
+			w.streams[n] = w.streams[n].Blocking()
+		}
 	}
 	for i, s := range r.sinks {
 		var sink weir.Sink[record, int] = r.ledgers[i]
@@ -94,12 +103,21 @@ func (r *rig) watch(s execution.Status) {
 	if n := len(s.Failures); s.Restarts > r.restarts && n > 0 && s.Failures[n-1].Tasks < len(s.Attempts) {
 		r.regional++
 	}
+	if _, lost := errors.AsType[*shuffling.Lost](s.Err); lost && s.Restarts > r.restarts {
+		r.lostPartitions++
+	}
 	r.restarts = s.Restarts
 	r.explain(s.Err)
 }
 
 func (r *rig) explain(err error) {
 	if err == nil || errors.Is(err, chaos.ErrInjected) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, checkpoint.ErrTimeout) {
+		return
+	}
+	// The fault that loses a partition strikes one of its readers, and others may notice first.
+	if _, lost := errors.AsType[*shuffling.Lost](err); lost && slices.ContainsFunc(r.trial.Schedule.Faults, func(f chaos.Fault) bool {
+		return f.Kind == chaos.Kind{At: chaos.At(fault.Fetch), Do: chaos.Fail}
+	}) {
 		return
 	}
 	r.unexplained = cmp.Or(r.unexplained, fmt.Errorf("no fault explains this failure: %w", err))

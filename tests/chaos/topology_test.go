@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/graph"
 )
 
 // maxRecords keeps unions, broadcasts and joins from blowing a stream up.
@@ -17,6 +18,9 @@ type topology struct {
 	random *rand.Rand
 	// atLeastOnce leaves out the operators whose results a repeated record changes.
 	atLeastOnce bool
+	// staged has blocking edges, across which no record is late.
+	staged   bool
+	schedule graph.ScheduleMode
 
 	nodes []*node
 	sinks []outlet
@@ -31,6 +35,7 @@ type node struct {
 	want        []record
 	timed       bool // each record's timestamp is its At
 	read        bool
+	blocking    bool // its output is
 }
 
 type outlet struct {
@@ -38,6 +43,7 @@ type outlet struct {
 	from     *node
 	edge     edge
 	regional bool // the sink recovers single subtasks
+	buffers  bool // and asks for checkpoints
 }
 
 // wiring is one build of a topology.
@@ -68,18 +74,40 @@ func newTopology(seed uint64) *topology {
 // randomTopology returns one or two pipelines that have nothing to do with each other.
 func randomTopology(seed uint64) *topology {
 	t := newTopology(seed)
-	t.atLeastOnce = t.oneIn(10)
+	t.staged = t.oneIn(5)
+	t.atLeastOnce = !t.staged && t.oneIn(8)
 	for range pick(t, 1, 1, 1, 2) {
 		switch shape := t.random.IntN(10); {
 		case shape < 2:
 			t.forwardPipeline()
-		case shape < 4 && !t.atLeastOnce:
+		case shape < 4 && !t.atLeastOnce && !t.staged:
 			t.latePipeline()
 		default:
 			t.meshPipeline()
 		}
 	}
+	for i := range t.sinks {
+		t.sinks[i].buffers = t.oneIn(6)
+	}
+	if t.staged {
+		t.stage()
+	}
 	return t
+}
+
+// stage makes some streams blocking, or all if that leaves a job that could deadlock.
+func (t *topology) stage() {
+	t.schedule = pick(t, graph.LazyFromSources, graph.LazyFromSources, graph.Eager)
+	for _, n := range t.nodes {
+		n.blocking = !t.oneIn(3)
+	}
+	job := weir.NewJob("trial", weir.Config{Schedule: t.schedule})
+	(&rig{topology: t, ledgers: make([]*ledger, len(t.sinks))}).build(job)
+	if _, err := job.Plan(); err != nil {
+		for _, n := range t.nodes {
+			n.blocking = true
+		}
+	}
 }
 
 func (t *topology) oneIn(n int) bool { return t.random.IntN(n) == 0 }
@@ -226,6 +254,7 @@ func (t *topology) apply(o operator, parallelism int, inputs ...input) *node {
 		timed, i.read = timed && i.timed, true
 		about += fmt.Sprintf(", %s from %s", i.kind, i.name)
 	}
+	eager := !o.keyed && t.oneIn(2)
 	n := t.add(o.kind, about, o.model(in), timed, func(w *wiring, name string) stream {
 		s := inputs[0].apply(w.streams[inputs[0].node])
 		for _, i := range inputs[1:] {
@@ -233,6 +262,9 @@ func (t *topology) apply(o operator, parallelism int, inputs ...input) *node {
 		}
 		if s = o.build(s, name); parallelism > 0 {
 			s = s.Parallelism(parallelism)
+		}
+		if eager && inputs[0].blocking && t.schedule == graph.LazyFromSources {
+			s = s.InputConstraint(graph.AnyInput)
 		}
 		return s
 	})
@@ -259,16 +291,17 @@ func (t *topology) sieveWithBroadcast(a, b *node) *node {
 }
 
 func (t *topology) sink(from *node, e edge, regional bool) {
-	t.sinks = append(t.sinks, outlet{fmt.Sprint("sink-", len(t.sinks)), from, e, regional})
+	t.sinks = append(t.sinks, outlet{fmt.Sprint("sink-", len(t.sinks)), from, e, regional, false})
 }
 
 func (t *topology) String() string {
 	var b strings.Builder
+	fmt.Fprintf(&b, "schedule: %v\n", t.schedule)
 	for _, n := range t.nodes {
-		fmt.Fprintf(&b, "%s: %s; %d records\n", n.name, n.about, len(n.want))
+		fmt.Fprintf(&b, "%s: %s; %d records; blocking: %t\n", n.name, n.about, len(n.want), n.blocking)
 	}
 	for _, s := range t.sinks {
-		fmt.Fprintf(&b, "%s: %s from %s, recovers subtasks: %t\n", s.name, s.edge.kind, s.from.name, s.regional)
+		fmt.Fprintf(&b, "%s: %s from %s, recovers subtasks: %t, buffers: %t\n", s.name, s.edge.kind, s.from.name, s.regional, s.buffers)
 	}
 	return b.String()
 }

@@ -131,12 +131,12 @@ func TestStatusFollowsTheJob(t *testing.T) {
 		wantAttempts := func(s execution.Status, number int, state execution.State) {
 			equal(r, "attempts", len(s.Attempts), 2*4) // source, count, sum and results
 			for i, a := range s.Attempts {
-				equal(r, "attempt", a, execution.Attempt{Vertex: s.Attempts[i/2*2].Vertex, Subtask: i % 2, Number: number, State: state})
+				equal(r, "attempt", a, execution.Attempt{Vertex: s.Attempts[i/2*2].Vertex, Subtask: i % 2, Number: number, State: state, Worker: "local", Slot: i % 2})
 			}
 		}
 		h := r.startAt(100)
 		early := h.Status()
-		equal(r, "records read", early.Operators[0], execution.OperatorStatus{Name: "in", Read: 3 * 100})
+		equal(r, "records read", early.Operators[0], execution.OperatorStatus{Name: "in", Description: "source", Read: 3 * 100})
 
 		r.on("create data", nth(1, func() error { time.Sleep(3 * time.Second); return nil }))
 		r.on("create checkpoints", nth(1, func() error { time.Sleep(time.Second); return nil }))

@@ -1,0 +1,135 @@
+package scheduling
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/pebble"
+)
+
+func cpu(cores float64) graph.Resources { return graph.Resources{CPU: cores} }
+
+// where runs a job, and returns the slot of each task, which must be as planned.
+func where(t *testing.T, job *weir.Job) map[string]string {
+	t.Helper()
+	planned, slots := must(job.Placement()), map[string]string{}
+	for i, a := range finish(t, start(t, job)).Attempts {
+		if a.Worker != planned[i].Worker || a.Slot != planned[i].Slot {
+			t.Errorf("%+v was planned as %+v", a, planned[i])
+		}
+		slots[fmt.Sprint(a.Vertex, a.Subtask)] = fmt.Sprint(a.Worker, a.Slot)
+	}
+	return slots
+}
+
+func TestRecordsCrossWorkersAndGroupsKeepApart(t *testing.T) {
+	job := newJob(weir.Config{Parallelism: 2, Workers: []graph.Worker{{Name: "x", Slots: 2}, {Name: "y", Slots: 2}}})
+	out := collect(tally(tally(numbers(job, "in", 100), "a"), "b").SlotSharingGroup("own"), "out")
+	equal(t, where(t, job), map[string]string{"in0": "x0", "a0": "x0", "in1": "y0", "a1": "y0", "b → out0": "x1", "b → out1": "y1"})
+	equal(t, sorted(out.Committed()), upTo(100))
+}
+
+func TestNarrowOperatorsSpreadUnlessCoLocated(t *testing.T) {
+	for group, second := range map[string]string{"": "local1", "pair": "local0"} {
+		job := newJob(weir.Config{Parallelism: 2})
+		a := tally(numbers(job, "in", 10), "a").Parallelism(1).CoLocationGroup(group)
+		tally(a, "b").Parallelism(1).CoLocationGroup(group)
+		equal(t, where(t, job), map[string]string{"in0": "local0", "in1": "local1", "a0": "local0", "b0": second})
+	}
+}
+
+func TestResourcesChooseTheSlot(t *testing.T) {
+	workers := []graph.Worker{
+		{Name: "fast", Slots: 1, PerSlot: graph.Resources{CPU: 8, Memory: 2 << 30}},
+		{Name: "roomy", Slots: 1, PerSlot: graph.Resources{CPU: 2, Memory: 8 << 30}},
+		{Name: "small", Slots: 2, PerSlot: graph.Resources{CPU: 1, Memory: 1 << 30}},
+	}
+	for _, c := range []struct {
+		least, preferred, rival graph.Resources
+		want                    string
+	}{
+		{want: "small1"},
+		{least: cpu(4), want: "fast0"},
+		{least: graph.Resources{Memory: 4 << 30}, want: "roomy0"},
+		{least: cpu(1), preferred: cpu(4), want: "fast0"},
+		{least: cpu(1), preferred: cpu(64), want: "small0"},
+		{least: cpu(1), preferred: cpu(4), rival: cpu(4), want: "small0"}, // a need goes before a wish
+	} {
+		job := newJob(weir.Config{Workers: workers})
+		tally(numbers(job, "in", 10).Resources(c.rival, c.rival), "a").SlotSharingGroup("own").Resources(c.least, c.preferred)
+		if got := where(t, job)["a0"]; got != c.want {
+			t.Errorf("%+v: got %s", c, got)
+		}
+	}
+}
+
+func TestJobThatDoesNotFitFailsAfterTheTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{Parallelism: 2, SlotTimeout: time.Minute, Workers: []graph.Worker{{Name: "x", Slots: 4, PerSlot: cpu(2)}}})
+		tally(numbers(job, "in", 10).Resources(cpu(1.5), cpu(1.5)), "a").Resources(cpu(1), cpu(1))
+		began, err := time.Now(), job.Run(t.Context())
+		expectError(t, err, "needs 2 slots at one time and lacks 2", `2.5 CPU`, `"in" [0], "a" [0]`, `"x" has 4 of 2 CPU`)
+		if !errors.Is(err, execution.ErrNoSlots) || time.Since(began) != time.Minute {
+			t.Errorf("after %v: %v", time.Since(began), err)
+		}
+	})
+}
+
+func TestRescaleBeyondTheSlotsIsRefused(t *testing.T) {
+	job := newJob(weir.Config{Workers: []graph.Worker{{Name: "x", Slots: 2}}})
+	tally(weir.NewInbox[int](job, "in").Stream(), "a")
+	h := start(t, job)
+	if err := h.Rescale(t.Context(), 3); !errors.Is(err, execution.ErrRefused) || !errors.Is(err, execution.ErrNoSlots) {
+		t.Errorf("got %v", err)
+	}
+	if err := h.Rescale(t.Context(), 2); err != nil {
+		t.Error(err)
+	}
+}
+
+// budgets notes the memory that each store is given.
+type budgets struct {
+	statebackend.Backend
+	mu    sync.Mutex
+	given []int64
+}
+
+func (b *budgets) Open(o statebackend.Options) (statebackend.Store, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.given = append(b.given, o.Memory)
+	return b.Backend.Open(o)
+}
+
+func TestWeightsDivideTheStateMemoryOfASlot(t *testing.T) {
+	const unit = 1_000_000
+	backend := &budgets{Backend: pebble.New()}
+	job := newJob(weir.Config{Backend: backend, StateMemory: 8 * unit, ScratchDir: t.TempDir()})
+	tally(tally(tally(numbers(job, "in", 10), "light"), "heavy").MemoryWeight(3), "alone").SlotSharingGroup("own")
+	var planned []int64
+	for _, p := range must(job.Placement()) {
+		planned = append(planned, p.StateMemory)
+	}
+	equal(t, planned, []int64{0, unit, 3 * unit, 4 * unit})
+	finish(t, start(t, job))
+	given := sorted(backend.given)
+	equal(t, given, []int64{given[0], 3 * given[0], 4 * given[0]})
+}
+
+func TestMistakesInPlacement(t *testing.T) {
+	job := newJob(weir.Config{Workers: []graph.Worker{{Name: "x", Slots: 1}, {Name: "x"}}})
+	in := numbers(job, "in", 10).MemoryWeight(2).CoLocationGroup("pair")
+	tally(in, "a").SlotSharingGroup("own").CoLocationGroup("pair").Resources(cpu(2), cpu(1))
+	tally(in, "b").InputConstraint(graph.AnyInput).Resources(cpu(-1), cpu(1))
+	_, err := job.Plan()
+	expectError(t, err, `two workers are named "x"`, "at least one slot", `"in": it has a memory weight, but no keyed state`,
+		`"a": it is co-located with source "in"`, `"a": it prefers 1 CPU`, `"b": its input constraint needs`, `"b": its resources cannot be negative`)
+}
