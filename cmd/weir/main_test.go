@@ -50,7 +50,7 @@ func words() {
 				n.Set(n.Get() + 1)
 				c.Emit(word + " " + strconv.Itoa(n.Get()))
 				return nil
-			})
+			}, weir.Queryable()).Describe("numbers the repeats")
 			weir.To(counted, "out", file.LinesSink("out"))
 			return nil
 		},
