@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/weir/weir/internal/disk"
+	"github.com/weir/weir/storage/internal/admit"
 )
 
 // Dir returns a Storage that keeps each object in a file under path. It is
@@ -26,6 +27,9 @@ import (
 func Dir(path string) Storage {
 	return newDir(filepath.Clean(path), disk.OS)
 }
+
+// lockName is the file that a dir locks.
+const lockName = admit.Reserved
 
 func newDir(root string, files disk.FS) *dir {
 	return &dir{root: root, disk: volume{FS: files, synced: map[string]bool{}}}
@@ -47,7 +51,7 @@ func (d *dir) On(files disk.FS) Storage {
 }
 
 func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) error) error {
-	if err := admitObject(ctx, "create", name); err != nil {
+	if err := admit.Object(ctx, "create", name); err != nil {
 		return err
 	}
 	file, err := d.localize("create", name)
@@ -69,7 +73,7 @@ func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) err
 }
 
 func (d *dir) Link(ctx context.Context, name, from string) error {
-	if err := admitObject(ctx, "link", name); err != nil {
+	if err := admit.Object(ctx, "link", name); err != nil {
 		return err
 	}
 	file, err := d.localize("link", name)
@@ -94,7 +98,7 @@ func (d *dir) publish(ctx context.Context, file string, write func(io.Writer) er
 	// If this fails, the leftover is listed and can be swept.
 	defer func() { _ = d.disk.Remove(temp) }()
 
-	err := d.disk.writeFile(temp, func(w io.Writer) error { return fill(ctx, w, write) })
+	err := d.disk.writeFile(temp, func(w io.Writer) error { return admit.Fill(ctx, w, write) })
 	if err != nil {
 		return err
 	}
@@ -105,7 +109,7 @@ func (d *dir) publish(ctx context.Context, file string, write func(io.Writer) er
 }
 
 func (d *dir) Open(ctx context.Context, name string) (io.ReadCloser, error) {
-	if err := admitObject(ctx, "open", name); err != nil {
+	if err := admit.Object(ctx, "open", name); err != nil {
 		return nil, err
 	}
 	file, err := d.localize("open", name)
@@ -119,7 +123,7 @@ func (d *dir) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 }
 
 func (d *dir) List(ctx context.Context, folder string) ([]string, error) {
-	if err := admitFolder(ctx, "list", folder); err != nil {
+	if err := admit.Folder(ctx, "list", folder); err != nil {
 		return nil, err
 	}
 	local, err := d.localize("list", folder)
@@ -140,7 +144,7 @@ func (d *dir) List(ctx context.Context, folder string) ([]string, error) {
 }
 
 func (d *dir) Delete(ctx context.Context, name string) error {
-	if err := admitObject(ctx, "delete", name); err != nil {
+	if err := admit.Object(ctx, "delete", name); err != nil {
 		return err
 	}
 	file, err := d.localize("delete", name)

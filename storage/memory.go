@@ -9,6 +9,8 @@ import (
 	"path"
 	"slices"
 	"sync"
+
+	"github.com/weir/weir/storage/internal/admit"
 )
 
 // Memory returns an empty Storage that lives as long as the value does. It is
@@ -25,11 +27,11 @@ type memory struct {
 }
 
 func (m *memory) Create(ctx context.Context, name string, write func(io.Writer) error) error {
-	if err := admitObject(ctx, "create", name); err != nil {
+	if err := admit.Object(ctx, "create", name); err != nil {
 		return err
 	}
 	var content bytes.Buffer
-	if err := fill(ctx, &content, write); err != nil {
+	if err := admit.Fill(ctx, &content, write); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -42,7 +44,7 @@ func (m *memory) Create(ctx context.Context, name string, write func(io.Writer) 
 }
 
 func (m *memory) Open(ctx context.Context, name string) (io.ReadCloser, error) {
-	if err := admitObject(ctx, "open", name); err != nil {
+	if err := admit.Object(ctx, "open", name); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
@@ -55,7 +57,7 @@ func (m *memory) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 }
 
 func (m *memory) List(ctx context.Context, folder string) ([]string, error) {
-	if err := admitFolder(ctx, "list", folder); err != nil {
+	if err := admit.Folder(ctx, "list", folder); err != nil {
 		return nil, err
 	}
 	m.mu.Lock()
@@ -71,7 +73,7 @@ func (m *memory) List(ctx context.Context, folder string) ([]string, error) {
 }
 
 func (m *memory) Delete(ctx context.Context, name string) error {
-	if err := admitObject(ctx, "delete", name); err != nil {
+	if err := admit.Object(ctx, "delete", name); err != nil {
 		return err
 	}
 	m.mu.Lock()

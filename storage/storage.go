@@ -15,7 +15,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 )
 
 // Storage is a set of named, immutable objects. It is safe for concurrent use.
@@ -56,47 +55,6 @@ type Locker interface {
 
 // ErrLocked is the error of [Locker.Lock] when the lock is held.
 var ErrLocked = errors.New("storage is in use")
-
-// lockName is the file that [Dir] locks. Every storage refuses the name, so
-// that objects can be copied from any to any other.
-const lockName = ".lock"
-
-// admitFolder returns the reason, if any, not to start an operation on a folder.
-func admitFolder(ctx context.Context, op, folder string) error {
-	if !fs.ValidPath(folder) || folder == lockName {
-		return &fs.PathError{Op: op, Path: folder, Err: fs.ErrInvalid}
-	}
-	return ctx.Err()
-}
-
-// admitObject is admitFolder for an object, which cannot be the top folder.
-func admitObject(ctx context.Context, op, name string) error {
-	if name == "." {
-		return &fs.PathError{Op: op, Path: name, Err: fs.ErrInvalid}
-	}
-	return admitFolder(ctx, op, name)
-}
-
-// fill has write write to w until ctx ends. It fails once ctx has ended even
-// if write ignores the errors that it gets, as the object may be cut short.
-func fill(ctx context.Context, w io.Writer, write func(io.Writer) error) error {
-	if err := write(contextWriter{ctx, w}); err != nil {
-		return err
-	}
-	return ctx.Err()
-}
-
-type contextWriter struct {
-	ctx context.Context
-	w   io.Writer
-}
-
-func (w contextWriter) Write(p []byte) (int, error) {
-	if err := w.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return w.w.Write(p)
-}
 
 // A Linker is a [Storage] that can take over a local file without copying it.
 type Linker interface {

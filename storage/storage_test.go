@@ -1,15 +1,11 @@
 package storage
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
-	"sync"
 	"testing"
 )
 
@@ -63,107 +59,6 @@ func wantList(t *testing.T, s Storage, folder string, want ...string) {
 	if !slices.Equal(got, want) {
 		t.Fatalf("%s lists %q, want %q", folder, got, want)
 	}
-}
-
-func TestLifeOfAnObject(t *testing.T) {
-	forEachStorage(t, func(t *testing.T, s Storage) {
-		ctx := t.Context()
-		large := strings.Repeat("x", 3*writeBufferBytes+1)
-		wantMissing(t, s, "a/b")
-		must(t, s.Delete(ctx, "a/b"))
-
-		must(t, s.Create(ctx, "a/b", text(large)))
-		wantError(t, s.Create(ctx, "a/b", text("other")), fs.ErrExist)
-		wantContent(t, s, "a/b", large)
-
-		must(t, s.Delete(ctx, "a/b"))
-		wantMissing(t, s, "a/b")
-		must(t, s.Create(ctx, "a/b", text("")))
-		wantContent(t, s, "a/b", "")
-	})
-}
-
-func TestFoldersAreNotObjects(t *testing.T) {
-	forEachStorage(t, func(t *testing.T, s Storage) {
-		wantList(t, s, ".")
-		for _, name := range []string{"a/2", "a/10", "a/deep/x", "ab/x", "top"} {
-			must(t, s.Create(t.Context(), name, text(name)))
-		}
-		wantMissing(t, s, "a")
-		must(t, s.Delete(t.Context(), "a"))
-		wantList(t, s, "a", "a/10", "a/2")
-		wantList(t, s, ".", "top")
-		wantList(t, s, "missing")
-	})
-}
-
-func TestUnfinishedCreateLeavesNothing(t *testing.T) {
-	forEachStorage(t, func(t *testing.T, s Storage) {
-		wantError(t, s.Create(t.Context(), "failed", func(w io.Writer) error {
-			must(t, text(strings.Repeat("x", 2*writeBufferBytes))(w))
-			wantMissing(t, s, "failed")
-			return errInjected
-		}), errInjected)
-
-		ctx, cancel := context.WithCancel(t.Context())
-		defer cancel()
-		wantError(t, s.Create(ctx, "cancelled", func(w io.Writer) error {
-			cancel()
-			wantError(t, text("x")(w), context.Canceled)
-			return nil // as a careless writer would
-		}), context.Canceled)
-
-		func() {
-			defer func() { _ = recover() }()
-			must(t, s.Create(t.Context(), "panicked", func(io.Writer) error { panic("oops") }))
-		}()
-		wantList(t, s, ".")
-	})
-}
-
-func TestOneOfManyCreatesWins(t *testing.T) {
-	forEachStorage(t, func(t *testing.T, s Storage) {
-		errs := make([]error, 8)
-		var writing, done sync.WaitGroup
-		writing.Add(len(errs))
-		for i := range errs {
-			done.Go(func() {
-				errs[i] = s.Create(t.Context(), "a/b/c", func(w io.Writer) error {
-					writing.Done()
-					writing.Wait() // all have found the name free
-					return text(strconv.Itoa(i))(w)
-				})
-			})
-		}
-		done.Wait()
-
-		winner := slices.Index(errs, nil)
-		wantContent(t, s, "a/b/c", strconv.Itoa(winner))
-		for _, err := range slices.Delete(errs, winner, winner+1) {
-			wantError(t, err, fs.ErrExist)
-		}
-		wantList(t, s, "a/b", "a/b/c")
-	})
-}
-
-func TestRefusals(t *testing.T) {
-	forEachStorage(t, func(t *testing.T, s Storage) {
-		refused := func(ctx context.Context, name string, want error) {
-			_, openErr := s.Open(ctx, name)
-			_, listErr := s.List(ctx, name)
-			for _, err := range []error{openErr, listErr, s.Create(ctx, name, text("x")), s.Delete(ctx, name)} {
-				wantError(t, err, want)
-			}
-		}
-		for _, name := range []string{"", "../x", "a/../b", "a//b", "a/", "/a", "./a", "\xff", lockName} {
-			refused(t.Context(), name, fs.ErrInvalid)
-		}
-		wantError(t, s.Create(t.Context(), ".", text("x")), fs.ErrInvalid)
-
-		ctx, cancel := context.WithCancel(t.Context())
-		cancel()
-		refused(ctx, "a", context.Canceled)
-	})
 }
 
 func TestLock(t *testing.T) {

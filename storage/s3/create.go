@@ -1,0 +1,133 @@
+package s3
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+
+	"github.com/minio/minio-go/v7"
+
+	"github.com/weir/weir/storage/internal/admit"
+)
+
+// writerHeader carries a random name for each call of Create. Contents cannot tell
+// who has won a race, since they may be alike.
+const writerHeader = "X-Amz-Meta-Weir-Writer"
+
+// Create makes no request until write has filled a part, or has returned nil.
+func (s *store) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	if err := admit.Object(ctx, "create", name); err != nil {
+		return err
+	}
+	w := &writer{store: s, ctx: ctx, name: name, id: rand.Text()}
+	defer w.close()
+	if err := admit.Fill(ctx, w, write); err != nil {
+		return err
+	}
+	return s.failed("create", name, w.finish())
+}
+
+// A writer sends an object in one request, or in parts once it outgrows that.
+type writer struct {
+	store *store
+	ctx   context.Context
+	name  string
+	id    string
+
+	part   []byte
+	upload *upload // nil until the first part is full
+	err    error   // outlasts a caller that ignores it
+}
+
+func (w *writer) Write(p []byte) (n int, _ error) {
+	for w.err == nil && n < len(p) {
+		room := min(w.upload.partBytes()-len(w.part), len(p)-n)
+		if room == 0 {
+			w.err = w.flush()
+		}
+		w.part, n = append(w.part, p[n:n+room]...), n+room
+	}
+	return n, w.store.failed("create", w.name, w.err)
+}
+
+func (w *writer) flush() (err error) {
+	if w.upload == nil {
+		// This saves the sending, and some stores ignore the condition on an upload in parts.
+		if _, err := w.store.writerOf(w.ctx, w.name); err == nil {
+			return fs.ErrExist
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		if w.upload, err = w.store.beginUpload(w.ctx, w.name, w.id); err != nil {
+			return err
+		}
+	}
+	w.part, err = w.upload.add(w.part)
+	return err
+}
+
+func (w *writer) finish() error {
+	if w.err != nil {
+		return w.err
+	}
+	if w.upload == nil {
+		return w.settle(w.store.put(w.ctx, w.name, w.part, w.id))
+	}
+	return w.settle(w.upload.complete(w.part))
+}
+
+// settle finds out what has become of a write that seems to have failed. A try whose
+// reply was lost may have succeeded, and then it is what has refused the next.
+func (w *writer) settle(err error) error {
+	if err == nil || w.ctx.Err() != nil {
+		return err
+	}
+	switch id, readErr := w.store.writerOf(w.ctx, w.name); {
+	case readErr != nil:
+		return err
+	case id != w.id:
+		return fs.ErrExist
+	}
+	return nil
+}
+
+func (w *writer) close() {
+	if w.upload != nil {
+		w.upload.close()
+	}
+}
+
+// put is a create-only write of known size.
+func (s *store) put(ctx context.Context, name string, content []byte, writer string) error {
+	opts := minio.PutObjectOptions{DisableContentSha256: true, UserMetadata: map[string]string{writerHeader: writer}}
+	opts.SetMatchETagExcept("*")
+	sum := digest(content)
+	return s.do(ctx, func(ctx context.Context, c *minio.Core) error {
+		_, err := c.PutObject(ctx, s.bucket(), s.key(name), bytes.NewReader(content), int64(len(content)), "", sum, opts)
+		return err
+	})
+}
+
+// digest is what the store verifies a body by. With it, the client's own signing of
+// each chunk can be turned off, which not every store understands.
+func digest(content []byte) string {
+	sum := sha256.Sum256(content)
+	return hex.EncodeToString(sum[:])
+}
+
+// writerOf returns the name of the call that has created an object.
+func (s *store) writerOf(ctx context.Context, name string) (string, error) {
+	var header http.Header
+	err := s.do(ctx, func(ctx context.Context, c *minio.Core) error {
+		info, err := c.StatObject(ctx, s.bucket(), s.key(name), minio.StatObjectOptions{})
+		header = info.Metadata
+		return err
+	})
+	return header.Get(writerHeader), err
+}

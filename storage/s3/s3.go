@@ -1,0 +1,103 @@
+// Package s3 keeps checkpoints and savepoints in Amazon S3, or in a store that speaks
+// its protocol and honours create-only writes.
+//
+//	weir.Config{
+//		CheckpointDir: "s3://bucket/card-limits",
+//		Schemes:       []storage.Scheme{s3.New(s3.Options{})},
+//	}
+//
+// Package cli and the weir command supply the scheme by themselves. docs/s3.md lists
+// the settings and the permissions.
+package s3
+
+import (
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/minio/minio-go/v7"
+	"github.com/minio/minio-go/v7/pkg/s3utils"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/weir/weir/internal/location"
+	"github.com/weir/weir/storage"
+)
+
+// Options take the place of the usual AWS settings. What is left empty comes from the
+// environment and the shared files, which are read at the first request.
+type Options struct {
+	// Endpoint is the URL of a store other than Amazon's, such as "http://127.0.0.1:9000".
+	Endpoint string
+	// Region is asked of the store if no setting names it.
+	Region     string
+	Addressing Addressing
+	// Profile names a section of the shared files.
+	Profile string
+	// SessionToken goes only with temporary keys.
+	AccessKey, SecretKey, SessionToken string
+}
+
+// Addressing says where a request names its bucket. The default is VirtualHost for
+// Amazon's endpoints, and PathStyle for most others.
+type Addressing string
+
+// The values are those of addressing_style in the shared config file.
+const (
+	PathStyle   Addressing = "path"    // https://host/bucket/key
+	VirtualHost Addressing = "virtual" // https://bucket.host/key
+)
+
+const (
+	// partBytes is the most that one request moves. Each open object holds one part.
+	partBytes = 8 << 20
+	// spareParts bounds the further parts that all objects together have under way.
+	spareParts = 8
+	// pageKeys is the most that S3 lists at a time.
+	pageKeys = 1000
+)
+
+// New returns the scheme of s3://bucket/prefix. All storage that it opens shares its
+// credentials and its connections.
+func New(opts Options) storage.Scheme {
+	return &scheme{opts: opts, spare: semaphore.NewWeighted(spareParts), pageKeys: pageKeys}
+}
+
+type scheme struct {
+	opts     Options
+	spare    *semaphore.Weighted
+	pageKeys int
+
+	mu        sync.Mutex
+	client    *minio.Core // nil until the settings have been read
+	transport *http.Transport
+}
+
+func (*scheme) Name() string { return "s3" }
+
+// Format keeps the keys out of whatever prints a job's settings.
+func (*scheme) Format(f fmt.State, _ rune) { fmt.Fprint(f, "s3") }
+
+func (s *scheme) Open(bucket, folder string) (storage.Remote, error) {
+	if err := s3utils.CheckValidBucketNameStrict(bucket); err != nil {
+		return nil, fmt.Errorf("the s3:// URL names no bucket: %w", err)
+	}
+	return &store{s, location.URL{Scheme: s.Name(), Host: bucket, Path: folder}}, nil
+}
+
+func (s *scheme) CloseIdleConnections() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.transport != nil {
+		s.transport.CloseIdleConnections()
+	}
+}
+
+// connect returns the client. After an error, the next call reads the settings again.
+func (s *scheme) connect() (_ *minio.Core, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.client == nil {
+		s.client, s.transport, err = newClient(s.opts)
+	}
+	return s.client, err
+}
