@@ -38,6 +38,9 @@ type Config struct {
 	Restore Restore
 	// SavepointDir is where [Handle.Savepoint] writes. Without it, it refuses.
 	SavepointDir string
+	// Schemes let CheckpointDir, SavepointDir and Restore.Path be URLs, such as
+	// s3://bucket/prefix with that of package storage/s3. Any other URL is refused.
+	Schemes []storage.Scheme
 
 	// Parallelism is the number of subtasks of each operator. The default is 1.
 	Parallelism int
@@ -72,7 +75,7 @@ type Config struct {
 	// caches and write buffers of the job. The default is 256 MiB.
 	StateMemory int64
 	// ScratchDir is where a backend on disk, blocking edges and artifacts get a working
-	// folder. The default is CheckpointDir, or else the system's folder for temporary files.
+	// folder. The default is a local CheckpointDir, or else the system's folder for temporary files.
 	ScratchDir string
 	// Codecs store types that package codec cannot store by itself.
 	Codecs []codec.Custom
@@ -120,6 +123,10 @@ func (c Config) validate() error {
 		}
 	}
 	check(c.CheckpointDir == "" || c.Storage == nil, "Config has both a CheckpointDir and a Storage")
+	for _, place := range [][2]string{{"checkpoint folder", c.CheckpointDir}, {"savepoint folder", c.SavepointDir}, {"path to restore", c.Restore.Path}} {
+		_, err := storage.Open(place[1], c.Schemes...)
+		check(err == nil, "the %s: %w", place[0], err)
+	}
 	check(!c.Restore.Rewind || c.Restore.Path != "", "there is nothing to rewind to: Config.Restore has no Path")
 	check(c.StateMemory >= 0, "the state memory is %d; it cannot be negative", c.StateMemory)
 	check(c.StateMemory == 0 || c.Backend != nil && c.Backend.OnDisk(),
@@ -152,9 +159,10 @@ func (c Config) withDefaults() Config {
 	c.HangTimeout = cmp.Or(c.HangTimeout, 10*time.Second)
 	c.SlotTimeout = cmp.Or(c.SlotTimeout, 10*time.Second)
 	c.Parameters, c.Workers = maps.Clone(c.Parameters), slices.Clone(c.Workers)
+	c.Schemes = slices.Clone(c.Schemes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.CheckpointDir != "" {
-		c.Storage = storage.Dir(c.CheckpointDir)
+		c.Storage, _ = storage.Open(c.CheckpointDir, c.Schemes...) // validate reports the error
 	}
 	if c.Backend == nil {
 		c.Backend = memory.New()

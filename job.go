@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/internal/worker"
@@ -104,8 +105,12 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	scheduler, err := execution.Start(ctx, spec, j.cfg.Listeners)
+	var scheduler *execution.Scheduler
+	if err = spec.CheckStorage(ctx); err == nil {
+		scheduler, err = execution.Start(ctx, spec, j.cfg.Listeners)
+	}
 	if err != nil {
+		spec.Disconnect()
 		return nil, err
 	}
 	h := &Handle{j, scheduler}
@@ -121,6 +126,9 @@ func (j *Job) spec() (launch.Spec, error) {
 	logger, wall := c.Logger.With("job", j.name), clock.New()
 	if c.ID != "" {
 		logger = logger.With("id", c.ID)
+	}
+	if location.IsURL(c.CheckpointDir) {
+		c.CheckpointDir = ""
 	}
 	return launch.Spec{
 		Config: worker.Config{
@@ -142,6 +150,7 @@ func (j *Job) spec() (launch.Spec, error) {
 		Checkpoints:   c.Checkpoints,
 		Restore:       restore.Settings(c.Restore),
 		SavepointDir:  c.SavepointDir,
+		Schemes:       c.Schemes,
 		Pinned:        maps.Clone(j.pinned),
 		Restart:       c.Restart,
 		Grace:         c.StopGrace,

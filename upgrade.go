@@ -11,7 +11,7 @@ import (
 // Restore says what a job starts from, and what it may leave behind.
 type Restore struct {
 	// Path names a savepoint's folder, or a retained checkpoint's file in a
-	// checkpoints folder. The job copies it into its first checkpoint, never changes
+	// checkpoints folder, by path or URL. The job copies it into its first checkpoint, never changes
 	// it, and does not need it afterwards. If the job's own folder has newer
 	// checkpoints that descend from it, the job resumes those, so the setting can
 	// stay. If it has others, the start is refused.
@@ -89,6 +89,7 @@ func (j *Job) DryRun(ctx context.Context) (RestoreReport, error) {
 	if err != nil {
 		return RestoreReport{}, err
 	}
+	defer spec.Disconnect()
 	if spec.Storage == nil {
 		spec.Storage = storage.Memory()
 	}

@@ -106,11 +106,21 @@ func (s *Store) checkOwner(ctx context.Context, epoch uint64) error {
 }
 
 func (s *Store) checkFence(ctx context.Context) error {
-	highest, err := s.highestEpoch(ctx)
-	if err == nil && highest > s.epoch {
-		return fmt.Errorf("%w in %s", ErrFenced, s.storage.Location("."))
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return err
 	}
-	return err
+	return s.fencedBy(claims)
+}
+
+// fencedBy returns [ErrFenced] if a listing of the claims has a higher epoch.
+func (s *Store) fencedBy(claims []string) error {
+	for _, name := range claims {
+		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.EpochPath(id) && id.Epoch > s.epoch {
+			return fmt.Errorf("%w in %s", ErrFenced, s.storage.Location("."))
+		}
+	}
+	return nil
 }
 
 // Checkpoints lists the checkpoints, newest first.

@@ -16,7 +16,10 @@ func (s *Store) Sweep(ctx context.Context, through ID) error {
 	if len(s.retained) == 0 || s.retained[0].ID.Epoch != s.epoch {
 		return nil // the epoch has not recorded what it resumes
 	}
-	if err := s.checkFence(ctx); err != nil {
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return err
+	} else if err := s.fencedBy(claims); err != nil {
 		return err
 	}
 	keep := map[string]bool{snapshot.EpochPath(ID{Epoch: s.epoch}): true}
@@ -26,17 +29,24 @@ func (s *Store) Sweep(ctx context.Context, through ID) error {
 			keep[f.Path] = true
 		}
 	}
+	sweep := func(names []string) error {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			id, ok := snapshot.WrittenFor(name)
+			return !ok || id.Compare(through) > 0 || keep[name]
+		})
+		errs := make([]error, len(names)) // one that cannot be deleted does not save the others
+		err := snapshot.Each(ctx, snapshot.IsRemote(s.storage), len(names), func(ctx context.Context, i int) error {
+			errs[i] = s.storage.Delete(ctx, names[i])
+			return nil
+		})
+		return errors.Join(append(errs, err)...)
+	}
 	// Metadata goes first, so that every checkpoint that exists is whole.
-	for _, folder := range []string{snapshot.MetadataFolder, snapshot.DataFolder, snapshot.EpochFolder} {
+	for _, folder := range []string{snapshot.MetadataFolder, snapshot.DataFolder} {
 		names, err := s.storage.List(ctx, folder)
-		for _, name := range names {
-			if id, ok := snapshot.WrittenFor(name); ok && id.Compare(through) <= 0 && !keep[name] {
-				err = errors.Join(err, s.storage.Delete(ctx, name))
-			}
-		}
-		if err != nil {
+		if err = errors.Join(err, sweep(names)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return sweep(claims)
 }

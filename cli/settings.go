@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/storage/s3"
 )
 
 // settings are the flags that every job has, and what they have been set to.
@@ -77,6 +78,7 @@ func newSettings(defaults weir.Config) *settings {
 func (s *settings) config() (weir.Config, error) {
 	cfg := s.cfg
 	cfg.Backend = s.backends[s.backend]
+	cfg.Schemes = append(slices.Clip(cfg.Schemes), s3.New(s3.Options{})) // the program's own come first
 	cfg.RestoreBackends = slices.Collect(maps.Values(s.backends))
 	if !cfg.Backend.OnDisk() {
 		if s.planFlags.Changed("state-memory") {

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
@@ -81,7 +79,7 @@ func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string,
 		}
 	}
 	// A drain cannot be undone, so the likeliest fault is looked for first.
-	if err := os.MkdirAll(s.SavepointDir, 0o777); err != nil {
+	if err := archive.Prepare(ctx, s.SavepointDir, s.Schemes); err != nil {
 		return "", err
 	}
 	r := s.ask(ctx, req)
@@ -187,7 +185,7 @@ func (e *era) export(ctx context.Context, m *snapshot.Metadata, committed bool, 
 	for i, r := range requests {
 		if results[i].id = m.ID; r.savepoint {
 			identity := fmt.Sprintf("%s-%s-%v-%d", m.Created.UTC().Format("20060102-150405"), m.Lineage, m.ID, i)
-			path, err := filepath.Abs(filepath.Join(e.SavepointDir, "savepoint-"+identity))
+			path, err := archive.SavepointIn(e.SavepointDir, identity)
 			if err == nil {
 				err = e.guard(moving{}, func() error {
 					return e.Tools().Export(ctx, archive.Snapshot{Metadata: m, Storage: e.Storage}, path, identity)

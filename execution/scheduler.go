@@ -126,6 +126,7 @@ func (s *Scheduler) receive(e message.Event) {
 
 func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, release func() error) {
 	defer close(s.done)
+	defer s.Disconnect()
 	defer s.stop()
 	var helpers sync.WaitGroup
 	defer helpers.Wait()

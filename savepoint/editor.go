@@ -2,9 +2,7 @@ package savepoint
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -12,7 +10,9 @@ import (
 
 	"github.com/weir/weir/internal/archive"
 	"github.com/weir/weir/internal/jsonform"
+	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/storage"
 )
 
 // An Editor makes a new savepoint out of an old one and some changes, which take
@@ -207,11 +207,11 @@ func (e *Editor) SetPosition(operator, split string, position []byte) error {
 }
 
 // Save writes the new savepoint into a folder that does not exist yet.
-func (e *Editor) Save(ctx context.Context, folder string) error {
-	if from := e.base.snap.Storage; from != nil && inside(folder, from.Location(".")) {
+func (e *Editor) Save(ctx context.Context, folder string, schemes ...storage.Scheme) error {
+	if from := e.base.snap.Storage; from != nil && location.Inside(folder, from.Location(".")) {
 		return fmt.Errorf("%s is inside %s, which an edit must not change", folder, from.Location("."))
 	}
-	return archive.WriteSavepoint(ctx, folder, e.m.ID, func(w *archive.Writer) (*snapshot.Metadata, error) {
+	return tools(schemes...).WriteSavepoint(ctx, folder, e.m.ID, func(w *archive.Writer) (*snapshot.Metadata, error) {
 		m := e.m.Clone()
 		m.Savepoint, m.Edited, m.Created = newName(), true, time.Now()
 		m.Restored, m.Keep = snapshot.Source{}, snapshot.ID{}
@@ -226,11 +226,4 @@ func (e *Editor) Save(ctx context.Context, folder string) error {
 		}
 		return m, nil
 	})
-}
-
-func inside(path, folder string) bool {
-	path, err := filepath.Abs(path)
-	folder, err2 := filepath.Abs(folder)
-	rel, err3 := filepath.Rel(folder, path)
-	return errors.Join(err, err2, err3) == nil && rel != "." && filepath.IsLocal(rel)
 }

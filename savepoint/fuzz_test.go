@@ -108,7 +108,7 @@ func FuzzSavepoint(f *testing.F) {
 
 // forge writes a savepoint in which each keyed part has the one entry.
 func forge(ctx context.Context, path string, m *snapshot.Metadata, key, value []byte) (*savepoint.Savepoint, error) {
-	err := archive.WriteSavepoint(ctx, path, m.ID, func(w *archive.Writer) (*snapshot.Metadata, error) {
+	err := archive.Tools{}.WriteSavepoint(ctx, path, m.ID, func(w *archive.Writer) (*snapshot.Metadata, error) {
 		entries, err := w.Entries(ctx, func(put func(key, value []byte) error) error { return put(key, value) })
 		for _, op := range m.Operators {
 			for i := range op.Keyed {

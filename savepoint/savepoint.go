@@ -3,6 +3,8 @@
 //
 // Everything streams, in memory that does not grow with the keyed state. What has
 // to sort uses a Pebble database in the folder for temporary files.
+//
+// A path may be a URL, such as s3://bucket/prefix, if its scheme is passed with it.
 package savepoint
 
 import (
@@ -20,6 +22,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
@@ -27,7 +30,9 @@ import (
 	"github.com/weir/weir/storage"
 )
 
-func tools() archive.Tools { return archive.Tools{Backends: []statebackend.Backend{pebble.New()}} }
+func tools(schemes ...storage.Scheme) archive.Tools {
+	return archive.Tools{Backends: []statebackend.Backend{pebble.New()}, Schemes: schemes}
+}
 
 // A Savepoint is an open savepoint or retained checkpoint. Nothing changes it.
 type Savepoint struct {
@@ -41,8 +46,8 @@ type Savepoint struct {
 
 // Open reads the metadata of a savepoint's folder, of a checkpoint's file in a
 // checkpoints folder, or of the newest checkpoint in a job's checkpoint folder.
-func Open(ctx context.Context, path string) (*Savepoint, error) {
-	snap, err := archive.Open(ctx, path)
+func Open(ctx context.Context, path string, schemes ...storage.Scheme) (*Savepoint, error) {
+	snap, err := archive.Open(ctx, path, schemes...)
 	if err != nil {
 		return nil, err
 	}
@@ -97,11 +102,11 @@ func (s *Savepoint) Summary() Summary {
 
 // List describes, oldest first, the savepoints in a folder, the checkpoints in a
 // checkpoint folder, or the one savepoint or checkpoint that path is.
-func List(ctx context.Context, path string) ([]Summary, error) {
-	paths, err := candidates(path)
+func List(ctx context.Context, path string, schemes ...storage.Scheme) ([]Summary, error) {
+	paths, err := candidates(ctx, path, schemes)
 	list := []Summary{}
 	for _, p := range paths {
-		if s, err := Open(ctx, p); err != nil {
+		if s, err := Open(ctx, p, schemes...); err != nil {
 			list = append(list, Summary{Path: p, Error: err.Error()})
 		} else {
 			list = append(list, s.Summary())
@@ -111,7 +116,10 @@ func List(ctx context.Context, path string) ([]Summary, error) {
 	return list, err
 }
 
-func candidates(path string) (paths []string, err error) {
+func candidates(ctx context.Context, path string, schemes []storage.Scheme) (paths []string, err error) {
+	if location.IsURL(path) {
+		return archive.ListURL(ctx, path, schemes)
+	}
 	has := func(elem ...string) bool {
 		_, err := os.Stat(filepath.Join(elem...))
 		return err == nil
@@ -136,17 +144,19 @@ func candidates(path string) (paths []string, err error) {
 
 // Dispose deletes a savepoint: the files that its metadata names, and then its
 // folder. It refuses a checkpoint, and leaves whatever else is in the folder.
-func Dispose(ctx context.Context, path string) error {
-	s, err := Open(ctx, path)
+func Dispose(ctx context.Context, path string, schemes ...storage.Scheme) error {
+	s, err := Open(ctx, path, schemes...)
 	if err != nil {
 		return err
 	}
 	m, folder := s.snap, s.snap.Storage.Location(".")
-	if _, err := os.Stat(m.Storage.Location(snapshot.SavepointMetadata)); err != nil || m.Savepoint == "" {
+	if names, err := m.Storage.List(ctx, "."); err != nil {
+		return err
+	} else if !slices.Contains(names, snapshot.SavepointMetadata) || m.Savepoint == "" {
 		return fmt.Errorf("%s is a checkpoint, which its job removes in time; only savepoints can be disposed of", path)
 	}
-	data := m.Storage.Location(snapshot.DataFolder)
-	if info, err := os.Lstat(data); err == nil && !info.IsDir() {
+	data, local := m.Storage.Location(snapshot.DataFolder), !snapshot.IsRemote(m.Storage)
+	if info, err := os.Lstat(data); local && err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is not a plain folder, so its files may not be the savepoint's own", data)
 	}
 	// The metadata goes last, so that an interrupted disposal can be repeated.
@@ -155,7 +165,7 @@ func Dispose(ctx context.Context, path string) error {
 			return err
 		}
 	}
-	if err := m.Storage.Delete(ctx, snapshot.SavepointMetadata); err != nil {
+	if err := m.Storage.Delete(ctx, snapshot.SavepointMetadata); err != nil || !local {
 		return err
 	}
 	for _, dir := range []string{data, folder} {
@@ -170,11 +180,16 @@ func Dispose(ctx context.Context, path string) error {
 // that the job's next plain start resumes it. It follows the rules of
 // weir.Restore, and reports false if the folder already has checkpoints that
 // descend from the savepoint, which the job will resume instead.
-func Install(ctx context.Context, path, checkpointDir string, rewind bool) (installed bool, err error) {
-	dir := storage.Dir(checkpointDir)
+//
+// A job that is running on a local folder refuses it; one on remote storage is fenced.
+func Install(ctx context.Context, path, checkpointDir string, rewind bool, schemes ...storage.Scheme) (installed bool, err error) {
+	dir, err := storage.Open(checkpointDir, schemes...)
+	if err != nil {
+		return false, err
+	}
 	start := restore.Start{
 		Settings: restore.Settings{Path: path, Rewind: rewind},
-		Tools:    tools(),
+		Tools:    tools(schemes...),
 		Store:    checkpoint.NewStore(dir, checkpoint.Config{}, rand.Text()),
 		Storage:  dir,
 		Lineage:  newName(),
@@ -182,10 +197,15 @@ func Install(ctx context.Context, path, checkpointDir string, rewind bool) (inst
 		Logger:   slog.New(slog.DiscardHandler),
 		Bound:    context.WithCancel,
 	}
-	if _, err := Open(ctx, path); err != nil {
+	if _, err := Open(ctx, path, schemes...); err != nil {
 		return false, err
 	}
-	unlock, err := dir.(storage.Locker).Lock()
+	unlock := func() error { return nil }
+	if remote, ok := dir.(storage.Remote); ok {
+		err = remote.Check(ctx)
+	} else {
+		unlock, err = dir.(storage.Locker).Lock()
+	}
 	if err != nil {
 		return false, err
 	}

@@ -82,7 +82,8 @@ type Saver interface {
 	// File saves one of the backend's own files, which makes checkpoints
 	// incremental: if shared is set, the store promises that it never uses this
 	// name for other content, and a file that an earlier checkpoint holds is
-	// not copied again. The name is the last element of path. The checkpoint may
-	// link to the file, so it may be deleted afterwards, but never changed.
+	// not copied again. The name is the last element of path. The file must stay
+	// until the snapshot is closed. The checkpoint may link to it, so it may be
+	// deleted then, but never changed.
 	File(path string, shared bool) error
 }

@@ -122,7 +122,11 @@ func (h *Harness) Restore() {
 func (h *Harness) config() weir.Config {
 	c := h.Config
 	if c.Storage == nil && c.CheckpointDir != "" {
-		c.Storage, c.CheckpointDir = storage.Dir(c.CheckpointDir), ""
+		objects, err := storage.Open(c.CheckpointDir, c.Schemes...)
+		if err != nil {
+			h.t.Fatalf("weirtest: %v", err)
+		}
+		c.Storage, c.CheckpointDir = objects, ""
 	} else if c.Storage == nil {
 		c.Storage = h.memory
 	}

@@ -48,8 +48,8 @@ func diffCommand() *cobra.Command {
 }
 
 func diff(ctx context.Context, pathA, pathB string, write func(io.Writer, savepoint.Difference) error) (differ bool, err error) {
-	a, errA := savepoint.Open(ctx, pathA)
-	b, errB := savepoint.Open(ctx, pathB)
+	a, errA := savepoint.Open(ctx, pathA, schemes()...)
+	b, errB := savepoint.Open(ctx, pathB, schemes()...)
 	if err := errors.Join(errA, errB); err != nil {
 		return false, err
 	}

@@ -16,6 +16,6 @@ func disposeCommand() *cobra.Command {
 			"are refused, and other files in the folder are left.",
 		Example: "  weir savepoint dispose savepoints/before-upgrade",
 		Args:    cobra.ExactArgs(1),
-		RunE:    work(func(ctx context.Context, args []string) error { return savepoint.Dispose(ctx, args[0]) }),
+		RunE:    work(func(ctx context.Context, args []string) error { return savepoint.Dispose(ctx, args[0], schemes()...) }),
 	}
 }

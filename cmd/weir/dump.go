@@ -19,7 +19,7 @@ func dumpCommand() *cobra.Command {
   weir savepoint dump state --operator totals --key Oslo`,
 		Args: cobra.ExactArgs(1),
 		RunE: work(func(ctx context.Context, args []string) error {
-			s, err := savepoint.Open(ctx, args[0])
+			s, err := savepoint.Open(ctx, args[0], schemes()...)
 			if err != nil {
 				return err
 			}

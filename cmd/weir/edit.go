@@ -39,7 +39,7 @@ func edit(ctx context.Context, path, out string, changes []change) (err error) {
 	if _, err := os.Lstat(out); err == nil {
 		return fmt.Errorf("%s exists already", out)
 	}
-	s, err := savepoint.Open(ctx, path)
+	s, err := savepoint.Open(ctx, path, schemes()...)
 	if err != nil {
 		return err
 	}
@@ -54,5 +54,5 @@ func edit(ctx context.Context, path, out string, changes []change) (err error) {
 		}
 	}
 	p.show("writing")
-	return e.Save(ctx, out)
+	return e.Save(ctx, out, schemes()...)
 }

@@ -21,7 +21,7 @@ func inspectCommand() *cobra.Command {
 		Example: "  weir savepoint inspect savepoints/before-upgrade\n  weir savepoint inspect state --json | jq '.operators[].keys'",
 		Args:    cobra.ExactArgs(1),
 		RunE: work(func(ctx context.Context, args []string) error {
-			s, err := savepoint.Open(ctx, args[0])
+			s, err := savepoint.Open(ctx, args[0], schemes()...)
 			if err != nil {
 				return err
 			}

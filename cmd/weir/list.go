@@ -19,7 +19,7 @@ func listCommand() *cobra.Command {
 		Example: "  weir savepoint list savepoints\n  weir savepoint list state --json | jq -r '.[-1].path'",
 		Args:    cobra.ExactArgs(1),
 		RunE: work(func(ctx context.Context, args []string) error {
-			list, err := savepoint.List(ctx, args[0])
+			list, err := savepoint.List(ctx, args[0], schemes()...)
 			if err != nil {
 				return err
 			}

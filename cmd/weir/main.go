@@ -13,6 +13,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weir/weir/storage"
+	"github.com/weir/weir/storage/s3"
 )
 
 // The exit codes other than 0. The last two are what shells report for SIGINT
@@ -69,7 +72,8 @@ func rootCommand() *cobra.Command {
 		Use:   "savepoint",
 		Short: "Take, read and change savepoints",
 		Long: "Take, read and change savepoints. Commands that read one also take a retained\n" +
-			"checkpoint's file, or a job's checkpoint folder for the newest in it.",
+			"checkpoint's file, or a job's checkpoint folder for the newest in it. Any path may be\n" +
+			"s3://bucket/prefix, with the usual AWS settings.",
 		// Without these, cobra answers a misspelt command with help and success.
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
@@ -88,6 +92,9 @@ func rootCommand() *cobra.Command {
 	root.AddCommand(savepoint, restoreCommand(), statusCommand(), checkpointsCommand(), cancelCommand(), rescaleCommand(), queryCommand())
 	return root
 }
+
+// schemes are the URLs that may stand for a path.
+func schemes() []storage.Scheme { return []storage.Scheme{s3.New(s3.Options{})} }
 
 // work marks the errors of a command's body, to tell them from cobra's, which are
 // mistakes in the command line.

@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/cli"
 	"github.com/weir/weir/connector/file"
+	"github.com/weir/weir/internal/testserver"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata")
@@ -57,9 +58,16 @@ func words() {
 	})
 }
 
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata") }
+
+func TestScriptsOnS3(t *testing.T) {
+	server := testserver.StartMinIO(t)
+	runScripts(t, "testdata/s3", append(server.Env(), "BUCKET="+server.Bucket(t))...)
+}
+
+func runScripts(t *testing.T, dir string, variables ...string) {
 	testscript.Run(t, testscript.Params{
-		Dir:                 "testdata",
+		Dir:                 dir,
 		UpdateScripts:       *update,
 		RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -68,6 +76,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			env.Setenv("WEIR_CHECKPOINT_INTERVAL", "10ms")
+			env.Vars = append(env.Vars, variables...)
 			return nil
 		},
 	})

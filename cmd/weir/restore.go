@@ -23,7 +23,7 @@ func restoreCommand() *cobra.Command {
 		RunE: work(func(ctx context.Context, args []string) error {
 			p := newProgress()
 			p.show("copying")
-			installed, err := savepoint.Install(ctx, args[0], dir, rewind)
+			installed, err := savepoint.Install(ctx, args[0], dir, rewind, schemes()...)
 			switch p.clear(); {
 			case err != nil:
 				return err

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
@@ -27,12 +28,17 @@ type Snapshot struct {
 
 // Open reads the metadata of what path names: a savepoint's folder, a
 // checkpoint's metadata file, or a checkpoint folder, for its newest.
-func Open(ctx context.Context, path string) (Snapshot, error) {
-	root, name, err := locate(ctx, path)
+func Open(ctx context.Context, path string, schemes ...storage.Scheme) (s Snapshot, err error) {
+	var root, name string
+	if location.IsURL(path) {
+		s.Storage, name, err = locateURL(ctx, path, schemes)
+	} else {
+		root, name, err = locate(ctx, path)
+		s.Storage = storage.Dir(root)
+	}
 	if err != nil {
 		return Snapshot{}, err
 	}
-	s := Snapshot{Storage: storage.Dir(root)}
 	err = snapshot.Read(ctx, s.Storage, name, func(r io.Reader) (err error) {
 		s.Metadata, err = snapshot.ReadMetadata(r)
 		return err
@@ -55,21 +61,27 @@ func locate(ctx context.Context, path string) (root, name string, err error) {
 		return "", "", fmt.Errorf("%s is neither a savepoint's folder nor a checkpoint's metadata", path)
 	}
 	if _, err := os.Lstat(filepath.Join(path, snapshot.SavepointMetadata)); errors.Is(err, fs.ErrNotExist) {
-		names, err := storage.Dir(path).List(ctx, snapshot.MetadataFolder)
-		if err != nil {
-			return "", "", err
-		}
-		for _, name := range slices.Backward(names) {
-			if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.MetadataPath(id) {
-				return path, name, nil
-			}
+		if name, err := newest(ctx, storage.Dir(path)); name != "" || err != nil {
+			return path, name, err
 		}
 	}
 	return path, snapshot.SavepointMetadata, nil
 }
 
-// Tools are what it takes to read a backend's own files.
+// newest names the metadata of the newest checkpoint, if there is one.
+func newest(ctx context.Context, root storage.Storage) (string, error) {
+	names, err := root.List(ctx, snapshot.MetadataFolder)
+	for _, name := range slices.Backward(names) {
+		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.MetadataPath(id) {
+			return name, err
+		}
+	}
+	return "", err
+}
+
+// Tools are what it takes to reach a snapshot, and to read a backend's own files.
 type Tools struct {
+	Schemes  []storage.Scheme
 	Backends []statebackend.Backend
 	// Scratch is where to unpack them; if empty, the folder for temporary files.
 	Scratch string

@@ -29,11 +29,12 @@ type Spec struct {
 	// Workers may be empty: one then has as many slots as the graph needs.
 	Workers     []graph.Worker
 	SlotTimeout time.Duration
-	// CheckpointDir is where Storage keeps its objects, if that is known.
+	// CheckpointDir is where Storage keeps its objects, if that is a local folder.
 	CheckpointDir string
 	Checkpoints   checkpoint.Config
 	Restore       restore.Settings
 	SavepointDir  string
+	Schemes       []storage.Scheme
 	Pinned        map[string]string
 	Restart       restart.Strategy // nil for the default
 	Standby       bool
@@ -43,7 +44,7 @@ type Spec struct {
 
 // Tools returns what reads the job's snapshots.
 func (s *Spec) Tools() archive.Tools {
-	return archive.Tools{Backends: s.Backends, Scratch: s.ScratchDir}
+	return archive.Tools{Backends: s.Backends, Scratch: s.ScratchDir, Schemes: s.Schemes}
 }
 
 // Start returns what decides the job's next start.
@@ -79,6 +80,24 @@ func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schem
 		return c.Schema(), nil
 	}
 	return codec.Schema{}, refusal
+}
+
+// CheckStorage finds out whether remote storage is fit for the job. Once the job runs,
+// wrong credentials or a missing bucket would pass for an outage.
+func (s *Spec) CheckStorage(ctx context.Context) error {
+	if remote, ok := s.Storage.(storage.Remote); ok {
+		if err := operator.Protect(func() error { return remote.Check(ctx) }); err != nil {
+			return fmt.Errorf("%s: %w", StorageName, err)
+		}
+	}
+	return nil
+}
+
+// Disconnect closes the connections that the job's remote storage has left open.
+func (s *Spec) Disconnect() {
+	for _, scheme := range s.Schemes {
+		scheme.CloseIdleConnections()
+	}
 }
 
 // Acquire locks the storage and makes the job's scratch folder. It replaces a

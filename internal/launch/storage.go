@@ -43,6 +43,9 @@ type jobStorage struct {
 	dog     *watchdog.Dog
 }
 
+// Unwrap lets [snapshot.IsRemote] see the storage.
+func (s jobStorage) Unwrap() storage.Storage { return s.Storage }
+
 // An operation may take as long as it needs, provided that each of its steps
 // inside the storage returns.
 type operation struct {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
@@ -186,14 +187,14 @@ func (s Start) openSource(ctx context.Context) (src source, err error) {
 	if s.Path == "" {
 		return src, nil
 	}
-	if src.path, err = filepath.Abs(s.Path); err != nil {
+	if src.path, err = location.Abs(s.Path, "."); err != nil {
 		return src, err
 	}
 	// Its own checkpoints can be named even if the storage is no local folder.
 	if id, ok := snapshot.WrittenFor(filepath.Base(s.Path)); ok && s.Path == s.Storage.Location(snapshot.MetadataPath(id)) {
 		src.Storage = s.Storage
 		src.Metadata, src.err = s.Store.Read(ctx, id)
-	} else if src.Snapshot, src.err = archive.Open(ctx, s.Path); src.err != nil {
+	} else if src.Snapshot, src.err = archive.Open(ctx, s.Path, s.Schemes...); src.err != nil {
 		src.Metadata = nil
 	}
 	return src, ctx.Err()

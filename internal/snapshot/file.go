@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,9 @@ type File struct {
 	Shared bool   // later checkpoints may hold it too
 	Size   int64
 	CRC    uint32
+	// Inline says that there is no object at Path, and that Data holds the contents.
+	Inline bool   `json:",omitempty"`
+	Data   []byte `json:",omitempty"`
 }
 
 // tally measures the bytes written to it.
@@ -79,7 +83,7 @@ func Upload(ctx context.Context, s storage.Storage, name string, write func(io.W
 // Download passes the contents of f to read, and then verifies them all, so
 // nothing that read has built may be trusted unless Download returns nil.
 func Download(ctx context.Context, s storage.Storage, f File, read func(io.Reader) error) error {
-	return Read(ctx, s, f.Path, func(r io.Reader) error {
+	verify := func(r io.Reader) error {
 		var t tally
 		r = io.TeeReader(io.LimitReader(r, f.Size+1), &t)
 		if err := read(r); err != nil {
@@ -92,7 +96,14 @@ func Download(ctx context.Context, s storage.Storage, f File, read func(io.Reade
 			return damaged("it does not match its size and checksum")
 		}
 		return nil
-	})
+	}
+	if !f.Inline {
+		return Read(ctx, s, f.Path, verify)
+	}
+	if err := verify(contextReader{ctx, bytes.NewReader(f.Data)}); err != nil {
+		return fmt.Errorf("read %s, which is inside the metadata: %w", s.Location(f.Path), err)
+	}
+	return nil
 }
 
 // Read passes the contents of an object that must exist to read. Its errors

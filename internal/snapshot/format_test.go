@@ -26,8 +26,8 @@ func sampleMetadata() *Metadata {
 			Signature: Signature{Name: "count", Kind: "process"},
 			Keyed: []Keyed{{
 				Groups: 128, Start: 64, End: 128, Floors: []Floor{{1 << 32, -1 << 63}}, Backend: "pebble",
-				Files:   []File{{DataPath(id, "store.9.sst"), "9.sst", true, 10, 1}},
-				Entries: &File{Path: DataPath(id, "entries")},
+				Files:   []File{{Path: DataPath(id, "store.9.sst"), Name: "9.sst", Shared: true, Size: 10, CRC: 1}},
+				Entries: &File{Path: DataPath(id, "entries"), Inline: true, Data: []byte{0xff}},
 			}},
 			Lists:  []Lists{{"list": {{0xff}}}},
 			Splits: []Split{{ID: "a", Position: []byte{0xc0}, Watermark: 1<<63 - 2}},

@@ -20,8 +20,9 @@ type Cache interface {
 }
 
 // UploadFile stores a local file that never changes: as a link if the storage
-// can make one, and else as a copy.
-func UploadFile(ctx context.Context, s storage.Storage, name, file string) (File, error) {
+// can make one, and else as a copy. One that is shared is never inline, or each
+// later checkpoint would repeat it.
+func UploadFile(ctx context.Context, s storage.Storage, name, file string, shared bool) (File, error) {
 	if linker, ok := s.(storage.Linker); ok {
 		if err := linker.Link(ctx, name, file); err == nil {
 			var t tally
@@ -31,8 +32,12 @@ func UploadFile(ctx context.Context, s storage.Storage, name, file string) (File
 			return File{}, err
 		}
 	}
-	f, err := Upload(ctx, s, name, func(w io.Writer) error { return copyFile(ctx, w, file) })
-	if cache, ok := s.(Cache); ok && err == nil {
+	upload := Pack
+	if shared {
+		upload = Upload
+	}
+	f, err := upload(ctx, s, name, func(w io.Writer) error { return copyFile(ctx, w, file) })
+	if cache, ok := s.(Cache); ok && err == nil && !f.Inline {
 		cache.Keep(name, file)
 	}
 	return f, err
@@ -52,11 +57,12 @@ func copyFile(ctx context.Context, w io.Writer, file string) error {
 func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) error {
 	cache, cached := s.(Cache)
 	_, local := s.(storage.Linker)
-	for _, f := range files {
+	return Each(ctx, IsRemote(s), len(files), func(ctx context.Context, i int) error {
+		f := files[i]
 		to := filepath.Join(dir, f.Name)
 		// A backend may append to a file that is not shared.
 		if f.Shared && (cached && link(ctx, f, cache.Kept(f.Path), to) || local && link(ctx, f, s.Location(f.Path), to)) {
-			continue
+			return nil
 		}
 		file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		if err != nil {
@@ -72,8 +78,8 @@ func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) er
 		if f.Shared && cached {
 			cache.Keep(f.Path, to)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // link gives a local file a second name, if it has the contents of f.

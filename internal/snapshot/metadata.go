@@ -262,7 +262,7 @@ func (m *Metadata) Committed() *Metadata {
 	return c
 }
 
-// Files yields every file that the checkpoint needs, but for its metadata.
+// Files yields every file that the checkpoint needs, inline or not, but for its metadata.
 func (m *Metadata) Files() iter.Seq[File] {
 	return func(yield func(File) bool) {
 		for _, a := range m.Artifacts {

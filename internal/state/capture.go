@@ -166,16 +166,19 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 		u.latestID = to.ID
 		return &c.keyed, 0, nil
 	}
-	s := &saver{ctx: ctx, to: to, base: map[string]snapshot.File{}}
+	s := &saver{to: to, base: map[string]snapshot.File{}}
 	for _, f := range u.base {
 		s.base[f.Name] = f
 	}
-	flat, err := snapshot.Upload(ctx, to.Storage, to.Path("entries"), func(w io.Writer) (err error) {
+	flat, err := snapshot.Pack(ctx, to.Storage, to.Path("entries"), func(w io.Writer) (err error) {
 		if s.entries, err = snapshot.NewEntryWriter(w); err != nil {
 			return err
 		}
 		if c.store != nil {
 			if err := c.store.Save(s); err != nil {
+				return err
+			}
+			if err := s.uploadFiles(ctx); err != nil {
 				return err
 			}
 		}
@@ -196,13 +199,19 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 
 // saver implements [statebackend.Saver].
 type saver struct {
-	ctx      context.Context
 	to       Destination
 	base     map[string]snapshot.File
 	entries  *snapshot.EntryWriter
 	files    []snapshot.File
+	missing  []localFile
 	uploaded int64
 	added    int
+}
+
+// A localFile is one of the saver's files that storage does not have yet.
+type localFile struct {
+	index int
+	path  string
 }
 
 func (s *saver) Entry(key, value []byte) error {
@@ -226,8 +235,21 @@ func (s *saver) File(path string, shared bool) error {
 		s.files = append(s.files, f)
 		return nil
 	}
-	f, err := snapshot.UploadFile(s.ctx, s.to.Storage, s.to.Path("store."+name), path)
-	f.Name, f.Shared = name, shared
-	s.files, s.uploaded = append(s.files, f), s.uploaded+f.Size
+	s.missing = append(s.missing, localFile{len(s.files), path})
+	s.files = append(s.files, snapshot.File{Name: name, Shared: shared})
+	return nil
+}
+
+func (s *saver) uploadFiles(ctx context.Context) error {
+	err := snapshot.Each(ctx, snapshot.IsRemote(s.to.Storage), len(s.missing), func(ctx context.Context, i int) error {
+		f := &s.files[s.missing[i].index]
+		stored, err := snapshot.UploadFile(ctx, s.to.Storage, s.to.Path("store."+f.Name), s.missing[i].path, f.Shared)
+		stored.Name, stored.Shared = f.Name, f.Shared
+		*f = stored
+		return err
+	})
+	for _, m := range s.missing {
+		s.uploaded += s.files[m.index].Size
+	}
 	return err
 }
