@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
@@ -123,9 +124,14 @@ func (c Config) validate() error {
 		}
 	}
 	check(c.CheckpointDir == "" || c.Storage == nil, "Config has both a CheckpointDir and a Storage")
-	for _, place := range [][2]string{{"checkpoint folder", c.CheckpointDir}, {"savepoint folder", c.SavepointDir}, {"path to restore", c.Restore.Path}} {
-		_, err := storage.Open(place[1], c.Schemes...)
-		check(err == nil, "the %s: %w", place[0], err)
+	checkPlace := func(name, pathOrURL string) {
+		_, err := storage.Open(pathOrURL, c.Schemes...)
+		check(err == nil, "the %s: %w", name, err)
+	}
+	checkPlace("checkpoint folder", c.CheckpointDir)
+	checkPlace("savepoint folder", c.SavepointDir)
+	if _, own := restore.Own(c.Storage, c.Restore.Path); !own {
+		checkPlace("path to restore", c.Restore.Path)
 	}
 	check(!c.Restore.Rewind || c.Restore.Path != "", "there is nothing to rewind to: Config.Restore has no Path")
 	check(c.StateMemory >= 0, "the state memory is %d; it cannot be negative", c.StateMemory)

@@ -181,7 +181,8 @@ func Dispose(ctx context.Context, path string, schemes ...storage.Scheme) error 
 // weir.Restore, and reports false if the folder already has checkpoints that
 // descend from the savepoint, which the job will resume instead.
 //
-// A job that is running on a local folder refuses it; one on remote storage is fenced.
+// A job that is running on a local folder refuses it; one on remote storage is fenced,
+// unless the savepoint is refused.
 func Install(ctx context.Context, path, checkpointDir string, rewind bool, schemes ...storage.Scheme) (installed bool, err error) {
 	dir, err := storage.Open(checkpointDir, schemes...)
 	if err != nil {
@@ -202,7 +203,9 @@ func Install(ctx context.Context, path, checkpointDir string, rewind bool, schem
 	}
 	unlock := func() error { return nil }
 	if remote, ok := dir.(storage.Remote); ok {
-		err = remote.Check(ctx)
+		if err = remote.Check(ctx); err == nil {
+			err = start.Preview(ctx) // Begin would fence a running job before it refuses
+		}
 	} else {
 		unlock, err = dir.(storage.Locker).Lock()
 	}

@@ -113,6 +113,19 @@ func (s Start) DryRun(ctx context.Context) (Report, error) {
 	return c.Report, err
 }
 
+// Preview returns the error with which Begin would refuse Path, from metadata alone.
+func (s Start) Preview(ctx context.Context) error {
+	source, err := s.openSource(ctx)
+	if err != nil {
+		return err
+	}
+	ids, err := s.Store.Checkpoints(ctx)
+	if err == nil || errors.Is(err, snapshot.ErrDamaged) {
+		_, err = s.choose(ctx, source, ids)
+	}
+	return err
+}
+
 // prepare returns the first checkpoint but for its ID, and those before it.
 func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c choice, ids []snapshot.ID, err error) {
 	bounded, cancel := s.Bound(ctx)
@@ -183,15 +196,24 @@ func (src source) epoch() uint64 {
 	return src.ID.Epoch
 }
 
+// Own returns the checkpoint of a job's storage that path is the location of. Those can
+// be named whatever the storage is, even if no scheme opens it.
+func Own(s storage.Storage, path string) (snapshot.ID, bool) {
+	id, ok := snapshot.WrittenFor(filepath.Base(path))
+	return id, ok && s != nil && path == s.Location(snapshot.MetadataPath(id))
+}
+
 func (s Start) openSource(ctx context.Context) (src source, err error) {
 	if s.Path == "" {
 		return src, nil
 	}
-	if src.path, err = location.Abs(s.Path, "."); err != nil {
+	id, own := Own(s.Storage, s.Path)
+	if own && location.IsURL(s.Path) {
+		src.path = s.Path
+	} else if src.path, err = location.Abs(s.Path, "."); err != nil {
 		return src, err
 	}
-	// Its own checkpoints can be named even if the storage is no local folder.
-	if id, ok := snapshot.WrittenFor(filepath.Base(s.Path)); ok && s.Path == s.Storage.Location(snapshot.MetadataPath(id)) {
+	if own {
 		src.Storage = s.Storage
 		src.Metadata, src.err = s.Store.Read(ctx, id)
 	} else if src.Snapshot, src.err = archive.Open(ctx, s.Path, s.Schemes...); src.err != nil {

@@ -190,6 +190,14 @@ func secondInstanceFences(r *rig) {
 	_, err := first.Checkpoint(r.Context())
 	contract.WantError(r.T, err, checkpoint.ErrFenced)
 	contract.WantError(r.T, first.Wait(), checkpoint.ErrFenced)
+
+	// A restore that is refused does not fence.
+	stranger, scheme := r.url+"/stranger", s3.New(r.opts)
+	defer scheme.CloseIdleConnections()
+	editor := savepoint.New("stranger")
+	r.must(errors.Join(editor.Save(r.Context(), stranger, scheme), editor.Close()))
+	_, err = savepoint.Install(r.Context(), stranger, c.cfg.CheckpointDir, false, scheme)
+	r.wantError(err, "does not descend from")
 	c.feed(10)
 	c.settle(second)
 }

@@ -55,11 +55,13 @@ func (p profile) add(file *ini.File, name string) bool {
 
 func readSharedFile(variable, name string) (*ini.File, error) {
 	path := os.Getenv(variable)
-	if home, err := os.UserHomeDir(); path == "" && err == nil {
+	named := path != ""
+	if home, err := os.UserHomeDir(); !named && err == nil {
 		path = filepath.Join(home, ".aws", name)
 	}
+	// A container's user often has a home folder that it cannot read.
 	text, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if named && err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	file, err := ini.LoadSources(ini.LoadOptions{AllowNestedValues: true}, text)

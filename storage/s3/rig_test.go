@@ -9,12 +9,15 @@ import (
 	"testing"
 
 	"github.com/minio/minio-go/v7"
+	"go.uber.org/goleak"
 
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/storage/internal/contract"
 	"github.com/weir/weir/storage/s3"
 )
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestAgainstMinIO(t *testing.T) {
 	server := testserver.StartMinIO(t)
