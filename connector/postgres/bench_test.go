@@ -1,0 +1,95 @@
+package postgres_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/connector/postgres"
+)
+
+type event struct {
+	ID      int64
+	Account string
+	Amount  float64
+	At      time.Time
+	Paid    bool
+}
+
+const (
+	benchRows    = 1_000_000
+	eventColumns = "(id bigint, account text, amount float8, at timestamptz, paid bool)"
+	onConflict   = " ON CONFLICT (id) DO UPDATE SET account = excluded.account, amount = excluded.amount, at = excluded.at, paid = excluded.paid"
+)
+
+// measure reports the rows per second of write, which finds the table as fill leaves it.
+func measure(b *testing.B, key, fill string, write func(d *db, events []event)) {
+	d := newDB(b, "CREATE TABLE events "+eventColumns+";"+key)
+	events := make([]event, benchRows)
+	for i := range events {
+		// Multiplying by a prime scatters the ids.
+		id := int64(i) * 7919 % benchRows
+		events[i] = event{id, fmt.Sprint("account-", i%5000), float64(i%100000) / 100, time.UnixMilli(1.7e12 + int64(i)).UTC(), i%2 == 0}
+	}
+	for b.Loop() {
+		b.StopTimer()
+		d.exec("TRUNCATE events;" + fill)
+		d.exec("CHECKPOINT")
+		b.StartTimer()
+		write(d, events)
+	}
+	b.ReportMetric(float64(b.N)*benchRows/b.Elapsed().Seconds(), "rows/s")
+	d.want("SELECT count(account) FROM events", fmt.Sprintf("(%d)", benchRows))
+	d.exec("DROP TABLE events")
+}
+
+func copyFrom(d *db, table string, events []event) {
+	values := make([]any, 5)
+	_, err := d.conn.CopyFrom(d.Context(), pgx.Identifier{table}, []string{"id", "account", "amount", "at", "paid"},
+		pgx.CopyFromSlice(len(events), func(i int) ([]any, error) {
+			e := &events[i]
+			return append(values[:0], e.ID, e.Account, e.Amount, e.At, e.Paid), nil
+		}))
+	d.ok(err)
+}
+
+func BenchmarkAppend(b *testing.B) {
+	b.Run("pgx", func(b *testing.B) {
+		measure(b, "", "", func(d *db, events []event) { copyFrom(d, "events", events) })
+	})
+	b.Run("weir", func(b *testing.B) {
+		measure(b, "", "", func(d *db, events []event) {
+			d.ok(run(b, weir.Config{CheckpointDir: b.TempDir()}, postgres.Append[event](d.url, "events"), events...))
+		})
+	})
+}
+
+// Half of the keys are in the table already. No key comes twice, which the bare statements rely on.
+func BenchmarkUpsert(b *testing.B) {
+	upsert := func(name string, write func(d *db, events []event)) {
+		b.Run(name, func(b *testing.B) {
+			measure(b, "ALTER TABLE events ADD PRIMARY KEY (id)", fmt.Sprintf("INSERT INTO events SELECT generate_series(1, %d, 2)", benchRows), write)
+		})
+	}
+	upsert("pgx-copy", func(d *db, events []event) {
+		d.exec("BEGIN; CREATE TEMPORARY TABLE stage " + eventColumns + " ON COMMIT DROP")
+		copyFrom(d, "stage", events)
+		d.exec("INSERT INTO events SELECT * FROM stage ORDER BY id" + onConflict + "; COMMIT")
+	})
+	upsert("pgx-unnest", func(d *db, events []event) {
+		n := len(events)
+		ids, accounts, amounts, times, paid := make([]int64, n), make([]string, n), make([]float64, n), make([]time.Time, n), make([]bool, n)
+		for i, e := range events {
+			ids[i], accounts[i], amounts[i], times[i], paid[i] = e.ID, e.Account, e.Amount, e.At, e.Paid
+		}
+		_, err := d.conn.Exec(d.Context(), "INSERT INTO events SELECT * FROM unnest($1::bigint[], $2::text[], $3::float8[], $4::timestamptz[], $5::bool[])"+onConflict,
+			ids, accounts, amounts, times, paid)
+		d.ok(err)
+	})
+	upsert("weir", func(d *db, events []event) {
+		d.ok(run(d, weir.Config{CheckpointDir: d.TempDir()}, postgres.Upsert[event](d.url, "events", "id"), events...))
+	})
+}
