@@ -156,7 +156,7 @@ func (t *task) pass(step fault.Step) bool {
 }
 
 func (t *task) open() (err error) {
-	if all := t.Task.Restore.Artifacts; len(all) > 0 {
+	if all := t.Restore.Artifacts; len(all) > 0 {
 		if t.Interrupts.Away(func() { t.Artifacts, err = t.artifacts.Fetch(t.Context, t.Storage, all) }); err != nil {
 			return err
 		}
@@ -253,7 +253,7 @@ func (t *task) finish() {
 		s.finish()
 	}
 	// No barrier comes: each task adds its part to the last checkpoint as it ends.
-	first := t.Task.Restore.ID
+	first := t.Restore.ID
 	t.checkpoint(message.Barrier{ID: snapshot.ID{Epoch: first.Epoch, Seq: first.Seq + 1}, Completed: first, Last: true}, nil)
 }
 

@@ -117,7 +117,7 @@ func TestMissingOrDamagedArtifactIsNamed(t *testing.T) {
 	}
 	expectError(t, run("model"), `artifact "model"`, "model.txt")
 	write(t, filepath.Join(dir, "model.txt"), strings.Repeat("weights ", 10_000))
-	expectError(t, run("modle"), `the job has no artifact "modle"`)
+	expectError(t, run("other"), `the job has no artifact "other"`)
 	if err := run("model"); err != nil {
 		t.Fatal(err)
 	}
