@@ -110,7 +110,14 @@ func (p phase[T, P, Outer]) list(ctx context.Context, known []Split[Outer]) (Lis
 
 func (p phase[T, P, Outer]) open(ctx context.Context, split Split[Outer], wake func()) (Reader[T, Outer], error) {
 	reader, err := p.source.Open(ctx, p.own(split)[0], wake)
-	return phaseReader[T, P, Outer]{reader, p.wrap}, err
+	wrapped := phaseReader[T, P, Outer]{reader, p.wrap}
+	if lag, ok := reader.(LagReporter); ok {
+		return struct {
+			Reader[T, Outer]
+			LagReporter
+		}{wrapped, lag}, err
+	}
+	return wrapped, err
 }
 
 func (p phase[T, P, Outer]) checkpointed(ctx context.Context, splits []Split[Outer]) {

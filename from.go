@@ -223,6 +223,13 @@ func (r readerAdapter[T, P]) Read(c *operator.Collector[T]) error {
 	return r.Reader.Read((*Collector[T])(c))
 }
 
+func (r readerAdapter[T, P]) Unread() (int64, bool) {
+	if lag, ok := r.Reader.(LagReporter); ok {
+		return lag.Unread(), true
+	}
+	return 0, false
+}
+
 func (r readerAdapter[T, P]) Position() ([]byte, error) {
 	return r.positions.Append(nil, new(r.Reader.Position()))
 }

@@ -18,6 +18,12 @@ type Handle struct {
 // Status returns where the job stands.
 func (h *Handle) Status() execution.Status { return h.scheduler.Status() }
 
+// Metrics returns what the job's tasks have measured.
+func (h *Handle) Metrics() execution.Metrics { return h.scheduler.Metrics() }
+
+// Diagnose says what holds the job back now, if anything does.
+func (h *Handle) Diagnose() []execution.Finding { return h.scheduler.Diagnose() }
+
 // Checkpoint takes a checkpoint now, and waits until its output is committed.
 func (h *Handle) Checkpoint(ctx context.Context) (checkpoint.ID, error) {
 	return h.scheduler.Checkpoint(ctx)

@@ -30,8 +30,12 @@ func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again St
 	job := input.job
 	head := job.addNode(graph.Operator, name, "loop")
 	head.code.NewFeedback = operator.NewFeedback[T]
-	head.code.New = func(_ *operator.Env, outputs operator.Outputs) operator.Operator {
-		return operator.Stateless{Input: operator.Emitter[T](outputs, "")}
+	head.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
+		spot, next := env.Spot(), operator.Emitter[T](outputs, "")
+		return operator.Stateless{Input: func(v T, ts int64) {
+			spot.Take()
+			next(v, ts)
+		}}
 	}
 	input.into(head, 1)
 	again, out := body(outputOf[T](head, ""))

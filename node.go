@@ -24,12 +24,13 @@ type node struct {
 	id   graph.NodeID
 	code operator.Node
 	// stateless operators may go without a name, and are then given one.
-	stateless bool
-	described string // by the user
-	inputs    []edge
-	sides     map[string][]reflect.Type // the side outputs, and what they carry
-	mustRead  []string                  // side outputs whose records are lost otherwise
-	mistakes  []error
+	stateless   bool
+	instruments []*operator.Instrument // as declared
+	described   string                 // by the user
+	inputs      []edge
+	sides       map[string][]reflect.Type // the side outputs, and what they carry
+	mustRead    []string                  // side outputs whose records are lost otherwise
+	mistakes    []error
 	// source holds a *sourceSettings[T] for the methods of Stream[T].
 	source any
 }
@@ -77,6 +78,7 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 		return err
 	}))
 	sig := &n.code.Signature
+	n.instruments = env.Instruments
 	sig.Key, sig.UpgradeKey, sig.States, sig.Local = declared.Key, declared.UpgradeKey, declared.States, declared.Local
 	sig.Queryable, n.Queryable = declared.Queryable, slices.Sorted(maps.Keys(declared.Queryable))
 	n.SetsTimers = slices.ContainsFunc(sig.States, func(s snapshot.State) bool {
@@ -122,7 +124,7 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		for _, s := range slices.Concat(code.Signature.States, code.Signature.Local) {
 			described.States = append(described.States, s.Name)
 		}
-		for _, err := range flatten(append(j.check(n), n.mistakes...)) {
+		for _, err := range flatten(slices.Concat(j.check(n), j.checkMetrics(n), n.mistakes)) {
 			errs = append(errs, fmt.Errorf("operator %q: %w", described.Name, err))
 		}
 		stream.Nodes, program.Nodes = append(stream.Nodes, described), append(program.Nodes, code)

@@ -62,6 +62,13 @@ type Reader[T, P any] interface {
 	Close() error
 }
 
+// LagReporter is an optional part of a [Reader], for the metric of unread records.
+type LagReporter interface {
+	// Unread returns the number of records after the position, as far as that is known
+	// without waiting.
+	Unread() int64
+}
+
 // CheckpointListener is an optional part of a [Source].
 type CheckpointListener[P any] interface {
 	// Checkpointed reports the splits as a complete checkpoint holds them. The

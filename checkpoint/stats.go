@@ -1,6 +1,8 @@
 package checkpoint
 
 import (
+	"errors"
+	"maps"
 	"slices"
 	"time"
 )
@@ -11,6 +13,8 @@ const historySize = 100
 // Stats describe the checkpoints of one run of a job, across its restarts.
 type Stats struct {
 	Completed, Failed int
+	// FailedBy divides those that have failed by their reason.
+	FailedBy map[Reason]int
 	// Latest is the newest complete checkpoint; its ID is zero if there is none.
 	Latest Record
 	// History holds the last 100 that have ended, oldest first.
@@ -26,6 +30,8 @@ type Record struct {
 	Acknowledged time.Duration
 	// Duration is the time until it was complete, or failed.
 	Duration time.Duration
+	// Commit is the time that the sinks then took. It is zero until they have.
+	Commit time.Duration
 	// Size is the number of bytes of keyed state and queued records, and Uploaded
 	// how many of them no earlier checkpoint had.
 	Size, Uploaded int64
@@ -35,12 +41,59 @@ type Record struct {
 	Transactions int
 	// Err is why it failed, or nil.
 	Err error
+	// Tasks are those that had stored their parts, in the order of the execution graph.
+	Tasks []TaskRecord
+}
+
+// A TaskRecord divides the time that one task took over a checkpoint, in this order.
+type TaskRecord struct {
+	Vertex  string
+	Subtask int
+	// Delay is until the first barrier had its turn, and Alignment until all had.
+	Delay, Alignment time.Duration
+	// Snapshot is the task's own pause. Upload runs beside it.
+	Snapshot, Upload time.Duration
+}
+
+// A Reason is a kind of failure of a checkpoint.
+type Reason string
+
+// The reasons.
+const (
+	TimedOut  Reason = "timeout"
+	Abandoned Reason = "abandoned" // tasks ended meanwhile
+	NotStored Reason = "storage"
+)
+
+// Reason returns why the checkpoint has failed, or "".
+func (r Record) Reason() Reason {
+	switch {
+	case r.Err == nil:
+		return ""
+	case errors.Is(r.Err, ErrAbandoned):
+		return Abandoned
+	case errors.Is(r.Err, ErrTimeout):
+		return TimedOut
+	}
+	return NotStored
+}
+
+// WithCommit returns the statistics with the commit time of the latest checkpoint.
+func (s Stats) WithCommit(d time.Duration) Stats {
+	s.Latest.Commit, s.History = d, slices.Clone(s.History)
+	if i := slices.IndexFunc(s.History, func(r Record) bool { return r.ID == s.Latest.ID }); i >= 0 {
+		s.History[i].Commit = d
+	}
+	return s
 }
 
 // With returns the statistics with one more checkpoint. s is not changed.
 func (s Stats) With(r Record) Stats {
 	if r.Err != nil {
-		s.Failed++
+		by := map[Reason]int{}
+		maps.Copy(by, s.FailedBy)
+		by[r.Reason()]++
+		s.Failed, s.FailedBy = s.Failed+1, by
 	} else {
 		s.Completed++
 		s.Latest = r

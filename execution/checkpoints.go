@@ -17,15 +17,17 @@ import (
 
 // pendingCheckpoint is what goes with the coordinator's current checkpoint.
 type pendingCheckpoint struct {
-	id       checkpoint.ID
-	started  time.Time
-	open     bool                             // it has neither completed nor failed
-	terminal bool                             // all tasks had finished before it
-	parts    []map[graph.NodeID]snapshot.Part // by task
-	metadata *snapshot.Metadata
-	outcome  State      // if it is the last, and that is not Stopped
-	waiters  []*request // for this one
-	next     []*request // for a later one
+	id         checkpoint.ID
+	started    time.Time
+	open       bool                             // it has neither completed nor failed
+	terminal   bool                             // all tasks had finished before it
+	parts      []map[graph.NodeID]snapshot.Part // by task
+	timings    []message.Timing                 // likewise
+	committing time.Time                        // since when, while it does
+	metadata   *snapshot.Metadata
+	outcome    State      // if it is the last, and that is not Stopped
+	waiters    []*request // for this one
+	next       []*request // for a later one
 }
 
 // driveCheckpoints carries out the coordinator's commands.
@@ -63,7 +65,9 @@ func (e *era) trigger(c checkpoint.Command) {
 		open:     true,
 		terminal: c.Last && e.allTasksAre(Finished),
 		parts:    make([]map[graph.NodeID]snapshot.Part, len(e.tasks)),
+		timings:  make([]message.Timing, len(e.tasks)),
 	}
+	e.publishView()
 	for _, r := range requests {
 		if p := &e.pending; r.rides(c.Last, p.terminal) {
 			p.waiters = append(p.waiters, r)
@@ -80,10 +84,11 @@ func (e *era) trigger(c checkpoint.Command) {
 
 // relieve holds the sources back until the next checkpoint, for a sink that has been
 // filling since a barrier. One that is on its way will do, unless it fails.
-func (e *era) relieve(since checkpoint.ID) {
-	if p := &e.pending; e.staged || e.coordinator == nil || p.open && p.id.Compare(since) > 0 {
+func (e *era) relieve(full message.Full) {
+	if p := &e.pending; e.staged || e.coordinator == nil || p.open && p.id.Compare(full.Since) > 0 {
 		return
 	}
+	e.observatory.update(func(v *view) { v.full, v.fullAt = full.Sink, e.Clock.Now() })
 	e.coordinator.Request()
 	e.tellSources(message.Pause{After: e.pending.id})
 }
@@ -144,16 +149,20 @@ func (e *era) commit(r checkpoint.Record) {
 	for _, src := range e.sources {
 		src.completed(m.Operators[src.node].Splits)
 	}
+	began, waiters := e.Clock.Now(), e.pending.waiters
+	e.pending.committing = began
 	e.record(r)
-	waiters := e.pending.waiters
 	e.background(func(ctx context.Context) func() {
 		err := e.publishOutput(ctx, m)
-		committed := err == nil
+		committed, took := err == nil, e.Clock.Since(began)
 		results := e.export(ctx, m, committed, waiters)
 		if committed {
 			err = e.sweep(ctx, r.ID)
 		}
 		return func() {
+			e.pending.committing, e.status.Checkpoints = time.Time{}, e.status.Checkpoints.WithCommit(took)
+			e.publishView()
+			e.publish()
 			e.answer(results, err)
 			e.settled(err)
 		}
@@ -201,8 +210,17 @@ func (e *era) abort(r checkpoint.Record) {
 }
 
 func (e *era) record(r checkpoint.Record) {
+	for i, t := range e.pending.timings {
+		if !t.Stored.IsZero() {
+			r.Tasks = append(r.Tasks, checkpoint.TaskRecord{
+				Vertex: e.graph.jobVertex(i).Name, Subtask: e.tasks[i].id.Subtask,
+				Delay: t.Barrier.Sub(r.Started), Alignment: t.Snapshot.Sub(t.Barrier), Snapshot: t.Taken.Sub(t.Snapshot), Upload: t.Stored.Sub(t.Taken),
+			})
+		}
+	}
 	e.pending.open = false
 	e.status.Checkpoints = e.status.Checkpoints.With(r)
+	e.publishView()
 	e.announce()
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -166,6 +167,9 @@ func (e *era) step(now time.Time) time.Duration {
 	}
 	next = e.driveLoops(now, next)
 	e.relist(now)
+	if slices.ContainsFunc(e.sources, func(src *source) bool { return src.changed }) {
+		defer e.publishSources()
+	}
 	for _, src := range e.sources {
 		src.deal(func(subtask int, news message.Splits) {
 			e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, news)

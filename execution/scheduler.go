@@ -29,14 +29,15 @@ var errStopped = errors.New("stopped")
 type Scheduler struct {
 	launch.Spec
 	restarts
-	graph     *Graph
-	listeners []Listener
-	random    *rand.Rand
-	store     *checkpoint.Store
-	workers   []*worker.Worker // as in Workers, or one
-	registry  registry
-	staged    bool
-	begun     bool // an epoch of this run has its first checkpoint
+	graph       *Graph
+	listeners   []Listener
+	random      *rand.Rand
+	store       *checkpoint.Store
+	workers     []*worker.Worker // as in Workers, or one
+	registry    registry
+	observatory observatory
+	staged      bool
+	begun       bool // an epoch of this run has its first checkpoint
 
 	signal    *mailbox.Signal
 	requests  *mailbox.Box[*request]
@@ -70,6 +71,7 @@ func Start(ctx context.Context, spec launch.Spec, listeners []Listener) (_ *Sche
 		staged:    spec.Graph.Staged,
 		done:      make(chan struct{}),
 	}
+	s.observatory.graph = s.graph
 	s.Faults = fault.From(ctx)
 	strategy := s.Restart
 	if strategy == nil {

@@ -122,3 +122,31 @@ func (e *era) sourceAt(vertex graph.VertexID) *source {
 	}
 	return nil
 }
+
+// sourceTime is how far the splits of a source have come.
+type sourceTime struct {
+	node    graph.NodeID
+	highest int64
+	// lowest is the watermark of the split that holds it back, or the end of time if nothing does.
+	lowest   int64
+	hasSplit bool
+	split    string
+	owner    int
+}
+
+func (e *era) publishSources() {
+	times := make([]sourceTime, len(e.sources))
+	for i, src := range e.sources {
+		t := sourceTime{node: src.node, highest: src.reached, lowest: operator.EndOfTime, owner: -1}
+		for _, k := range src.open {
+			if !k.live.Idle && k.live.Watermark < t.lowest {
+				t.lowest, t.hasSplit, t.split, t.owner = k.live.Watermark, true, k.ID, k.owner
+			}
+		}
+		if len(src.open) == 0 && !src.listed && !src.mayIdle {
+			t.lowest = src.reached
+		}
+		times[i] = t
+	}
+	e.observatory.update(func(v *view) { v.sources = times })
+}

@@ -21,6 +21,7 @@ type task struct {
 	slot *slot // nil until it first starts
 	// parts are those of the last checkpoint, once a task of a staged job has finished.
 	parts map[graph.NodeID]snapshot.Part
+	last  message.Sample // once the attempt has ended
 	tally
 }
 
@@ -68,6 +69,7 @@ func (e *era) startTasks() {
 	for n, memory := range e.stages.divide(e.StateMemory, tasks) {
 		t := &e.tasks[tasks[n]]
 		t.attempt, t.state, t.gone, t.slot = e.attempts, Starting, false, e.stages.of[tasks[n]]
+		t.last = message.Sample{}
 		t.rewind()
 		assigned[t.slot.worker] = append(assigned[t.slot.worker], message.Assignment{TaskID: t.id, StateMemory: memory})
 	}
@@ -129,6 +131,7 @@ func (e *era) cancel(tasks []int) (wait func() error) {
 
 // end has the workers end attempts, and returns what waits for that.
 func (e *era) end(tasks []int) (wait func() error) {
+	e.keepSamples(tasks)
 	ids := make([][]message.TaskID, len(e.workers))
 	for _, i := range tasks {
 		if t := &e.tasks[i]; t.slot != nil {
@@ -187,7 +190,7 @@ func (e *era) handle(i int, body message.EventBody) {
 			e.finishStaged(i, body)
 		}
 	case message.Full:
-		e.relieve(body.Since)
+		e.relieve(body)
 	case message.Stirred:
 		e.loopOf(i).stirred = true
 	case message.Probed:
@@ -204,7 +207,7 @@ func (e *era) handle(i int, body message.EventBody) {
 		t.report(body.Counts)
 	case message.Ack:
 		if e.coordinator.Ack(e.Clock.Now(), body.ID, i) {
-			e.pending.parts[i] = body.Parts
+			e.pending.parts[i], e.pending.timings[i] = body.Parts, body.Timing
 			t.report(countsOf(body.Parts))
 		}
 	case message.Decline:
@@ -221,5 +224,6 @@ func (e *era) publishTasks() {
 		}
 	}
 	e.publishLocations()
+	e.publishView()
 	e.publishCounts()
 }

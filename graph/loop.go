@@ -45,7 +45,7 @@ func closeLoops(g *StreamGraph) {
 		tail.Parallelism, tail.SlotSharingGroup, tail.CoLocationGroup = head.Parallelism, head.SlotSharingGroup, head.CoLocationGroup
 
 		after := reach(l.Head, g.Edges, func(e Edge) (NodeID, NodeID) { return e.From, e.To })
-		before := reach(l.Tail, g.Edges, func(e Edge) (NodeID, NodeID) { return e.To, e.From })
+		before := g.Upstream(l.Tail)
 		l.Body = nil
 		for id := range NodeID(len(g.Nodes)) {
 			if after[id] && before[id] {
@@ -53,6 +53,11 @@ func closeLoops(g *StreamGraph) {
 			}
 		}
 	}
+}
+
+// Upstream returns the set of a node and of all whose records can reach it.
+func (g *StreamGraph) Upstream(node NodeID) map[NodeID]bool {
+	return reach(node, g.Edges, func(e Edge) (NodeID, NodeID) { return e.To, e.From })
 }
 
 // reach returns start, and all that the links lead to from there.

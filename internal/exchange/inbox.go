@@ -158,6 +158,9 @@ func (in *Inbox) Poll() (Element, bool) {
 	}
 }
 
+// Queued returns the number of elements in a channel. It may be called from any goroutine.
+func (in *Inbox) Queued(channel int) int { return int(in.channels[channel].queued.Load()) }
+
 // Block holds back a channel's elements until Release.
 func (in *Inbox) Block(channel int) { in.blocked[channel] = true }
 

@@ -28,11 +28,15 @@ type Output interface {
 	Broadcast(e Element)
 	// Blocked reports whether the task should wait for a consumer.
 	Blocked() bool
+	// Sent returns the number of records that have gone out.
+	Sent() int64
 }
 
 // A Producer is the task that writes.
 type Producer interface {
 	Signal() *mailbox.Signal
+	// AwaitRoom waits for the signal.
+	AwaitRoom()
 	// Failed reports whether the task has failed or is being cancelled. In both
 	// cases it has been interrupted.
 	Failed() bool
@@ -44,6 +48,7 @@ type Writer[E any] struct {
 	lanes     []lane[E]
 	watermark int64
 	size      int
+	sent      int64
 	full      []*Channel
 	pool      sync.Pool
 }
@@ -107,11 +112,10 @@ func (w *Writer[E]) prepare(l *lane[E]) {
 }
 
 func (w *Writer[E]) wait(c *Channel) {
-	signal := w.producer.Signal()
 	for c.queued.Load() > capacity/2 && !w.producer.Failed() {
-		signal.Wait()
+		w.producer.AwaitRoom()
 	}
-	signal.Wake() // one of those may have been for the task's main loop
+	w.producer.Signal().Wake() // one of those may have been for the task's main loop
 }
 
 func (w *Writer[E]) sendBatch(l *lane[E]) int32 {
@@ -119,6 +123,7 @@ func (w *Writer[E]) sendBatch(l *lane[E]) int32 {
 	if b == nil {
 		return 0
 	}
+	w.sent += int64(len(l.items))
 	b.items, l.batch, l.items = l.items, nil, nil
 	return w.send(l.channel, Element{Kind: Records, Batch: b})
 }
@@ -147,6 +152,9 @@ func (w *Writer[E]) flush(l *lane[E]) {
 	l.watermark = w.watermark
 	w.sendBatch(l)
 }
+
+// Sent implements [Output].
+func (w *Writer[E]) Sent() int64 { return w.sent }
 
 // Advance implements [Output].
 func (w *Writer[E]) Advance(watermark int64) { w.watermark = watermark }

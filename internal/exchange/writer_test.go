@@ -22,6 +22,7 @@ type pipe struct {
 }
 
 func (p *pipe) Signal() *mailbox.Signal { return p.signal }
+func (p *pipe) AwaitRoom()              { p.signal.Wait() }
 func (p *pipe) Failed() bool            { return p.failed.Load() }
 
 func newPipe() *pipe {

@@ -152,8 +152,9 @@ type Failed struct{ Err error }
 
 // Ack says that the task's part of a checkpoint is durable.
 type Ack struct {
-	ID    snapshot.ID
-	Parts map[graph.NodeID]snapshot.Part
+	ID     snapshot.ID
+	Parts  map[graph.NodeID]snapshot.Part
+	Timing Timing
 }
 
 // Decline says that the task's part of a checkpoint could not be stored.
@@ -182,7 +183,10 @@ type SplitProgress struct {
 }
 
 // Full says that a sink has buffered all that it should since a barrier.
-type Full struct{ Since snapshot.ID }
+type Full struct {
+	Sink  graph.NodeID
+	Since snapshot.ID
+}
 
 // Stirred says that records or time have come to the head of a loop since its last probe.
 type Stirred struct{}

@@ -132,7 +132,7 @@ func NewTail[T any](l *Local) *Tail[T] {
 		l.Mistake(fmt.Errorf("checkpoints store the records in a loop: %w", err))
 		return t
 	}
-	l.ports = append(l.ports, t.edge.add)
+	Input(l, func(v T) { t.edge.add(v, l.Time) })
 	DeclareList(l, "in flight", snapshot.SplitListState, func() []InFlight[T] { return t.log }, func(restored []InFlight[T]) {
 		for _, r := range restored {
 			t.edge.add(r.Record, r.Time)

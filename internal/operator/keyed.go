@@ -30,6 +30,7 @@ type Keyed[K comparable] struct {
 	event, clock []timerQueue
 	firing       bool // timers up to watermark may be left
 	steps        uint // records and timers
+	fired, hits  int64
 	queries      map[string]query
 }
 
@@ -153,7 +154,7 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 			return time, false
 		}
 		if time, ok = q.Pop(time); ok {
-			k.Time = time
+			k.Time, k.fired = time, k.fired+1
 			k.Spot.Enter()
 			q.fire(time)
 		}
@@ -176,6 +177,16 @@ func earliest(queues []timerQueue) (q *timerQueue, time int64, ok bool) {
 		}
 	}
 	return q, time, ok
+}
+
+// Gauges implements [Gauger].
+func (k *Keyed[K]) Gauges() message.Gauges {
+	misses := k.Space.Misses
+	if k.Env.Keyed.Backend.OnDisk() {
+		// Misses that are read ahead come before their records.
+		k.hits = max(k.hits, k.Env.Received+k.fired-misses)
+	}
+	return message.Gauges{StateMemory: k.Space.Cached(), CacheHits: k.hits, CacheMisses: misses}
 }
 
 // Snapshot implements [Operator].

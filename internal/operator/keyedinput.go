@@ -58,9 +58,11 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 			space.Trim()
 		}
 		if signal.Interrupted() {
-			return i + 1
+			n = i + 1
+			break
 		}
 	}
+	in.Env.Received += int64(n)
 	return n
 }
 

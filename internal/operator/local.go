@@ -49,7 +49,7 @@ func NewLocal(env *Env, codecs []codec.Custom) *Local {
 func Input[T any](l *Local, process func(T)) {
 	l.ports = append(l.ports, func(v T, ts int64) {
 		l.Time = ts
-		l.Spot.Enter()
+		l.Spot.Take()
 		process(v)
 	})
 }

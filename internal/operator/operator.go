@@ -85,6 +85,11 @@ type Holder interface {
 	Held() int64
 }
 
+// A Gauger is an operator with more to show than its counts.
+type Gauger interface {
+	Gauges() message.Gauges
+}
+
 // A Querier is an operator whose state can be read from outside.
 type Querier interface {
 	// Query returns the encoded state of a key, or nil. It is called between two records.
@@ -121,6 +126,8 @@ type Task struct {
 	Feedback Feedback
 	// Throttled reports whether a [Throttle] in the chain is full.
 	Throttled func() bool
+	// Block waits to be woken, for a task whose output is full.
+	Block func()
 	// Interrupts is the task's signal.
 	Interrupts *mailbox.Signal
 	Dog        *watchdog.Dog
@@ -148,6 +155,9 @@ func (t *Task) Halt() {
 // Signal returns t.Interrupts.
 func (t *Task) Signal() *mailbox.Signal { return t.Interrupts }
 
+// AwaitRoom calls t.Block.
+func (t *Task) AwaitRoom() { t.Block() }
+
 // Failed reports whether the task has failed or is being cancelled.
 func (t *Task) Failed() bool { return t.halted.Load() }
 
@@ -158,6 +168,9 @@ type Env struct {
 	Name   string
 	Logger *slog.Logger
 	Counts snapshot.Counts
+	// Received counts the records of an operator that is neither a source nor a sink.
+	Received    int64
+	Instruments []*Instrument
 	// Keyed and Origin configure keyed state. Origin lacks the stored states and
 	// parts, which the operator finds in Restore.
 	Keyed  state.Config
@@ -169,15 +182,22 @@ func (e *Env) Stored() *snapshot.Operator { return e.Restore.Operator(e.Name) }
 
 // A Spot is an operator's place in its task, small enough for a closure to hold.
 type Spot struct {
-	at   *graph.NodeID
-	node graph.NodeID
+	at       *graph.NodeID
+	node     graph.NodeID
+	received *int64
 }
 
 // Spot returns that of the operator.
-func (e *Env) Spot() Spot { return Spot{&e.at, e.Node} }
+func (e *Env) Spot() Spot { return Spot{&e.at, e.Node, &e.Received} }
 
 // Enter notes that the operator's code runs next, or runs again after an emit.
 func (s Spot) Enter() { *s.at = s.node }
+
+// Take is Enter for a new record.
+func (s Spot) Take() {
+	*s.at = s.node
+	*s.received++
+}
 
 // Fail fails the task, unless it has failed already.
 func (e *Env) Fail(err error) {

@@ -50,7 +50,7 @@ func (s *Sink[T]) Port(int) Port {
 			env.Fail(err)
 		} else if s.writer.Full != nil && !s.full && s.writer.Full() {
 			s.full = true
-			env.Send(message.Full{Since: s.barrier})
+			env.Send(message.Full{Sink: env.Node, Since: s.barrier})
 		}
 	}
 }

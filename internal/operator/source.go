@@ -26,6 +26,7 @@ const (
 type SplitReader[T any] interface {
 	Read(*Collector[T]) error
 	Position() ([]byte, error)
+	Unread() (records int64, known bool)
 	Close() error
 }
 
@@ -240,6 +241,15 @@ func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
 		d.Watermark = max(d.Watermark, s.watermark)
 	}
 	return d, nil
+}
+
+// Gauges implements [Gauger].
+func (s *Source[T]) Gauges() (g message.Gauges) {
+	for _, sp := range s.splits {
+		n, known := sp.reader.Unread()
+		g.Unread, g.KnowsUnread = g.Unread+n, g.KnowsUnread || known
+	}
+	return g
 }
 
 // Snapshot implements [Operator].

@@ -163,6 +163,17 @@ func (k Keyed) Flat(entries *File) Keyed {
 	return k
 }
 
+// Size returns the bytes of its files.
+func (k Keyed) Size() (bytes int64) {
+	if k.Entries != nil {
+		bytes = k.Entries.Size
+	}
+	for _, f := range k.Files {
+		bytes += f.Size
+	}
+	return bytes
+}
+
 // IsEmpty reports whether there are no entries at all.
 func (k Keyed) IsEmpty() bool {
 	return len(k.Files) == 0 && (k.Entries == nil || k.Entries.Size <= headerSize)

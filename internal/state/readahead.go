@@ -69,6 +69,7 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 		// The estimate may be wrong, above all after a restore.
 		if read += int64(len(value)); read <= s.budget/4 {
 			s.Select(key(a.misses[i].record))
+			s.miss()
 			t.admit(ns, value, ok)
 		}
 	})

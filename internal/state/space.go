@@ -79,6 +79,11 @@ type space struct {
 	budget  int64         // of the cache; zero if it is never trimmed
 	victim  int           // the next key group to evict, from Range.Start
 
+	// Misses counts the keys, once for each time they are selected, for which a store on disk
+	// has been read.
+	Misses   int64
+	missTurn uint64
+
 	Floors  Floors
 	uploads uploads
 	scratch []byte
@@ -180,6 +185,20 @@ func (s *space) Hash() uint64 { return s.hash }
 // group returns the index of a hash's key group within the space.
 func (s *space) group(hash uint64) int { return keygroup.Of(hash, s.Groups) - s.Range.Start }
 
+// Cached estimates the bytes in the tables.
+func (s *space) Cached() (bytes int64) {
+	for _, t := range s.tables {
+		bytes += t.footprint()
+	}
+	return bytes
+}
+
+func (s *space) miss() {
+	if s.budget > 0 && s.missTurn != s.turn {
+		s.Misses, s.missTurn = s.Misses+1, s.turn
+	}
+}
+
 // TrimPeriod is the number of records or timers after which to call Trim.
 const TrimPeriod = 64
 
@@ -190,10 +209,7 @@ func (s *space) Trim() {
 		return
 	}
 	for range s.Range.Len() {
-		var used int64
-		for _, t := range s.tables {
-			used += t.footprint()
-		}
+		used := s.Cached()
 		// Overdraw a little rather than wait for a checkpoint.
 		if used <= s.budget || s.cutting() && used <= s.budget+s.budget/4 {
 			return
@@ -253,6 +269,7 @@ func (s *space) read(key []byte) ([]byte, bool) {
 	if !s.written {
 		return nil, false
 	}
+	s.miss()
 	value, ok, err := s.store.Get(s.value[:0], key)
 	if err != nil {
 		s.Fail(err)
@@ -268,6 +285,7 @@ func (s *space) scan(lo, hi []byte, limit int, page *batch) []statebackend.Entry
 	if !s.written || bytes.Compare(lo, hi) >= 0 {
 		return nil
 	}
+	s.miss()
 	err := s.store.Scan(lo, hi, func(key, value []byte) bool {
 		page.add(statebackend.Entry{Key: key, Value: value})
 		return page.len() < limit

@@ -20,7 +20,7 @@ type chain struct {
 	links     []*link // head first; each comes after the one that feeds it
 	outputs   []*output
 	tickers   []operator.Ticker
-	throttles []operator.Throttle
+	throttles []*link
 	holders   []operator.Holder // in a loop
 
 	// stages are the operators that act on watermarks, in the order of links.
@@ -35,8 +35,26 @@ type link struct {
 	inputs []graph.EdgeID
 	env    *operator.Env
 	opened bool
+	// upstream is the stage that it takes watermarks from.
+	upstream *stage
+	// next and outputs take its records.
+	next    []*link
+	outputs []exchange.Output
 	// entrance is the stage that takes the watermarks of a backlog, if it is chained and has one.
 	entrance int
+}
+
+func (l *link) received() int64 { return l.env.Received + l.env.Counts.Read + l.env.Counts.Written }
+
+// sent needs no count of its own, since a chained operator has no other input.
+func (l *link) sent() (n int64) {
+	for _, next := range l.next {
+		n += next.received()
+	}
+	for _, out := range l.outputs {
+		n += out.Sent()
+	}
+	return n
 }
 
 // call runs one of the operator's methods.
@@ -69,12 +87,14 @@ type output struct {
 func (c *chain) build(t *task) {
 	stream := t.Graph.Stream
 	built := map[graph.NodeID]*link{}
+	var links []*link // the chain has none unless it has all
 	for _, node := range slices.Backward(t.vertex.Nodes) {
 		l := &link{node: node, inputs: stream.EdgesInto(node), env: t.newEnv(node)}
 		outputs := operator.Outputs{}
 		for _, id := range t.vertex.Chained {
 			if e := stream.Edges[id]; e.From == node {
 				outputs[e.SideOutput] = append(outputs[e.SideOutput], t.Program.Edges[id].Chain(built[e.To].Port(e.Input)))
+				l.next = append(l.next, built[e.To])
 			}
 		}
 		for _, i := range t.vertex.Outputs {
@@ -82,14 +102,16 @@ func (c *chain) build(t *task) {
 			if e := stream.Edges[set.Edge]; e.From == node {
 				port, out := t.Program.Edges[set.Edge].Writer(l.env, t.route(l.env, i))
 				outputs[e.SideOutput] = append(outputs[e.SideOutput], port)
+				l.outputs = append(l.outputs, out)
 				c.outputs = append(c.outputs, &output{Output: out, node: node, inLoop: stream.LoopAround(e) != nil, timeout: stream.Nodes[node].BufferTimeout})
 			}
 		}
 		l.env.Spot().Enter()
 		l.Operator = t.Program.Nodes[node].New(l.env, outputs)
-		built[node], c.links = l, append(c.links, l)
+		built[node], links = l, append(links, l)
 	}
-	slices.Reverse(c.links)
+	slices.Reverse(links)
+	c.links = links
 	c.arrange(t)
 }
 
@@ -102,13 +124,14 @@ func (c *chain) arrange(t *task) {
 		if ticker, ok := l.Operator.(operator.Ticker); ok {
 			c.tickers = append(c.tickers, ticker)
 		}
-		if throttle, ok := l.Operator.(operator.Throttle); ok {
-			c.throttles = append(c.throttles, throttle)
+		if _, ok := l.Operator.(operator.Throttle); ok {
+			c.throttles = append(c.throttles, l)
 		}
 		if holder, ok := l.Operator.(operator.Holder); ok && t.Graph.Stream.LoopOf(l.node) != nil {
 			c.holders = append(c.holders, holder)
 		}
 		after := before[l.node]
+		l.upstream = after
 		if l != c.links[0] && len(l.env.Stored().Backlog) > 0 {
 			after, l.entrance = &stage{passage{}, after, operator.NoTime}, len(c.stages)
 			c.stages = append(c.stages, after)
@@ -224,8 +247,16 @@ func (c *chain) blocked() bool {
 	return slices.ContainsFunc(c.outputs, (*output).Blocked)
 }
 
-func (c *chain) throttled() bool {
-	return slices.ContainsFunc(c.throttles, operator.Throttle.Full)
+func (c *chain) throttled() bool { return c.throttler() != nil }
+
+// throttler returns the last operator that can take no records, or nil.
+func (c *chain) throttler() *link {
+	for _, l := range slices.Backward(c.throttles) {
+		if l.Operator.(operator.Throttle).Full() {
+			return l
+		}
+	}
+	return nil
 }
 
 // flush sends what has been buffered for too long, or all if the task is about

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -43,6 +44,7 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 || !t.pass(fault.Snapshot) {
 		return
 	}
+	t.time(b.ID, func(timing *message.Timing, now time.Time) { timing.Snapshot = now })
 	t.Interrupts.Away(t.upload.abandon)
 	t.stopped, t.paused = b.Last, false
 	if !t.Graph.Staged {
@@ -75,6 +77,11 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 	if !t.pass(fault.Prepared) {
 		return
 	}
+	t.time(b.ID, func(timing *message.Timing, now time.Time) { timing.Taken = now })
+	if t.enter(message.Busy, t.Clock.Now()); t.finished || b.Last {
+		t.gaugeAt = 0 // the last sample is taken as soon as this is acknowledged
+		t.gauge(t.Now())
+	}
 
 	var ctx context.Context
 	ctx, u.cancel = context.WithCancel(t.Context)
@@ -95,6 +102,14 @@ type fatal struct{ error }
 
 // conclude tells the scheduler how the task's part of a checkpoint has ended.
 func (t *task) conclude(u *upload, err error) {
+	var timing message.Timing
+	if err == nil {
+		timing = t.time(u.ID, func(timing *message.Timing, now time.Time) {
+			if timing.Stored = now; u.capture != nil {
+				t.meter.sample.Operators[0].StateStored = u.parts[t.vertex.Nodes[0]].Keyed.Size()
+			}
+		})
+	}
 	f, isFatal := errors.AsType[fatal](err)
 	switch {
 	case isFatal:
@@ -106,7 +121,7 @@ func (t *task) conclude(u *upload, err error) {
 	case t.Graph.Staged:
 		t.Send(message.Finished{Parts: u.parts})
 	default:
-		t.Send(message.Ack{ID: u.ID, Parts: u.parts})
+		t.Send(message.Ack{ID: u.ID, Parts: u.parts, Timing: timing})
 	}
 }
 

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/exchange"
@@ -113,6 +114,7 @@ func (in *input) take() bool {
 			e.Batch = nil
 		}
 	case exchange.Barrier:
+		in.task.time(e.Barrier.ID, func(*message.Timing, time.Time) { in.task.meter.arrived[e.Channel] = true })
 		step := in.aligner.Barrier(e.Barrier.ID)
 		if step.Release {
 			in.task.inbox.Release()

@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime/pprof"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/benbjohnson/clock"
@@ -44,6 +47,7 @@ type task struct {
 
 	inbox      *exchange.Inbox
 	inputEdges []graph.EdgeID                       // by channel
+	senders    []message.TaskID                     // likewise
 	channels   map[graph.EdgeID][]*exchange.Channel // of pipelined outputs
 	spills     []*spill
 	fetcher    fetcher
@@ -56,10 +60,14 @@ type task struct {
 	finished bool
 	upload   *upload
 
-	alarm   *clock.Timer
-	alarmAt time.Time
-	counted map[graph.NodeID]snapshot.Counts
-	countAt int64
+	alarm    *clock.Timer
+	alarmAt  time.Time
+	counted  map[graph.NodeID]snapshot.Counts
+	countAt  int64
+	meter    meter
+	measured time.Time
+	gauged   int64 // records by then
+	gaugeAt  int64
 }
 
 func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
@@ -75,7 +83,8 @@ func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
 		watch:       make(chan *watchdog.Watch, 1),
 		done:        make(chan struct{}),
 	}
-	ctx, t.cancel = context.WithCancel(ctx)
+	labels := pprof.Labels("weir_job", d.Graph.Name, "weir_task", t.vertex.Name, "weir_subtask", strconv.Itoa(id.Subtask))
+	ctx, t.cancel = context.WithCancel(pprof.WithLabels(ctx, labels))
 	t.Task = operator.Task{
 		Context:     ctx,
 		Subtask:     id.Subtask,
@@ -85,10 +94,14 @@ func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
 		Restore:     d.Restore,
 		Parameters:  d.Graph.Stream.Parameters,
 		Throttled:   t.chain.throttled,
+		Block:       func() { t.wait(message.Blocked) },
 		Interrupts:  signal,
 		Dog:         d.Dog,
 		Turn:        d.Faults.Batch(),
 	}
+	operators := len(t.vertex.Nodes)
+	t.meter.since, t.meter.instruments = d.Clock.Now(), make([][]*operator.Instrument, operators)
+	t.meter.sample.Operators = slices.Repeat([]message.OperatorSample{{Watermark: operator.NoTime}}, operators)
 	return t
 }
 
@@ -107,6 +120,7 @@ func (t *task) ended() bool {
 
 func (t *task) main() {
 	defer close(t.done)
+	pprof.SetGoroutineLabels(t.Context)
 	watch := t.Dog.Watch(t)
 	t.watch <- watch
 	defer watch.End()
@@ -135,6 +149,7 @@ func (t *task) close() {
 	if t.alarm != nil {
 		t.alarm.Stop()
 	}
+	t.meter.stop()
 	t.Interrupts.Away(t.upload.abandon)
 	t.fetcher.close()
 	for _, s := range t.spills {
@@ -189,6 +204,9 @@ func (t *task) run() error {
 			return errors.Join(t.Err, t.Context.Err())
 		}
 		now := t.Clock.Now()
+		if now.Sub(t.measured) >= measurePeriod {
+			t.enter(message.Busy, now)
+		}
 		// Only an alarm that is set beforehand can cut a slow step short.
 		t.setAlarm(now.Add(t.chain.flush(now, false)), now)
 		overtakeAt := int64(state.Never)
@@ -197,7 +215,7 @@ func (t *task) run() error {
 			t.setAlarmMilli(overtakeAt, now.UnixMilli())
 		}
 		busy, next := t.step(now.UnixMilli())
-		next = min(next, overtakeAt, t.count(now.UnixMilli()))
+		next = min(next, overtakeAt, t.count(now.UnixMilli()), t.gauge(now.UnixMilli()))
 		if busy {
 			t.pass(fault.Process)
 			continue
@@ -205,8 +223,19 @@ func (t *task) run() error {
 		t.chain.flush(now, true)
 		t.alarmAt = time.Time{} // nothing is buffered, so the alarm may be put off
 		t.setAlarmMilli(next, now.UnixMilli())
-		t.Interrupts.Wait()
+		t.wait(t.waitsFor())
 	}
+}
+
+// waitsFor returns what the task's next wait counts as.
+func (t *task) waitsFor() message.Activity {
+	if t.chain.blocked() || t.paused {
+		return message.Blocked
+	} else if l := t.chain.throttler(); l != nil {
+		l.env.Spot().Enter()
+		return message.Busy
+	}
+	return message.Idle
 }
 
 // step does a bounded piece of work. It reports whether more may be at hand,

@@ -19,13 +19,14 @@ func (t *task) attach() {
 		span := job.Producers(i, t.Subtask)
 		t.fetcher.first[i] = len(t.inputEdges) - span.Start
 		for producer := span.Start; producer < span.End; producer++ {
+			sender := message.TaskID{Vertex: set.Producer, Subtask: producer}
 			c := new(exchange.Channel) // a partition has a channel's number, but leaves it empty
 			if set.Shuffle == graph.Pipelined {
 				c = t.channel(i, producer, t.Subtask)
-				c.Carry = t.Faults.Channel(message.TaskID{Vertex: set.Producer, Subtask: producer}, t.id)
+				c.Carry = t.Faults.Channel(sender, t.id)
 			}
 			t.inbox.Attach(c)
-			t.inputEdges = append(t.inputEdges, set.Edge)
+			t.inputEdges, t.senders = append(t.inputEdges, set.Edge), append(t.senders, sender)
 		}
 	}
 	for _, i := range t.vertex.Outputs {
