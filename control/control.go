@@ -24,10 +24,10 @@ const maxBody = 4 << 10
 // With a token, every request must carry it as "Authorization: Bearer". Without
 // one, only requests from this machine, to a loopback name, are answered; so
 // behind a proxy on the same machine, set one. Requests that a browser makes for
-// another site are always refused.
+// another site are always refused. Only the two probes are open to all.
 func Handler(job *weir.Handle, token string) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, statusOf(job.Status())) })
+	mux.HandleFunc("GET "+api.StatusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, statusOf(job)) })
 	mux.HandleFunc("GET "+api.CheckpointsPath, func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, http.StatusOK, checkpointsOf(job.Status().Checkpoints))
 	})
@@ -50,7 +50,7 @@ func Handler(job *weir.Handle, token string) http.Handler {
 			refuse(w, codeOf(err), err.Error())
 			return
 		}
-		reply(w, http.StatusOK, statusOf(job.Status()))
+		reply(w, http.StatusOK, statusOf(job))
 	}
 	mux.Handle("POST "+api.CancelPath, post(func(w http.ResponseWriter, _ *http.Request, _ struct{}) { status(w, job.Stop()) }))
 	mux.Handle("POST "+api.RescalePath, post(func(w http.ResponseWriter, r *http.Request, body api.RescaleRequest) {
@@ -68,7 +68,13 @@ func Handler(job *weir.Handle, token string) http.Handler {
 		}
 		reply(w, http.StatusOK, api.Answer{Found: a.Found, Value: a.Value, AheadOf: idText(a.Checkpoint)})
 	}))
-	return guard(mux, token)
+	mux.Handle("GET "+api.PrometheusPath, metricsHandler(job))
+
+	open := http.NewServeMux()
+	open.Handle("GET "+api.HealthPath, probe(job, alive))
+	open.Handle("GET "+api.ReadyPath, probe(job, ready))
+	open.Handle("/", guard(mux, token))
+	return open
 }
 
 // post reads a request's body, which may be empty.

@@ -1,16 +1,17 @@
 package control
 
 import (
+	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/api"
 )
 
-func statusOf(s execution.Status) api.Status {
+func statusOf(job *weir.Handle) api.Status {
+	s := job.Status()
 	out := api.Status{
 		Job: s.Job, ID: s.ID, State: string(s.State), Restarts: s.Restarts, Error: errorText(s.Err),
 		Resumed: idText(s.Resumed), Latest: idText(s.Checkpoints.Latest.ID),
-		Operators: []api.Operator{}, Tasks: []api.Task{}, Failures: []api.Failure{}, Stuck: []api.Stuck{},
+		Operators: []api.Operator{}, Tasks: []api.Task{}, Failures: []api.Failure{}, Stuck: []api.Stuck{}, Diagnosis: []api.Finding{},
 	}
 	for _, op := range s.Operators {
 		out.Operators = append(out.Operators, api.Operator(op))
@@ -20,6 +21,13 @@ func statusOf(s execution.Status) api.Status {
 	}
 	for _, f := range s.Failures {
 		out.Failures = append(out.Failures, api.Failure{Time: f.Time.UTC(), Error: f.Err.Error(), Tasks: f.Tasks})
+	}
+	for _, f := range job.Diagnose() {
+		finding := api.Finding{Trouble: string(f.Trouble), Text: f.Text, Operator: f.Operator, Subtask: f.Subtask, Split: f.Split}
+		if f.Sender != "" {
+			finding.Channel = &api.Channel{Operator: f.Sender, Subtask: f.SenderSubtask}
+		}
+		out.Diagnosis = append(out.Diagnosis, finding)
 	}
 	for _, stuck := range s.Stuck {
 		stuck.Since = stuck.Since.UTC()

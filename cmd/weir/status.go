@@ -35,6 +35,12 @@ func describeStatus(p *page, s api.Status) {
 	p.field("last error", s.Error)
 	p.field("resumed", s.Resumed)
 	p.field("checkpoint", s.Latest)
+	for _, f := range s.Diagnosis {
+		p.field("diagnosis", f.Text)
+	}
+	if len(s.Diagnosis) == 0 && s.State == "running" {
+		p.field("diagnosis", "Nothing holds the job back.")
+	}
 	p.row()
 	p.row("OPERATOR", "READ", "WRITTEN", "LATE", "DEAD LETTERS", "FUTURE", "DESCRIPTION")
 	for _, op := range s.Operators {

@@ -14,6 +14,9 @@ const (
 	CancelPath      = "/v1/cancel"
 	RescalePath     = "/v1/rescale"
 	QueryPath       = "/v1/query"
+	PrometheusPath  = "/metrics"
+	HealthPath      = "/healthz"
+	ReadyPath       = "/readyz"
 )
 
 // Status is the answer to a GET of StatusPath, and to a cancel or a rescale.
@@ -29,6 +32,23 @@ type Status struct {
 	Tasks     []Task     `json:"tasks"`
 	Failures  []Failure  `json:"failures"`
 	Stuck     []Stuck    `json:"stuck"`
+	Diagnosis []Finding  `json:"diagnosis"`
+}
+
+// Finding is something that holds the job back. Its subtask is -1 if no single one does.
+type Finding struct {
+	Trouble  string   `json:"trouble"`
+	Text     string   `json:"text"`
+	Operator string   `json:"operator,omitzero"`
+	Subtask  int      `json:"subtask"`
+	Split    string   `json:"split,omitzero"`
+	Channel  *Channel `json:"channel,omitzero"`
+}
+
+// Channel names the sender of the barrier that a checkpoint waits for.
+type Channel struct {
+	Operator string `json:"operator"`
+	Subtask  int    `json:"subtask"`
 }
 
 // Failure is an incident that was followed by a restart.
