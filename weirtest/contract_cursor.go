@@ -117,6 +117,7 @@ func (t *collectorTaker[T]) Read(c *operator.Collector[T]) error {
 }
 
 func (*collectorTaker[T]) Position() ([]byte, error) { return nil, nil }
+func (*collectorTaker[T]) Unread() (int64, bool)     { return 0, false }
 func (*collectorTaker[T]) Close() error              { return nil }
 func (*collectorTaker[T]) Watermark(int64)           {}
 func (*collectorTaker[T]) Idle(bool)                 {}
