@@ -182,7 +182,7 @@ func (t *task) read(checkpoint snapshot.ID) message.Sample {
 		s.Timing = message.Timing{}
 	}
 	for channel := range t.senders {
-		arrived := m.checkpoint == checkpoint && m.arrived[channel]
+		arrived := !s.Timing.Barrier.IsZero() && m.arrived[channel]
 		if queued := t.inbox.Queued(channel); !arrived && (s.Awaited == nil || queued > s.Queued) {
 			s.Awaited, s.Queued = &t.senders[channel], queued
 		}
