@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"errors"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// A Message is what a topic stores.
+type Message struct {
+	// Key and Value are nil where Kafka has null. A nil Value is a tombstone.
+	Key, Value []byte
+	Headers    []Header
+	// Time is kept to the millisecond. A sink replaces zero with the time of sending.
+	Time time.Time
+}
+
+// A Header is a named value in a message. Names may repeat.
+type Header = kgo.RecordHeader
+
+// A Record is a message and its place. Its bytes are part of a whole fetch, so copy
+// what is to stay in state for long.
+type Record struct {
+	Message
+	Topic     string
+	Partition int32
+	Offset    int64
+}
+
+// jsonOptions follow encoding/json, except that text is never altered.
+var jsonOptions = json.JoinOptions(
+	jsonv1.DefaultOptionsV1(),
+	jsonv1.ReportErrorsWithLegacySemantics(false),
+	jsontext.AllowInvalidUTF8(false),
+	jsontext.EscapeForHTML(false),
+	jsontext.EscapeForJS(false),
+)
+
+func decodeJSON[T any](r Record) (v T, err error) {
+	if r.Value == nil {
+		return v, errors.New("a tombstone is not JSON; read such a topic with kafka.Decode")
+	}
+	err = json.Unmarshal(r.Value, &v, jsonOptions)
+	return v, err
+}
+
+func encodeJSON[T any](v T) (Message, error) {
+	value, err := json.Marshal(&v, jsonOptions)
+	return Message{Value: value}, err
+}

@@ -1,0 +1,60 @@
+package kafka
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir"
+)
+
+// A reader decodes what its feed brings.
+type reader[T any] struct {
+	source  *Source[T]
+	feed    *feed
+	at      Position
+	records []*kgo.Record // the rest of the fetch in hand
+}
+
+func (r *reader[T]) Read(out *weir.Collector[T]) (err error) {
+	defer func() { r.feed.read.Store(r.at.Offset) }()
+	for r.at.Offset < r.at.End {
+		if len(r.records) == 0 {
+			if r.records, err = r.feed.take(); len(r.records) == 0 {
+				if err == nil && r.source.skipLost && r.source.isDeleted(r.at) {
+					return io.EOF
+				}
+				return err
+			}
+		}
+		record := r.records[0]
+		if r.records = r.records[1:]; record.Offset >= r.at.End {
+			r.at.Offset = r.at.End
+			break
+		}
+		r.at.Offset, r.at.Epoch = record.Offset+1, record.LeaderEpoch
+		if !record.Attrs.IsControl() && !r.emit(out, record) {
+			return nil
+		}
+	}
+	return io.EOF
+}
+
+func (r *reader[T]) emit(out *weir.Collector[T], k *kgo.Record) bool {
+	v, err := r.source.decode(Record{Message{k.Key, k.Value, k.Headers, k.Timestamp}, k.Topic, k.Partition, k.Offset})
+	if err != nil {
+		return out.Reject(string(k.Value), fmt.Errorf("topic %q partition %d offset %d: %w", k.Topic, k.Partition, k.Offset, err))
+	}
+	return out.EmitAt(v, k.Timestamp)
+}
+
+func (r *reader[T]) Position() Position { return r.at }
+
+// Unread implements [weir.LagReporter].
+func (r *reader[T]) Unread() int64 { return max(0, min(r.feed.stable.Load(), r.at.End)-r.at.Offset) }
+
+func (r *reader[T]) Close() error {
+	r.source.detach(r.feed)
+	return nil
+}

@@ -1,0 +1,372 @@
+package kafka_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/connector/kafka"
+	"github.com/weir/weir/restart"
+)
+
+const markerGroup = "weir/job/out/one"
+
+type txns = []weir.Txn[kafka.Txn]
+
+func (b *broker) sink() *kafka.Sink[int] { return kafka.JSONSink[int](b.cluster, "out") }
+
+func id(seq uint64) checkpoint.ID { return checkpoint.ID{Epoch: 1, Seq: seq} }
+
+var firstStart = weir.Start{Job: "job", Sink: "out", Lineage: "one", Epoch: 1}
+
+func resuming(seq uint64) weir.Start {
+	return weir.Start{Job: "job", Sink: "out", Lineage: "one", Epoch: 2, Resumed: id(seq)}
+}
+
+func branching(lineage string, seq uint64) weir.Start {
+	return weir.Start{Job: "job", Sink: "out", Lineage: lineage, Ancestors: []string{"one"}, Epoch: 2, Resumed: id(seq)}
+}
+
+// begun returns a broker on which the first lineage has started.
+func begun(t *testing.T, options ...kfake.Opt) *broker {
+	b := newBroker(t, 2, options...)
+	must(t, b.sink().Recover(t.Context(), firstStart, nil))
+	return b
+}
+
+func open[T any](t *testing.T, sink *kafka.Sink[T]) weir.Writer[T, kafka.Txn] {
+	w, err := sink.Open(t.Context(), firstStart, 0)
+	must(t, err)
+	t.Cleanup(func() { must(t, w.Close()) })
+	return w
+}
+
+// prepare returns what a checkpoint of the first lineage holds of some records.
+func prepare[T any](t *testing.T, sink *kafka.Sink[T], seq uint64, records ...T) txns {
+	w := open(t, sink)
+	for _, v := range records {
+		must(t, w.Write(v))
+	}
+	txnID := weir.TxnID{Lineage: "one", Checkpoint: id(seq)}
+	txn, ok, err := w.Prepare(txnID, false)
+	if must(t, err); !ok {
+		return nil
+	}
+	return txns{{ID: txnID, Value: txn}}
+}
+
+// hold keeps the next request of a kind from the broker until release is called.
+func (b *broker) hold(key kmsg.Key) (held <-chan kmsg.Request, release func()) {
+	arrived, released := make(chan kmsg.Request, 1), make(chan struct{})
+	var taken bool
+	b.ControlKey(key.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		if !taken {
+			taken = true
+			arrived <- req
+			b.SleepControl(func() { <-released })
+		}
+		return nil, nil, false
+	})
+	return arrived, func() { close(released) }
+}
+
+func (b *broker) transactionIsOpen() bool {
+	for _, p := range b.PartitionInfos("out") {
+		if p.LastStableOffset < p.HighWatermark {
+			return true
+		}
+	}
+	return false
+}
+
+// commitAndGiveUp leaves the records of a commit in an open transaction.
+func (b *broker) commitAndGiveUp(pending txns) {
+	fault := b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.TransactionalIDAuthorizationFailed, Count: -1})
+	defer fault.Remove()
+	if err := b.sink().Commit(b.t.Context(), pending); err == nil {
+		b.t.Fatal("a commit has succeeded without the end of its transaction")
+	}
+}
+
+func TestOutputOfAnExpiredTransactionIsSentAgain(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, 2)
+	b.cluster = b.cluster.With(kgo.TransactionTimeout(500 * time.Millisecond))
+	must(t, b.sink().Recover(t.Context(), firstStart, nil))
+	pending := prepare(t, b.sink(), 1, 0, 1, 2)
+	b.commitAndGiveUp(pending)
+	eventually(t, "the broker to abort", func() bool { return !b.transactionIsOpen() })
+	wantNumbers(t, b.output())
+	must(t, b.sink().Recover(t.Context(), resuming(1), pending))
+	wantNumbers(t, b.output(), 0, 1, 2)
+}
+
+func TestRepeatedRestoreTellsCommittedFromAborted(t *testing.T) {
+	t.Parallel()
+	for name, versions := range map[string]*kversion.Versions{"newest": kversion.Stable(), "3.8": kversion.V3_8_0(), "2.6": kversion.V2_6_0()} {
+		t.Run(name, func(t *testing.T) {
+			b := begun(t, kfake.MaxVersions(versions))
+			committed, aborted := prepare(t, b.sink(), 1, 0, 1), prepare(t, b.sink(), 2, 2, 3)
+			must(t, b.sink().Commit(t.Context(), committed))
+			if b.commitAndGiveUp(aborted); !b.transactionIsOpen() {
+				t.Fatal("no transaction is open")
+			}
+			for range 3 {
+				must(t, b.sink().Recover(t.Context(), resuming(2), append(committed, aborted...)))
+				wantNumbers(t, b.output(), 0, 1, 2, 3)
+			}
+		})
+	}
+}
+
+func TestCommitWhoseReplyIsLostIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	pending, other := prepare(t, b.sink(), 1, 0, 1), b.newClient(kgo.MaxVersions(kversion.V3_8_0()))
+	var taken bool
+	var check *kfake.FaultHandle
+	checking := make(chan struct{})
+	b.ControlKey(kmsg.EndTxn.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		if taken {
+			return nil, nil, false
+		}
+		taken = true
+		b.SleepControl(func() {
+			if _, err := other.Request(t.Context(), new(*req.(*kmsg.EndTxnRequest))); err != nil {
+				t.Error(err)
+			}
+		})
+		check = b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.OffsetFetch}, Group: markerGroup})
+		close(checking)
+		resp := req.ResponseKind().(*kmsg.EndTxnResponse)
+		resp.ErrorCode = kerr.UnknownServerError.Code
+		return resp, nil, true
+	})
+	must(t, b.sink().Commit(t.Context(), pending))
+	if <-checking; check.Hits() != 1 {
+		t.Error("the first look at the marker has not failed")
+	}
+	wantNumbers(t, b.output(), 0, 1)
+	must(t, b.sink().Recover(t.Context(), resuming(1), pending))
+	wantNumbers(t, b.output(), 0, 1)
+}
+
+func TestDelayedEndOfTransactionMissesTheNext(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	delayed := make(chan kmsg.EndTxnRequest, 1)
+	b.ControlKey(kmsg.EndTxn.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		delayed <- *req.(*kmsg.EndTxnRequest)
+		return nil, errors.New("hang up"), true
+	})
+	must(t, b.sink().Commit(t.Context(), prepare(t, b.sink(), 1, 0, 1)))
+	next := prepare(t, b.sink(), 2, 2, 3)
+	b.commitAndGiveUp(next)
+
+	late := <-delayed
+	resp, err := late.RequestWith(t.Context(), b.newClient(kgo.MaxVersions(kversion.V3_8_0())))
+	if must(t, err); resp.ErrorCode != kerr.ProducerFenced.Code || !b.transactionIsOpen() {
+		t.Fatalf("the late request is answered with %v, or has ended the next transaction", kerr.ErrorForCode(resp.ErrorCode))
+	}
+	must(t, b.sink().Recover(t.Context(), resuming(2), next))
+	wantNumbers(t, b.output(), 0, 1, 2, 3)
+}
+
+func TestInstanceFrozenInACommitDoublesNothing(t *testing.T) {
+	t.Parallel()
+	for _, key := range []kmsg.Key{kmsg.InitProducerID, kmsg.OffsetFetch, kmsg.AddOffsetsToTxn, kmsg.TxnOffsetCommit, kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.EndTxn} {
+		t.Run(key.Name(), func(t *testing.T) {
+			b := begun(t)
+			pending := prepare(t, b.sink(), 1, 0, 1)
+			held, release := b.hold(key)
+			stale := make(chan error)
+			go func() { stale <- b.sink().Commit(t.Context(), pending) }()
+			<-held
+			must(t, b.sink().Recover(t.Context(), resuming(1), pending))
+			must(t, b.sink().Commit(t.Context(), prepare(t, b.sink(), 2, 2)))
+			release()
+			must(t, <-stale)
+			wantNumbers(t, b.output(), 0, 1, 2)
+		})
+	}
+}
+
+func TestCommitRidesOutPassingErrors(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	for key, err := range map[kmsg.Key]*kerr.Error{
+		kmsg.InitProducerID: kerr.ConcurrentTransactions, kmsg.OffsetFetch: kerr.UnstableOffsetCommit, kmsg.AddOffsetsToTxn: kerr.ConcurrentTransactions,
+		kmsg.TxnOffsetCommit: kerr.CoordinatorLoadInProgress, kmsg.Produce: kerr.UnknownProducerID, kmsg.EndTxn: kerr.ConcurrentTransactions,
+	} {
+		b.Fault(kfake.Fault{Keys: []kmsg.Key{key}, Err: err})
+	}
+	must(t, b.sink().Commit(t.Context(), prepare(t, b.sink(), 1, 0, 1)))
+	wantNumbers(t, b.output(), 0, 1)
+}
+
+func TestCommitGivesUpOnABrokerThatStaysAway(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	pending := prepare(t, b.sink(), 1, 0)
+	b.Close()
+	err := kafka.JSONSink[int](b.cluster.With(kgo.RetryTimeout(50*time.Millisecond)), "out").Commit(t.Context(), pending)
+	if err == nil || restart.IsPermanent(err) {
+		t.Errorf("got the error %v, want one that restarts the job", err)
+	}
+}
+
+func TestMissingMarkerIsTheUsersDecision(t *testing.T) {
+	t.Parallel()
+	for resolution, want := range map[kafka.Resolution][]int{kafka.Resend: {0}, kafka.Drop: nil} {
+		b := begun(t)
+		pending := prepare(t, b.sink(), 1, 0)
+		_, err := b.admin.DeleteGroup(t.Context(), markerGroup)
+		must(t, err)
+		if err := b.sink().Commit(t.Context(), pending); !errors.Is(err, kafka.ErrUnknownOutcome) {
+			t.Fatalf("Commit returns %v", err)
+		}
+		for range 2 {
+			wantPermanent(t, b.sink().Recover(t.Context(), resuming(1), pending), kafka.ErrUnknownOutcome)
+		}
+		must(t, b.sink().IfUnknown(resolution).Recover(t.Context(), resuming(1), pending))
+		must(t, b.sink().Recover(t.Context(), resuming(1), pending))
+		wantNumbers(t, b.output(), want...)
+	}
+}
+
+func TestIdleSinkRenewsItsMarker(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	if prepare(t, b.sink(), 1) != nil {
+		t.Error("a checkpoint without records has a transaction")
+	}
+	writes := b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.TxnOffsetCommit}, Observe: true})
+	must(t, b.sink().Commit(t.Context(), prepare(t, b.sink().RenewEvery(0), 2)))
+	if writes.Hits() != 1 {
+		t.Error("the marker was not written")
+	}
+	// That was no output, so an older checkpoint repeats none.
+	must(t, b.sink().Recover(t.Context(), resuming(1), nil))
+}
+
+func TestRestoreThatWouldRepeatOutputIsRefused(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	refused := func(want string, err error) {
+		t.Helper()
+		if !restart.IsPermanent(err) || !strings.Contains(err.Error(), want) {
+			t.Fatalf("got the error %v, want a permanent one with %q", err, want)
+		}
+	}
+	first := prepare(t, b.sink(), 1, 0)
+	must(t, b.sink().Commit(t.Context(), append(first, prepare(t, b.sink(), 2, 1)...)))
+	refused("old copy", b.sink().Recover(t.Context(), resuming(1), first))
+	for range 2 {
+		refused("--rewind", b.sink().Recover(t.Context(), branching("two", 1), first))
+	}
+	rewind := branching("two", 1)
+	rewind.Rewound = true
+	must(t, b.sink().Recover(t.Context(), rewind, first))
+
+	// A branch at the newest output ends its parent, and later an idle sibling.
+	must(t, b.sink().Recover(t.Context(), branching("three", 2), nil))
+	refused("taken over", b.sink().Commit(t.Context(), prepare(t, b.sink(), 3, 2)))
+	must(t, b.sink().Recover(t.Context(), branching("four", 2), nil))
+	refused("taken over", b.sink().Recover(t.Context(), branching("three", 2), nil))
+	wantNumbers(t, b.output(), 0, 1)
+}
+
+func TestMessageThatTheTopicRefusesFailsInWrite(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, 1)
+	must(t, b.CreateTopic("small", 1, map[string]string{"max.message.bytes": "1000", "cleanup.policy": "compact"}))
+	sink := kafka.BytesSink(b.cluster.With(kgo.ProducerBatchCompression(kgo.NoCompression())), "small")
+	must(t, sink.Recover(t.Context(), firstStart, nil))
+	for want, m := range map[string]kafka.Message{
+		"max.message.bytes": {Key: []byte("k"), Value: make([]byte, 872)},
+		"compacted":         {Value: []byte("v")},
+		"before 1970":       {Key: []byte("k"), Time: time.Unix(-1, 0)},
+	} {
+		if err := open(t, sink).Write(m); !restart.IsPermanent(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want a permanent one with %q", err, want)
+		}
+	}
+	largest := kafka.Message{Key: []byte("k"), Value: make([]byte, 871)}
+	pending := prepare(t, sink, 1, largest, largest, largest)
+
+	limit := func(bytes string) {
+		_, err := b.admin.AlterTopicConfigs(t.Context(), []kadm.AlterConfig{{Name: "max.message.bytes", Value: &bytes}}, "small")
+		must(t, err)
+	}
+	limit("600")
+	wantPermanent(t, sink.Commit(t.Context(), pending), kerr.MessageTooLarge)
+	limit("1000")
+	must(t, sink.Recover(t.Context(), resuming(1), pending))
+	if got := len(b.records("small")); got != 3 {
+		t.Errorf("the topic has %d records, want 3", got)
+	}
+}
+
+func TestWriterIsFullAtItsBuffer(t *testing.T) {
+	t.Parallel()
+	w := open(t, kafka.BytesSink(newBroker(t, 1).cluster, "out").Buffer(100))
+	for _, want := range []bool{false, true} {
+		must(t, w.Write(kafka.Message{Value: make([]byte, 60)}))
+		if got := w.(weir.BufferingWriter).Full(); got != want {
+			t.Fatalf("Full is %t, want %t", got, want)
+		}
+	}
+}
+
+func TestAtLeastOnceReportsAFailedMessage(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, 1)
+	b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.InvalidRecord})
+	w := open(t, b.sink().AtLeastOnce())
+	_ = w.Write(0) // which may or may not have heard of it
+	_, _, err := w.Prepare(weir.TxnID{}, false)
+	wantPermanent(t, err, kerr.InvalidRecord)
+	wantPermanent(t, w.Write(1), kerr.InvalidRecord)
+}
+
+func TestChangedSinkCommitsWhatWasPending(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	renamed := resuming(1)
+	renamed.Sink = "other"
+	must(t, kafka.JSONSink[int](b.cluster, "in").AtLeastOnce().Recover(t.Context(), renamed, prepare(t, b.sink(), 1, 0)))
+	wantNumbers(t, b.output(), 0)
+}
+
+func TestSinkMistakes(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	for want, sink := range map[string]*kafka.Sink[int]{
+		"is empty":            kafka.JSONSink[int](b.cluster, ""),
+		"does not exist":      kafka.JSONSink[int](b.cluster, "typo"),
+		"Buffer must":         b.sink().Buffer(0),
+		"does not apply":      b.sink().Buffer(1).AtLeastOnce(),
+		"IfUnknown must":      b.sink().IfUnknown(9),
+		"kgo.TransactionalID": kafka.JSONSink[int](b.cluster.With(kgo.TransactionalID("mine")), "out"),
+	} {
+		if err := sink.Recover(t.Context(), firstStart, nil); !restart.IsPermanent(err) || !strings.Contains(err.Error(), want) {
+			t.Errorf("got the error %v, want a permanent one with %q", err, want)
+		}
+	}
+	cut := prepare(t, b.sink(), 1, 0, 12345)
+	cut[0].Value.Messages = cut[0].Value.Messages[:len(cut[0].Value.Messages)-2]
+	if err := b.sink().Commit(t.Context(), cut); !restart.IsPermanent(err) || !strings.Contains(err.Error(), "malformed") {
+		t.Errorf("a transaction that is cut short gives %v", err)
+	}
+	wantNumbers(t, b.output())
+}

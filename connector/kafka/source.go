@@ -1,0 +1,164 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/restart"
+)
+
+const defaultDiscovery = 30 * time.Second
+
+// A Source reads what has been committed to topics. Each partition is a split, and a
+// record's event time is its timestamp.
+//
+// Options change the source and return it. One that is invalid fails the job as it starts.
+type Source[T any] struct {
+	subscription
+	decode func(Record) (T, error)
+}
+
+// A subscription is the part of a source that does not depend on its records' type.
+type subscription struct {
+	cluster    Cluster
+	topics     []string
+	pattern    *string
+	start, end *Point
+	discovery  *time.Duration
+	group      string
+	skipLost   bool
+
+	mirror mirror
+
+	mu sync.Mutex
+	// unrecorded is the first listing, until a checkpoint has it.
+	unrecorded []weir.Split[Position]
+	deleted    map[topicRef]bool
+	feeds      map[*feed]bool // of all open readers
+	// consumers has one for each subtask, which is known by its context.
+	consumers map[<-chan struct{}]*consumer
+}
+
+// Bytes reads records as they are.
+func Bytes(cluster Cluster, topics ...string) *Source[Record] {
+	return Decode(cluster, func(r Record) (Record, error) { return r, nil }, topics...)
+}
+
+// JSON reads a T from each value, by the rules of encoding/json. A tombstone or invalid
+// UTF-8 makes a bad record.
+func JSON[T any](cluster Cluster, topics ...string) *Source[T] {
+	return Decode(cluster, decodeJSON[T], topics...)
+}
+
+// Decode reads what decode makes of each record. Subtasks call it concurrently. Its
+// error sends the value to the source's dead letters, or else ends the job.
+func Decode[T any](cluster Cluster, decode func(Record) (T, error), topics ...string) *Source[T] {
+	return &Source[T]{decode: decode, subscription: subscription{
+		cluster: cluster, topics: slices.Clone(topics),
+		deleted: map[topicRef]bool{}, feeds: map[*feed]bool{}, consumers: map[<-chan struct{}]*consumer{},
+	}}
+}
+
+// Pattern also reads the topics whose whole name matches a regular expression, except
+// for Kafka's internal ones.
+func (s *Source[T]) Pattern(expr string) *Source[T] {
+	s.pattern = &expr
+	return s
+}
+
+// Discover sets how often an endless source looks for new topics and partitions, which
+// are read from their beginning. The default is 30s.
+func (s *Source[T]) Discover(every time.Duration) *Source[T] {
+	s.discovery = &every
+	return s
+}
+
+// Start sets where a job without a checkpoint begins. The default is [Earliest].
+func (s *Source[T]) Start(p Point) *Source[T] {
+	s.start = &p
+	return s
+}
+
+// End makes the source stop before [Latest] or [At], as the job's first start finds it.
+func (s *Source[T]) End(p Point) *Source[T] {
+	s.end = &p
+	return s
+}
+
+// Group copies the offsets of each checkpoint to a consumer group, for tools that show
+// lag and for [Committed]. The source does not join the group.
+func (s *Source[T]) Group(name string) *Source[T] {
+	s.group = name
+	return s
+}
+
+// SkipLost goes on with what is left when records were deleted before they were read,
+// or a topic was deleted or truncated. By default the job ends with [ErrLost].
+func (s *Source[T]) SkipLost() *Source[T] {
+	s.skipLost = true
+	return s
+}
+
+// CheckBounded implements [weir.BoundChecker].
+func (s *Source[T]) CheckBounded() error {
+	if s.end == nil {
+		return errors.New("it has no End")
+	}
+	return nil
+}
+
+// Splits implements [weir.Source].
+func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (listing weir.Listing[Position], err error) {
+	pattern, err := s.validate()
+	if s.decode == nil {
+		err = errors.New("the decode function is nil")
+	}
+	if err != nil {
+		return listing, restart.Permanent(err)
+	}
+	if s.end == nil {
+		if listing.Again = defaultDiscovery; s.discovery != nil {
+			listing.Again = *s.discovery
+		}
+	}
+	listing.Splits, err = s.list(ctx, pattern, known)
+	return listing, err
+}
+
+// Open implements [weir.Source].
+func (s *Source[T]) Open(ctx context.Context, split weir.Split[Position], wake func()) (weir.Reader[T, Position], error) {
+	f := newFeed(split.Position, wake)
+	if err := s.attach(ctx, f); err != nil {
+		return nil, err
+	}
+	return &reader[T]{source: s, feed: f, at: split.Position}, nil
+}
+
+// validate returns the compiled pattern, if there is one.
+func (s *subscription) validate() (*regexp.Regexp, error) {
+	switch {
+	case len(s.topics) == 0 && s.pattern == nil:
+		return nil, errors.New("neither a topic nor a Pattern is given")
+	case slices.Contains(s.topics, ""):
+		return nil, errors.New("a topic's name is empty")
+	case s.discovery != nil && (*s.discovery <= 0 || s.end != nil):
+		return nil, errors.New("the period of Discover must be positive, and the source without an End")
+	case s.start != nil && s.start.kind == committed && s.group == "":
+		return nil, errors.New("a start at Committed needs a Group")
+	case s.end != nil && s.end.kind != latest && s.end.kind != atTime:
+		return nil, errors.New("the End must be Latest or At a time")
+	}
+	if err := errors.Join(s.start.validate(), s.end.validate(), s.cluster.check()); err != nil || s.pattern == nil {
+		return nil, err
+	}
+	if _, err := regexp.Compile(*s.pattern); err != nil {
+		return nil, fmt.Errorf("the Pattern: %w", err)
+	}
+	return regexp.Compile("^(?:" + *s.pattern + ")$")
+}

@@ -1,0 +1,76 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// A bufferWriter gathers messages for the checkpoint. It never talks to Kafka.
+type bufferWriter[T any] struct {
+	encoder[T]
+	id       string
+	limit    int
+	messages []byte
+	lastSize int
+	renewal  time.Duration
+	renewed  time.Time
+}
+
+func (w *bufferWriter[T]) Write(v T) error {
+	m, err := w.message(v)
+	if err != nil {
+		return err
+	}
+	if w.messages == nil {
+		w.messages = make([]byte, 0, w.lastSize+w.lastSize/8)
+	}
+	w.messages = appendMessage(w.messages, &m)
+	return nil
+}
+
+func (w *bufferWriter[T]) Full() bool { return len(w.messages) >= w.limit }
+
+func (w *bufferWriter[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
+	if len(w.messages) == 0 && time.Since(w.renewed) < w.renewal {
+		return Txn{}, false, nil
+	}
+	txn := Txn{w.topic, w.id, w.messages}
+	w.messages, w.lastSize, w.renewed = nil, len(w.messages), time.Now()
+	return txn, true, nil
+}
+
+func (w *bufferWriter[T]) Close() error { return nil }
+
+// A directWriter sends messages as they come.
+type directWriter[T any] struct {
+	encoder[T]
+	ctx      context.Context
+	producer *producer
+}
+
+func newDirectWriter[T any](ctx context.Context, cluster Cluster, e encoder[T]) (weir.Writer[T, Txn], error) {
+	client, err := cluster.client(e.limits.option())
+	if err != nil {
+		return nil, err
+	}
+	return &directWriter[T]{e, ctx, newProducer(client, e.topic)}, nil
+}
+
+func (w *directWriter[T]) Write(v T) error {
+	m, err := w.message(v)
+	if err != nil {
+		return err
+	}
+	return w.producer.send(w.ctx, &m)
+}
+
+func (w *directWriter[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
+	return Txn{}, false, w.producer.flush(w.ctx)
+}
+
+func (w *directWriter[T]) Close() error {
+	w.producer.client.Close()
+	return nil
+}
