@@ -4,10 +4,16 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/connector/postgres/internal/copytext"
 )
+
+// minBinaryBytes is the size from which the binary format repays asking for the columns' types.
+const minBinaryBytes = 32 << 10
 
 // A loader puts lines with given columns into the table, within one transaction.
 //
@@ -15,16 +21,20 @@ import (
 type loader struct {
 	*session
 	columns []string
-	// The statements run before the first load, before each later one, to take the lines,
-	// and after that. Only copy is needed to append.
-	create, reset, copy, merge string
-	used                       bool
+	into    string // the table that takes the lines, and its columns
+	// An upsert runs these before the first load, before each later one, and after each.
+	create, reset, merge string
+	used                 bool
+	// types are those of the columns, once they are known. textOnly is set when the binary
+	// format has failed.
+	types    []uint32
+	textOnly bool
 }
 
 func (s *session) newLoader(columns []string) *loader {
 	l, table, list := &loader{session: s, columns: columns}, s.qualified(s.table), quote(columns...)
 	if len(s.key) == 0 {
-		l.copy = fmt.Sprintf("COPY %s (%s) FROM STDIN", table, list)
+		l.into = fmt.Sprintf("%s (%s)", table, list)
 		return l
 	}
 	// A temporary table hides others of its name.
@@ -38,7 +48,7 @@ func (s *session) newLoader(columns []string) *loader {
 		l.create += fmt.Sprintf(", ALTER %s SET NOT NULL", quote(column))
 	}
 	l.reset = "TRUNCATE " + stage
-	l.copy = fmt.Sprintf("COPY %s (%s) FROM STDIN", stage, list)
+	l.into = fmt.Sprintf("%s (%s)", stage, list)
 
 	var updates []string
 	for _, column := range columns {
@@ -58,7 +68,24 @@ func (s *session) newLoader(columns []string) *loader {
 }
 
 // load applies all of the lines or none. The transaction goes on either way.
+//
+// Text is what counts, and binary only a faster way to say the same. So if that fails, for
+// whatever reason, it is tried no more, and the error that the caller sees is about text.
 func (l *loader) load(ctx context.Context, lines []byte) error {
+	if !l.textOnly && len(lines) >= minBinaryBytes {
+		err := l.attempt(ctx, func() error { return l.copyBinary(ctx, lines) })
+		if err == nil || l.conn.IsClosed() {
+			return err
+		}
+		l.textOnly = true
+	}
+	return l.attempt(ctx, func() error {
+		_, err := l.conn.PgConn().CopyFrom(ctx, bytes.NewReader(lines), "COPY "+l.into+" FROM STDIN")
+		return err
+	})
+}
+
+func (l *loader) attempt(ctx context.Context, copyLines func() error) error {
 	// This is outside the savepoint, where the server can truncate a new table in place.
 	prelude := l.create
 	if l.used {
@@ -68,11 +95,33 @@ func (l *loader) load(ctx context.Context, lines []byte) error {
 	if err := l.exec(ctx, prelude+"; SAVEPOINT load"); err != nil {
 		return err
 	}
-	_, err := l.conn.PgConn().CopyFrom(ctx, bytes.NewReader(lines), l.copy)
+	err := copyLines()
 	if err == nil {
 		err = l.exec(ctx, l.merge+"; RELEASE load")
 	}
 	return l.undo(ctx, "load", err)
+}
+
+func (l *loader) copyBinary(ctx context.Context, lines []byte) error {
+	if l.types == nil {
+		// Unlike a look at the catalog, this locks the table, so the types stay as they are.
+		values := make([]string, len(l.columns))
+		for i := range values {
+			values[i] = fmt.Sprint("$", i+1)
+		}
+		insert := fmt.Sprintf("INSERT INTO %s OVERRIDING SYSTEM VALUE VALUES (%s)", l.into, strings.Join(values, ", "))
+		described, err := l.conn.PgConn().Prepare(ctx, "", insert, nil)
+		if err != nil {
+			return err
+		}
+		l.types = described.ParamOIDs
+	}
+	rows := copytext.NewBinaryReader(lines, l.types)
+	if rows == nil {
+		return errors.ErrUnsupported
+	}
+	_, err := l.conn.PgConn().CopyFrom(ctx, rows, "COPY "+l.into+" FROM STDIN (FORMAT binary)")
+	return err
 }
 
 // undo goes back to a savepoint if there is an error, and returns that.

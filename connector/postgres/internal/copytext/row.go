@@ -2,6 +2,7 @@
 //
 // Unlike the binary format, that one does not depend on the types of the columns. So a
 // line can be written without a server, and still be loaded after its table was altered.
+// [BinaryReader] converts lines once the types are known.
 package copytext
 
 import (
