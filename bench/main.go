@@ -36,6 +36,7 @@ var scenarios = map[string]scenario{
 	"chain":         {throughput(chain), 300_000_000, 0, jobFlags},
 	"count-mem":     {throughput(count), 12_000_000, countKeys, keyedFlags},
 	"count-queried": {throughput(count), 12_000_000, countKeys, keyedFlags},
+	"count-watched": {throughput(count), 12_000_000, countKeys, keyedFlags},
 	"count-disk":    {throughput(count), 1_500_000, countKeys, keyedFlags + " state-memory"},
 	"big-disk":      {bigDisk, 1_000_000, 4_000_000, keyedFlags + " state-memory"},
 	"tumble":        {throughput(tumble), 10_000_000, 100_000, keyedFlags},
@@ -57,6 +58,7 @@ var scenarios = map[string]scenario{
 
 	"checkpoint-cost": {checkpointCost, 60_000_000, countKeys, "interval keys parallelism runs"},
 	"query-cost":      {queryCost, 60_000_000, countKeys, "interval keys parallelism runs"},
+	"metrics-cost":    {metricsCost, 60_000_000, countKeys, "interval keys parallelism runs"},
 	"oversubscribed":  {oversubscribed, 45_000_000, countKeys, "interval keys runs"},
 	"scaling":         {scaling, 20_000_000, 0, "interval parallelism"},
 	"latency":         {latency, 10_000_000, countKeys, keyedFlags},

@@ -80,8 +80,11 @@ func (p *probe) run(w workload) (report, error) {
 			return report{}, err
 		}
 		var queries int64
-		if p.name == "count-queried" {
+		switch p.name {
+		case "count-queried":
 			queries, err = p.query(job)
+		case "count-watched":
+			err = scrape(job)
 		}
 		if err := errors.Join(err, job.Wait()); err != nil {
 			return report{}, err

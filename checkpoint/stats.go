@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -72,7 +73,7 @@ func (r Record) Reason() Reason {
 		return ""
 	case errors.Is(r.Err, ErrAbandoned):
 		return Abandoned
-	case errors.Is(r.Err, ErrTimeout):
+	case errors.Is(r.Err, ErrTimeout) || errors.Is(r.Err, context.DeadlineExceeded):
 		return TimedOut
 	}
 	return NotStored

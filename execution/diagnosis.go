@@ -70,7 +70,7 @@ func (s *Scheduler) Diagnose() []Finding {
 	if status.State != Running && status.State != Stopping {
 		return findings
 	}
-	c := chart{now: s.Clock.Now()}
+	c := chart{now: s.Clock.Now(), aligned: !s.Checkpoints.Alignment.StoresRecords()}
 	c.view, c.samples = s.observatory.look()
 	return slices.Concat(findings, c.bottlenecks(), c.skews(), c.heldWatermarks(), c.slowCheckpoint())
 }
@@ -80,6 +80,7 @@ type chart struct {
 	view
 	samples []message.Sample
 	now     time.Time
+	aligned bool
 }
 
 func (c *chart) name(node graph.NodeID) string { return c.graph.Job.Stream.Nodes[node].Name }
@@ -249,9 +250,12 @@ func (c *chart) slowCheckpoint() []Finding {
 		case !s.Timing.Snapshot.IsZero():
 			head, why = busiest, "which is taking its snapshot"
 		case s.Awaited != nil:
-			f.Sender, f.SenderSubtask = c.sender(s.Awaited.Vertex, v.JobVertex), s.Awaited.Subtask
-			why = fmt.Sprintf("where the barrier from subtask %d of %q is queued behind about %d batches. Unaligned checkpoints would not wait for those",
-				f.SenderSubtask, f.Sender, max(s.Queued, 1))
+			edge := c.edge(s.Awaited.Vertex, v.JobVertex)
+			f.Sender, f.SenderSubtask = c.name(edge.From), s.Awaited.Subtask
+			why = fmt.Sprintf("where the barrier from subtask %d of %q is queued behind about %d batches", f.SenderSubtask, f.Sender, max(s.Queued, 1))
+			if c.aligned && edge.Partitioner.Overtakable() {
+				why += ". Unaligned checkpoints would pass those"
+			}
 		default:
 			head = busiest
 		}
@@ -262,11 +266,11 @@ func (c *chart) slowCheckpoint() []Finding {
 	return []Finding{f}
 }
 
-// sender returns the operator of one chain that feeds another.
-func (c *chart) sender(from, to graph.VertexID) string {
+// edge returns one by which a chain feeds another.
+func (c *chart) edge(from, to graph.VertexID) graph.Edge {
 	job := c.graph.Job
 	i := slices.IndexFunc(job.DataSets, func(set graph.DataSet) bool { return set.Producer == from && set.Consumer == to })
-	return c.name(job.Stream.Edges[job.DataSets[i].Edge].From)
+	return job.Stream.Edges[job.DataSets[i].Edge]
 }
 
 func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }

@@ -206,10 +206,16 @@ func (h *Harness) End() {
 // exact after a checkpoint or the end, and may lag in between.
 func (h *Harness) Status() execution.Status {
 	h.t.Helper()
+	return h.Handle().Status()
+}
+
+// Handle returns that of the latest start, for its metrics, diagnosis and queries.
+func (h *Harness) Handle() *weir.Handle {
+	h.t.Helper()
 	if h.job == nil {
 		h.t.Fatalf("weirtest: the job has not started")
 	}
-	return h.job.Status()
+	return h.job
 }
 
 // Err returns the failure of the last step, once, for a test that expects one:

@@ -1,5 +1,5 @@
-// Package scheduling tests where and when tasks run, loops, artifacts and queries, through
-// the public API.
+// Package scheduling tests where and when tasks run, loops, artifacts, queries, metrics and
+// the diagnosis, through the public API.
 package scheduling
 
 import (

@@ -1,0 +1,204 @@
+package scheduling
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/storage"
+	"github.com/weir/weir/weirtest"
+)
+
+// naturals is an endless source with so many splits, which each count up from zero.
+type naturals int
+
+func (n naturals) Splits(context.Context, []weir.Split[int]) (l weir.Listing[int], _ error) {
+	for i := range int(n) {
+		l.Splits = append(l.Splits, weir.Split[int]{ID: strconv.Itoa(i), Endless: true})
+	}
+	return l, nil
+}
+
+func (naturals) Open(_ context.Context, at weir.Split[int], _ func()) (weir.Reader[int, int], error) {
+	return &counter{at.Position}, nil
+}
+
+type counter struct{ next int }
+
+func (c *counter) Read(out *weir.Collector[int]) error {
+	for more := true; more; c.next++ {
+		more = out.Emit(c.next)
+	}
+	return nil
+}
+
+func (c *counter) Position() int { return c.next }
+func (c *counter) Unread() int64 { return 7 }
+func (*counter) Close() error    { return nil }
+
+func taking(d time.Duration) func(weir.Scope) hooked {
+	return func(weir.Scope) hooked { return func(int) error { time.Sleep(d); return nil } }
+}
+
+var rarely = checkpoint.Config{Interval: time.Hour}
+
+// diagnose runs a job for a while, and returns its findings.
+func diagnose(t *testing.T, cfg weir.Config, build func(*weir.Job)) (findings []execution.Finding) {
+	synctest.Test(t, func(t *testing.T) {
+		cfg.StopGrace = time.Millisecond
+		job := newJob(cfg)
+		build(job)
+		h := start(t, job)
+		time.Sleep(5 * time.Second)
+		findings = h.Diagnose()
+	})
+	return findings
+}
+
+// blame checks the only finding of a kind.
+func blame(t *testing.T, findings []execution.Finding, want execution.Finding) {
+	t.Helper()
+	found := slices.DeleteFunc(slices.Clone(findings), func(f execution.Finding) bool { return f.Trouble != want.Trouble })
+	if len(found) != 1 || !strings.Contains(found[0].Text, want.Text) {
+		t.Fatalf("want one %s that says %q, got %+v", want.Trouble, want.Text, findings)
+	}
+	t.Log(found[0].Text)
+	found[0].Text = want.Text
+	equal(t, found[0], want)
+}
+
+func TestHealthyJobHasNoFindings(t *testing.T) {
+	equal(t, diagnose(t, weir.Config{Parallelism: 2}, func(job *weir.Job) {
+		in := weir.From(job, "in", naturals(2)).RateLimit(500).EventTime(func(int) time.Time { return time.Now() }, 0)
+		light := hook(in, "light", taking(100*time.Microsecond))
+		weir.Reduce(weir.KeyBy(light, itself).Tumbling(time.Second), "sum", func(a, b int) int { return a + b })
+	}), nil)
+}
+
+func TestBottleneckIsTheSlowOperatorWithinItsChain(t *testing.T) {
+	for name, slow := range map[string]func(stream) stream{
+		"function": func(s stream) stream { return hook(s, "slow", taking(time.Millisecond)) },
+		"async": func(s stream) stream {
+			return weir.Async(s, "slow", weir.AsyncOptions{Concurrency: 10}, func(_ context.Context, n int) (int, error) {
+				time.Sleep(10 * time.Millisecond)
+				return n, nil
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			blame(t, diagnose(t, weir.Config{Checkpoints: rarely}, func(job *weir.Job) {
+				before := hook(tally(tally(weir.From(job, "in", naturals(1)), "first"), "second"), "brisk", taking(50*time.Microsecond))
+				tally(hook(slow(before), "after", taking(0)), "last")
+			}), execution.Finding{Trouble: execution.Bottleneck, Operator: "slow", Text: `"first" waits for it`})
+		})
+	}
+}
+
+// hoard is a sink that buffers a hundred records, and takes a second to commit them.
+type hoard struct{ held int }
+
+func (*hoard) Recover(context.Context, weir.Start, []weir.Txn[int]) error { return nil }
+func (*hoard) Commit(context.Context, []weir.Txn[int]) error              { time.Sleep(time.Second); return nil }
+func (h *hoard) Open(context.Context, weir.Start, int) (weir.Writer[int, int], error) {
+	return h, nil
+}
+func (h *hoard) Write(int) error { h.held++; return nil }
+func (h *hoard) Full() bool      { return h.held >= 100 }
+func (*hoard) Close() error      { return nil }
+func (h *hoard) Prepare(weir.TxnID, bool) (held int, _ bool, _ error) {
+	held, h.held = h.held, 0
+	return held, true, nil
+}
+
+func TestSinkThatBuffersPausesTheSources(t *testing.T) {
+	blame(t, diagnose(t, weir.Config{Checkpoints: rarely}, func(job *weir.Job) {
+		weir.To(weir.From(job, "in", naturals(1)).RateLimit(10_000), "out", new(hoard))
+	}), execution.Finding{Trouble: execution.Bottleneck, Operator: "out", Subtask: -1, Text: "sources are paused"})
+}
+
+func TestSkewNamesTheSubtaskOfTheHotKey(t *testing.T) {
+	hot := make(chan int, 1)
+	findings := diagnose(t, weir.Config{Parallelism: 4}, func(job *weir.Job) {
+		keys := weir.Map(weir.From(job, "in", naturals(4)).RateLimit(1000), func(n int) int { return max(0, n%40-30) })
+		hook(tally(keys, "count"), "notes", func(s weir.Scope) hooked {
+			return func(n int) error {
+				if subtask, _ := s.Subtask(); n == 0 && len(hot) == 0 {
+					hot <- subtask
+				}
+				return nil
+			}
+		})
+	})
+	blame(t, findings, execution.Finding{Trouble: execution.Skew, Operator: "count", Subtask: <-hot, Text: "hot key"})
+}
+
+func TestSlowCheckpointNamesSubtaskAndChannel(t *testing.T) {
+	blame(t, diagnose(t, weir.Config{Parallelism: 2}, func(job *weir.Job) {
+		quiet := weir.From(job, "quiet", naturals(2)).RateLimit(1)
+		flood := weir.From(job, "flood", naturals(1)).Parallelism(1).PartitionBy(func(int, int) int { return 1 })
+		tally(hook(quiet.Union(flood), "slow", taking(2*time.Millisecond)), "after")
+	}), execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "slow", Subtask: 1, Sender: "flood", Text: "queued behind"})
+}
+
+// A sluggish storage takes a minute over some objects.
+type sluggish struct {
+	storage.Storage
+	over string
+}
+
+func (s sluggish) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+	if strings.Contains(name, s.over) {
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Minute):
+		}
+	}
+	return s.Storage.Create(ctx, name, write)
+}
+
+func TestSlowCheckpointNamesTheUploadOrTheMetadata(t *testing.T) {
+	build := func(job *weir.Job) {
+		many := weir.From(job, "in", weirtest.Records(upTo(20_000)))
+		weir.ProcessFunc(weir.KeyBy(many, itself), "big", func(_ *weir.Context[int, int], v weir.Value[string], n int) error {
+			v.Set(fmt.Sprintf("%20d", n))
+			return nil
+		})
+	}
+	blame(t, diagnose(t, weir.Config{Parallelism: 2, Storage: sluggish{storage.Memory(), "1-1.entries"}}, build),
+		execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "big", Subtask: 1, Text: "uploading its state"})
+	blame(t, diagnose(t, weir.Config{Storage: sluggish{storage.Memory(), "checkpoints/00000001-00000001"}}, build),
+		execution.Finding{Trouble: execution.SlowCheckpoint, Subtask: -1, Text: "write its metadata"})
+}
+
+func TestHeldWatermarkNamesTheSplit(t *testing.T) {
+	weirtest.Run(t, weir.Config{Parallelism: 2}, func(t *testing.T, h *weirtest.Harness) {
+		first, apart := weirtest.NewInput[int](h, "in"), weirtest.NewInput[int](h, "apart")
+		second := first.AddSplit()
+		timeOf := func(n int) time.Time { return time.Unix(int64(n), 0) }
+		h.Start(func(job *weir.Job) {
+			apart.Stream(job) // it has no time, but leads to no window either
+			weir.Reduce(weir.KeyBy(first.Stream(job).EventTime(timeOf, 0), itself).Tumbling(time.Minute), "sum", func(a, _ int) int { return a })
+		})
+		held := func(subtask int, why string) {
+			t.Helper()
+			h.Advance(time.Second)
+			blame(t, h.Handle().Diagnose(), execution.Finding{Trouble: execution.HeldWatermark, Operator: "in", Subtask: subtask, Split: strconv.Itoa(subtask), Text: why})
+		}
+		first.Send(100)
+		held(1, "no watermark yet")
+		second.Send(700)
+		held(0, "10m0s behind")
+		first.Send(699)
+		h.Advance(time.Second)
+		equal(t, h.Handle().Diagnose(), nil)
+	})
+}
