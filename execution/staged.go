@@ -51,6 +51,9 @@ func (e *era) finishStaged(i int, body message.Finished) {
 	if region == nil {
 		return
 	}
+	for _, i := range region {
+		e.tasks[i].retired = true
+	}
 	wait := e.end(region)
 	e.retiring++
 	e.background(func(context.Context) func() {
@@ -101,7 +104,7 @@ func (e *era) releaseOutput(tasks []int) {
 func (e *era) requeue(tasks []int) {
 	for _, i := range tasks {
 		t := &e.tasks[i]
-		t.state, t.gone, t.parts = Waiting, false, nil
+		t.state, t.gone, t.retired, t.parts = Waiting, false, false, nil
 		t.rewind()
 		if src := e.sourceAt(t.id.Vertex); src != nil {
 			// Its splits must not hold time back for others while it waits.

@@ -18,7 +18,9 @@ type task struct {
 	state   State
 	// gone says that the attempt has been cancelled, so its messages are stale.
 	gone bool
-	slot *slot // nil until it first starts
+	// retired says the same of one that has finished, with its region, in a staged job.
+	retired bool
+	slot    *slot // nil until it first starts
 	// parts are those of the last checkpoint, once a task of a staged job has finished.
 	parts map[graph.NodeID]snapshot.Part
 	last  message.Sample // once the attempt has ended
@@ -158,7 +160,7 @@ func (e *era) send(to message.TaskID, body message.CommandBody) {
 
 func (e *era) handleEvents(events []message.Event) {
 	for _, event := range events {
-		if i, ok := e.index[event.Task]; ok && event.Attempt == e.tasks[i].attempt && e.tasks[i].live() && e.outcome == "" {
+		if i, ok := e.index[event.Task]; ok && event.Attempt == e.tasks[i].attempt && e.tasks[i].live() && !e.tasks[i].retired && e.outcome == "" {
 			e.handle(i, event.Body)
 		}
 	}
