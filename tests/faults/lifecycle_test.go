@@ -150,7 +150,14 @@ func TestStatusFollowsTheJob(t *testing.T) {
 			ID: id, Started: started, Acknowledged: 3 * time.Second, Duration: 4 * time.Second,
 			Size: size, Uploaded: size, Transactions: len(r.copies.committed) + len(r.results.committed),
 		}
-		if diff := cmp.Diff(want, h.Status().Checkpoints.Latest); diff != "" {
+		got := h.Status().Checkpoints.Latest
+		var uploads time.Duration // which subtask's is held up is chance
+		for _, task := range got.Tasks {
+			uploads += task.Upload
+		}
+		equal(r, "time of all uploads", uploads, 3*time.Second)
+		got.Tasks = nil
+		if diff := cmp.Diff(want, got); diff != "" {
 			r.Errorf("the latest checkpoint (-want +got):\n%s", diff)
 		}
 
