@@ -29,12 +29,15 @@ func (s *Source[T]) Checkpointed(_ context.Context, splits []weir.Split[Position
 			}
 		}
 	}
-	if s.group != "" && len(next) > 0 {
+	// The last reader waits for the mirror. Without one that is done here, but only once:
+	// the job's other sources may go on for long.
+	ended := len(s.feeds) == 0
+	if s.group != "" && len(next) > 0 && (!ended || !maps.Equal(next, s.mirrored)) {
+		s.mirrored = next
 		s.mirror.send(s.cluster, s.group, next)
 	}
-	ending := len(s.feeds) == 0
 	s.mu.Unlock()
-	if ending { // no reader is left to do it
+	if ended {
 		s.mirror.finish()
 	}
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
+// spareRecords are those whose promise has been kept, after which the client leaves them alone.
+var spareRecords = sync.Pool{New: func() any { return new(kgo.Record) }}
+
 // A producer sends messages to a topic, and remembers the first that has failed.
 type producer struct {
 	client   *kgo.Client
@@ -16,26 +19,23 @@ type producer struct {
 	promise  func(*kgo.Record, error)
 	underWay sync.WaitGroup
 	failure  atomic.Pointer[error]
-	spare    []kgo.Record // allocated in bulk
 }
 
 func newProducer(client *kgo.Client, topic string) *producer {
 	p := &producer{client: client, topic: topic}
-	p.promise = func(_ *kgo.Record, err error) {
+	p.promise = func(r *kgo.Record, err error) {
 		if err != nil {
 			p.failure.CompareAndSwap(nil, new(classify(fmt.Errorf("produce to topic %q: %w", topic, err))))
 		}
+		*r = kgo.Record{}
+		spareRecords.Put(r)
 		p.underWay.Done()
 	}
 	return p
 }
 
 func (p *producer) send(ctx context.Context, m *Message) error {
-	if len(p.spare) == 0 {
-		p.spare = make([]kgo.Record, 128)
-	}
-	r := &p.spare[0]
-	p.spare = p.spare[1:]
+	r := spareRecords.Get().(*kgo.Record)
 	r.Topic, r.Key, r.Value, r.Headers, r.Timestamp = p.topic, m.Key, m.Value, m.Headers, m.Time
 	p.underWay.Add(1)
 	p.client.Produce(ctx, r, p.promise)

@@ -39,6 +39,7 @@ type subscription struct {
 	mu sync.Mutex
 	// unrecorded is the first listing, until a checkpoint has it.
 	unrecorded []weir.Split[Position]
+	mirrored   offsets // the last that the mirror was given
 	deleted    map[topicRef]bool
 	feeds      map[*feed]bool // of all open readers
 	// consumers has one for each subtask, which is known by its context.

@@ -23,8 +23,13 @@ func (w *bufferWriter[T]) Write(v T) error {
 	if err != nil {
 		return err
 	}
-	if w.messages == nil {
-		w.messages = make([]byte, 0, w.lastSize+w.lastSize/8)
+	if size, need := len(w.messages), batchOverhead+len(m.Key)+len(m.Value); cap(w.messages)-size < need {
+		// Left to itself, append grows by a quarter, and so copies the buffer five times over.
+		room := max(size, w.lastSize+w.lastSize/8)
+		if size >= w.limit {
+			room = size / 4
+		}
+		w.messages = append(make([]byte, 0, size+room+need), w.messages...)
 	}
 	w.messages = appendMessage(w.messages, &m)
 	return nil
