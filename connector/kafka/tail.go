@@ -22,10 +22,12 @@ func (c *consumer) watchEnds(ctx context.Context) {
 	for sleep(ctx, stallPeriod) {
 		now := map[*feed]int64{}
 		for _, f := range c.openFeeds() {
-			at, hungry := f.from, false
-			if at.Offset, hungry = f.progress(); !hungry {
+			fetched, hungry := f.progress()
+			if !hungry {
 				continue
 			}
+			at := f.from
+			at.Offset = fetched
 			if offset, ok := before[f]; ok && offset == at.Offset {
 				if err := c.probe(ctx, at); err != nil {
 					f.put(nil, err)
