@@ -117,6 +117,20 @@ func TestScheduleAndConstraintSayWhenAConsumerStarts(t *testing.T) {
 	}
 }
 
+// The consumer's first input is there while the second producer still waits for its own.
+func TestAnyInputLeavesTheSlotToProducersThatHaveNotStarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{Workers: oneSlot, Shuffle: graph.Blocking, ScratchDir: t.TempDir()})
+		early := numbers(job, "early", 5)
+		late := tally(numbers(job, "late", 5).RateLimit(1), "a").SlotSharingGroup("apart")
+		out := collect(tally(early.Union(late), "both").SlotSharingGroup("default").InputConstraint(graph.AnyInput), "out")
+		h := start(t, job)
+		time.Sleep(time.Minute)
+		equal(t, h.Status().State, execution.Finished)
+		equal(t, len(out.Committed()), 10)
+	})
+}
+
 // The producer deals its records out at random, so a reader of its first run that was
 // left alone would have some that the others get again.
 func TestLostPartitionRerunsItsProducerAndAllItsReaders(t *testing.T) {
@@ -250,5 +264,17 @@ func TestStagesThatCouldDeadlockOrLoseAreRefused(t *testing.T) {
 		numbers(job, "in", 1)
 		_, err := job.Plan()
 		expectError(t, err, "its only checkpoint is its last")
+	}
+}
+
+// A task that is told to end once its region has finished must not take that for a failure.
+// There are many, since each has only a moment in which it could.
+func TestRegionsEndWithoutARestart(t *testing.T) {
+	job := newJob(weir.Config{Parallelism: 100, Workers: oneSlot, Schedule: graph.LazyFromSources})
+	for i := range 30 {
+		numbers(job, fmt.Sprint("in ", i), 1)
+	}
+	if status := finish(t, start(t, job)); status.Restarts > 0 {
+		t.Errorf("%d restarts, the last after: %v", status.Restarts, status.Err)
 	}
 }
