@@ -99,7 +99,6 @@ func (l *loop) report(now time.Time, task int, p message.Probed) {
 		input = r.idle
 	}
 	found := message.Probe{Watermark: max(l.found.Watermark, min(input, r.held)), Idle: idle && empty}
-	l.found, l.stirred = found, l.stirred || found != l.found
 	l.rested = now.Add(min(pauseFactor*now.Sub(l.began), maxProbePause))
 	if l.poll = min(max(2*l.poll, minProbePause), maxProbePause); empty {
 		l.poll = 0
@@ -107,7 +106,9 @@ func (l *loop) report(now time.Time, task int, p message.Probed) {
 	if r.moved || !empty {
 		l.used = now
 	}
-	l.timedOut = l.timeout > 0 && now.Sub(l.used) >= l.timeout
+	// The heads' reports are as old as the round, which back-pressure can make long.
+	l.timedOut = l.timeout > 0 && l.began.Sub(l.used) >= l.timeout && !l.stirred
+	l.found, l.stirred = found, l.stirred || found != l.found
 }
 
 // driveLoops starts the rounds that are due, and drains the job once all loops with a

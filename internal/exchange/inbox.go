@@ -4,6 +4,7 @@ package exchange
 
 import (
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -160,6 +161,13 @@ func (in *Inbox) Poll() (Element, bool) {
 
 // Queued returns the number of elements in a channel. It may be called from any goroutine.
 func (in *Inbox) Queued(channel int) int { return int(in.channels[channel].queued.Load()) }
+
+// HasRecords reports whether any are queued, also on a blocked channel.
+func (in *Inbox) HasRecords() bool {
+	in.gather()
+	records := func(e Element) bool { return e.Kind == Records }
+	return slices.ContainsFunc(in.ready[in.next:], records) || slices.ContainsFunc(in.held, records)
+}
 
 // Block holds back a channel's elements until Release.
 func (in *Inbox) Block(channel int) { in.blocked[channel] = true }

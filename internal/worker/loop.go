@@ -71,7 +71,9 @@ func (in *input) startRound(p message.Probe) {
 	}
 	t.Idle(p.Idle && g.idle)
 	t.Feedback.Probe()
-	t.passProbe(message.Probed{Watermark: in.watermark, Idle: g.idle, Moved: g.moved})
+	// Input that back-pressure keeps out must not let the loop time out.
+	waits := in.current.Batch != nil || len(in.restored.records) > 0 || t.inbox.HasRecords()
+	t.passProbe(message.Probed{Watermark: in.watermark, Idle: g.idle, Moved: g.moved || waits})
 	g.moved, g.stirred = false, false
 }
 

@@ -3,12 +3,15 @@ package scheduling
 import (
 	"context"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/weirtest"
@@ -143,6 +146,60 @@ func TestTimeoutEndsAnIdleLoop(t *testing.T) {
 		finish(t, h)
 		equal(t, time.Since(began).Round(time.Second), 9*time.Second+3*time.Minute+10*time.Second)
 		equal(t, out.Committed(), []int{7})
+	})
+}
+
+// The loop is empty and takes nothing for longer than its timeout, but only because the
+// sink holds it up.
+func TestTimeoutSparesALoopUnderBackPressure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const records = 100_000
+		job, left := newJob(weir.Config{Checkpoints: checkpoint.Config{Interval: time.Hour}}), 0
+		in := weir.Map(weir.From(job, "in", weirtest.Records(upTo(records))), func(n int) int { return n % lap })
+		out := laps(in, 1, func(s stream) stream { return s }, weir.LoopTimeout(time.Second))
+		weir.To(out.Rebalance(), "out", weir.EachFunc(func(context.Context, int) error {
+			if left++; left%1000 == 0 {
+				time.Sleep(5 * time.Second)
+			}
+			return nil
+		}))
+		finish(t, start(t, job))
+		equal(t, left, records)
+	})
+}
+
+func TestTimeoutWaitsForAllLoops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{})
+		for name, timeout := range map[string]time.Duration{"short": time.Second, "long": time.Minute} {
+			weir.Loop(weir.NewInbox[int](job, name+" in").Stream(), name, func(s stream) (stream, stream) { return s, s }, weir.LoopTimeout(timeout))
+		}
+		began := time.Now()
+		finish(t, start(t, job))
+		equal(t, time.Since(began).Round(time.Second), time.Minute)
+	})
+}
+
+func TestRecordsOnTheBackEdgeSurviveARenameAndAnotherType(t *testing.T) {
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		in, out := weirtest.NewInput[int](h, "in"), weirtest.NewOutput[int]("out")
+		h.Start(func(job *weir.Job) { out.Collect(laps(in.Stream(job), 2, slowly(time.Second))) })
+		in.Send(upTo(20)...)
+		h.Advance(5500 * time.Millisecond)
+		if h.Stop(); len(out.Committed()) > 15 {
+			t.Fatal("the back edge was empty")
+		}
+		toText := codec.Migrate(func(n int) (string, error) { return strconv.Itoa(n), nil })
+		h.Start(func(job *weir.Job) {
+			out.Collect(weir.Loop(weir.Map(in.Stream(job), strconv.Itoa), "new", func(s weir.Stream[string]) (weir.Stream[string], stream) {
+				s = weir.Async(s.Formerly("loop").Migrate(toText), "wait", weir.AsyncOptions{},
+					func(_ context.Context, text string) (string, error) { return text, nil }).Migrate(toText)
+				return weir.Filter(s, func(string) bool { return false }), weir.Map(s, func(text string) int { return must(strconv.Atoi(text)) % lap })
+			}))
+		})
+		h.End()
+		h.Advance(time.Minute)
+		equal(t, sorted(out.Committed()), upTo(20))
 	})
 }
 

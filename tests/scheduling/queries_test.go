@@ -135,3 +135,16 @@ func TestQueriesFollowRestartsAndRescales(t *testing.T) {
 		equal(t, h.Status().Restarts, 3)
 	}
 }
+
+func TestFinishedSubtaskOfAStagedJobRefusesQueries(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{ScratchDir: t.TempDir()})
+		slowly(time.Minute)(tally(numbers(job, "in", 1), "a", weir.Queryable()).Blocking())
+		h := start(t, job)
+		time.Sleep(time.Second)
+		if _, err := must(weir.NewQuery[int, int](h, "a", "value")).Get(t.Context(), 0); !errors.Is(err, execution.ErrRefused) {
+			t.Errorf("got %v", err)
+		}
+		finish(t, h)
+	})
+}
