@@ -90,6 +90,10 @@ func (j *Job) DryRun(ctx context.Context) (RestoreReport, error) {
 		return RestoreReport{}, err
 	}
 	defer spec.Disconnect()
+
+	if _, err := j.Placement(); err != nil {
+		return RestoreReport{}, err
+	}
 	if spec.Storage == nil {
 		spec.Storage = storage.Memory()
 	}

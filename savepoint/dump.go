@@ -9,8 +9,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/weir/weir/internal/blob"
 	"github.com/weir/weir/internal/jsonform"
-
 	"github.com/weir/weir/internal/snapshot"
 )
 
@@ -35,6 +35,9 @@ func (s *Savepoint) Dump(ctx context.Context, w io.Writer, f Filter) error {
 // Verify checks every byte against its checksum, and every key and value against
 // its schema. It returns the number of lines that a dump would have.
 func (s *Savepoint) Verify(ctx context.Context) (entries int64, err error) {
+	if err := blob.Verify(ctx, s.snap.Storage, s.snap.Artifacts); err != nil {
+		return 0, err
+	}
 	err = s.lines(ctx, Filter{}, func([]byte, int) error { entries++; return nil })
 	return entries, err
 }

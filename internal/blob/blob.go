@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/storage"
 )
 
 // Scan describes a file, or all the files in a folder. Links are followed. Of each
@@ -85,6 +86,18 @@ func Put(ctx context.Context, a snapshot.Artifact, root string, stored map[strin
 			stored[hash] = uploaded
 		}
 		a.Files[i].Blob = stored[hash]
+	}
+	return nil
+}
+
+// Verify checks the stored files of artifacts against their checksums.
+func Verify(ctx context.Context, from storage.Storage, artifacts []snapshot.Artifact) error {
+	for _, a := range artifacts {
+		for _, f := range a.Files {
+			if err := snapshot.Download(ctx, from, f.Blob, func(io.Reader) error { return nil }); err != nil {
+				return fmt.Errorf("artifact %q: %w", a.Name, err)
+			}
+		}
 	}
 	return nil
 }

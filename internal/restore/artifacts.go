@@ -42,6 +42,11 @@ func (s Start) artifacts(ctx context.Context, c choice, w *archive.Writer) (arti
 				s.Logger.Warn("an artifact has changed or is gone, and the job keeps the one it had; restore a savepoint to replace it",
 					"artifact", wanted.Name, "path", wanted.Path)
 			}
+			if _, dry := w.Storage.(discard); dry { // a start leaves that to its workers
+				if err := blob.Verify(ctx, c.Storage, held[i:i+1]); err != nil {
+					return nil, err
+				}
+			}
 			artifacts = append(artifacts, held[i])
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/savepoint"
 )
 
 func write(t *testing.T, path, text string) {
@@ -123,6 +124,31 @@ func TestMissingOrDamagedArtifactIsNamed(t *testing.T) {
 	}
 	write(t, must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))[0], "wrong")
 	expectError(t, run("model"), `artifact "model"`, "damaged")
+}
+
+func TestVerifyAndDryRunFindADamagedArtifact(t *testing.T) {
+	model, state := filepath.Join(t.TempDir(), "model.txt"), t.TempDir()
+	write(t, model, "weights")
+	build := func() *weir.Job {
+		job := newJob(weir.Config{CheckpointDir: state})
+		job.Artifact("model", model)
+		new(diary).reading(weir.NewInbox[int](job, "in").Stream(), "model", "", nil)
+		return job
+	}
+	h := start(t, build())
+	must(h.Checkpoint(t.Context()))
+	if err := h.Stop(); err != nil {
+		t.Fatal(err)
+	}
+	stored := must(savepoint.Open(t.Context(), state))
+	must(stored.Verify(t.Context()))
+	must(build().DryRun(t.Context()))
+
+	write(t, must(filepath.Glob(filepath.Join(state, "data", "*.blob")))[0], "wrong")
+	_, err := stored.Verify(t.Context())
+	expectError(t, err, `artifact "model"`, "damaged")
+	_, err = build().DryRun(t.Context())
+	expectError(t, err, `artifact "model"`, "damaged")
 }
 
 func TestParametersIDAndDescriptions(t *testing.T) {

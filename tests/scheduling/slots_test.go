@@ -83,6 +83,32 @@ func TestJobThatDoesNotFitFailsAfterTheTimeout(t *testing.T) {
 	})
 }
 
+func TestDryRunSaysThatAJobDoesNotFit(t *testing.T) {
+	job := newJob(weir.Config{Parallelism: 2, Workers: oneSlot})
+	tally(numbers(job, "in", 10), "a")
+	if _, err := job.DryRun(t.Context()); !errors.Is(err, execution.ErrNoSlots) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRegionsShareASlotAsFarAsItsResourcesGo(t *testing.T) {
+	for cores, want := range map[float64]time.Duration{2: 0, 1: time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			job := newJob(weir.Config{Schedule: graph.LazyFromSources, Workers: []graph.Worker{{Name: "x", Slots: 1, PerSlot: cpu(cores)}}})
+			began, waited := time.Now(), make(chan time.Duration, 2)
+			for _, name := range []string{"a", "b"} {
+				weir.Map(numbers(job, name, 1).Resources(cpu(1), cpu(1)), func(n int) int {
+					waited <- time.Since(began)
+					time.Sleep(time.Second)
+					return n
+				})
+			}
+			finish(t, start(t, job))
+			equal(t, max(<-waited, <-waited), want)
+		})
+	}
+}
+
 func TestRescaleBeyondTheSlotsIsRefused(t *testing.T) {
 	job := newJob(weir.Config{Workers: []graph.Worker{{Name: "x", Slots: 2}}})
 	tally(weir.NewInbox[int](job, "in").Stream(), "a")
