@@ -183,12 +183,11 @@ func TestTimeoutWaitsForAllLoops(t *testing.T) {
 func TestRecordsOnTheBackEdgeSurviveARenameAndAnotherType(t *testing.T) {
 	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.NewInput[int](h, "in"), weirtest.NewOutput[int]("out")
-		h.Start(func(job *weir.Job) { out.Collect(laps(in.Stream(job), 2, slowly(time.Second))) })
+		h.Start(func(job *weir.Job) { out.Collect(laps(in.Stream(job), 100, slowly(time.Second))) })
 		in.Send(upTo(20)...)
-		h.Advance(5500 * time.Millisecond)
-		if h.Stop(); len(out.Committed()) > 15 {
-			t.Fatal("the back edge was empty")
-		}
+		h.Advance(30500 * time.Millisecond)
+		h.Stop()
+		equal(t, out.Committed(), nil) // four are in calls, and the others on the back edge
 		toText := codec.Migrate(func(n int) (string, error) { return strconv.Itoa(n), nil })
 		h.Start(func(job *weir.Job) {
 			out.Collect(weir.Loop(weir.Map(in.Stream(job), strconv.Itoa), "new", func(s weir.Stream[string]) (weir.Stream[string], stream) {
