@@ -38,6 +38,13 @@ func (s *Savepoint) Verify(ctx context.Context) (entries int64, err error) {
 	if err := blob.Verify(ctx, s.snap.Storage, s.snap.Artifacts); err != nil {
 		return 0, err
 	}
+	for _, op := range s.snap.Operators {
+		for _, b := range op.Backlog {
+			if _, err := b.Read(ctx, s.snap.Storage, len(op.Edges)); err != nil {
+				return 0, fmt.Errorf("operator %q: %w", op.Signature.Name, err)
+			}
+		}
+	}
 	err = s.lines(ctx, Filter{}, func([]byte, int) error { entries++; return nil })
 	return entries, err
 }
@@ -57,7 +64,7 @@ func (s *Savepoint) lines(ctx context.Context, f Filter, visit lineVisitor) erro
 	for i := range s.snap.Operators {
 		op := &s.snap.Operators[i]
 		sig := op.Signature
-		if f.Operator != "" && sig.Name != f.Operator || f.State != "" && stateIndex(slices.Concat(sig.States, sig.Local), f.State) < 0 {
+		if f.Operator != "" && sig.Name != f.Operator || f.State != "" && snapshot.StateIndex(slices.Concat(sig.States, sig.Local), f.State) < 0 {
 			continue
 		}
 		var key []byte

@@ -98,7 +98,7 @@ func (e *Editor) Drop(ctx context.Context, operator, state string) error {
 		e.m.Operators, e.drafts = slices.Delete(e.m.Operators, i, i+1), slices.Delete(e.drafts, i, i+1)
 		return nil
 	}
-	if i := stateIndex(op.Signature.Local, state); i >= 0 {
+	if i := snapshot.StateIndex(op.Signature.Local, state); i >= 0 {
 		// A source or a sink has no other state than its splits or transactions.
 		op.Signature.Local, op.Splits, op.Txns, op.Exhausted = slices.Delete(op.Signature.Local, i, i+1), nil, nil, false
 		for _, lists := range op.Lists {
@@ -130,9 +130,9 @@ func (e *Editor) Rename(operator, state, name string) error {
 	case state == "":
 		sig.Name = name
 		return nil
-	case d.state(op, state) < 0 && stateIndex(sig.Local, state) < 0 || strings.Contains(state, "/"):
+	case d.state(op, state) < 0 && snapshot.StateIndex(sig.Local, state) < 0 || strings.Contains(state, "/"):
 		return fmt.Errorf("operator %q has no state %q", operator, state)
-	case d.state(op, name) >= 0 || stateIndex(sig.Local, name) >= 0:
+	case d.state(op, name) >= 0 || snapshot.StateIndex(sig.Local, name) >= 0:
 		return fmt.Errorf("operator %q has a state %q already", operator, name)
 	}
 	for _, states := range [][]snapshot.State{sig.States, sig.Local} {

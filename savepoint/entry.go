@@ -46,10 +46,6 @@ func (s *Savepoint) scan(ctx context.Context, op *snapshot.Operator, visit func(
 	return nil
 }
 
-func stateIndex(states []snapshot.State, name string) int {
-	return slices.IndexFunc(states, func(s snapshot.State) bool { return s.Name == name })
-}
-
 var errBadList = fmt.Errorf("%w: a list is malformed", snapshot.ErrDamaged)
 
 // expand takes the head or a chunk of a list apart, and passes others on.
@@ -64,7 +60,7 @@ func expand(e entry, states []snapshot.State, visit func(entry) error) error {
 			return errBadList
 		}
 	case snapshot.ListChunks:
-		if e.State = stateIndex(states, states[e.State].Owner()); e.State < 0 || len(e.Suffix) != 16 {
+		if e.State = snapshot.StateIndex(states, states[e.State].Owner()); e.State < 0 || len(e.Suffix) != 16 {
 			return errBadList
 		}
 		end = (snapshot.ParseInt(e.Suffix[8:]) + 1) * snapshot.ChunkSize
@@ -134,7 +130,7 @@ func (p *packer) add(e entry) error {
 	}
 	chunk := p.head
 	chunk.Suffix = snapshot.AppendInt(slices.Clip(chunk.Suffix), index/snapshot.ChunkSize)
-	if chunk.State = stateIndex(p.states, p.states[e.State].Name+"/chunks"); chunk.State < 0 {
+	if chunk.State = snapshot.StateIndex(p.states, p.states[e.State].Name+"/chunks"); chunk.State < 0 {
 		return errBadList
 	}
 	return p.put(chunk, p.takeItems(nil))

@@ -54,7 +54,7 @@ func newLayout(sig snapshot.Signature) *layout {
 	for _, s := range sig.States {
 		st := stateLayout{State: s, start: lineStart(sig.Name, s.Name), value: jsonform.New(valueSchema(s))}
 		// The deadline of a map's entry is named like the entry.
-		if owner := stateIndex(sig.States, s.Owner()); owner >= 0 && sig.States[owner].Entry != nil {
+		if owner := snapshot.StateIndex(sig.States, s.Owner()); owner >= 0 && sig.States[owner].Entry != nil {
 			st.entry = jsonform.New(*sig.States[owner].Entry)
 		}
 		l.states = append(l.states, st)

@@ -51,7 +51,7 @@ func (e *Editor) load(ctx context.Context, ln line) error {
 	if err != nil {
 		return err
 	}
-	if i := stateIndex(op.Signature.Local, ln.State); i >= 0 {
+	if i := snapshot.StateIndex(op.Signature.Local, ln.State); i >= 0 {
 		return loadLocal(op, op.Signature.Local[i], ln)
 	}
 	state := d.state(op, ln.State)

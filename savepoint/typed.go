@@ -63,7 +63,7 @@ func (st State[K, V]) read(ctx context.Context, s *Savepoint, entrySchema *codec
 	if err := errors.Join(err, err2); err != nil {
 		return err
 	}
-	i := stateIndex(op.Signature.States, st.Name)
+	i := snapshot.StateIndex(op.Signature.States, st.Name)
 	if i < 0 || op.Signature.Key == nil {
 		return fmt.Errorf("operator %q has no keyed state %q", st.Operator, st.Name)
 	}
@@ -123,16 +123,10 @@ func (st State[K, V]) Values(ctx context.Context, e *Editor) (set func(K, V) err
 	return func(key K, v V) error { return w.put(key, nil, v) }, err
 }
 
-// listHead is how a list is stored.
-type listHead[V any] struct {
-	First, Next int64
-	Tail        []V
-}
-
 // Lists is like Values, for a weir.List.
 func (st State[K, V]) Lists(ctx context.Context, e *Editor) (set func(K, []V) error, err error) {
 	w, err := st.newWriter(ctx, e, func(codec.Schema) ([]snapshot.State, error) {
-		heads, err := codec.For[listHead[V]](st.Codecs...)
+		heads, err := codec.For[snapshot.ListHead[V]](st.Codecs...)
 		chunks, err2 := codec.For[[]V](st.Codecs...)
 		if err := errors.Join(err, err2); err != nil {
 			return nil, err

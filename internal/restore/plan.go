@@ -169,11 +169,11 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 	sig, plans := op.to, make([]statePlan, len(stored))
 	for i, old := range stored {
 		name := old.Name
-		if renamed, ok := sig.FormerStates[old.Owner()]; ok && named(stored, renamed) < 0 && named(declared, old.Owner()) < 0 {
+		if renamed, ok := sig.FormerStates[old.Owner()]; ok && snapshot.StateIndex(stored, renamed) < 0 && snapshot.StateIndex(declared, old.Owner()) < 0 {
 			name = renamed + strings.TrimPrefix(old.Name, old.Owner())
 		}
-		own, j := old.Owner() == old.Name, named(declared, name)
-		if plans[i].target = -1; j < 0 || named(*kept, name) >= 0 {
+		own, j := old.Owner() == old.Name, snapshot.StateIndex(declared, name)
+		if plans[i].target = -1; j < 0 || snapshot.StateIndex(*kept, name) >= 0 {
 			// A time to live may be switched off, and chunks stand or fall with their list.
 			if own {
 				p.drop(sig.Name, old.Name, fmt.Sprintf("operator %q: state %q is no longer declared", sig.Name, old.Name))
@@ -187,7 +187,7 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 			}
 			continue
 		}
-		if owner := named(stored, old.Owner()); !own && owner >= 0 && owner < i {
+		if owner := snapshot.StateIndex(stored, old.Owner()); !own && owner >= 0 && owner < i {
 			plan.entry = plans[owner].entry // a deadline has the suffix of its map's entry
 		}
 		plan.target, *kept = len(*kept), append(*kept, declared[j])
@@ -196,10 +196,6 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 		}
 	}
 	return plans
-}
-
-func named(states []snapshot.State, name string) int {
-	return slices.IndexFunc(states, func(s snapshot.State) bool { return s.Name == name })
 }
 
 func planState(now, old snapshot.State, migrations []codec.Migration) (p statePlan, err error) {

@@ -1,12 +1,14 @@
 package snapshot
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/storage"
 )
 
 // A Backlog is the input of one subtask that the barriers overtook.
@@ -19,6 +21,18 @@ type Backlog struct {
 	// Records counts those in File, by the index of their edge.
 	Records []int
 	File    *File // nil without records
+}
+
+// Read returns the records of a backlog whose operator has so many edges.
+func (b Backlog) Read(ctx context.Context, from storage.Storage, edges int) (records []Record, err error) {
+	if b.File == nil {
+		return nil, nil
+	}
+	err = Download(ctx, from, *b.File, func(r io.Reader) (err error) {
+		records, err = ReadRecords(r, edges)
+		return err
+	})
+	return records, err
 }
 
 // An Edge is a stream into an operator.

@@ -85,3 +85,11 @@ func AppendInt(dst []byte, v int64) []byte {
 
 // ParseInt is the inverse of [AppendInt].
 func ParseInt(b []byte) int64 { return int64(binary.BigEndian.Uint64(b) ^ 1<<63) }
+
+// A ListHead is the stored value of a list: the items with indexes from First up to Next.
+// Those after the last full chunk are in Tail. The tail and each chunk lack the items before
+// First, so each tells by itself which indexes it holds.
+type ListHead[V any] struct {
+	First, Next int64
+	Tail        []V
+}

@@ -104,6 +104,11 @@ type State struct {
 	UpgradeEntry, UpgradeValue Upgrader `json:"-"`
 }
 
+// StateIndex returns the place of the state with a name, or -1.
+func StateIndex(states []State, name string) int {
+	return slices.IndexFunc(states, func(s State) bool { return s.Name == name })
+}
+
 // An Upgrader is the Upgrade method of a codec.
 type Upgrader func(stored codec.Schema, migrations []codec.Migration) (codec.Upgrade, error)
 

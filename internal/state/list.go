@@ -12,22 +12,14 @@ const chunkSize = snapshot.ChunkSize
 
 // Lists holds a list for each key and number.
 type Lists[K comparable, V any] struct {
-	heads  *Table[K, int64, listHead[V]]
+	heads  *Table[K, int64, snapshot.ListHead[V]]
 	chunks *Table[K, [2]int64, []V] // by the list's number and index/chunkSize
 	items  *codec.Codec[V]
 }
 
-// listHead describes the items with indexes from First up to Next. Those after
-// the last full chunk are in Tail. The tail and each chunk lack the items before
-// First, so each tells by itself which indexes it holds.
-type listHead[V any] struct {
-	First, Next int64
-	Tail        []V
-}
-
 // NewLists declares a state of lists.
 func NewLists[V any, K comparable](s *Space[K], name string) *Lists[K, V] {
-	l := &Lists[K, V]{heads: newTable[listHead[V]](s, name, snapshot.ListState, intNamespace)}
+	l := &Lists[K, V]{heads: newTable[snapshot.ListHead[V]](s, name, snapshot.ListState, intNamespace)}
 	if l.heads.values != nil { // one mistake is enough
 		l.chunks = newTable[[]V](s, name+"/chunks", snapshot.ListChunks, pairNamespace)
 		l.items, _ = codecFor[V](&s.space, name)

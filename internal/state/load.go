@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
@@ -29,14 +28,11 @@ type loader[K comparable] struct {
 
 func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
 	l := &loader[K]{space: s, from: from, expire: make([]*Expiry, len(from.States)), direct: s.Backend.OnDisk()}
-	named := func(list []snapshot.State, name string) int {
-		return slices.IndexFunc(list, func(st snapshot.State) bool { return st.Name == name })
-	}
 	for _, st := range from.States {
-		l.targets = append(l.targets, named(s.declared, st.Name))
+		l.targets = append(l.targets, snapshot.StateIndex(s.declared, st.Name))
 	}
 	for _, x := range s.expiries {
-		if i := named(from.States, x.state); i >= 0 && named(from.States, x.name) < 0 {
+		if i := snapshot.StateIndex(from.States, x.state); i >= 0 && snapshot.StateIndex(from.States, x.name) < 0 {
 			l.expire[i], l.direct = x, false
 		}
 	}

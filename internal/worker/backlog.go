@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/weir/weir/graph"
@@ -62,13 +61,19 @@ func (in *input) capture(elements []exchange.Element) (*backlog, error) {
 // describe returns the backlog's part of a checkpoint, but for its file.
 func (b *backlog) describe(l *link) *snapshot.Backlog {
 	d := &snapshot.Backlog{Subtask: l.env.Subtask, Watermark: b.watermark, Records: make([]int, len(l.inputs))}
-	if k := l.env.Keyed; k.Groups > 0 {
-		d.Lo, d.Hi = k.Range.Hashes(k.Groups)
-	}
+	d.Lo, d.Hi = l.hashes()
 	for _, r := range b.records {
 		d.Records[r.Edge]++
 	}
 	return d
+}
+
+// hashes returns the range of those that the subtask has, which is empty without keys.
+func (l *link) hashes() (lo, hi uint64) {
+	if k := l.env.Keyed; k.Groups > 0 {
+		return k.Range.Hashes(k.Groups)
+	}
+	return 0, 0
 }
 
 var errKeyChanged = restart.Permanent(errors.New("a queued record in the checkpoint has another key than when it was stored; " +
@@ -83,16 +88,13 @@ func (t *task) restoreBacklog(l *link) (backlog, error) {
 	// Any subtask may get the input that follows, so time goes no further than it
 	// had for all.
 	b := backlog{watermark: slices.MinFunc(stored.Backlog, func(a, b snapshot.Backlog) int { return cmp.Compare(a.Watermark, b.Watermark) }).Watermark}
-	var lo, hi uint64
-	if k := l.env.Keyed; k.Groups > 0 {
-		lo, hi = k.Range.Hashes(k.Groups)
-	}
+	lo, hi := l.hashes()
 	for _, part := range stored.Backlog {
 		keyed := part.Hi > 0
 		if part.File == nil || keyed && (part.Hi <= lo || hi <= part.Lo) || !keyed && part.Subtask%t.Parallelism != t.Subtask {
 			continue
 		}
-		records, err := t.download(l, stored, *part.File)
+		records, err := t.download(l, stored, part)
 		if err != nil {
 			return b, err
 		}
@@ -117,11 +119,8 @@ func (t *task) restoreBacklog(l *link) (backlog, error) {
 }
 
 // download returns the records of a file, under the edges of today's job.
-func (t *task) download(l *link, stored *snapshot.Operator, f snapshot.File) (records []snapshot.Record, err error) {
-	err = snapshot.Download(t.Context, t.Storage, f, func(r io.Reader) (err error) {
-		records, err = snapshot.ReadRecords(r, len(stored.Edges))
-		return err
-	})
+func (t *task) download(l *link, stored *snapshot.Operator, part snapshot.Backlog) ([]snapshot.Record, error) {
+	records, err := part.Read(t.Context, t.Storage, len(stored.Edges))
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +130,7 @@ func (t *task) download(l *link, stored *snapshot.Operator, f snapshot.File) (re
 	}
 	for i := range records {
 		if records[i].Edge = edges[records[i].Edge]; records[i].Edge < 0 {
-			return nil, fmt.Errorf("%s is %w: it has records of an edge that the metadata has none of", f.Path, snapshot.ErrDamaged)
+			return nil, fmt.Errorf("%s is %w: it has records of an edge that the metadata has none of", part.File.Path, snapshot.ErrDamaged)
 		}
 	}
 	return records, nil

@@ -3,6 +3,8 @@ package faults
 import (
 	"context"
 	"math"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -253,6 +255,13 @@ func TestQueuedRecordsMoveWithACheckpointButCannotBeEdited(t *testing.T) {
 		r.wantError(savepoint.Edit(s).Save(r.Context(), r.TempDir()+"/edited"), nil, "unaligned")
 		r.cfg.Restore.Path, r.cfg.CheckpointDir = r.cfg.CheckpointDir, r.TempDir()
 		r.finish()
+
+		_, err = s.Verify(r.Context())
+		r.must(err)
+		queued, _ := filepath.Glob(filepath.Join(r.cfg.Restore.Path, "data", "*.records"))
+		r.must(os.Truncate(queued[0], 30))
+		_, err = s.Verify(r.Context())
+		r.wantError(err, nil, "damaged", filepath.Base(queued[0]))
 	})
 }
 

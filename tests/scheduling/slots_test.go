@@ -159,3 +159,10 @@ func TestMistakesInPlacement(t *testing.T) {
 	expectError(t, err, `two workers are named "x"`, "at least one slot", `"in": it has a memory weight, but no keyed state`,
 		`"a": it is co-located with source "in"`, `"a": it prefers 1 CPU`, `"b": its input constraint needs`, `"b": its resources cannot be negative`)
 }
+
+func TestCoLocatedSubtasksOfALazyJobShareASlot(t *testing.T) {
+	job := newJob(weir.Config{Parallelism: 2, Schedule: graph.LazyFromSources, ScratchDir: t.TempDir(), Workers: []graph.Worker{{Name: "x", Slots: 4}}})
+	numbers(job, "a", 10).CoLocationGroup("pair")
+	numbers(job, "b", 10).CoLocationGroup("pair")
+	equal(t, where(t, job), map[string]string{"a0": "x0", "b0": "x0", "a1": "x1", "b1": "x1"})
+}
