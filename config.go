@@ -85,7 +85,7 @@ type Config struct {
 	Time TimeMode
 	// Restart says how often the job restarts after failures, and how soon. The
 	// default is [restart.Default], except that a job that has been running waits
-	// out failing storage or a full disk for as long as it takes.
+	// out failing storage, a full disk or a [restart.Outage] for as long as it takes.
 	Restart restart.Strategy
 	// StopGrace is how long a stop waits for its last checkpoint. The default is
 	// 25s, which leaves a little of the 30s that Kubernetes grants.

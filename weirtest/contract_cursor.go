@@ -6,10 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/mailbox"
-	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/snapshot"
 )
 
 // A cursor reads one split without a job. It asks for a pause after every record, and
@@ -93,31 +90,6 @@ func (c *cursor[T, P]) close() {
 	c.cancel()
 }
 
-// pausingCollector returns a collector whose turn is always over. Only a source operator
-// can make one, so it is taken from the first turn of a reader that does nothing else.
 func pausingCollector[T any](emit func(T), reject func(error)) *weir.Collector[T] {
-	task := &operator.Task{Interrupts: mailbox.NewSignal(), Send: func(message.EventBody) {}}
-	taker := new(collectorTaker[T])
-	source := operator.NewSource(&operator.Env{Task: task}, operator.SourceSpec[T]{
-		Open:   func(snapshot.Split, func()) (operator.SplitReader[T], error) { return taker, nil },
-		Emit:   func(record T, _ int64) { emit(record) },
-		Reject: func(_ string, err error) { reject(err) },
-	})
-	source.Start(taker)
-	_ = source.Assign(message.Splits{Assigned: make([]snapshot.Split, 1)}) // Open cannot fail
-	source.Step(0)
-	return (*weir.Collector[T])(taker.taken)
+	return (*weir.Collector[T])(operator.PausingCollector(func(record T, _ int64) { emit(record) }, func(_ string, err error) { reject(err) }))
 }
-
-type collectorTaker[T any] struct{ taken *operator.Collector[T] }
-
-func (t *collectorTaker[T]) Read(c *operator.Collector[T]) error {
-	t.taken = c
-	return nil
-}
-
-func (*collectorTaker[T]) Position() ([]byte, error) { return nil, nil }
-func (*collectorTaker[T]) Unread() (int64, bool)     { return 0, false }
-func (*collectorTaker[T]) Close() error              { return nil }
-func (*collectorTaker[T]) Watermark(int64)           {}
-func (*collectorTaker[T]) Idle(bool)                 {}

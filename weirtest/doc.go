@@ -26,7 +26,7 @@
 // in [Harness.Start]. [Value], [List] and [Map] read the state of a key.
 //
 // [Chaos] runs a whole job under seeded faults, and checks that its committed
-// output stays the same.
+// output stays the same. [SourceContract] and [SinkContract] test a connector.
 //
 // All methods belong to the test's goroutine. The job must not wait for anything
 // outside the bubble, such as a socket: give it fakes.

@@ -102,8 +102,10 @@ func (c Cluster) call(ctx context.Context, try func(*kgo.Client) error, own ...k
 		if failingSince.IsZero() {
 			failingSince = time.Now()
 		}
-		if err == nil || restart.IsPermanent(err) || patience > 0 && time.Since(failingSince) >= patience {
+		if err == nil || restart.IsPermanent(err) {
 			return err
+		} else if patience > 0 && time.Since(failingSince) >= patience {
+			return restart.Outage(err)
 		}
 		// The jitter parts two instances that keep fencing each other.
 		if !sleep(ctx, pause/2+rand.N(pause)) {

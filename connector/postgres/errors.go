@@ -47,13 +47,16 @@ func rejection(err error) *pgconn.PgError {
 	return e
 }
 
-// failure names the table in an error, and marks it as permanent if a restart cannot help.
+// failure names the table in an error, and marks it as permanent if a restart cannot help,
+// and else as an outage.
 func (t *target) failure(err error) error {
 	if err == nil {
 		return nil
 	}
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok && !transient(e) {
 		err = restart.Permanent(err)
+	} else {
+		err = restart.Outage(err)
 	}
 	return fmt.Errorf("table %s: %w", t.qualified(t.table), err)
 }

@@ -11,28 +11,24 @@ import (
 	"syscall"
 
 	"github.com/weir/weir/internal/watchdog"
+	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 )
 
 // StorageName stands in for an operator where the job's storage is to blame.
 const StorageName = "checkpoint storage"
 
-// An outage is an error of the job's storage.
-type outage struct{ error }
-
-func (o outage) Unwrap() error { return o.error }
-
 func markOutage(err error) error {
-	if err == nil || err == io.EOF { //nolint:errorlint // readers compare it too
+	if err == io.EOF { //nolint:errorlint // readers compare it too
 		return err
 	}
-	return outage{err}
+	return restart.Outage(err)
 }
 
-// IsOutage reports whether err comes from failing storage or a full disk, which
+// IsOutage reports whether err comes from failing storage, a server or a full disk, which
 // is no fault of the job's and may clear by itself.
 func IsOutage(err error) bool {
-	return errors.As(err, new(outage)) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
+	return restart.IsOutage(err) || errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
 // jobStorage is the storage as a running job uses it: its errors are outages, and

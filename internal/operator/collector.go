@@ -77,12 +77,18 @@ func (c *Collector[T]) Reject(raw string, err error) bool {
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
 }
 
+// PausingCollector returns one without a job, whose turn is over after every record.
+func PausingCollector[T any](emit func(T, int64), reject func(raw string, err error)) *Collector[T] {
+	env := &Env{Task: &Task{Interrupts: mailbox.NewSignal()}}
+	c := &NewSource(env, SourceSpec[T]{Emit: emit, Reject: reject}).collector
+	// A split at the end of time has no watermark to pass on.
+	c.split, c.left = &split[T]{Split: snapshot.Split{Watermark: EndOfTime}}, 1
+	return c
+}
+
 // HasRecords reports whether a reader has any input at hand, which is dropped.
 func HasRecords[T any](reader SplitReader[T]) (bool, error) {
-	env := &Env{Task: &Task{Interrupts: mailbox.NewSignal()}}
-	// A split at the end of time has no watermark to pass on.
-	c := &NewSource(env, SourceSpec[T]{Emit: func(T, int64) {}, Reject: func(string, error) {}}).collector
-	c.split, c.left = &split[T]{Split: snapshot.Split{Watermark: EndOfTime}}, 1
+	c := PausingCollector(func(T, int64) {}, func(string, error) {})
 	if err := reader.Read(c); err != nil && err != io.EOF { //nolint:errorlint // as in Source.read
 		return false, err
 	}

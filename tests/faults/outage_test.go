@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/restart"
 )
 
 func TestJobWaitsOutAnOutage(t *testing.T) {
@@ -15,9 +16,10 @@ func TestJobWaitsOutAnOutage(t *testing.T) {
 		points []string
 		cause  error
 	}{
-		"storage is down":       {[]string{"create data", "create checkpoints", "create epochs", "open checkpoints"}, errInjected},
-		"uploads fail":          {[]string{"create data"}, errInjected},
-		"a sink's disk is full": {[]string{"write", "recover"}, full},
+		"storage is down":         {[]string{"create data", "create checkpoints", "create epochs", "open checkpoints"}, errInjected},
+		"uploads fail":            {[]string{"create data"}, errInjected},
+		"a sink's disk is full":   {[]string{"write", "recover"}, full},
+		"a sink's server is away": {[]string{"commit", "recover"}, restart.Outage(errInjected)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(r *rig) {
