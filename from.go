@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
@@ -179,13 +180,26 @@ func (a *sourceAdapter[T, P]) Checkpointed(ctx context.Context, stored []snapsho
 }
 
 func (a *sourceAdapter[T, P]) HasRecords(ctx context.Context, split snapshot.Split) (bool, error) {
-	reader, err := a.open(ctx, split, func() {})
+	signal := mailbox.NewSignal()
+	reader, err := a.open(ctx, split, signal.Wake)
 	if err != nil {
 		return false, err
 	}
+	patience, cancel := context.WithTimeout(ctx, fetchPatience)
+	defer cancel()
 	has, err := operator.HasRecords(reader)
+	for _, fetches := reader.Unread(); fetches && !has && err == nil && patience.Err() == nil; {
+		select {
+		case <-signal.Woken():
+		case <-patience.Done():
+		}
+		has, err = operator.HasRecords(reader)
+	}
 	return has, errors.Join(err, reader.Close())
 }
+
+// fetchPatience is how long a reader that fetches in the background gets to show a record.
+const fetchPatience = time.Second
 
 func (a *sourceAdapter[T, P]) CheckStop() error { return checkStop(a.source) }
 

@@ -62,7 +62,8 @@ type Reader[T, P any] interface {
 	Close() error
 }
 
-// LagReporter is an optional part of a [Reader], for the metric of unread records.
+// LagReporter is an optional part of a [Reader] that fetches in the background, for the
+// metric of unread records.
 type LagReporter interface {
 	// Unread returns the number of records after the position, as far as that is known
 	// without waiting.

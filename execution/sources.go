@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
@@ -64,15 +66,19 @@ func (s *Scheduler) checkEnded(ctx context.Context, src *source, listed []snapsh
 			return refuse(split.ID)
 		}
 	}
+	checks, ctx := errgroup.WithContext(ctx)
+	checks.SetLimit(64) // each may wait for a server
 	for _, k := range src.open {
-		var more bool
-		if err := s.call(src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err }); err != nil {
+		checks.Go(func() error {
+			var more bool
+			err := s.call(src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err })
+			if err == nil && more {
+				err = refuse(k.ID)
+			}
 			return err
-		} else if more {
-			return refuse(k.ID)
-		}
+		})
 	}
-	return nil
+	return checks.Wait()
 }
 
 func (s *Scheduler) list(ctx context.Context, src *source, known []snapshot.Split) ([]snapshot.Split, time.Duration, error) {

@@ -56,6 +56,20 @@ func TestStartAndEnd(t *testing.T) {
 	}
 }
 
+func TestUnreadRecordsAfterADrainAreRefused(t *testing.T) {
+	t.Parallel()
+	b, cfg := newBroker(t, 2), config(storage.Memory())
+	cfg.SavepointDir = t.TempDir()
+	job, _ := collect(cfg, b.source())
+	_, err := start(t, job).Drain(t.Context())
+	must(t, err)
+	b.put("in", 1, 7)
+	job, _ = collect(cfg, b.source())
+	if err := run(t, job); err == nil || !strings.Contains(err.Error(), "new input") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestEndIsFixedByTheFirstStart(t *testing.T) {
 	t.Parallel()
 	b, cfg := newBroker(t, 1), config(storage.Memory())

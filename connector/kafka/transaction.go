@@ -148,8 +148,20 @@ func (t *transaction) produce(txns []weir.Txn[Txn]) error {
 		return err
 	}
 	p := newProducer(t.client, t.topic)
+	var now time.Time
+	sent := 0
+	send := func(m *Message) error {
+		// The client would read the clock for each message, which takes a fifth of its time.
+		if sent++; sent%64 == 1 {
+			now = time.Now()
+		}
+		if m.Time.IsZero() {
+			m.Time = now
+		}
+		return p.send(t.ctx, m)
+	}
 	for _, txn := range txns {
-		if err := eachMessage(txn.Value.Messages, func(m *Message) error { return p.send(t.ctx, m) }); err != nil {
+		if err := eachMessage(txn.Value.Messages, send); err != nil {
 			return refusal(err)
 		}
 	}
