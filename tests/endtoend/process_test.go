@@ -1,0 +1,192 @@
+//go:build unix
+
+package endtoend
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// A process is one start of a job.
+type process struct {
+	t           *testing.T
+	cmd         *exec.Cmd
+	logPath     string
+	exited      chan struct{}
+	api         string
+	parallelism int
+}
+
+// command runs the job's program on an empty disk, and with nothing of the test's environment.
+func (r *rig) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(r.program, append(args, "--brokers", r.broker.address())...)
+	cmd.Dir = r.t.TempDir()
+	cmd.Env = slices.Concat(r.store.Env(), r.env, []string{"AWS_ENDPOINT_URL_S3=http://" + r.storage.address(), "TMPDIR=" + cmd.Dir, "HOME=" + cmd.Dir})
+	return cmd
+}
+
+// launch starts the job with another parallelism and backend than the last time.
+func (r *rig) launch() *process {
+	t := r.t
+	r.parallelism, r.pebble = r.otherParallelism(), !r.pebble
+	p := &process{t: t, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{}), parallelism: r.parallelism}
+	p.cmd = r.command("run", "--checkpoint-dir", r.bucket+"/state", "--checkpoint-interval", "50ms", "--listen", "127.0.0.1:0",
+		"--parallelism", fmt.Sprint(p.parallelism), "--backend", map[bool]string{false: "memory", true: "pebble"}[r.pebble],
+		"--alignment", []string{"aligned", "unaligned"}[r.random.IntN(2)])
+	log, err := os.Create(p.logPath)
+	must(t, err)
+	defer log.Close()
+	p.cmd.Stdout, p.cmd.Stderr = log, log
+	must(t, p.cmd.Start())
+	go func() {
+		defer close(p.exited)
+		_ = p.cmd.Wait() // ProcessState tells how it has ended
+	}()
+	t.Cleanup(func() {
+		_ = p.cmd.Process.Kill() // it has exited, unless the test has failed
+		<-p.exited
+		if wantNoSecret(t, "a log", p.log()); t.Failed() {
+			t.Logf("%s\n%s", p.cmd.Args[1:], p.log())
+		}
+	})
+	return p
+}
+
+// start returns a job that has recovered, and checks that it has resumed unless it is the first.
+func (r *rig) start() *process {
+	r.t.Helper()
+	p := r.launch()
+	p.await("the job to run", func() bool {
+		if found := listening.FindStringSubmatch(p.log()); found != nil {
+			p.api = found[1]
+		}
+		return p.api != "" && p.status().State == "running"
+	})
+	if resumed := p.status().Resumed; r.started && resumed == "" {
+		r.t.Fatal("the job has not resumed a checkpoint")
+	}
+	r.started = true
+	return p
+}
+
+var listening = regexp.MustCompile(`listening on (\S+)\n`)
+
+func (p *process) log() string {
+	log, err := os.ReadFile(p.logPath)
+	must(p.t, err)
+	return string(log)
+}
+
+// await waits for something that the process has to be alive for.
+func (p *process) await(what string, done func() bool) {
+	p.t.Helper()
+	eventually(p.t, what, func() bool {
+		p.t.Helper()
+		if isClosed(p.exited) {
+			p.t.Fatalf("the job has ended (%v) while the test waits for %s", p.cmd.ProcessState, what)
+		}
+		return done()
+	})
+}
+
+func (p *process) awaitTrap(tr *trap) {
+	p.t.Helper()
+	p.await("a request to be held", func() bool { return isClosed(tr.sprung) })
+}
+
+func (p *process) signal(s syscall.Signal) {
+	p.t.Helper()
+	must(p.t, p.cmd.Process.Signal(s))
+}
+
+// wantExit waits for the process to end with a code, which is -1 after a signal.
+func (p *process) wantExit(code int) {
+	p.t.Helper()
+	eventually(p.t, "the job to exit", func() bool { return isClosed(p.exited) })
+	if p.cmd.ProcessState.ExitCode() != code {
+		p.t.Fatalf("the job has ended with %v, want code %d", p.cmd.ProcessState, code)
+	}
+}
+
+func (p *process) kill() {
+	p.t.Helper()
+	p.signal(syscall.SIGKILL)
+	p.wantExit(-1)
+}
+
+var web = &http.Client{Transport: new(http.Transport), Timeout: patience}
+
+// call returns the answer of the control API, to a POST if there is a body.
+func (p *process) call(path, body string) (string, error) {
+	method := http.MethodGet
+	if body != "" {
+		method = http.MethodPost
+	}
+	req, err := http.NewRequestWithContext(p.t.Context(), method, p.api+path, strings.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	resp, err := web.Do(req)
+	if err != nil {
+		return "", err
+	}
+	defer resp.Body.Close()
+	answer, err := io.ReadAll(resp.Body)
+	if err == nil && resp.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", path, resp.Status, answer)
+	}
+	return string(answer), err
+}
+
+func (p *process) get(path string) string {
+	p.t.Helper()
+	answer, err := p.call(path, "")
+	must(p.t, err)
+	wantNoSecret(p.t, path, answer)
+	return answer
+}
+
+type status struct {
+	State, Resumed string
+	Restarts       int
+	Operators      []struct{ Written int }
+	Tasks          []struct{ Subtask int }
+}
+
+func (p *process) status() (s status) {
+	p.t.Helper()
+	must(p.t, json.Unmarshal([]byte(p.get("/v1/status")), &s))
+	return s
+}
+
+// written counts the records that have reached the sink, committed or not.
+func (s status) written() (n int) {
+	for _, o := range s.Operators {
+		n += o.Written
+	}
+	return n
+}
+
+func (s status) parallelism() (n int) {
+	for _, task := range s.Tasks {
+		n = max(n, task.Subtask+1)
+	}
+	return n
+}
+
+func (p *process) failedCheckpoints() int {
+	p.t.Helper()
+	var checkpoints struct{ Failed int }
+	must(p.t, json.Unmarshal([]byte(p.get("/v1/checkpoints")), &checkpoints))
+	return checkpoints.Failed
+}
