@@ -45,6 +45,7 @@ func (c Cluster) client(own ...kgo.Opt) (*kgo.Client, error) {
 		// A partition that is added or resumed waits for the fetch that is under way.
 		kgo.FetchMaxWait(100 * time.Millisecond),
 		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	}
 	client, err := kgo.NewClient(slices.Concat(defaults, c.options, own)...)
 	if err != nil {
@@ -74,10 +75,13 @@ func (c Cluster) check() error {
 		"ConsumePartitions":   len(setting[map[string]map[int32]kgo.Offset](client, kgo.ConsumePartitions)) > 0,
 		"ConsumeStartOffset":  setting[kgo.Offset](client, kgo.ConsumeStartOffset) != kgo.NewOffset().AtStart(),
 		"ConsumeResetOffset":  setting[kgo.Offset](client, kgo.ConsumeResetOffset) != kgo.RewindOffset(time.Minute),
+		"FetchIsolationLevel": setting[int8](client, kgo.FetchIsolationLevel) == 0,
 		"TransactionalID":     setting[string](client, kgo.TransactionalID) != "",
 		"DefaultProduceTopic": setting[string](client, kgo.DefaultProduceTopic) != "",
 		"ManualFlushing":      setting[bool](client, kgo.ManualFlushing),
 		"RequiredAcks":        setting[kgo.Acks](client, kgo.RequiredAcks) != kgo.AllISRAcks(),
+		// The client counts from a message's timestamp, so an old one could never be sent.
+		"RecordDeliveryTimeout": setting[time.Duration](client, kgo.RecordDeliveryTimeout) != 0,
 	} {
 		if given {
 			return restart.Permanent(fmt.Errorf("the option kgo.%s cannot be used: the connector decides that itself", name))
@@ -162,6 +166,9 @@ func describe(ctx context.Context, client *kgo.Client, names []string) (map[stri
 	resp, err := req.RequestWith(ctx, client)
 	if err != nil {
 		return nil, err
+	} else if len(resp.Brokers) == 0 {
+		// It knows of no topic either, which must not pass for their deletion.
+		return nil, errors.New("the broker is still starting")
 	}
 	topics := map[string]topicInfo{}
 	for _, t := range resp.Topics {

@@ -95,7 +95,7 @@ func (s *subscription) newConsumer(ctx context.Context) (*consumer, error) {
 		reset = kgo.NewOffset().AtStart()
 	}
 	// With the markers of transactions, a position can reach the end of the log.
-	client, err := s.cluster.client(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(reset))
+	client, err := s.cluster.client(kgo.KeepControlRecords(), kgo.ConsumeResetOffset(reset))
 	if err != nil {
 		return nil, err
 	}

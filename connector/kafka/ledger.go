@@ -80,10 +80,21 @@ func (l ledger) commit(ctx context.Context, txns []weir.Txn[Txn]) error {
 func (l ledger) recover(ctx context.Context, txns []weir.Txn[Txn], ifUnknown Resolution) error {
 	return l.transact(ctx, func(t *transaction, m marker, found bool) error {
 		next, due := m.after(txns)
-		switch {
-		case len(due) == 0:
+		if len(due) == 0 {
 			return nil
-		case found || ifUnknown == Resend:
+		} else if found {
+			return l.publish(t, m, due)
+		}
+		// The sink may have moved on from a topic that has since been deleted, with its marker.
+		topics, err := describeExpecting(t.ctx, t.client, []string{l.topic}, map[string]topicID{l.topic: {}})
+		switch _, exists := topics[l.topic]; {
+		case err != nil, !exists && ifUnknown == Drop:
+			return err
+		case !exists:
+			return restart.Permanent(fmt.Errorf("%w: checkpoint %v has output for topic %q, which has been deleted; "+
+				"start once with IfUnknown(kafka.Drop), or create the topic and start with IfUnknown(kafka.Resend)",
+				ErrUnknownOutcome, next.Committed, l.topic))
+		case ifUnknown == Resend:
 			return l.publish(t, m, due)
 		case ifUnknown == Drop:
 			return t.commit(next, nil)

@@ -348,6 +348,18 @@ func TestChangedSinkCommitsWhatWasPending(t *testing.T) {
 	wantNumbers(t, b.output(), 0)
 }
 
+func TestOutputForADeletedTopicCanBeDropped(t *testing.T) {
+	t.Parallel()
+	b := begun(t)
+	pending := prepare(t, b.sink(), 1, 0)
+	must(t, b.sink().Commit(t.Context(), pending))
+	must(t, b.DeleteTopic("out"))
+	moved := func() *kafka.Sink[int] { return kafka.JSONSink[int](b.cluster, "in") }
+	must(t, moved().IfUnknown(kafka.Drop).Recover(t.Context(), resuming(1), pending))
+	wantPermanent(t, moved().Recover(t.Context(), resuming(1), pending), kafka.ErrUnknownOutcome)
+	wantPermanent(t, moved().IfUnknown(kafka.Resend).Recover(t.Context(), resuming(1), pending), kafka.ErrUnknownOutcome)
+}
+
 func TestSinkMistakes(t *testing.T) {
 	t.Parallel()
 	b := begun(t)
@@ -357,6 +369,7 @@ func TestSinkMistakes(t *testing.T) {
 		"Buffer must":         b.sink().Buffer(0),
 		"does not apply":      b.sink().Buffer(1).AtLeastOnce(),
 		"IfUnknown must":      b.sink().IfUnknown(9),
+		"kgo.RecordDelivery":  kafka.JSONSink[int](b.cluster.With(kgo.RecordDeliveryTimeout(time.Minute)), "out"),
 		"kgo.TransactionalID": kafka.JSONSink[int](b.cluster.With(kgo.TransactionalID("mine")), "out"),
 	} {
 		if err := sink.Recover(t.Context(), firstStart, nil); !restart.IsPermanent(err) || !strings.Contains(err.Error(), want) {

@@ -278,6 +278,34 @@ func TestTopicRecreatedWhileRunning(t *testing.T) {
 	wantNumbers(t, lenient.await(3), 0, 1, 2)
 }
 
+// A broker that is starting knows of no broker and no topic (KAFKA-7924).
+func TestStartingBrokerDeletesNoTopic(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t, 1)
+	listing, err := b.source().Splits(t.Context(), nil)
+	must(t, err)
+	for _, source := range []*kafka.Source[int]{b.source(), b.source().SkipLost()} {
+		var answers atomic.Int64
+		b.ControlKey(kmsg.Metadata.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
+			if answers.Add(1) < 6 {
+				b.KeepControl()
+			} else {
+				b.DropControl()
+			}
+			resp := req.ResponseKind().(*kmsg.MetadataResponse)
+			for _, topic := range req.(*kmsg.MetadataRequest).Topics {
+				resp.Topics = append(resp.Topics, kmsg.MetadataResponseTopic{Topic: topic.Topic, ErrorCode: kerr.UnknownTopicOrPartition.Code})
+			}
+			return resp, nil, true
+		})
+		_, err := source.Splits(t.Context(), listing.Splits)
+		must(t, err)
+		if answers.Load() != 6 {
+			t.Fatalf("the listing has believed answer %d of a starting broker", answers.Load())
+		}
+	}
+}
+
 // ahead lists its splits as if the job had read further than the log goes.
 type ahead struct{ *kafka.Source[int] }
 
@@ -446,6 +474,7 @@ func TestSourceMistakes(t *testing.T) {
 		"End must be":        b.source().End(kafka.Earliest()),
 		"1970 and now":       b.source().End(kafka.At(time.Now().Add(time.Hour))),
 		"period of Discover": b.source().Discover(0),
+		"kgo.FetchIsolation": kafka.JSON[int](b.cluster.With(kgo.FetchIsolationLevel(kgo.ReadUncommitted())), "in"),
 		"kgo.ConsumerGroup":  kafka.JSON[int](b.cluster.With(kgo.ConsumerGroup("g")), "in"),
 		"kgo.Consume":        kafka.JSON[int](b.cluster.With(kgo.ConsumeResetOffset(kgo.NewOffset().AtEnd())), "in"),
 	} {
