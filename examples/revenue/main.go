@@ -3,7 +3,6 @@
 package main
 
 import (
-	"math"
 	"os"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/weir/weir/cli"
 	"github.com/weir/weir/connector/kafka"
 	"github.com/weir/weir/connector/postgres"
-	"github.com/weir/weir/restart"
 )
 
 // maxDelay is how much older than the newest in its partition an order may be.
@@ -50,8 +48,6 @@ func main() {
 	cli.Main(cli.App{
 		Name:  "revenue",
 		Short: `Sum the topic "orders" into the table "revenue" at $DATABASE_URL`,
-		// By default a job gives up on a server that is away for a few seconds.
-		Config: weir.Config{Restart: restart.Exponential{Attempts: math.MaxInt}},
 		Flags: func(f *pflag.FlagSet) {
 			f.StringSliceVar(&brokers, "brokers", nil, "Kafka brokers, as host:port")
 		},

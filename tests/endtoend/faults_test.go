@@ -3,6 +3,7 @@
 package endtoend
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"syscall"
@@ -25,7 +26,7 @@ func TestExactResults(t *testing.T) {
 				alone(job+" without S3", setUp, loseS3)
 				for name, test := range map[string]func(*rig){
 					"killed": kill, "killed while it recovers": killInRecovery, "rescaled": rescale,
-					"frozen": freeze, "without Kafka": loseKafka, "described": describe,
+					"frozen": freeze, "frozen while it starts": freezeInStart, "without Kafka": loseKafka, "described": describe,
 				} {
 					t.Run(job+" "+name, func(t *testing.T) {
 						t.Parallel()
@@ -125,6 +126,44 @@ func freeze(r *rig) {
 	r.finish(p)
 }
 
+// freezeInStart wakes a job amid its first requests to S3, after two others have come and
+// moved on. It may then take over or fail, but one of the two must be left.
+func freezeInStart(r *rig) {
+	p := r.start()
+	held := r.holdAt(p, r.anyMoment())
+	p.kill()
+	held.release(false)
+
+	countdown := 1 + r.random.IntN(16)
+	held = r.storage.arm(r.t, func(request []byte) bool {
+		if bytes.Contains(request, []byte(" HTTP/1.1\r\n")) {
+			countdown--
+		}
+		return countdown == 0
+	}, r.random.IntN(2) == 0)
+	frozen := r.launch()
+	frozen.awaitTrap(held)
+	frozen.signal(syscall.SIGSTOP)
+	faults.Add(1)
+
+	p = r.start()
+	r.settle(p)
+	p.kill()
+	p = r.start()
+	r.feed()
+	r.settle(p)
+	r.feed()
+	held.release(true)
+	frozen.signal(syscall.SIGCONT)
+	eventually(r.t, "one instance to end", func() bool { return isClosed(frozen.exited) || isClosed(p.exited) })
+	if isClosed(p.exited) {
+		p, frozen = frozen, p
+		p.awaitRunning()
+	}
+	frozen.wantExit(1)
+	r.finish(p)
+}
+
 // outage takes a server away from a job that is held, until the job has run into that.
 func outage(r *rig, m moment, away, back func(), noticed func(*process) bool) {
 	p := r.start()
@@ -149,7 +188,9 @@ func loseS3(r *rig) {
 		}
 	}()
 	outage(r, r.anyMoment(), r.store.Kill, func() { r.store.Start(r.t) },
-		func(p *process) bool { return r.storage.refused.Load() > 0 && p.failedCheckpoints() > 0 })
+		func(p *process) bool {
+			return r.storage.refused.Load() > 0 && (p.failedCheckpoints() > 0 || strings.Contains(p.status().Error, r.bucket))
+		})
 }
 
 func loseKafka(r *rig) {

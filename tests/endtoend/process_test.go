@@ -66,12 +66,7 @@ func (r *rig) launch() *process {
 func (r *rig) start() *process {
 	r.t.Helper()
 	p := r.launch()
-	p.await("the job to run", func() bool {
-		if found := listening.FindStringSubmatch(p.log()); found != nil {
-			p.api = found[1]
-		}
-		return p.api != "" && p.status().State == "running"
-	})
+	p.awaitRunning()
 	if resumed := p.status().Resumed; r.started && resumed == "" {
 		r.t.Fatal("the job has not resumed a checkpoint")
 	}
@@ -96,6 +91,16 @@ func (p *process) await(what string, done func() bool) {
 			p.t.Fatalf("the job has ended (%v) while the test waits for %s", p.cmd.ProcessState, what)
 		}
 		return done()
+	})
+}
+
+func (p *process) awaitRunning() {
+	p.t.Helper()
+	p.await("the job to run", func() bool {
+		if found := listening.FindStringSubmatch(p.log()); found != nil {
+			p.api = found[1]
+		}
+		return p.api != "" && p.status().State == "running"
 	})
 }
 
@@ -157,10 +162,10 @@ func (p *process) get(path string) string {
 }
 
 type status struct {
-	State, Resumed string
-	Restarts       int
-	Operators      []struct{ Written int }
-	Tasks          []struct{ Subtask int }
+	State, Resumed, Error string
+	Restarts              int
+	Operators             []struct{ Written int }
+	Tasks                 []struct{ Subtask int }
 }
 
 func (p *process) status() (s status) {

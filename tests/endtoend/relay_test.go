@@ -4,7 +4,6 @@ package endtoend
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"testing"
 
@@ -17,7 +16,6 @@ import (
 	"github.com/weir/weir/cli"
 	"github.com/weir/weir/connector/kafka"
 	"github.com/weir/weir/internal/testserver"
-	"github.com/weir/weir/restart"
 )
 
 // relayPasswordVariable also makes the test binary run the relay.
@@ -27,9 +25,8 @@ const relayPasswordVariable = "RELAY_SASL_PASSWORD"
 func relayMain() {
 	var address string
 	cli.Main(cli.App{
-		Name:   "relay",
-		Config: weir.Config{Restart: restart.Exponential{Attempts: math.MaxInt}},
-		Flags:  func(f *pflag.FlagSet) { f.StringVar(&address, "brokers", "", "Kafka's address") },
+		Name:  "relay",
+		Flags: func(f *pflag.FlagSet) { f.StringVar(&address, "brokers", "", "Kafka's address") },
 		Build: func(job *weir.Job) error {
 			cluster := kafka.Brokers(address).With(kgo.SASL(plain.Auth{User: saslUser, Pass: os.Getenv(relayPasswordVariable)}.AsMechanism()))
 			orders := weir.From(job, "orders", kafka.JSON[order](cluster, "orders").Group("relay"))
