@@ -93,10 +93,11 @@ func (s series) status(status execution.Status, now time.Time) {
 	if last.ID.IsZero() {
 		return
 	}
+	s.gauge("last_checkpoint_timestamp_seconds", "When the newest complete checkpoint began.", float64(last.Started.UnixMilli())/1000)
 	s.gauge("last_checkpoint_age_seconds", "Time since the newest complete checkpoint began.", now.Sub(last.Started).Seconds())
-	s.gauge("last_checkpoint_duration_seconds", "Time that it took to complete.", last.Duration.Seconds())
-	s.gauge("last_checkpoint_size_bytes", "Its keyed state, queued records and artifacts.", float64(last.Size))
-	s.gauge("last_checkpoint_uploaded_bytes", "How much of that no earlier one had.", float64(last.Uploaded))
+	s.gauge("last_checkpoint_duration_seconds", "Time that the newest complete checkpoint took.", last.Duration.Seconds())
+	s.gauge("last_checkpoint_size_bytes", "Keyed state, queued records and artifacts in the newest complete checkpoint.", float64(last.Size))
+	s.gauge("last_checkpoint_uploaded_bytes", "Bytes of the newest complete checkpoint that no earlier one had.", float64(last.Uploaded))
 	phases := map[string]time.Duration{"metadata": last.Duration - last.Acknowledged, "commit": last.Commit}
 	for _, t := range last.Tasks {
 		for phase, d := range map[string]time.Duration{"delay": t.Delay, "alignment": t.Alignment, "snapshot": t.Snapshot, "upload": t.Upload} {
@@ -104,19 +105,19 @@ func (s series) status(status execution.Status, now time.Time) {
 		}
 	}
 	for phase, d := range phases {
-		s.with("phase", phase).gauge("last_checkpoint_phase_seconds", "The longest that any task took over a phase of it.", d.Seconds())
+		s.with("phase", phase).gauge("last_checkpoint_phase_seconds", "The longest that any task took over a phase of the newest complete checkpoint.", d.Seconds())
 	}
 }
 
 func (s series) operator(op execution.OperatorMetrics) {
 	s.counter("records_in_total", "Records that an operator has taken, or a source has read.", float64(op.In))
-	s.counter("records_out_total", "Records that it has passed on, once for each receiver.", float64(op.Out))
+	s.counter("records_out_total", "Records that an operator has passed on, once for each receiver.", float64(op.Out))
 	s.counter("late_records_total", "Records that came after their window had closed.", float64(op.Late))
 	s.counter("dead_letters_total", "Records that were set aside after an error.", float64(op.DeadLetters))
-	s.gauge("operator_busy_ratio", "Its sampled share of its task's recent busy time.", op.Busy)
+	s.gauge("operator_busy_ratio", "An operator's sampled share of its task's recent busy time.", op.Busy)
 	if !op.Watermark.IsZero() {
-		s.gauge("watermark_timestamp_seconds", "The watermark of its input.", float64(op.Watermark.UnixMilli())/1000)
-		s.gauge("watermark_lag_seconds", "How far that is behind the wall clock.", op.WatermarkLag.Seconds())
+		s.gauge("watermark_timestamp_seconds", "The watermark of an operator's input.", float64(op.Watermark.UnixMilli())/1000)
+		s.gauge("watermark_lag_seconds", "How far an operator's watermark is behind the wall clock.", op.WatermarkLag.Seconds())
 	}
 	if op.Unread != nil {
 		s.gauge("source_unread_records", "Records that a source has yet to read.", float64(*op.Unread))
@@ -125,7 +126,7 @@ func (s series) operator(op execution.OperatorMetrics) {
 		s.gauge("state_memory_bytes", "An estimate of the keyed state that is cached.", float64(op.StateMemory))
 		s.gauge("state_stored_bytes", "The keyed state in the last checkpoint.", float64(op.StateStored))
 		s.counter("state_cache_hits_total", "Records and timers for which a backend on disk was not read.", float64(op.CacheHits))
-		s.counter("state_cache_misses_total", "Records and timers for which it was.", float64(op.CacheMisses))
+		s.counter("state_cache_misses_total", "Records and timers for which a backend on disk was read.", float64(op.CacheMisses))
 	}
 	for _, m := range op.Custom {
 		s.custom(m)

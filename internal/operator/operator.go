@@ -215,7 +215,7 @@ func (e *Env) Wrap(err error) error {
 	if e.Parallelism == 1 {
 		return fmt.Errorf("%s: %w", e.Name, err)
 	}
-	return fmt.Errorf("%s (subtask %d of %d): %w", e.Name, e.Subtask+1, e.Parallelism, err)
+	return fmt.Errorf("%s (subtask %d): %w", e.Name, e.Subtask, err)
 }
 
 // Protect calls users' code, and turns a panic into an error.

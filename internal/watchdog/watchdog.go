@@ -28,7 +28,7 @@ func (s Stuck) String() string {
 	if s.Subtask < 0 {
 		return s.Operator
 	}
-	return fmt.Sprintf("%s (subtask %d)", s.Operator, s.Subtask+1)
+	return fmt.Sprintf("%s (subtask %d)", s.Operator, s.Subtask)
 }
 
 // A Dog watches goroutines. Its methods may be called concurrently.

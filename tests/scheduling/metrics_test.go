@@ -167,6 +167,7 @@ func TestPrometheusGetsConventionalMetrics(t *testing.T) {
 		`weir_job_state{state="finished",…} 1`,
 		`weir_checkpoints_completed_total{…} 1`,
 		`weir_checkpoints_failed_total{reason="timeout",…} 0`,
+		`# TYPE weir_last_checkpoint_timestamp_seconds gauge`,
 		`weir_records_in_total{operator="count",subtask="0",…} 10`,
 		`weir_user_seen_total{operator="a \"b\"",subtask="0",…} 10`,
 		`weir_user_last{operator="twin",subtask="0",…} 9`,
@@ -230,4 +231,18 @@ func TestTasksCarryProfileLabels(t *testing.T) {
 			t.Errorf("no goroutine has %s", label)
 		}
 	}
+}
+
+func TestErrorsAndLogsCountSubtasksFromZero(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{Parallelism: 2, Restart: restart.FixedDelay{}, HangTimeout: time.Second})
+		hook(numbers(job, "in", 20).PartitionBy(func(n, _ int) int { return n % 2 }), "odd", func(weir.Scope) hooked {
+			return func(n int) error {
+				time.Sleep(time.Duration(1+n%2*9) * time.Second)
+				return errPlanned
+			}
+		})
+		expectError(t, start(t, job).Wait(), "odd (subtask 0): planned failure", "odd (subtask 1) does not return")
+		time.Sleep(time.Minute)
+	})
 }
