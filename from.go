@@ -218,6 +218,7 @@ func (a *sourceAdapter[T, P]) CheckBounded() error {
 }
 
 func (a *sourceAdapter[T, P]) MayIdle() bool { return a.settings.time.IdleAfter > 0 }
+func (a *sourceAdapter[T, P]) ByClock() bool { return a.settings.time.Ingestion }
 
 func (a *sourceAdapter[T, P]) open(ctx context.Context, stored snapshot.Split, wake func()) (operator.SplitReader[T], error) {
 	splits, err := a.decode(stored)

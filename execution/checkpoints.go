@@ -21,6 +21,7 @@ type pendingCheckpoint struct {
 	started    time.Time
 	open       bool                             // it has neither completed nor failed
 	terminal   bool                             // all tasks had finished before it
+	aligned    bool                             // by the job's settings, not since it must be
 	parts      []map[graph.NodeID]snapshot.Part // by task
 	timings    []message.Timing                 // likewise
 	committing time.Time                        // since when, while it does
@@ -67,7 +68,6 @@ func (e *era) trigger(c checkpoint.Command) {
 		parts:    make([]map[graph.NodeID]snapshot.Part, len(e.tasks)),
 		timings:  make([]message.Timing, len(e.tasks)),
 	}
-	e.publishView()
 	for _, r := range requests {
 		if p := &e.pending; r.rides(c.Last, p.terminal) {
 			p.waiters = append(p.waiters, r)
@@ -78,8 +78,11 @@ func (e *era) trigger(c checkpoint.Command) {
 	if e.staged {
 		e.acknowledgeAll()
 	} else {
-		e.tellSources(message.Trigger{Barrier: e.barrier(c)})
+		b := e.barrier(c)
+		e.pending.aligned = b.Overtakes == message.Time
+		e.tellSources(message.Trigger{Barrier: b})
 	}
+	e.publishView()
 }
 
 // relieve holds the sources back until the next checkpoint, for a sink that has been

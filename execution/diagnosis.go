@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/snapshot"
 )
 
 // A Trouble is a kind of [Finding].
@@ -16,7 +17,7 @@ type Trouble string
 
 // The troubles.
 const (
-	// Bottleneck is an operator that is busy nearly all the time, and sets the job's pace.
+	// Bottleneck is an operator that sets the job's pace.
 	Bottleneck Trouble = "bottleneck"
 	// HeldWatermark is a split that keeps event time behind that of the others.
 	HeldWatermark Trouble = "watermark"
@@ -49,6 +50,7 @@ const (
 	saturated      = 0.8 // of a task's recent time busy
 	pressed        = 0.2 // or blocked
 	skewed         = 2.5 // times the mean rate of its siblings
+	starved        = 0.5 // of their time idle, or else the siblings' rates are not what they are sent
 	leastRate      = 10  // records a second, below which that may be chance
 	heldBack       = 10 * time.Second
 	slowCheckpoint = time.Second
@@ -70,7 +72,7 @@ func (s *Scheduler) Diagnose() []Finding {
 	if status.State != Running && status.State != Stopping {
 		return findings
 	}
-	c := chart{now: s.Clock.Now(), aligned: !s.Checkpoints.Alignment.StoresRecords()}
+	c := chart{now: s.Clock.Now(), program: s.Program, stuck: status.Stuck}
 	c.view, c.samples = s.observatory.look()
 	return slices.Concat(findings, c.bottlenecks(), c.skews(), c.heldWatermarks(), c.slowCheckpoint())
 }
@@ -80,7 +82,8 @@ type chart struct {
 	view
 	samples []message.Sample
 	now     time.Time
-	aligned bool
+	program *operator.Program
+	stuck   []Stuck
 }
 
 func (c *chart) name(node graph.NodeID) string { return c.graph.Job.Stream.Nodes[node].Name }
@@ -89,10 +92,21 @@ func (c *chart) subtasks(vertex graph.VertexID) []message.Sample {
 	return c.samples[c.graph.first[vertex]:][:c.graph.Job.Vertices[vertex].Parallelism]
 }
 
+// age returns how long an attempt has run.
+func age(s message.Sample) time.Duration { return s.Total[0] + s.Total[1] + s.Total[2] }
+
+// mean returns the share that subtasks have spent on an activity.
+func mean(subtasks []message.Sample, a message.Activity) (share float64) {
+	for _, s := range subtasks {
+		share += s.Recent[a] / float64(len(subtasks))
+	}
+	return share
+}
+
 // most returns the subtask that has spent the most on an activity, and its share.
 func (c *chart) most(vertex graph.VertexID, a message.Activity) (subtask int, share float64) {
 	for i, s := range c.subtasks(vertex) {
-		if s.Recent[a] > share && s.Total[0]+s.Total[1]+s.Total[2] >= settled {
+		if s.Recent[a] > share && age(s) >= settled {
 			subtask, share = i, s.Recent[a]
 		}
 	}
@@ -114,7 +128,7 @@ func (c *chart) busiest(vertex graph.VertexID, subtask int) (node graph.NodeID, 
 // bottlenecks prefers a saturated chain that holds others back to a source that only
 // reads as fast as it can.
 func (c *chart) bottlenecks() []Finding {
-	var holding, reading []Finding
+	var holding, reading, inTurns []Finding
 	job, sourcesBlocked := c.graph.Job, false
 	for id, v := range job.Vertices {
 		vertex := graph.VertexID(id)
@@ -122,23 +136,20 @@ func (c *chart) bottlenecks() []Finding {
 			sourcesBlocked = true
 		}
 		subtask, busy := c.most(vertex, message.Busy)
+		node, share := c.busiest(vertex, subtask)
+		held, most, piped := c.feeder(v)
 		if busy < saturated {
+			subtasks := c.subtasks(vertex)
+			if each := mean(subtasks, message.Busy); most >= saturated && each*float64(len(subtasks)) >= saturated && mean(subtasks, message.Blocked) < pressed {
+				inTurns = append(inTurns, Finding{Trouble: Bottleneck, Operator: c.name(node), Subtask: -1,
+					Text: fmt.Sprintf("%q is the bottleneck: its subtasks are busy only %s of the time, but %q waits for one after another %s of the time.", c.name(node), percent(each), held, percent(most))})
+			}
 			continue
 		}
-		node, share := c.busiest(vertex, subtask)
 		f := Finding{Trouble: Bottleneck, Operator: c.name(node), Subtask: subtask}
 		f.Text = fmt.Sprintf("%q is the bottleneck: its subtask %d is busy %s of the time", f.Operator, subtask, percent(busy))
 		if len(v.Nodes) > 1 && share > 0 {
 			f.Text += fmt.Sprintf(", %s of that in this operator", percent(share))
-		}
-		held, most, piped := "", 0.0, false
-		for _, set := range v.Inputs {
-			if in := job.DataSets[set]; in.Shuffle == graph.Pipelined {
-				piped = true
-				if _, blocked := c.most(in.Producer, message.Blocked); blocked > most {
-					held, most = c.name(job.Stream.Edges[in.Edge].From), blocked
-				}
-			}
 		}
 		if most >= pressed {
 			f.Text += fmt.Sprintf(", and %q waits for it %s of the time.", held, percent(most))
@@ -153,8 +164,24 @@ func (c *chart) bottlenecks() []Finding {
 	case sourcesBlocked && !c.fullAt.IsZero() && (c.now.Sub(c.fullAt) < heldBack || !c.checkpoint.id.IsZero()):
 		return []Finding{{Trouble: Bottleneck, Operator: c.name(c.full), Subtask: -1,
 			Text: fmt.Sprintf("%q is the bottleneck: its buffers fill faster than they are committed, so the sources are paused.", c.name(c.full))}}
+	case len(reading) > 0:
+		return reading
 	}
-	return reading
+	return inTurns
+}
+
+// feeder returns the most blocked of the operators that feed a chain through channels, if any do.
+func (c *chart) feeder(v graph.Vertex) (name string, blocked float64, piped bool) {
+	job := c.graph.Job
+	for _, set := range v.Inputs {
+		if in := job.DataSets[set]; in.Shuffle == graph.Pipelined {
+			piped = true
+			if _, share := c.most(in.Producer, message.Blocked); share > blocked {
+				name, blocked = c.name(job.Stream.Edges[in.Edge].From), share
+			}
+		}
+	}
+	return name, blocked, piped
 }
 
 func (c *chart) skews() (findings []Finding) {
@@ -165,13 +192,16 @@ func (c *chart) skews() (findings []Finding) {
 				top = i
 			}
 		}
-		// Skew that a forward edge only passes on has its cause further up.
+		// Skew that a forward edge only passes on has its cause further up, and a global edge is meant to.
 		causes := slices.ContainsFunc(v.Inputs, func(set int) bool {
 			in := c.graph.Job.DataSets[set]
-			return in.Pattern == graph.AllToAll && in.Shuffle == graph.Pipelined
+			return in.Pattern == graph.AllToAll && in.Shuffle == graph.Pipelined && c.graph.Job.Stream.Edges[in.Edge].Partitioner != graph.Global
 		})
 		rate := subtasks[top].Rate
 		if !causes || len(subtasks) == 1 || rate < leastRate || rate < skewed*(total-rate)/float64(len(subtasks)-1) {
+			continue
+		}
+		if age(subtasks[top]) < settled || mean(slices.Concat(subtasks[:top], subtasks[top+1:]), message.Idle) < starved {
 			continue
 		}
 		f := Finding{Trouble: Skew, Operator: c.name(v.Nodes[0]), Subtask: top}
@@ -184,11 +214,16 @@ func (c *chart) skews() (findings []Finding) {
 	return findings
 }
 
-// heldWatermarks compares the splits that lead to each operator with timers or windows.
+// heldWatermarks compares the splits that lead to each operator with windows or event-time timers.
 func (c *chart) heldWatermarks() (findings []Finding) {
+	if c.graph.Job.Staged {
+		return nil // time stands still at a blocking edge, whatever the splits do
+	}
 	stream := c.graph.Job.Stream
 	for id, n := range stream.Nodes {
-		if !n.SetsTimers {
+		if !slices.ContainsFunc(c.program.Nodes[id].Signature.States, func(s snapshot.State) bool {
+			return s.Kind == snapshot.TimerState || s.Kind == snapshot.ScheduleState
+		}) {
 			continue
 		}
 		upstream := stream.Upstream(graph.NodeID(id))
@@ -244,17 +279,28 @@ func (c *chart) slowCheckpoint() []Finding {
 		head := c.graph.jobVertex(task).Nodes[0]
 		busiest, _ := c.busiest(v.JobVertex, v.Subtask)
 		why := "which has not got round to it"
+		stuck, hangs := c.stuckIn(task)
 		switch {
 		case !s.Timing.Taken.IsZero():
 			why = "which is uploading its state"
+		case hangs:
+			head, why = stuck, "which is stuck in a call"
 		case !s.Timing.Snapshot.IsZero():
 			head, why = busiest, "which is taking its snapshot"
 		case s.Awaited != nil:
 			edge := c.edge(s.Awaited.Vertex, v.JobVertex)
 			f.Sender, f.SenderSubtask = c.name(edge.From), s.Awaited.Subtask
-			why = fmt.Sprintf("where the barrier from subtask %d of %q is queued behind about %d batches", f.SenderSubtask, f.Sender, max(s.Queued, 1))
-			if c.aligned && edge.Partitioner.Overtakable() {
-				why += ". Unaligned checkpoints would pass those"
+			ahead := "one batch"
+			if s.Queued > 1 {
+				ahead = fmt.Sprintf("about %d batches", s.Queued)
+			}
+			why = fmt.Sprintf("where the barrier from subtask %d of %q is queued behind %s", f.SenderSubtask, f.Sender, ahead)
+			if blocked := s.Recent[message.Blocked]; blocked >= pressed {
+				why += fmt.Sprintf(". That subtask of %q is blocked by what comes after it %s of the time", c.name(head), percent(blocked))
+			}
+			// A record that is being processed cannot be passed.
+			if p.aligned && s.Queued > 1 && edge.Partitioner.Overtakable() {
+				why += ". Unaligned checkpoints would pass the queue"
 			}
 		default:
 			head = busiest
@@ -264,6 +310,18 @@ func (c *chart) slowCheckpoint() []Finding {
 	}
 	f.Text = fmt.Sprintf("Checkpoint %v has taken %v, and waits for %s.", p.id, rough(c.now.Sub(p.started)), what)
 	return []Finding{f}
+}
+
+// stuckIn returns the operator in which a task's present attempt is stuck, if it is.
+func (c *chart) stuckIn(task int) (_ graph.NodeID, ok bool) {
+	for _, node := range c.graph.jobVertex(task).Nodes {
+		if slices.ContainsFunc(c.stuck, func(s Stuck) bool {
+			return s.Operator == c.name(node) && s.Subtask == c.graph.Vertices[task].Subtask && c.now.Sub(s.Since) <= age(c.samples[task])
+		}) {
+			return node, true
+		}
+	}
+	return 0, false
 }
 
 // edge returns one by which a chain feeds another.

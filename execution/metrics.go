@@ -85,7 +85,10 @@ type CustomMetric struct {
 // An observatory holds what Metrics and Diagnose need, so that they work however busy the
 // scheduler is, and after the end.
 type observatory struct {
-	mu sync.Mutex
+	// ending keeps an attempt's last sample from being taken during a look, which would
+	// then find its counts higher than later looks do, or the task gone.
+	ending sync.RWMutex
+	mu     sync.Mutex
 	view
 }
 
@@ -104,7 +107,7 @@ type observed struct {
 	id      message.TaskID
 	attempt int
 	worker  *worker.Worker
-	last    message.Sample // from when it was ended
+	last    *message.Sample // from when it was ended
 }
 
 type checkpointProgress struct {
@@ -113,6 +116,8 @@ type checkpointProgress struct {
 	acked   []bool // by task
 	// complete is when its commits began, if they have.
 	complete time.Time
+	// aligned says that its barriers wait for queued records, which another setting would change.
+	aligned bool
 }
 
 func (o *observatory) update(change func(*view)) {
@@ -123,6 +128,8 @@ func (o *observatory) update(change func(*view)) {
 
 // look returns the view, and a sample of each task.
 func (o *observatory) look() (view, []message.Sample) {
+	o.ending.RLock()
+	defer o.ending.RUnlock()
 	o.mu.Lock()
 	v := o.view
 	o.mu.Unlock()
@@ -134,12 +141,13 @@ func (o *observatory) look() (view, []message.Sample) {
 }
 
 func (t observed) sample(checkpoint checkpoint.ID) message.Sample {
-	if t.worker != nil {
-		if s, ok := t.worker.Sample(t.id, t.attempt, checkpoint); ok {
-			return s
-		}
+	switch {
+	case t.last != nil:
+		return *t.last
+	case t.worker != nil:
+		return t.worker.Sample(t.id, t.attempt, checkpoint)
 	}
-	return t.last
+	return message.Sample{}
 }
 
 // publishView shows the era's tasks and its checkpoint.
@@ -150,7 +158,7 @@ func (e *era) publishView() {
 	}
 	var progress checkpointProgress
 	if p.open || !p.committing.IsZero() {
-		progress = checkpointProgress{p.id, p.started, make([]bool, len(tasks)), p.committing}
+		progress = checkpointProgress{p.id, p.started, make([]bool, len(tasks)), p.committing, p.aligned}
 		for i, parts := range p.parts {
 			progress.acked[i] = parts != nil
 		}
@@ -169,10 +177,12 @@ func (e *era) observed(task int) observed {
 
 // keepSamples takes the last of tasks that are about to end.
 func (e *era) keepSamples(tasks []int) {
+	e.observatory.ending.Lock()
+	defer e.observatory.ending.Unlock()
 	for _, i := range tasks {
 		last := e.observed(i).sample(checkpoint.ID{})
 		last.Recent, last.Rate = [3]float64{}, 0
-		e.tasks[i].last = last
+		e.tasks[i].last = &last
 	}
 	e.publishView()
 }

@@ -141,8 +141,11 @@ type sourceTime struct {
 }
 
 func (e *era) publishSources() {
-	times := make([]sourceTime, len(e.sources))
-	for i, src := range e.sources {
+	var times []sourceTime
+	for _, src := range e.sources {
+		if src.ByClock() {
+			continue
+		}
 		t := sourceTime{node: src.node, highest: src.reached, lowest: operator.EndOfTime, owner: -1}
 		for _, k := range src.open {
 			if !k.live.Idle && k.live.Watermark < t.lowest {
@@ -152,7 +155,7 @@ func (e *era) publishSources() {
 		if len(src.open) == 0 && !src.listed && !src.mayIdle {
 			t.lowest = src.reached
 		}
-		times[i] = t
+		times = append(times, t)
 	}
 	e.observatory.update(func(v *view) { v.sources = times })
 }

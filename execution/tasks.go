@@ -23,7 +23,7 @@ type task struct {
 	slot    *slot // nil until it first starts
 	// parts are those of the last checkpoint, once a task of a staged job has finished.
 	parts map[graph.NodeID]snapshot.Part
-	last  message.Sample // once the attempt has ended
+	last  *message.Sample // once the attempt has ended
 	tally
 }
 
@@ -71,7 +71,7 @@ func (e *era) startTasks() {
 	for n, memory := range e.stages.divide(e.StateMemory, tasks) {
 		t := &e.tasks[tasks[n]]
 		t.attempt, t.state, t.gone, t.slot = e.attempts, Starting, false, e.stages.of[tasks[n]]
-		t.last = message.Sample{}
+		t.last = nil
 		t.rewind()
 		assigned[t.slot.worker] = append(assigned[t.slot.worker], message.Assignment{TaskID: t.id, StateMemory: memory})
 	}

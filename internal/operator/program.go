@@ -68,6 +68,8 @@ type Lister interface {
 	CheckBounded() error
 	// MayIdle reports whether a source without splits lets time go on without it.
 	MayIdle() bool
+	// ByClock reports whether its time is the wall clock's, whatever its splits do.
+	ByClock() bool
 }
 
 // A Committer finishes a sink's transactions.

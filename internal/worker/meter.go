@@ -190,14 +190,14 @@ func (t *task) read(checkpoint snapshot.ID) message.Sample {
 	return s
 }
 
-// Sample returns what an attempt has measured, unless it has been cancelled.
-func (w *Worker) Sample(id message.TaskID, attempt int, checkpoint snapshot.ID) (_ message.Sample, ok bool) {
+// Sample returns what an attempt has measured; nothing before it is deployed, or once it is cancelled.
+func (w *Worker) Sample(id message.TaskID, attempt int, checkpoint snapshot.ID) message.Sample {
 	w.mu.Lock()
 	t := w.tasks[id]
 	w.mu.Unlock()
 	if t == nil || t.Attempt != attempt {
-		return message.Sample{}, false
+		return message.Sample{}
 	}
 	defer t.Interrupts.Interrupt() // so that the next is fresh even if records are slow
-	return t.read(checkpoint), true
+	return t.read(checkpoint)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/graph"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/weirtest"
 )
@@ -201,4 +202,151 @@ func TestHeldWatermarkNamesTheSplit(t *testing.T) {
 		h.Advance(time.Second)
 		equal(t, h.Handle().Diagnose(), nil)
 	})
+}
+
+// spare checks that no finding is of a kind.
+func spare(t *testing.T, findings []execution.Finding, trouble execution.Trouble) {
+	t.Helper()
+	equal(t, slices.DeleteFunc(findings, func(f execution.Finding) bool { return f.Trouble != trouble }), nil)
+}
+
+func spread(s stream, name string) stream {
+	return weir.ProcessFunc(weir.KeyBy(s, itself), name, func(c *weir.Context[int, int], _ weir.Value[int], n int) error {
+		c.Emit(n)
+		return nil
+	})
+}
+
+// Blocked subtasks take their records in bursts, each at another time.
+func TestBackPressureIsNoSkew(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{Parallelism: 4, Checkpoints: rarely, StopGrace: time.Millisecond})
+		mixed := weir.Map(spread(weir.From(job, "in", naturals(4)), "even"), func(n int) int { return -n })
+		hook(spread(mixed, "last"), "slow", taking(5*time.Millisecond))
+		h := start(t, job)
+		for range 60 {
+			time.Sleep(time.Second)
+			spare(t, h.Diagnose(), execution.Skew)
+		}
+	})
+}
+
+func TestFirstRecordsAreNoSkew(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{Parallelism: 4})
+		in := weir.NewInbox[int](job, "in")
+		spread(in.Stream(), "even")
+		h := start(t, job)
+		must(in.Push(t.Context(), 1))
+		time.Sleep(50 * time.Millisecond)
+		equal(t, h.Diagnose(), nil)
+	})
+}
+
+func TestGlobalIsNoSkew(t *testing.T) {
+	equal(t, diagnose(t, weir.Config{Parallelism: 4}, func(job *weir.Job) {
+		hook(weir.From(job, "in", naturals(4)).RateLimit(100).Global(), "one", taking(0))
+	}), nil)
+}
+
+func TestSlowCheckpointSaysWhyTheBarrierWaits(t *testing.T) {
+	t.Run("stuck", func(t *testing.T) {
+		blame(t, diagnose(t, weir.Config{HangTimeout: time.Second}, func(job *weir.Job) {
+			hook(tally(weir.From(job, "in", naturals(1)), "count"), "hangs", func(s weir.Scope) hooked {
+				var ended <-chan struct{}
+				s.OnOpen(func(ctx context.Context) error { ended = ctx.Done(); return nil })
+				return func(int) error { <-ended; return nil }
+			})
+		}), execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "hangs", Text: "which is stuck in a call."})
+	})
+	t.Run("blocked", func(t *testing.T) {
+		blame(t, diagnose(t, weir.Config{}, func(job *weir.Job) {
+			hook(tally(tally(weir.From(job, "in", naturals(1)), "first"), "second"), "slow", taking(20*time.Millisecond))
+		}), execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "first", Sender: "in", Text: "blocked by what comes after it 100% of the time. Unaligned"})
+	})
+	t.Run("one batch", func(t *testing.T) {
+		blame(t, diagnose(t, weir.Config{}, func(job *weir.Job) {
+			in := weir.NewInbox[int](job, "in")
+			hook(tally(in.Stream(), "count"), "slow", taking(8*time.Second))
+			go in.Push(t.Context(), 1) //nolint:errcheck // without the record there is no finding
+		}), execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "count", Sender: "in", Text: "queued behind one batch"})
+	})
+}
+
+func TestLastCheckpointGetsNoAdviceToBeUnaligned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		job := newJob(weir.Config{Checkpoints: rarely, StopGrace: 6 * time.Second})
+		hook(tally(weir.From(job, "in", naturals(1)), "count"), "slow", taking(20*time.Millisecond))
+		h := start(t, job)
+		time.Sleep(time.Second)
+		go h.Stop() //nolint:errcheck // it runs out of grace
+		time.Sleep(5 * time.Second)
+		findings := h.Diagnose()
+		blame(t, findings, execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "count", Sender: "in", Text: "queued behind"})
+		if text := fmt.Sprint(findings); strings.Contains(text, "Unaligned") {
+			t.Error(text)
+		}
+	})
+}
+
+func TestSlowCheckpointOfAStagedJobBlamesNoTask(t *testing.T) {
+	cfg := weir.Config{Shuffle: graph.Blocking, ScratchDir: t.TempDir(), Storage: sluggish{storage.Memory(), "checkpoints/00000001-00000001"}}
+	blame(t, diagnose(t, cfg, func(job *weir.Job) { tally(numbers(job, "in", 10), "count") }),
+		execution.Finding{Trouble: execution.SlowCheckpoint, Subtask: -1, Text: "write its metadata"})
+}
+
+func firstPerMinute(s stream) {
+	weir.Reduce(weir.KeyBy(s, itself).Tumbling(time.Minute), "first", func(a, _ int) int { return a })
+}
+
+// Time stands still behind a blocking edge, whatever the splits do.
+func TestNoSplitHoldsTheWatermarkAcrossABlockingEdge(t *testing.T) {
+	equal(t, diagnose(t, weir.Config{Shuffle: graph.Blocking, ScratchDir: t.TempDir()}, func(job *weir.Job) {
+		firstPerMinute(numbers(job, "in", 1000).RateLimit(10).EventTime(func(n int) time.Time { return time.Unix(int64(n), 0) }, 0))
+	}), nil)
+}
+
+// A checkpoint gives the splits that it finds the time of the clock, and those that come later have none.
+func TestNoSplitHoldsIngestionTime(t *testing.T) {
+	weirtest.Run(t, weir.Config{Time: weir.IngestionTime}, func(t *testing.T, h *weirtest.Harness) {
+		in := weirtest.NewInput[int](h, "in")
+		h.Start(func(job *weir.Job) { firstPerMinute(in.Stream(job)) })
+		in.Send(1)
+		h.Checkpoint()
+		h.Crash()
+		in.AddSplit()
+		h.Restore()
+		h.Advance(time.Minute)
+		equal(t, h.Handle().Diagnose(), nil)
+	})
+}
+
+func TestNoSplitHoldsClockTimers(t *testing.T) {
+	equal(t, diagnose(t, weir.Config{}, func(job *weir.Job) {
+		timed := weir.From(job, "timed", naturals(1)).RateLimit(10).EventTime(func(int) time.Time { return time.Now() }, 0)
+		weir.Process(weir.KeyBy(timed.Union(weir.From(job, "plain", naturals(1)).RateLimit(10)), itself), "remind", func(s *weir.Setup[int, int]) forgetful {
+			weir.NewClockTimer(s, "due", func(*weir.Context[int, int]) error { return nil })
+			return forgetful{}
+		})
+	}), nil)
+}
+
+type forgetful struct{}
+
+func (forgetful) Process(*weir.Context[int, int], int) error { return nil }
+
+// No subtask is busy for long, but there is always one that the source waits for.
+func TestBottleneckWhoseSubtasksTakeTurns(t *testing.T) {
+	findings := diagnose(t, weir.Config{Parallelism: 4, Checkpoints: rarely}, func(job *weir.Job) {
+		in := weir.From(job, "in", naturals(1)).Parallelism(1).PartitionBy(func(n, subtasks int) int { return n / 20_000 % subtasks })
+		hook(in, "slow", func(weir.Scope) hooked {
+			return func(n int) error {
+				if n%1000 == 0 {
+					time.Sleep(10 * time.Millisecond)
+				}
+				return nil
+			}
+		})
+	})
+	blame(t, findings, execution.Finding{Trouble: execution.Bottleneck, Operator: "slow", Subtask: -1, Text: "one after another"})
 }
