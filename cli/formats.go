@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -10,15 +12,16 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/plan"
 )
 
-func (p plan) text() string {
+func planText(p plan.Plan) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s: %s layer\n", printable(p.Job), p.Layer)
-	for _, line := range p.details() {
+	for _, line := range planDetails(p) {
 		b.WriteString(line + "\n")
 	}
-	for _, s := range p.sections() {
+	for _, s := range sectionsOf(p) {
 		indent := ""
 		b.WriteString("\n")
 		if s.title != "" {
@@ -26,26 +29,26 @@ func (p plan) text() string {
 			b.WriteString(s.title + "\n")
 		}
 		for _, n := range s.nodes {
-			fmt.Fprintf(&b, "%s%s\n", indent, n.title())
-			for _, line := range n.details() {
+			fmt.Fprintf(&b, "%s%s\n", indent, nodeTitle(n))
+			for _, line := range nodeDetails(n) {
 				fmt.Fprintf(&b, "%s    %s\n", indent, line)
 			}
 			for _, in := range n.Inputs {
-				from := p.Nodes[in.From].title()
+				from := nodeTitle(p.Nodes[in.From])
 				if first := p.Nodes[in.From]; in.Count > 1 {
 					from = fmt.Sprintf("%s [%d-%d]", printable(first.Name), *first.Subtask, *first.Subtask+in.Count-1)
 				}
-				fmt.Fprintf(&b, "%s    from %s: %s\n", indent, from, in.label())
+				fmt.Fprintf(&b, "%s    from %s: %s\n", indent, from, inputLabel(in))
 			}
 			if n.FeedsBackTo != nil {
-				fmt.Fprintf(&b, "%s    back to %s: %s\n", indent, p.Nodes[*n.FeedsBackTo].title(), n.backLabel())
+				fmt.Fprintf(&b, "%s    back to %s: %s\n", indent, nodeTitle(p.Nodes[*n.FeedsBackTo]), backLabel(n))
 			}
 		}
 	}
 	return b.String()
 }
 
-func (p plan) json() string {
+func planJSON(p plan.Plan) string {
 	var b strings.Builder
 	e := json.NewEncoder(&b)
 	e.SetEscapeHTML(false)
@@ -54,20 +57,20 @@ func (p plan) json() string {
 	return b.String()
 }
 
-func (p plan) dot() string {
+func planDot(p plan.Plan) string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "digraph %s {\n\trankdir=LR\n\tnode [shape=box]\n", dotString(printable(p.Job)))
-	if lines := p.details(); len(lines) > 0 {
+	if lines := planDetails(p); len(lines) > 0 {
 		fmt.Fprintf(&b, "\tlabel=%s\n", dotString(lines...))
 	}
-	for i, s := range p.sections() {
+	for i, s := range sectionsOf(p) {
 		indent := "\t"
 		if s.title != "" {
 			indent = "\t\t"
 			fmt.Fprintf(&b, "\tsubgraph cluster_%d {\n\t\tlabel=%s\n", i, dotString(s.title))
 		}
 		for _, n := range s.nodes {
-			fmt.Fprintf(&b, "%sn%d [label=%s]\n", indent, n.ID, dotString(append([]string{n.title()}, n.details()...)...))
+			fmt.Fprintf(&b, "%sn%d [label=%s]\n", indent, n.ID, dotString(append([]string{nodeTitle(n)}, nodeDetails(n)...)...))
 		}
 		if s.title != "" {
 			b.WriteString("\t}\n")
@@ -77,7 +80,7 @@ func (p plan) dot() string {
 	drawn := map[string]bool{}
 	for _, n := range p.Nodes {
 		if n.FeedsBackTo != nil {
-			fmt.Fprintf(&b, "\tn%d -> n%d [label=%s style=dashed constraint=false]\n", n.ID, *n.FeedsBackTo, dotString(n.backLabel()))
+			fmt.Fprintf(&b, "\tn%d -> n%d [label=%s style=dashed constraint=false]\n", n.ID, *n.FeedsBackTo, dotString(backLabel(n)))
 		}
 		for _, in := range n.Inputs {
 			from := fmt.Sprintf("n%d", in.From)
@@ -91,14 +94,14 @@ func (p plan) dot() string {
 					fmt.Fprintf(&b, "\tn%d -> %s [arrowhead=none]\n", in.From+i, from)
 				}
 			}
-			fmt.Fprintf(&b, "\t%s -> n%d [label=%s]\n", from, n.ID, dotString(in.label()))
+			fmt.Fprintf(&b, "\t%s -> n%d [label=%s]\n", from, n.ID, dotString(inputLabel(in)))
 		}
 	}
 	b.WriteString("}\n")
 	return b.String()
 }
 
-func (p plan) details() (lines []string) {
+func planDetails(p plan.Plan) (lines []string) {
 	if p.ID != "" {
 		lines = append(lines, "id "+printable(p.ID))
 	}
@@ -115,21 +118,21 @@ func appendList(lines []string, label string, names []string) []string {
 	return append(lines, label+" "+printable(strings.Join(names, ", ")))
 }
 
-func (n node) backLabel() string {
+func backLabel(n plan.Node) string {
 	if n.LoopTimeout != "" {
 		return "feedback, timeout " + n.LoopTimeout
 	}
 	return "feedback"
 }
 
-func (n node) title() string {
+func nodeTitle(n plan.Node) string {
 	if n.Subtask != nil {
 		return fmt.Sprintf("%s [%d]", printable(n.Name), *n.Subtask)
 	}
 	return printable(n.Name)
 }
 
-func (n node) details() (lines []string) {
+func nodeDetails(n plan.Node) (lines []string) {
 	if n.Region != nil {
 		lines = append(lines, fmt.Sprintf("region %d", *n.Region))
 	}
@@ -152,7 +155,7 @@ func (n node) details() (lines []string) {
 	if n.CoLocationGroup != "" {
 		lines = append(lines, "co-located in "+printable(n.CoLocationGroup))
 	}
-	if n.PreferredResources != (resources{}) {
+	if n.PreferredResources != (plan.Resources{}) {
 		lines = append(lines, fmt.Sprintf("needs %v, prefers %v", graph.Resources(n.MinResources), graph.Resources(n.PreferredResources)))
 	}
 	if n.MemoryWeight > 1 {
@@ -164,7 +167,7 @@ func (n node) details() (lines []string) {
 	return appendList(appendList(lines, "state", n.States), "queryable", n.Queryable)
 }
 
-func (in input) label() string {
+func inputLabel(in plan.Input) string {
 	parts := []string{in.Partitioner.String()}
 	if in.Pattern != "" {
 		parts = append(parts, in.Pattern)
@@ -197,4 +200,36 @@ var dotEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;", "\n", `
 
 func dotString(lines ...string) string {
 	return `"` + dotEscapes.Replace(strings.Join(lines, "\n")) + `"`
+}
+
+// A section is the nodes of one slot or, without a title, all of them.
+type section struct {
+	title string
+	nodes []plan.Node
+}
+
+func sectionsOf(p plan.Plan) (sections []section) {
+	if p.Nodes[0].Slot == nil {
+		return []section{{nodes: p.Nodes}}
+	}
+	nodes := slices.Clone(p.Nodes)
+	slices.SortStableFunc(nodes, func(a, b plan.Node) int {
+		return cmp.Or(cmp.Compare(a.Worker, b.Worker), *a.Slot-*b.Slot, cmp.Compare(a.SlotSharingGroup, b.SlotSharingGroup), stageOf(a)-stageOf(b))
+	})
+	for _, n := range nodes {
+		title := fmt.Sprintf("worker %s, slot %d (group %s)", printable(n.Worker), *n.Slot, printable(n.SlotSharingGroup))
+		if len(sections) == 0 || sections[len(sections)-1].title != title {
+			sections = append(sections, section{title: title})
+		}
+		last := &sections[len(sections)-1]
+		last.nodes = append(last.nodes, n)
+	}
+	return sections
+}
+
+func stageOf(n plan.Node) int {
+	if n.Stage == nil {
+		return 0
+	}
+	return *n.Stage
 }

@@ -4,10 +4,15 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/plan"
 )
 
 func (a App) planCommand(s *settings) *cobra.Command {
-	formats := map[string]func(plan) string{"text": plan.text, "json": plan.json, "dot": plan.dot}
+	formats := map[string]func(plan.Plan) string{"text": planText, "json": planJSON, "dot": planDot}
 	layer, format := "job", "text"
 	cmd := &cobra.Command{
 		Use:   "plan",
@@ -30,7 +35,27 @@ func (a App) planCommand(s *settings) *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().Var(oneOf(&layer, "stream", "job", "execution", "physical"), "layer", "which graph to print")
+	cmd.Flags().Var(oneOf(&layer, plan.Layers...), "layer", "which graph to print")
 	cmd.Flags().Var(oneOf(&format, "text", "json", "dot"), "format", "how to print it")
 	return cmd
+}
+
+// newPlan places the physical layer as a start would.
+func newPlan(job *weir.Job, layer string) (plan.Plan, error) {
+	g, err := job.Plan()
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	p := plan.New(execution.NewGraph(g), layer)
+	if layer != "physical" {
+		return p, nil
+	}
+	placements, err := job.Placement()
+	for i, at := range placements {
+		n := &p.Nodes[i]
+		if n.Worker, n.Slot, n.StateMemory = at.Worker, new(at.Slot), at.StateMemory; p.Schedule == graph.LazyFromSources {
+			n.Stage = new(at.Stage)
+		}
+	}
+	return p, err
 }

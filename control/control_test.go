@@ -111,7 +111,11 @@ func TestToken(t *testing.T) {
 		{name: "a prefix", route: cancel, header: "Authorization: Bearer s3c", code: 401},
 		{name: "no scheme", route: savepoints, header: "Authorization: s3cret", code: 401},
 		{name: "in the URL", route: cancel + "?token=s3cret", code: 401},
-		{name: "unknown route", route: "GET /", code: 401},
+		{name: "unknown route", route: "GET /v1/nothing", code: 401},
+		{name: "metrics", route: "GET /v1/metrics", code: 401},
+		{name: "plan", route: "GET /v1/plan/job", code: 401},
+		{name: "the page", route: "GET /", code: 200, answer: "<!doctype html>"},
+		{name: "its script", route: "GET /assets/job.js", code: 200, answer: "import"},
 	}...)
 	untouched(t, h)
 }

@@ -2,17 +2,15 @@ package control
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"strings"
-	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/serve"
 )
 
 // Options set up a [Server].
@@ -31,7 +29,7 @@ func (o Options) Validate(address string) error {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return fmt.Errorf("%w; an address looks like 127.0.0.1:8081", err)
 	}
-	if o.Token == "" && !isLoopback(address) {
+	if o.Token == "" && !serve.IsLoopback(address) {
 		return fmt.Errorf("%q is not a loopback address, so it needs a token", address)
 	}
 	// No request could carry the newline that ends a file of secrets.
@@ -41,7 +39,7 @@ func (o Options) Validate(address string) error {
 	return nil
 }
 
-// A Server serves the API of one job on an address of its own.
+// A Server serves the API and the page of one job on an address of its own.
 type Server struct {
 	listener net.Listener
 	options  Options
@@ -69,27 +67,7 @@ func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 // Serve answers requests until the job has ended, and the callers that waited for
 // that have their answers.
 func (s *Server) Serve(job *weir.Handle) error {
-	server := &http.Server{
-		Handler:        Handler(job, s.options.Token),
-		ReadTimeout:    10 * time.Second, // an answer may take as long as a savepoint
-		IdleTimeout:    time.Minute,
-		MaxHeaderBytes: 16 << 10,
-		ErrorLog:       slog.NewLogLogger(cmp.Or(s.options.Logger, slog.Default()).Handler(), slog.LevelWarn),
-	}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(s.listener) }()
-	select {
-	case err := <-served:
-		return errors.Join(err, server.Close())
-	case <-job.Done():
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	if server.Shutdown(ctx) != nil {
-		_ = server.Close() // those left are not waiting for the job
-	}
-	<-served
-	return nil
+	return serve.Until(job.Done(), s.listener, Handler(job, s.options.Token), cmp.Or(s.options.Logger, slog.Default()))
 }
 
 // Close frees the address, if Serve has not.

@@ -1,6 +1,9 @@
 package control
 
 import (
+	"slices"
+	"time"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/api"
@@ -39,13 +42,35 @@ func statusOf(job *weir.Handle) api.Status {
 func checkpointsOf(s checkpoint.Stats) api.Checkpoints {
 	out := api.Checkpoints{Completed: s.Completed, Failed: s.Failed, History: []api.Checkpoint{}}
 	for _, r := range s.History {
-		out.History = append(out.History, api.Checkpoint{
-			ID: r.ID.String(), Started: r.Started.UTC(), Millis: r.Duration.Milliseconds(),
-			Bytes: r.Size, Uploaded: r.Uploaded, InFlight: r.InFlight, Transactions: r.Transactions, Error: errorText(r.Err),
-		})
+		out.History = append(out.History, checkpointOf(r))
 	}
 	return out
 }
+
+func checkpointOf(r checkpoint.Record) api.Checkpoint {
+	return api.Checkpoint{
+		ID: r.ID.String(), Started: r.Started.UTC(), Millis: r.Duration.Milliseconds(),
+		Bytes: r.Size, Uploaded: r.Uploaded, InFlight: r.InFlight, Transactions: r.Transactions, Error: errorText(r.Err),
+	}
+}
+
+func phasesOf(s checkpoint.Stats, id string) (api.Phases, bool) {
+	i := slices.IndexFunc(s.History, func(r checkpoint.Record) bool { return r.ID.String() == id })
+	if i < 0 {
+		return api.Phases{}, false
+	}
+	r := s.History[i]
+	out := api.Phases{Checkpoint: checkpointOf(r), Acknowledged: millis(r.Acknowledged), Commit: millis(r.Commit), Tasks: []api.TaskPhases{}}
+	for _, t := range r.Tasks {
+		out.Tasks = append(out.Tasks, api.TaskPhases{
+			Vertex: t.Vertex, Subtask: t.Subtask,
+			Delay: millis(t.Delay), Alignment: millis(t.Alignment), Snapshot: millis(t.Snapshot), Upload: millis(t.Upload),
+		})
+	}
+	return out, true
+}
+
+func millis(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
 func errorText(err error) string {
 	if err == nil {

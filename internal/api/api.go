@@ -10,6 +10,9 @@ import (
 const (
 	StatusPath      = "/v1/status"
 	CheckpointsPath = "/v1/checkpoints"
+	PlanPath        = "/v1/plan"
+	MetricsPath     = "/v1/metrics"
+	StatesPath      = "/v1/states"
 	SavepointsPath  = "/v1/savepoints"
 	CancelPath      = "/v1/cancel"
 	RescalePath     = "/v1/rescale"
@@ -106,6 +109,24 @@ type Checkpoint struct {
 	Error        string    `json:"error,omitzero"`
 }
 
+// Phases is the answer to a GET of CheckpointsPath/ID. Times are in milliseconds.
+type Phases struct {
+	Checkpoint
+	Acknowledged float64      `json:"acknowledged_ms"`
+	Commit       float64      `json:"commit_ms"`
+	Tasks        []TaskPhases `json:"tasks"`
+}
+
+// TaskPhases divide the time that one subtask took over a checkpoint.
+type TaskPhases struct {
+	Vertex    string  `json:"vertex"`
+	Subtask   int     `json:"subtask"`
+	Delay     float64 `json:"delay_ms"`
+	Alignment float64 `json:"alignment_ms"`
+	Snapshot  float64 `json:"snapshot_ms"`
+	Upload    float64 `json:"upload_ms"`
+}
+
 // SavepointRequest is the body of a POST to SavepointsPath. It has no path: a
 // caller has no say in where the job writes.
 type SavepointRequest struct {
@@ -123,6 +144,17 @@ type Outcome struct {
 // RescaleRequest is the body of a POST to RescalePath.
 type RescaleRequest struct {
 	Parallelism int `json:"parallelism"`
+}
+
+// States is the answer to a GET of StatesPath.
+type States struct {
+	Queryable []State `json:"queryable"`
+}
+
+// State names a state of an operator.
+type State struct {
+	Operator string `json:"operator"`
+	State    string `json:"state"`
 }
 
 // QueryRequest is the body of a POST to QueryPath. Key is the key's JSON as a string, or a

@@ -23,7 +23,7 @@ func goList(t *testing.T, args ...string) []string {
 var layers = [][]string{
 	{"/cmd", "/examples", "/bench", "/tests"},
 	{"/cli", "/control", "/weirtest", "/connector"},
-	{"/internal/chaos"},
+	{"/internal/chaos", "/internal/page", "/internal/plan", "/internal/serve"},
 	{""},
 	{"/execution", "/savepoint", "/internal/launch", "/internal/restore"},
 	{"/checkpoint", "/internal/worker"},

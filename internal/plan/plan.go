@@ -1,19 +1,21 @@
-package cli
+// Package plan describes a job at each of its four layers, for the plan command and the
+// control API.
+package plan
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 )
 
-// A plan is one layer of a job. All layers share this shape, so that each
+// Layers go from the job as it was written to the job as it runs.
+var Layers = []string{"stream", "job", "execution", "physical"}
+
+// A Plan is one layer of a job. All layers share this shape, so that each
 // format is written once.
-type plan struct {
+type Plan struct {
 	Job      string             `json:"job"`
 	ID       string             `json:"id,omitempty"`
 	Layer    string             `json:"layer"`
@@ -22,15 +24,14 @@ type plan struct {
 	// Parameters has only their names, since a value may be secret.
 	Parameters []string `json:"parameters,omitempty"`
 	Artifacts  []string `json:"artifacts,omitempty"`
-	Nodes      []node   `json:"nodes"`
+	Nodes      []Node   `json:"nodes"`
 }
 
-func newPlan(job *weir.Job, layer string) (plan, error) {
-	g, err := job.Plan()
-	if err != nil {
-		return plan{}, err
-	}
-	p := plan{Job: g.Name, ID: g.Stream.ID, Layer: layer, Schedule: g.Stream.Schedule, Staged: g.Staged, Parameters: slices.Sorted(maps.Keys(g.Stream.Parameters))}
+// New returns one of the [Layers] of a graph. The nodes of the physical layer are left
+// for the caller to place.
+func New(expanded *execution.Graph, layer string) Plan {
+	g := expanded.Job
+	p := Plan{Job: g.Name, ID: g.Stream.ID, Layer: layer, Schedule: g.Stream.Schedule, Staged: g.Staged, Parameters: slices.Sorted(maps.Keys(g.Stream.Parameters))}
 	for _, a := range g.Stream.Artifacts {
 		p.Artifacts = append(p.Artifacts, a.Name)
 	}
@@ -39,16 +40,14 @@ func newPlan(job *weir.Job, layer string) (plan, error) {
 		p.Nodes = streamLayer(g)
 	case "job":
 		p.Nodes = jobLayer(g)
-	case "execution":
-		p.Nodes = executionLayer(g)
 	default:
-		p.Nodes, err = physicalLayer(job, g)
+		p.Nodes = executionLayer(expanded)
 	}
-	return p, err
+	return p
 }
 
-// A node is an operator, a chain or a subtask. Its ID is its index in the plan.
-type node struct {
+// A Node is an operator, a chain or a subtask. Its ID is its index in the plan.
+type Node struct {
 	ID                 int       `json:"id"`
 	Name               string    `json:"name"`
 	Kind               string    `json:"kind,omitempty"`
@@ -60,8 +59,8 @@ type node struct {
 	MaxParallelism     int       `json:"max_parallelism"`
 	SlotSharingGroup   string    `json:"slot_sharing_group"`
 	CoLocationGroup    string    `json:"co_location_group,omitempty"`
-	MinResources       resources `json:"min_resources,omitzero"`
-	PreferredResources resources `json:"preferred_resources,omitzero"`
+	MinResources       Resources `json:"min_resources,omitzero"`
+	PreferredResources Resources `json:"preferred_resources,omitzero"`
 	MemoryWeight       int       `json:"memory_weight,omitempty"`
 	InputConstraint    string    `json:"input_constraint,omitempty"`
 	Chaining           string    `json:"chaining,omitempty"`
@@ -74,17 +73,18 @@ type node struct {
 	StateMemory int64   `json:"state_memory,omitempty"`
 	Worker      string  `json:"worker,omitempty"`
 	Slot        *int    `json:"slot,omitempty"`
-	Inputs      []input `json:"inputs,omitempty"`
+	Inputs      []Input `json:"inputs,omitempty"`
 }
 
-type resources struct {
+// Resources are [graph.Resources], with names for JSON.
+type Resources struct {
 	CPU    float64 `json:"cpu"`
 	Memory int64   `json:"memory"`
 }
 
-// An input comes from Count nodes in a row, starting at From. That keeps a plan
+// An Input comes from Count nodes in a row, starting at From. That keeps a plan
 // from growing with the square of its parallelism.
-type input struct {
+type Input struct {
 	From        int               `json:"from"`
 	Count       int               `json:"count"`
 	Input       int               `json:"input"`
@@ -96,13 +96,13 @@ type input struct {
 	Pattern     string            `json:"pattern,omitempty"`
 }
 
-func streamLayer(g *graph.JobGraph) []node {
-	nodes := make([]node, len(g.Stream.Nodes))
+func streamLayer(g *graph.JobGraph) []Node {
+	nodes := make([]Node, len(g.Stream.Nodes))
 	for id, n := range g.Stream.Nodes {
-		nodes[id] = node{
+		nodes[id] = Node{
 			ID: id, Name: n.Name, Kind: n.Kind.String(), Description: n.Description, States: n.States,
 			Parallelism: n.Parallelism, MaxParallelism: n.MaxParallelism, SlotSharingGroup: n.SlotSharingGroup,
-			CoLocationGroup: n.CoLocationGroup, MinResources: resources(n.MinResources), PreferredResources: resources(n.PreferredResources),
+			CoLocationGroup: n.CoLocationGroup, MinResources: Resources(n.MinResources), PreferredResources: Resources(n.PreferredResources),
 		}
 		nodes[id].describeInput(g, graph.NodeID(id))
 		if n.Chaining != graph.ChainDefault {
@@ -117,7 +117,7 @@ func streamLayer(g *graph.JobGraph) []node {
 }
 
 // describeInput adds what only the head of a chain can have.
-func (n *node) describeInput(g *graph.JobGraph, id graph.NodeID) {
+func (n *Node) describeInput(g *graph.JobGraph, id graph.NodeID) {
 	head := g.Stream.Nodes[id]
 	n.MemoryWeight, n.Queryable = head.MemoryWeight, head.Queryable
 	blocked := slices.ContainsFunc(g.Stream.EdgesInto(id), func(e graph.EdgeID) bool { return g.Stream.Edges[e].Shuffle == graph.Blocking })
@@ -127,7 +127,7 @@ func (n *node) describeInput(g *graph.JobGraph, id graph.NodeID) {
 }
 
 // closeLoops adds the back edges. first gives an operator's node, or its first subtask's.
-func closeLoops(g *graph.JobGraph, nodes []node, first func(graph.NodeID) int) {
+func closeLoops(g *graph.JobGraph, nodes []Node, first func(graph.NodeID) int) {
 	for _, l := range g.Stream.Loops {
 		head, tail, subtasks := first(l.Head), first(l.Tail), 1
 		if nodes[head].Subtask != nil {
@@ -141,8 +141,8 @@ func closeLoops(g *graph.JobGraph, nodes []node, first func(graph.NodeID) int) {
 	}
 }
 
-func jobLayer(g *graph.JobGraph) []node {
-	nodes := make([]node, len(g.Vertices))
+func jobLayer(g *graph.JobGraph) []Node {
+	nodes := make([]Node, len(g.Vertices))
 	for id, v := range g.Vertices {
 		nodes[id] = chainNode(g, id, v)
 		for _, set := range v.Inputs {
@@ -153,10 +153,9 @@ func jobLayer(g *graph.JobGraph) []node {
 	return nodes
 }
 
-func executionLayer(g *graph.JobGraph) []node {
-	expanded := execution.NewGraph(g)
-	vertices := expanded.Vertices
-	nodes := make([]node, len(vertices))
+func executionLayer(expanded *execution.Graph) []Node {
+	g, vertices := expanded.Job, expanded.Vertices
+	nodes := make([]Node, len(vertices))
 	first := map[graph.VertexID]int{} // producers come before their consumers
 	for id, v := range vertices {
 		first[v.JobVertex] = id - v.Subtask
@@ -173,21 +172,9 @@ func executionLayer(g *graph.JobGraph) []node {
 	return nodes
 }
 
-func physicalLayer(job *weir.Job, g *graph.JobGraph) ([]node, error) {
-	placements, err := job.Placement()
-	nodes := executionLayer(g)
-	for i, p := range placements {
-		n := &nodes[i]
-		if n.Worker, n.Slot, n.StateMemory = p.Worker, new(p.Slot), p.StateMemory; g.Stream.Schedule == graph.LazyFromSources {
-			n.Stage = new(p.Stage)
-		}
-	}
-	return nodes, err
-}
-
-func chainNode(g *graph.JobGraph, id int, v graph.Vertex) node {
-	n := node{ID: id, Name: v.Name, Parallelism: v.Parallelism, MaxParallelism: v.MaxParallelism, SlotSharingGroup: v.SlotSharingGroup}
-	n.CoLocationGroup, n.MinResources, n.PreferredResources = v.CoLocationGroup, resources(v.MinResources), resources(v.PreferredResources)
+func chainNode(g *graph.JobGraph, id int, v graph.Vertex) Node {
+	n := Node{ID: id, Name: v.Name, Parallelism: v.Parallelism, MaxParallelism: v.MaxParallelism, SlotSharingGroup: v.SlotSharingGroup}
+	n.CoLocationGroup, n.MinResources, n.PreferredResources = v.CoLocationGroup, Resources(v.MinResources), Resources(v.PreferredResources)
 	n.describeInput(g, v.Nodes[0])
 	for _, op := range v.Nodes {
 		n.Operators = append(n.Operators, g.Stream.Nodes[op].Name)
@@ -195,45 +182,13 @@ func chainNode(g *graph.JobGraph, id int, v graph.Vertex) node {
 	return n
 }
 
-func edgeInput(e graph.Edge, from, count int) input {
-	return input{From: from, Count: count, Input: e.Input, Partitioner: e.Partitioner, Blocking: e.Shuffle == graph.Blocking, SideOutput: e.SideOutput, Select: e.Select}
+func edgeInput(e graph.Edge, from, count int) Input {
+	return Input{From: from, Count: count, Input: e.Input, Partitioner: e.Partitioner, Blocking: e.Shuffle == graph.Blocking, SideOutput: e.SideOutput, Select: e.Select}
 }
 
-func dataSetInput(g *graph.JobGraph, index, from, count int) input {
+func dataSetInput(g *graph.JobGraph, index, from, count int) Input {
 	set := g.DataSets[index]
 	in := edgeInput(g.Stream.Edges[set.Edge], from, count)
 	in.DataSet, in.Pattern = new(index), set.Pattern.String()
 	return in
-}
-
-// A section is the nodes of one slot or, without a title, all of them.
-type section struct {
-	title string
-	nodes []node
-}
-
-func (p plan) sections() (sections []section) {
-	if p.Nodes[0].Slot == nil {
-		return []section{{nodes: p.Nodes}}
-	}
-	nodes := slices.Clone(p.Nodes)
-	slices.SortStableFunc(nodes, func(a, b node) int {
-		return cmp.Or(cmp.Compare(a.Worker, b.Worker), *a.Slot-*b.Slot, cmp.Compare(a.SlotSharingGroup, b.SlotSharingGroup), a.stage()-b.stage())
-	})
-	for _, n := range nodes {
-		title := fmt.Sprintf("worker %s, slot %d (group %s)", printable(n.Worker), *n.Slot, printable(n.SlotSharingGroup))
-		if len(sections) == 0 || sections[len(sections)-1].title != title {
-			sections = append(sections, section{title: title})
-		}
-		last := &sections[len(sections)-1]
-		last.nodes = append(last.nodes, n)
-	}
-	return sections
-}
-
-func (n node) stage() int {
-	if n.Stage == nil {
-		return 0
-	}
-	return *n.Stage
 }

@@ -1,4 +1,4 @@
-package control
+package serve
 
 import (
 	"crypto/sha256"
@@ -9,7 +9,9 @@ import (
 	"strings"
 )
 
-func guard(next http.Handler, token string) http.Handler {
+// Guard passes on the requests that carry the token or, if that is empty, those from this
+// machine to a loopback name. It refuses all that a browser makes for another site.
+func Guard(next http.Handler, token string) http.Handler {
 	want := sha256.Sum256([]byte("Bearer " + token))
 	crossOrigin := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -19,21 +21,21 @@ func guard(next http.Handler, token string) http.Handler {
 		got := sha256.Sum256([]byte(r.Header.Get("Authorization")))
 		switch {
 		case crossOrigin.Check(&unsafe) != nil:
-			refuse(w, http.StatusForbidden, "requests from other sites are refused")
+			Refuse(w, http.StatusForbidden, "requests from other sites are refused")
 		case token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1:
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			refuse(w, http.StatusUnauthorized, "the token is missing or wrong")
+			Refuse(w, http.StatusUnauthorized, "the token is missing or wrong")
 		// A page whose name has been pointed at this machine still sends that name.
-		case token == "" && (!isLoopback(r.Host) || !isLoopback(r.RemoteAddr)):
-			refuse(w, http.StatusForbidden, "without a token, only requests from this machine to a loopback address are answered")
+		case token == "" && (!IsLoopback(r.Host) || !IsLoopback(r.RemoteAddr)):
+			Refuse(w, http.StatusForbidden, "without a token, only requests from this machine to a loopback address are answered")
 		default:
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// isLoopback takes a host, with or without a port.
-func isLoopback(hostPort string) bool {
+// IsLoopback takes a host, with or without a port.
+func IsLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	addr, err := netip.ParseAddr(host)
 	return err == nil && addr.IsLoopback() || strings.EqualFold(host, "localhost")

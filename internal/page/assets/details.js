@@ -1,0 +1,60 @@
+// Describes the node that is selected in the graph.
+import { byId, html, render } from "./dom.js";
+import { bytes, compact, count, lag, moment, percent, rate } from "./format.js";
+import { facts, meter, muted, table } from "./parts.js";
+
+export function showDetails(reading, { node }) {
+  const names = node.operators ?? [node.name];
+  const operators = names.map((name) => reading.operators.get(name)).filter(Boolean);
+  const subtasks = operators[0]?.chain.subtasks ?? [];
+  const one = subtasks[node.subtask];
+  const isOperator = reading.plan.layer === "stream";
+  render(byId("details"),
+    html("h3", {}, node.name),
+    muted(one ? `subtask ${node.subtask} of ${node.parallelism}` : isOperator ? node.description || node.kind : "chain"),
+    reading.findings(names, node.subtask).map((finding) => html("p", { class: "finding" }, finding.text)),
+    one ? subtaskFacts(one, node, reading.plan) : [
+      isOperator && operators.map((operator) => operatorFacts(operator, reading.now)),
+      !isOperator && facts(["Parallelism", `${node.parallelism}, at most ${node.max_parallelism}`], ["Slot group", node.slot_sharing_group]),
+      !isOperator && table([["Operator", "wide"], ["In", "number"], ["Out", "number"], ["Busy", "number"]],
+        operators.map((o) => [o.name, compact(o.in), compact(o.out), percent(o.busy)])),
+    ],
+    table([["Subtask"], ["Time", "wide"], ["Busy", "number"], ["Blocked", "number"], ["In", "number"]], subtasks.map((s, i) => [
+      i, meter(`idle ${percent(s.idle)}`, ["busy", s.busy], ["blocked", s.blocked]), percent(s.busy), percent(s.blocked), rate(s.rate),
+    ])));
+}
+
+function operatorFacts(o, now) {
+  const lookups = (o.cache_hits ?? 0) + (o.cache_misses ?? 0);
+  const timed = o.watermark !== undefined;
+  return facts(
+    ["Records", `${count(o.in)} in, ${count(o.out)} out`],
+    ["Unread", o.unread !== undefined && count(o.unread)],
+    ["Late", o.late && count(o.late)],
+    ["Dead letters", o.dead_letters && count(o.dead_letters)],
+    ["Watermark", timed && [moment(o.watermark), html("br", {}), lag(now - o.watermark)]],
+    ["States", o.node?.states?.join(", ")],
+    ["State size", (o.state_memory_bytes || o.state_stored_bytes) && `${bytes(o.state_memory_bytes ?? 0)} in memory, ${bytes(o.state_stored_bytes ?? 0)} stored`],
+    ["Cache hits", o.cache_misses && percent(1 - o.cache_misses / lookups)],
+    ["Chain", o.chain.operators.length > 1 && o.chain.name],
+    ...(o.custom ?? []).map((metric) => [metric.name, custom(metric)]));
+}
+
+function custom({ kind, value, count: observed }) {
+  if (value === null) return "not finite";
+  if (kind !== "histogram") return count(value);
+  return observed ? `mean ${compact((value.rawJSON ?? value) / observed)} of ${count(observed)}` : "nothing observed";
+}
+
+function subtaskFacts(subtask, node, plan) {
+  const senders = (node.inputs ?? []).map(({ from, count: n, partitioner }) => {
+    const first = plan.nodes[from];
+    return html("div", {}, `${first.name} [${first.subtask}${n > 1 ? `–${first.subtask + n - 1}` : ""}], ${partitioner}`);
+  });
+  return facts(
+    ["State", subtask.state],
+    ["Attempt", subtask.attempt],
+    ["Place", subtask.worker && `slot ${subtask.slot} of ${subtask.worker}`],
+    ["Region", node.region?.toString()],
+    ["Reads", senders.length > 0 && senders]);
+}

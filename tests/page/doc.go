@@ -1,0 +1,2 @@
+// Package page drives the web page in headless Chromium, against real jobs and savepoints.
+package page
