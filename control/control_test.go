@@ -136,6 +136,30 @@ func TestBadRequests(t *testing.T) {
 	untouched(t, h)
 }
 
+func TestThePageUnderAPrefix(t *testing.T) {
+	handler := http.StripPrefix("/job", control.Handler(startJob(t, ""), "s3cret"))
+	get := func(path, etag string) *httptest.ResponseRecorder {
+		r, w := httptest.NewRequest(http.MethodGet, path, nil), httptest.NewRecorder()
+		r.Header.Set("If-None-Match", etag)
+		handler.ServeHTTP(w, r)
+		return w
+	}
+	if to := get("/job", "").Header().Get("Location"); to != "./job/" {
+		t.Errorf("without its slash, the prefix leads to %q", to)
+	}
+	page := get("/job/", "").Header()
+	for _, rule := range []string{"default-src 'none'", "connect-src 'self'", "frame-ancestors 'none'", "trusted-types 'none'"} {
+		if policy := page.Get("Content-Security-Policy"); !strings.Contains(policy, rule) || strings.Contains(policy, "unsafe") {
+			t.Errorf("the policy lacks %s, or is lax: %s", rule, policy)
+		}
+	}
+	for path, want := range map[string]int{"/job/": 304, "/job/assets/page.css": 200, "/job/assets/vendor": 404, "/job/assets/none.js": 404} {
+		if code := get(path, page.Get("ETag")).Code; code != want {
+			t.Errorf("%s: got %d, want %d", path, code, want)
+		}
+	}
+}
+
 func TestRequestsThatTheJobRefuses(t *testing.T) {
 	check(t, control.Handler(startJob(t, ""), ""), []exchange{
 		{name: "no folder", route: savepoints, body: `{"stop":true}`, code: 409, answer: "--savepoint-dir"},

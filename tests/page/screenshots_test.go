@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	cdp "github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	"github.com/weir/weir"
@@ -34,23 +35,33 @@ func TestScreenshots(t *testing.T) {
 		{"wide", 64, cardLimits(50 * time.Millisecond), "limit"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			t.Parallel()
 			b := watch(t, c.name, c.parallelism, c.build, c.culprit)
 			take := func(suffix string) {
 				b.await(`document.documentElement.scrollWidth <= innerWidth`)
-				picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-				must(t, err)
-				must(t, os.WriteFile(filepath.Join(*screenshots, c.name+suffix+".png"), picture, 0o666))
+				b.do(chromedp.Evaluate[chromedp.Void](`document.activeElement.blur()`))
+				b.save(c.name+suffix, `document.documentElement.offsetHeight`)
+				b.save(c.name+suffix+"-top", `document.querySelector(".pair").getBoundingClientRect().bottom + scrollY + 13`)
 			}
 			b.await(`performance.now() > 33_000`) // by then the charts are full
 			take("")
 			b.press("#theme", "\r")
-			b.chooseLayer("execution")
 			take("-dark")
+			b.chooseLayer("execution")
+			take("-dark-execution")
 			b.press("#theme", "\r")
 			b.do(chromedp.EmulateViewport(400, 800))
 			b.chooseLayer("physical")
 			take("-narrow")
 		})
 	}
+}
+
+// save takes the page down to a height, which is given as a script.
+func (b *tab) save(name, height string) {
+	shot, err := chromedp.Call(b.ctx, cdp.CaptureScreenshot, cdp.CaptureScreenshotParams{
+		Clip:                  &cdp.Viewport{Width: evaluate[float64](b, "innerWidth"), Height: evaluate[float64](b, height), Scale: 1},
+		CaptureBeyondViewport: new(true),
+	})
+	must(b.t, err)
+	must(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), shot.Data, 0o666))
 }

@@ -1,6 +1,6 @@
 // The four questions at the top, answered in words.
 import { byId, render } from "./dom.js";
-import { bytes, compact, count, duration, plural, splitError, wholeMillis } from "./format.js";
+import { bytes, clock, count, duration, plural, rate, splitError, wholeMillis } from "./format.js";
 import { answer } from "./parts.js";
 import { hasEnded, loadOf } from "./reading.js";
 import { sum } from "./totals.js";
@@ -14,7 +14,20 @@ export function showAnswers(reading, gone) {
     answer("Is it moving?", gone ? unknown : moving(reading)),
     answer("Is it checkpointing?", gone ? unknown : checkpointing(reading)),
     answer("What holds it back?", gone ? unknown : heldBack(reading)),
-    answer("Has it restarted?", restarted(reading)));
+    answer("Has it restarted?", restarted(reading, gone)));
+  holdHeight(byId("answers"));
+}
+
+let held = { height: 0, until: 0 };
+
+// Findings come and go. The page below should not jump up and down with them.
+function holdHeight(cards) {
+  cards.style.minHeight = "";
+  const height = cards.offsetHeight;
+  if (height >= held.height || performance.now() > held.until || held.width !== innerWidth) {
+    held = { height, until: performance.now() + 15_000, width: innerWidth };
+  }
+  cards.style.minHeight = `${held.height}px`;
 }
 
 function moving(reading) {
@@ -24,10 +37,10 @@ function moving(reading) {
   if (state === "standby") return { headline: "No, it stands by", lines: ["It takes over when the other instance ends."] };
   if (state !== "running") return { tone: "warn", headline: `It is ${state}`, lines: [totals] };
 
-  const rateOf = (chains) => sum(chains.flatMap((chain) => chain.subtasks), (s) => s.rate);
+  const rateOf = (chains) => sum(chains, (chain) => chain.rate);
   const chains = [...reading.chains.values()];
   const read = rateOf(reading.ofKind("source").map((source) => source.chain));
-  if (read > 0) return { tone: "good", headline: `Yes, ${compact(read)} records/s`, lines: [totals] };
+  if (read > 0) return { tone: "good", headline: `Yes, ${rate(read, "records")}`, lines: [totals] };
   if (rateOf(chains) > 0) return { tone: "good", headline: "Yes, on earlier input", lines: ["The sources read nothing now.", totals] };
   if (reading.status.stuck.length > 0 || chains.some((chain) => ["busy", "blocked"].includes(loadOf(chain.subtasks).level))) {
     return { tone: "bad", headline: "No, it is held up", lines: ["Its tasks are busy or blocked, but take no records.", totals] };
@@ -74,13 +87,13 @@ function heldBack({ status: { state, diagnosis } }) {
   };
 }
 
-function restarted({ status: { state, restarts, failures }, now }) {
+function restarted({ status: { state, restarts, failures }, now }, gone) {
   const last = failures.at(-1);
   if (!last) return { tone: !hasEnded(state) && "good", headline: "No", lines: [state !== "failed" && "No task has failed in this run."] };
   const age = Math.max(0, now - Date.parse(last.time));
   return {
     tone: age < recently && "warn",
-    headline: `${restarts > 1 ? `${count(restarts)} times, last` : "Once,"} ${duration(age)} ago`,
+    headline: `${restarts > 1 ? `${count(restarts)} times, last` : "Once,"} ${gone ? `at ${clock(last.time)}` : `${duration(age)} ago`}`,
     lines: [splitError(last.error).message],
   };
 }

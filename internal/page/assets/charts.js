@@ -29,7 +29,7 @@ class Chart {
       grid: { stroke: () => colour("line"), width: 1 }, ticks: { show: false },
     };
     this.plot = new uPlot({
-      width: 0, height, legend: { show: false }, padding: [8, 28, 0, 0],
+      width: 0, height, legend: { show: false }, padding: [8, 28, 0, (_, side, hasAxis) => (hasAxis[side] ? 0 : 40)],
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       scales: { x: { time: false, range: (_, min, max) => [Math.min(min, max - leastSpan), max] }, y: { range } },
       axes: [
@@ -48,7 +48,12 @@ class Chart {
   show(...series) {
     this.labels = series.map(([label]) => label);
     this.plot.setSize({ width: this.element.clientWidth, height });
-    this.plot.setData([samples.map((s) => s.time), ...series.map(([, of]) => samples.map((s) => of(s) ?? null))]);
+    const lines = series.map(([, of]) => samples.map((s) => of(s) ?? null));
+    // A line that lies on another would only muddy it.
+    lines.forEach((line, i) => {
+      this.plot.series[i + 1].show = !lines.slice(0, i).some((other) => other.every((value, at) => value === line[at]));
+    });
+    this.plot.setData([samples.map((s) => s.time), ...lines]);
     this.#describe();
   }
 

@@ -5,7 +5,7 @@ const rough = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 
 export const count = (n) => whole.format(n.rawJSON ?? n);
 export const compact = (n) => rough.format(n);
-export const rate = (n) => `${compact(n < 10 ? Math.round(n * 10) / 10 : Math.round(n))}/s`;
+export const rate = (n, noun = "") => `${compact(n < 10 ? Math.round(n * 10) / 10 : Math.round(n))}${noun && ` ${noun}`}/s`;
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const json = (value) => JSON.stringify(value, null, 2);
@@ -17,14 +17,14 @@ function inUnits(n, units) {
     if (unit && n < factor) break;
     [n, unit] = [n / factor, name];
   }
-  return `${n < 10 ? Number(n.toPrecision(2)) : Math.round(n)} ${unit}`;
+  return `${n < 10 ? Number(n.toPrecision(2)) : Math.round(n)}\u00a0${unit}`;
 }
 
 export const bytes = (n) => inUnits(n, [["B", 1], ["KiB", 1024], ["MiB", 1024], ["GiB", 1024], ["TiB", 1024]]);
 export const duration = (ms) => inUnits(ms, [["ms", 1], ["s", 1000], ["min", 60], ["h", 60], ["d", 24]]);
 
 // A checkpoint's duration comes in whole milliseconds.
-export const wholeMillis = (ms) => (ms < 1 ? "under 1 ms" : duration(ms));
+export const wholeMillis = (ms) => (ms < 1 ? "under 1\u00a0ms" : duration(ms));
 
 // All times are shown in UTC, like those of the weir command. A watermark can be beyond any date.
 export function moment(time) {

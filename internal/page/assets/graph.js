@@ -3,7 +3,6 @@ import { byId, onChoice, option, render, svg } from "./dom.js";
 import { percent, rate } from "./format.js";
 import { arrange, lineHeight, padding, widthOf } from "./layout.js";
 import { loadOf, troubles } from "./reading.js";
-import { sum } from "./totals.js";
 
 const hints = {
   stream: "Each box is an operator.",
@@ -11,7 +10,7 @@ const hints = {
   execution: "Each cell is a subtask.",
   physical: "Each cell is a subtask in its slot.",
 };
-const legible = 0.7; // the least scale at which a graph opens
+const legible = 0.75; // the least scale at which a graph opens
 const pane = byId("graph");
 
 let drawing; // the layout of drawing.plan, for a pane drawing.room wide
@@ -30,7 +29,7 @@ export function showGraph(reading) {
   if (newLayer) zoom = undefined;
   if (drawing?.plan !== plan || drawing.room !== room) drawing = { ...arrange(plan, room), plan, room };
   const { width, height } = drawing;
-  scale = zoom ?? Math.max(legible, Math.min(width * 1.25 < room && height < 200 ? 1.15 : 1, (room - 16) / width));
+  scale = zoom ?? Math.max(legible, fitting());
 
   const selection = select(reading);
   render(byId("layer-hint"), hints[plan.layer]);
@@ -40,6 +39,10 @@ export function showGraph(reading) {
   if (newLayer) reveal();
   return selection;
 }
+
+// fitting is the scale at which all of the graph shows. A single row has room to be larger.
+const fitting = () => Math.min(drawing.height < 200 ? 1.15 : 1,
+  (drawing.room - 16) / drawing.width, (parseFloat(getComputedStyle(pane).maxHeight) - 4) / drawing.height);
 
 // Until the reader picks a node, the selection follows the diagnosis.
 function select(reading) {
@@ -57,7 +60,7 @@ function reveal() {
 }
 
 const drawEdge = (edge) => svg("path", { class: `edge ${edge.back ? "back" : edge.blocking ? "blocking" : ""}`, d: edge.path, "marker-end": "url(#arrow)" });
-const drawLabel = (edge) => edge.text && svg("text", { class: "label", x: edge.x, y: edge.y + 4 }, edge.text) || null;
+const drawLabel = (edge) => edge.text !== "" && svg("text", { class: "label", x: edge.x, y: edge.y + 4 }, edge.text);
 const describe = (load) => (load.share === undefined ? load.word : `${load.word} ${percent(load.share)}`);
 
 function drawBox(box, reading, selected) {
@@ -66,7 +69,7 @@ function drawBox(box, reading, selected) {
   const chain = operator?.chain ?? reading.chains.get(name);
   const subtasks = chain?.subtasks ?? [];
   const load = loadOf(subtasks, operator);
-  const flow = operator && operator !== chain.operators[0] ? operator.rate : sum(subtasks, (s) => s.rate);
+  const flow = operator && operator !== chain.operators[0] ? operator.rate : chain?.rate;
   const blame = [...new Set(reading.findings(box.operators).map((f) => troubles[f.trouble]))];
   const label = [name, describe(load), ...blame].join(", ");
   const baseline = (line) => 2 + (line + 1) * lineHeight;
@@ -101,7 +104,7 @@ function drawCell({ node, x, y, size, text }, box, subtasks, reading, selected) 
 
 function drawTag(text, boxWidth) {
   const width = widthOf(text, "600 11px") + 14;
-  return svg("g", { class: "tag", transform: `translate(${boxWidth - width - 8} -11)` },
+  return svg("g", { class: "tag", transform: `translate(${boxWidth - width + 2} -11)` },
     svg("rect", { width, height: 16, rx: 8 }), svg("text", { x: width / 2, y: 12 }, text));
 }
 
@@ -119,5 +122,4 @@ function zoomTo(to) {
 
 byId("zoom-in").addEventListener("click", () => zoomTo(scale * 1.25));
 byId("zoom-out").addEventListener("click", () => zoomTo(scale / 1.25));
-byId("zoom-fit").addEventListener("click", () =>
-  zoomTo(Math.min(1, (pane.offsetWidth - 16) / drawing.width, (parseFloat(getComputedStyle(pane).maxHeight) - 4) / drawing.height)));
+byId("zoom-fit").addEventListener("click", () => zoomTo(fitting()));

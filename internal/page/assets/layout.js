@@ -34,7 +34,7 @@ function place(plan, rankdir) {
   const indexes = new Map(boxes.map((box, i) => [box.name, i]));
   const edges = edgesOf(plan, (id) => indexes.get(plan.nodes[id].name));
   const graph = new Graph({ multigraph: true });
-  graph.setGraph({ rankdir, nodesep: 20, edgesep: 14, ranksep: rankdir === "LR" ? 44 : 26, marginx: 20, marginy: 22 });
+  graph.setGraph({ rankdir, nodesep: 20, edgesep: 14, ranksep: rankdir === "LR" ? 44 : 34, marginx: 20, marginy: 22 });
   boxes.forEach((box, i) => graph.setNode(String(i), box));
   // A back edge is laid out forwards, so that the loop's head stays ahead of its tail.
   edges.forEach((edge, i) => graph.setEdge(...(edge.back ? [edge.to, edge.from] : [edge.from, edge.to]).map(String), edge, String(i)));
@@ -46,7 +46,7 @@ function place(plan, rankdir) {
 function measure(nodes, layer) {
   const [{ name, subtask, operators = [name] }] = nodes;
   const lines = operators.length > mostLines ? [...operators.slice(0, mostLines - 1), `and ${operators.length - mostLines + 1} more`] : operators;
-  const width = Math.min(220, Math.max(nodes.length > 24 ? 216 : 168, ...lines.map((line) => Math.ceil(widthOf(line)) + 2 * padding + 30)));
+  const width = Math.min(240, Math.max(nodes.length > 24 ? 216 : 168, ...lines.map((line) => Math.ceil(widthOf(line)) + 2 * padding + 30)));
   const box = { name, nodes, operators, width, lines: lines.map((line) => shorten(line, width - 2 * padding - 30)), cells: [], captions: [] };
   box.height = 6 + (lines.length + 1) * lineHeight + 7;
   if (subtask === undefined) return box;
@@ -89,6 +89,11 @@ function pathOf(edge, boxes, across) {
   const points = edge.back ? edge.points.toReversed() : [...edge.points];
   if (edge.from === edge.to) return `M${points.map(({ x, y }) => `${x} ${y}`).join("L")}`;
   const [along, aside, length, breadth] = across ? ["x", "y", "width", "height"] : ["y", "x", "height", "width"];
+  // Between neighbours, a back edge that strayed from both would turn in a spike.
+  if (edge.back && points.length === 3 && !across) {
+    const { x, width } = boxes[edge.to];
+    points[1].x = edge.x = Math.max(x - width / 2 + 10, Math.min(x + width / 2 - 10, edge.x));
+  }
   const port = (box, next) => ({
     [along]: box[along] + (Math.sign(next[along] - box[along]) * box[length]) / 2,
     [aside]: box[aside] + Math.max(-box[breadth] / 3, Math.min(box[breadth] / 3, (next[aside] - box[aside]) / 2)),

@@ -4,7 +4,8 @@ import { most, sum } from "./totals.js";
 // As in the job's diagnosis.
 const saturated = 0.8;
 const pressed = 0.2;
-// Counters that are read sooner than this after each other give a jumpy rate.
+// Records come in batches, so a rate is taken over a few seconds, and never over a moment.
+const rateSpan = 3000;
 const leastSpan = 500;
 
 export const hasEnded = (state) => ["finished", "stopped", "failed"].includes(state);
@@ -26,13 +27,16 @@ export class Reading {
     for (const operator of this.operators.values()) this.#measure(operator, previous?.operators.get(operator.name));
   }
 
-  // Counters restart with each attempt, so across one, an operator's rate is unknown.
+  // The job's own rates only fade after the last record, so they stand in until the counters
+  // have been read twice. Counters restart with each attempt.
   #measure(operator, before) {
-    operator.mark = { time: this.now, count: operator.in };
-    if (before?.chain.attempts !== operator.chain.attempts || operator.in < before.in) return;
-    const span = this.now - before.mark.time;
-    if (span < leastSpan) Object.assign(operator, { mark: before.mark, rate: before.rate });
-    else operator.rate = (1000 * (operator.in - before.mark.count)) / span;
+    const { chain } = operator;
+    const continues = before?.chain.attempts === chain.attempts && operator.in >= before.in;
+    const marks = [...(continues ? before.marks : []), { time: this.now, count: operator.in }];
+    operator.marks = marks.slice(Math.max(0, marks.findLastIndex((mark) => this.now - mark.time >= rateSpan)));
+    const [{ time, count }] = operator.marks;
+    if (this.now - time >= leastSpan) operator.rate = (1000 * (operator.in - count)) / (this.now - time);
+    if (operator === chain.operators[0]) chain.rate = operator.rate ?? sum(chain.subtasks, (s) => s.rate);
   }
 
   // end notes that the job has ended since this was read.

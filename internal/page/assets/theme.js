@@ -8,7 +8,8 @@ const other = () => (document.documentElement.dataset.theme === "dark" ? "light"
 
 function apply() {
   document.documentElement.dataset.theme = localStorage.getItem(key) ?? system();
-  byId("theme").textContent = other() === "dark" ? "Dark theme" : "Light theme";
+  byId("theme").textContent = other() === "dark" ? "Dark" : "Light";
+  byId("theme").ariaLabel = `Switch to the ${other()} theme`;
   dispatchEvent(new Event("themechange"));
 }
 
