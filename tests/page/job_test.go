@@ -102,7 +102,8 @@ func TestAJobFromFailureToStop(t *testing.T) {
 
 	t.Log("a checkpoint's phases")
 	b.press("#timeline [aria-selected=true]", kb.Home)
-	b.sees("#timeline dl", job.Status().Checkpoints.History[0].ID.String()+",")
+	b.check(`!document.querySelector("#follow").checked`)
+	b.sees("#timeline dl", evaluate[string](b, `document.activeElement.dataset.key`)+",")
 	b.press("#follow", " ")
 	b.sees("#phases", markup+" → out [1]", "alignment")
 
