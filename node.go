@@ -91,6 +91,11 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 		if err == nil && !again.Equal(declared) {
 			err = errors.New("the constructor has declared other state than when the job was built")
 		}
+		if err == nil && !slices.EqualFunc(env.Instruments, n.instruments, func(a, b *operator.Instrument) bool {
+			return a.Name == b.Name && a.Kind == b.Kind && slices.Equal(a.Bounds, b.Bounds)
+		}) {
+			err = errors.New("the constructor has declared other metrics than when the job was built")
+		}
 		if err != nil {
 			env.Fail(restart.Permanent(err))
 		}

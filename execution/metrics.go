@@ -1,6 +1,7 @@
 package execution
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -98,6 +99,7 @@ type view struct {
 	tasks      []observed
 	sources    []sourceTime
 	checkpoint checkpointProgress
+	commits    []string // the sinks that are in one
 	// full is the sink that last paused the sources, and fullAt when.
 	full   graph.NodeID
 	fullAt time.Time
@@ -124,6 +126,16 @@ func (o *observatory) update(change func(*view)) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	change(&o.view)
+}
+
+// committing notes that a sink is, until done is called.
+func (o *observatory) committing(sink string) (done func()) {
+	o.update(func(v *view) { v.commits = append(slices.Clip(v.commits), sink) })
+	return func() {
+		o.update(func(v *view) {
+			v.commits = slices.DeleteFunc(slices.Clone(v.commits), func(s string) bool { return s == sink })
+		})
+	}
 }
 
 // look returns the view, and a sample of each task.

@@ -59,6 +59,7 @@ func (s *Scheduler) commitSinks(ctx context.Context, m *snapshot.Metadata) error
 			continue
 		}
 		commits.Go(func() error {
+			defer s.observatory.committing(op.Signature.Name)()
 			return s.between(ctx, fault.Commit, fault.Committed, func() error {
 				return s.call(op.Signature.Name, func() error { return s.Program.Nodes[i].Committer.Commit(ctx, op.Txns) })
 			})

@@ -22,12 +22,8 @@ import (
 	"github.com/weir/weir/internal/watchdog"
 )
 
-const (
-	// forever is the longest wait, so that a change of the wall clock is noticed.
-	forever = time.Hour
-	// countPeriod is how often, in milliseconds, a busy task reports its counts.
-	countPeriod = 200
-)
+// countPeriod is how often, in milliseconds, a busy task reports its counts.
+const countPeriod = 200
 
 // A task runs one chain on one goroutine, which takes records, timers and the
 // steps of checkpoints in turn. Whatever wants its attention interrupts it, and
@@ -298,66 +294,6 @@ func (t *task) Idle(idle bool) {
 	if t.idle = idle; !idle {
 		t.chain.setIdle(false)
 	}
-}
-
-func (t *task) readMail() {
-	for _, body := range t.mail.Take() {
-		if t.Failed() {
-			return // perhaps before it had opened
-		}
-		switch c := body.(type) {
-		case message.Trigger:
-			t.checkpoint(c.Barrier, nil)
-		case message.Abort:
-			t.abort(c.ID)
-		case message.Pause:
-			t.paused = t.upload == nil || t.upload.ID.Compare(c.After) <= 0
-		case message.Drain:
-			t.source.Drain()
-		case message.Readable:
-			t.fetcher.waiting = append(t.fetcher.waiting, c.Partitions...)
-		case message.Probe:
-			t.input.startRound(c)
-		case message.Query:
-			t.answer(c)
-		case message.Splits:
-			if err := t.source.Assign(c); err != nil {
-				t.chain.links[0].env.Fail(err)
-			}
-		}
-	}
-}
-
-// answer reads the state of the chain's head, which alone can have keys.
-func (t *task) answer(q message.Query) {
-	head, a := t.chain.links[0], message.Answer{ID: q.ID}
-	a.Err = head.call(func() (err error) {
-		a.Value, err = head.Operator.(operator.Querier).Query(q.State, q.Key)
-		return err
-	})
-	// A read that has failed the task looks like one of a key without state.
-	if !t.Failed() {
-		t.Send(a)
-	}
-}
-
-// setAlarm has the task interrupted at the given time, if not earlier.
-func (t *task) setAlarm(at, now time.Time) {
-	if t.alarmAt.After(now) && !t.alarmAt.After(at) {
-		return
-	}
-	t.alarmAt = at
-	// now may be as old as a whole step.
-	wait := at.Sub(t.Clock.Now())
-	if t.alarm == nil {
-		t.alarm = t.Clock.AfterFunc(wait, t.Interrupts.Interrupt)
-	} else {
-		t.alarm.Reset(wait)
-	}
-}
-
-func (t *task) setAlarmMilli(at, now int64) {
-	t.setAlarm(time.UnixMilli(min(at, now+forever.Milliseconds())), time.UnixMilli(now))
 }
 
 // count reports the operators' counts, and returns when it is due again.

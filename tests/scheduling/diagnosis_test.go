@@ -350,3 +350,11 @@ func TestBottleneckWhoseSubtasksTakeTurns(t *testing.T) {
 	})
 	blame(t, findings, execution.Finding{Trouble: execution.Bottleneck, Operator: "slow", Subtask: -1, Text: "one after another"})
 }
+
+func TestSlowCommitNamesItsSink(t *testing.T) {
+	blame(t, diagnose(t, weir.Config{}, func(job *weir.Job) {
+		in := weir.From(job, "in", naturals(1)).RateLimit(10)
+		collect(in, "quick")
+		weir.To(in, "slow", weir.CommitFunc(func(context.Context, weir.TxnID, []int) error { time.Sleep(5 * time.Second); return nil }))
+	}), execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "slow", Subtask: -1, Text: `the commit of "slow"`})
+}

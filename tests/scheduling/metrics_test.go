@@ -246,3 +246,14 @@ func TestErrorsAndLogsCountSubtasksFromZero(t *testing.T) {
 		time.Sleep(time.Minute)
 	})
 }
+
+func TestConstructorMustDeclareTheSameMetricsEachTime(t *testing.T) {
+	job, calls := newJob(weir.Config{}), 0
+	hook(numbers(job, "in", 1), "fickle", func(s weir.Scope) hooked {
+		if calls++; calls > 1 {
+			weir.NewGauge(s, "Bad Name")
+		}
+		return nil
+	})
+	expectError(t, job.Run(t.Context()), "other metrics than when the job was built")
+}
