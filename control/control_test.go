@@ -153,7 +153,7 @@ func TestThePageUnderAPrefix(t *testing.T) {
 			t.Errorf("the policy lacks %s, or is lax: %s", rule, policy)
 		}
 	}
-	for path, want := range map[string]int{"/job/": 304, "/job/assets/page.css": 200, "/job/assets/vendor": 404, "/job/assets/none.js": 404} {
+	for path, want := range map[string]int{"/job/": 304, "/job/assets/page.css": 200, "/job/assets/third_party": 404, "/job/assets/none.js": 404} {
 		if code := get(path, page.Get("ETag")).Code; code != want {
 			t.Errorf("%s: got %d, want %d", path, code, want)
 		}

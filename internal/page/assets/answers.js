@@ -75,8 +75,13 @@ const headlines = {
   stuck: (f) => `${f.operator} is stuck`,
 };
 
-function heldBack({ status: { state, diagnosis } }) {
+function heldBack(reading) {
+  const { state, diagnosis } = reading.status;
   const [first] = diagnosis;
+  const blocked = reading.ofKind("source").find((source) => loadOf(source.chain.subtasks).level === "blocked");
+  if (!first && blocked) {
+    return { tone: "warn", headline: "No single operator", lines: [`"${blocked.name}" is blocked, but no operator after it is busy enough to be blamed.`] };
+  }
   if (!first && state === "running") return { tone: "good", headline: "Nothing", lines: ["No bottleneck, skew, held watermark or slow checkpoint."] };
   if (!first) return { headline: "Nothing to tell", lines: ["Only a job that runs is diagnosed."] };
   const more = diagnosis.length - shown;

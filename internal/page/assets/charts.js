@@ -1,5 +1,5 @@
 // The charts of throughput and watermarks.
-import uPlot from "./vendor/uplot-1.6.32/uPlot.esm.js";
+import uPlot from "./third_party/uplot-1.6.32/uPlot.esm.js";
 import { byId, html, render } from "./dom.js";
 import { clock, compact, lag, moment, rate } from "./format.js";
 import { samples } from "./history.js";

@@ -40,7 +40,7 @@ function draw() {
   }
   const longest = most(history, (c) => c.duration_ms);
   render(byId("timeline"),
-    html("div", { class: "axis" }, html("span", {}, `Duration, up to ${wholeMillis(longest)}`)),
+    html("div", { class: "axis" }, html("span", {}, `Duration; the longest took ${wholeMillis(longest)}`)),
     columns(longest),
     html("div", { class: "axis" }, html("span", {}, `since ${clock(history[0].started)}`), history.some((c) => c.error) && html("span", {}, "× failed")),
     loaded && !loaded.unknown && summary(loaded));
@@ -70,8 +70,8 @@ const summary = (c) => facts(
   ["Error", c.error && html("span", { class: "error" }, c.error)]);
 
 // subtasks puts the slowest first, since the checkpoint waited for those.
-function subtasks({ tasks }) {
-  if (tasks.length === 0) return muted("No subtask had stored its part.");
+function subtasks({ tasks, error }) {
+  if (tasks.length === 0) return muted(error ? "No subtask had stored its part." : "It has no phases by subtask.");
   const total = (task) => sum(phases, (phase) => task[`${phase}_ms`]);
   const slowest = tasks.toSorted((a, b) => total(b) - total(a)).slice(0, mostRows);
   const scale = total(slowest[0]) || 1;

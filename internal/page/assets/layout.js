@@ -2,7 +2,7 @@
 //
 // A box is an operator or a chain. Subtasks are cells in their chain's box, and edges join
 // boxes, so the drawing does not grow with the square of the parallelism.
-import { Graph, layout } from "./vendor/dagre-3.1.5/dagre.esm.js";
+import { Graph, layout } from "./third_party/dagre-3.1.5/dagre.esm.js";
 
 export const padding = 10;
 export const lineHeight = 17;
