@@ -65,9 +65,19 @@ func Listen(address string, options Options) (*Server, error) {
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
 // Serve answers requests until the job has ended, and the callers that waited for
-// that have their answers.
+// that have their answers. If a page is open, it stays for two more seconds.
 func (s *Server) Serve(job *weir.Handle) error {
-	return serve.Until(job.Done(), s.listener, Handler(job, s.options.Token), cmp.Or(s.options.Logger, slog.Default()))
+	pages := &audience{Handler: Handler(job, s.options.Token)}
+	over, closed := make(chan struct{}), make(chan struct{})
+	defer func() {
+		close(closed)
+		<-over
+	}()
+	go func() {
+		defer close(over)
+		pages.await(job.Done(), closed)
+	}()
+	return serve.Until(over, s.listener, pages, cmp.Or(s.options.Logger, slog.Default()))
 }
 
 // Close frees the address, if Serve has not.

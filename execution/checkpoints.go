@@ -217,7 +217,7 @@ func (e *era) record(r checkpoint.Record) {
 		if !t.Stored.IsZero() {
 			r.Tasks = append(r.Tasks, checkpoint.TaskRecord{
 				Vertex: e.graph.jobVertex(i).Name, Subtask: e.tasks[i].id.Subtask,
-				Delay: t.Barrier.Sub(r.Started), Alignment: t.Snapshot.Sub(t.Barrier), Snapshot: t.Taken.Sub(t.Snapshot), Upload: t.Stored.Sub(t.Taken),
+				Delay: max(0, t.Barrier.Sub(r.Started)), Alignment: t.Snapshot.Sub(t.Barrier), Snapshot: t.Taken.Sub(t.Snapshot), Upload: t.Stored.Sub(t.Taken),
 			})
 		}
 	}

@@ -40,7 +40,7 @@ func (e *era) stepStaged(now time.Time, stopping bool) (next time.Time) {
 // finishStaged takes a task's part of the last checkpoint.
 func (e *era) finishStaged(i int, body message.Finished) {
 	t := &e.tasks[i]
-	t.parts, e.restage = body.Parts, true
+	t.result, e.restage = body, true
 	t.report(countsOf(body.Parts))
 	region := e.stages.finish(i)
 	for p, reader := range e.stages.outputs(i) {
@@ -104,7 +104,7 @@ func (e *era) releaseOutput(tasks []int) {
 func (e *era) requeue(tasks []int) {
 	for _, i := range tasks {
 		t := &e.tasks[i]
-		t.state, t.gone, t.retired, t.parts = Waiting, false, false, nil
+		t.state, t.gone, t.retired = Waiting, false, false
 		t.rewind()
 		if src := e.sourceAt(t.id.Vertex); src != nil {
 			// Its splits must not hold time back for others while it waits.
@@ -120,7 +120,7 @@ func (e *era) requeue(tasks []int) {
 // acknowledgeAll stands in for the tasks, when the last checkpoint is triggered.
 func (e *era) acknowledgeAll() {
 	for i := range e.tasks {
-		e.pending.parts[i] = e.tasks[i].parts
+		e.pending.parts[i], e.pending.timings[i] = e.tasks[i].result.Parts, e.tasks[i].result.Timing
 		e.coordinator.Ack(e.Clock.Now(), e.pending.id, i)
 	}
 	e.signal.Wake()

@@ -6,9 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/message"
-	"github.com/weir/weir/internal/snapshot"
 )
 
 // A task is the scheduler's side of one subtask.
@@ -21,9 +19,9 @@ type task struct {
 	// retired says the same of one that has finished, with its region, in a staged job.
 	retired bool
 	slot    *slot // nil until it first starts
-	// parts are those of the last checkpoint, once a task of a staged job has finished.
-	parts map[graph.NodeID]snapshot.Part
-	last  *message.Sample // once the attempt has ended
+	// result is its part of the last checkpoint, once a task of a staged job has finished.
+	result message.Finished
+	last   *message.Sample // once the attempt has ended
 	tally
 }
 

@@ -143,8 +143,9 @@ type Running struct{}
 // Finished says that the task has processed all its input. It stays to take
 // part in checkpoints, unless the job is staged.
 type Finished struct {
-	// Parts are those of a staged job's last checkpoint.
-	Parts map[graph.NodeID]snapshot.Part
+	// These are of a staged job's last checkpoint.
+	Parts  map[graph.NodeID]snapshot.Part
+	Timing Timing
 }
 
 // Failed says that the task has stopped.

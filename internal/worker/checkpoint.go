@@ -119,7 +119,7 @@ func (t *task) conclude(u *upload, err error) {
 	case err != nil:
 		t.Send(message.Decline{ID: u.ID, Err: err})
 	case t.Graph.Staged:
-		t.Send(message.Finished{Parts: u.parts})
+		t.Send(message.Finished{Parts: u.parts, Timing: timing})
 	default:
 		t.Send(message.Ack{ID: u.ID, Parts: u.parts, Timing: timing})
 	}

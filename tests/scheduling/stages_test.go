@@ -56,6 +56,7 @@ func TestStagedJobRunsInOneSlotAndCommitsOnce(t *testing.T) {
 	equal(t, d.read(), []string{"+a0", "-a0", "+a1", "-a1", "+b0", "-b0", "+b1", "-b1", "+c0", "-c0", "+c1", "-c1"})
 	equal(t, sorted(out.Committed()), upTo(100))
 	equal(t, status.Checkpoints.Completed, 1)
+	equal(t, len(status.Checkpoints.Latest.Tasks), 6)
 	equal(t, held, []int{2, 2}) // the first stage's are gone
 
 	job, out = build()
