@@ -136,10 +136,11 @@ func freezeInStart(r *rig) {
 
 	countdown := 1 + r.random.IntN(16)
 	held = r.storage.arm(r.t, func(request []byte) bool {
-		if bytes.Contains(request, []byte(" HTTP/1.1\r\n")) {
+		head := bytes.Contains(request, []byte(" HTTP/1.1\r\n"))
+		if head {
 			countdown--
 		}
-		return countdown == 0
+		return head && countdown <= 0
 	}, r.random.IntN(2) == 0)
 	frozen := r.launch()
 	frozen.awaitTrap(held)

@@ -54,10 +54,14 @@ func (g *gate) address() string { return g.listener.Addr().String() }
 func (g *gate) arm(t *testing.T, match func([]byte) bool, reply bool) *trap {
 	tr := &trap{match: match, reply: reply, sprung: make(chan struct{}), released: make(chan struct{})}
 	t.Cleanup(func() { tr.release(false) })
+	g.add(tr)
+	return tr
+}
+
+func (g *gate) add(tr *trap) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.armed = append(g.armed, tr)
-	return tr
 }
 
 // catch disarms and returns the trap for a request, if there is one.
@@ -95,7 +99,8 @@ func (g *gate) serve(client net.Conn) {
 		return
 	}
 	var awaited atomic.Pointer[trap]
-	go func() {
+	var requests sync.WaitGroup
+	requests.Go(func() {
 		defer server.Close()
 		pump(server, client, func(request []byte) bool {
 			tr := g.catch(request)
@@ -104,11 +109,17 @@ func (g *gate) serve(client net.Conn) {
 			}
 			return tr == nil || tr.reply || tr.hold()
 		})
-	}()
+	})
 	pump(client, server, func([]byte) bool {
 		tr := awaited.Swap(nil)
 		return tr == nil || tr.hold()
 	})
+	client.Close()
+	requests.Wait()
+	// Either side may hang up before the reply. Then the trap is for the next request.
+	if tr := awaited.Load(); tr != nil {
+		g.add(tr)
+	}
 }
 
 // pump copies for as long as admit agrees. The clients write the head of a request in one

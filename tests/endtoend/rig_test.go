@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"hash/fnv"
 	"math/rand/v2"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -89,12 +90,14 @@ func (r *rig) settle(p *process) {
 	r.want("of a running job", want, got)
 }
 
+var noLag = regexp.MustCompile(`source_unread_records\S* 0\n`)
+
 // finish closes the windows that were open during the faults, and stops the job.
 func (r *rig) finish(p *process) {
 	r.t.Helper()
 	r.feed()
 	r.settle(p)
-	p.get("/metrics")
+	p.await("the metrics to show no lag", func() bool { return noLag.MatchString(p.get("/metrics")) })
 	p.signal(syscall.SIGTERM)
 	p.wantExit(0)
 	r.want("at the end", r.model(r.orders), r.output())
