@@ -1,4 +1,5 @@
 # Servers for trying the example, and no more: one broker, and passwords that anyone can read.
+# The health checks of Kafka and MinIO create the topic and the bucket, so "up --wait" waits for those.
 name: weir-revenue
 
 services:
