@@ -50,7 +50,8 @@ type Writer[T, X any] interface {
 	Write(v T) error
 	// Prepare makes the open transaction durable without publishing it, and
 	// begins the next. It returns ok false if there is nothing to commit. last
-	// says that no records will follow, so nothing should be held back.
+	// says that no records will follow, so nothing should be held back. The job
+	// stores a copy of txn at once, so the writer may reuse its memory.
 	Prepare(id TxnID, last bool) (txn X, ok bool, err error)
 	// Close discards what has not been prepared, and leaves the rest alone.
 	Close() error
@@ -89,7 +90,7 @@ type Start struct {
 // A Txn is a prepared transaction.
 type Txn[X any] struct {
 	ID TxnID
-	// Value is what [Writer.Prepare] returned.
+	// Value is a copy of what [Writer.Prepare] returned. It must not be changed.
 	Value X
 }
 

@@ -121,7 +121,7 @@ func (a *sinkAdapter[T, X]) decode(stored []snapshot.Txn) ([]Txn[X], error) {
 	txns := make([]Txn[X], len(stored))
 	for i, t := range stored {
 		txns[i].ID = txnID(t)
-		if err := a.txns.Decode(t.Value, &txns[i].Value); err != nil {
+		if err := a.txns.DecodeShared(t.Value, &txns[i].Value); err != nil {
 			return nil, restart.Permanent(fmt.Errorf("transaction of checkpoint %v: %w", t.Checkpoint, err))
 		}
 	}

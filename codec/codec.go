@@ -55,7 +55,12 @@ func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) {
 
 // Decode replaces *v with the one value that src holds. The result shares no
 // memory with src or with the old *v. On error *v is zero.
-func (c *Codec[T]) Decode(src []byte, v *T) error {
+func (c *Codec[T]) Decode(src []byte, v *T) error { return c.decode(src, v, false) }
+
+// DecodeShared is Decode for large values: the result's byte slices point into src.
+func (c *Codec[T]) DecodeShared(src []byte, v *T) error { return c.decode(src, v, true) }
+
+func (c *Codec[T]) decode(src []byte, v *T, shares bool) error {
 	if n, size := wire.SmallInteger(src); size == len(src) && size > 0 && unsafe.Sizeof(*v) == 8 && c.root.isInteger() {
 		*(*uint64)(unsafe.Pointer(v)) = n
 		return nil
@@ -65,16 +70,16 @@ func (c *Codec[T]) Decode(src []byte, v *T) error {
 	switch {
 	case !c.root.exposed:
 		*v = zero
-		err = decode(c.root, src, noescape(unsafe.Pointer(v)))
+		err = decode(c.root, src, noescape(unsafe.Pointer(v)), shares)
 	case c.immutable:
 		tmp := c.values.Get().(*T)
-		err = decode(c.root, src, unsafe.Pointer(tmp))
+		err = decode(c.root, src, unsafe.Pointer(tmp), shares)
 		*v = *tmp
 		c.release(tmp)
 	default:
 		// Not pooled: an unmarshaler may leave the value pointing into itself.
 		tmp := new(T)
-		err = decode(c.root, src, unsafe.Pointer(tmp))
+		err = decode(c.root, src, unsafe.Pointer(tmp), shares)
 		*v = *tmp
 	}
 	if err != nil {

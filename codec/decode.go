@@ -16,11 +16,12 @@ type decoder struct {
 	// Checking each length against the rest of the input is not enough: nested
 	// slices could all lay claim to the same bytes.
 	unclaimed int
+	shares    bool // byte slices point into the input
 }
 
 // decode fills the zero value at p from the one value in src.
-func decode(n *node, src []byte, p unsafe.Pointer) error {
-	d := decoder{Reader: wire.NewReader(src), unclaimed: len(src)}
+func decode(n *node, src []byte, p unsafe.Pointer, shares bool) error {
+	d := decoder{Reader: wire.NewReader(src), unclaimed: len(src), shares: shares}
 	if err := d.value(n, p, 0); err != nil {
 		return err
 	}
@@ -71,7 +72,10 @@ func (d *decoder) value(n *node, p unsafe.Pointer, depth int) (err error) {
 		return err
 	case opBytes:
 		b, err := d.Bytes()
-		*(*[]byte)(p) = append([]byte{}, b...)
+		if b = b[:len(b):len(b)]; !d.shares {
+			b = append([]byte{}, b...)
+		}
+		*(*[]byte)(p) = b
 		return err
 	case opByteArray:
 		return d.byteArray(p, n.len)

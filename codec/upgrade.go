@@ -207,7 +207,7 @@ func migrating(m Migration, old, now *node) converter {
 			if err != nil {
 				return err
 			}
-			return decode(old, src, p)
+			return decode(old, src, p, false)
 		})
 		if err != nil {
 			return nil, err

@@ -16,7 +16,7 @@ import (
 
 // Each iteration moves all the records, from connecting to closing. The broker shares the process.
 const (
-	benchRecords    = 1_000_000
+	benchRecords    = 5_000_000
 	benchPartitions = 4
 	benchValueBytes = 100
 	// benchTxnRecords is about what fills the sink's default buffer.
@@ -43,10 +43,8 @@ func bareClient(b *testing.B, fake *broker, options ...kgo.Opt) *kgo.Client {
 	return client
 }
 
-func benchJob() *weir.Job {
-	cfg := config(nil)
-	cfg.Parallelism, cfg.Checkpoints.Interval = 1, time.Second
-	return weir.NewJob("bench", cfg)
+func benchJob(b *testing.B) *weir.Job {
+	return weir.NewJob("bench", weir.Config{Parallelism: 1, CheckpointDir: b.TempDir()})
 }
 
 func measure(b *testing.B, name string, iteration func(*testing.B)) {
@@ -96,7 +94,7 @@ func BenchmarkSource(b *testing.B) {
 		}
 	})
 	measure(b, "weir", func(b *testing.B) {
-		job, bytes := benchJob(), 0
+		job, bytes := benchJob(b), 0
 		in := weir.From(job, "in", kafka.Bytes(kafka.Brokers(fake.ListenAddrs()...), "in").End(kafka.Latest()))
 		weir.To(in, "out", weir.EachFunc(func(_ context.Context, r kafka.Record) error {
 			bytes += len(r.Value)
@@ -114,7 +112,7 @@ func BenchmarkSink(b *testing.B) {
 		fake := newBroker(b, benchPartitions, kfake.BlackholeProduce())
 		measure(b, mode+"/bare", func(b *testing.B) { produceBare(b, fake, "out", mode == "ExactlyOnce") })
 		measure(b, mode+"/weir", func(b *testing.B) {
-			job := benchJob()
+			job := benchJob(b)
 			messages := weir.Map(weir.From(job, "in", weirtest.Records(numbers)), func(i int) kafka.Message { return kafka.Message{Value: benchValue(i)} })
 			weir.To(messages, "out", sinkModes[mode](kafka.BytesSink(kafka.Brokers(fake.ListenAddrs()...), "out")))
 			must(b, job.Run(b.Context()))

@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -13,7 +14,6 @@ type bufferWriter[T any] struct {
 	id       string
 	limit    int
 	messages []byte
-	lastSize int
 	renewal  time.Duration
 	renewed  time.Time
 }
@@ -25,11 +25,7 @@ func (w *bufferWriter[T]) Write(v T) error {
 	}
 	if size, need := len(w.messages), batchOverhead+len(m.Key)+len(m.Value); cap(w.messages)-size < need {
 		// Left to itself, append grows by a quarter, and so copies the buffer five times over.
-		room := max(size, w.lastSize+w.lastSize/8)
-		if size >= w.limit {
-			room = size / 4
-		}
-		w.messages = append(make([]byte, 0, size+room+need), w.messages...)
+		w.messages = slices.Grow(w.messages, max(size, need))
 	}
 	w.messages = appendMessage(w.messages, &m)
 	return nil
@@ -42,7 +38,9 @@ func (w *bufferWriter[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
 		return Txn{}, false, nil
 	}
 	txn := Txn{w.topic, w.id, w.messages}
-	w.messages, w.lastSize, w.renewed = nil, len(w.messages), time.Now()
+	if w.messages, w.renewed = w.messages[:0], time.Now(); len(txn.Messages) < cap(w.messages)/8 {
+		w.messages = nil // the burst is over
+	}
 	return txn, true, nil
 }
 

@@ -20,18 +20,19 @@ type event struct {
 }
 
 const (
-	benchRows    = 1_000_000
+	appendRows   = 4_000_000
+	upsertRows   = 1_000_000
 	eventColumns = "(id bigint, account text, amount float8, at timestamptz, paid bool)"
 	onConflict   = " ON CONFLICT (id) DO UPDATE SET account = excluded.account, amount = excluded.amount, at = excluded.at, paid = excluded.paid"
 )
 
 // measure reports the rows per second of write, which finds the table as fill leaves it.
-func measure(b *testing.B, key, fill string, write func(d *db, events []event)) {
+func measure(b *testing.B, rows int, key, fill string, write func(d *db, events []event)) {
 	d := newDB(b, "CREATE TABLE events "+eventColumns+";"+key)
-	events := make([]event, benchRows)
+	events := make([]event, rows)
 	for i := range events {
 		// Multiplying by a prime scatters the ids.
-		id := int64(i) * 7919 % benchRows
+		id := int64(i * 7919 % rows)
 		events[i] = event{id, fmt.Sprint("account-", i%5000), float64(i%100000) / 100, time.UnixMilli(1.7e12 + int64(i)).UTC(), i%2 == 0}
 	}
 	for b.Loop() {
@@ -41,8 +42,8 @@ func measure(b *testing.B, key, fill string, write func(d *db, events []event)) 
 		b.StartTimer()
 		write(d, events)
 	}
-	b.ReportMetric(float64(b.N)*benchRows/b.Elapsed().Seconds(), "rows/s")
-	d.want("SELECT count(account) FROM events", fmt.Sprintf("(%d)", benchRows))
+	b.ReportMetric(float64(b.N*rows)/b.Elapsed().Seconds(), "rows/s")
+	d.want("SELECT count(account) FROM events", fmt.Sprintf("(%d)", rows))
 	d.exec("DROP TABLE events")
 }
 
@@ -58,10 +59,10 @@ func copyFrom(d *db, table string, events []event) {
 
 func BenchmarkAppend(b *testing.B) {
 	b.Run("pgx", func(b *testing.B) {
-		measure(b, "", "", func(d *db, events []event) { copyFrom(d, "events", events) })
+		measure(b, appendRows, "", "", func(d *db, events []event) { copyFrom(d, "events", events) })
 	})
 	b.Run("weir", func(b *testing.B) {
-		measure(b, "", "", func(d *db, events []event) {
+		measure(b, appendRows, "", "", func(d *db, events []event) {
 			d.ok(run(b, weir.Config{CheckpointDir: b.TempDir()}, postgres.Append[event](d.url, "events"), events...))
 		})
 	})
@@ -71,7 +72,7 @@ func BenchmarkAppend(b *testing.B) {
 func BenchmarkUpsert(b *testing.B) {
 	upsert := func(name string, write func(d *db, events []event)) {
 		b.Run(name, func(b *testing.B) {
-			measure(b, "ALTER TABLE events ADD PRIMARY KEY (id)", fmt.Sprintf("INSERT INTO events SELECT generate_series(1, %d, 2)", benchRows), write)
+			measure(b, upsertRows, "ALTER TABLE events ADD PRIMARY KEY (id)", fmt.Sprintf("INSERT INTO events SELECT generate_series(1, %d, 2)", upsertRows), write)
 		})
 	}
 	upsert("pgx-copy", func(d *db, events []event) {

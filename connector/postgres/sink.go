@@ -145,7 +145,9 @@ func (w *writer[T]) Full() bool { return len(w.txn.Rows) >= bufferBytes }
 
 func (w *writer[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
 	txn := w.txn
-	w.txn.Rows = nil
+	if w.txn.Rows = txn.Rows[:0]; len(txn.Rows) < cap(txn.Rows)/8 {
+		w.txn.Rows = nil // the burst is over
+	}
 	return txn, len(txn.Rows) > 0, nil
 }
 
