@@ -290,6 +290,20 @@ func TestDecodeReplacesTheValue(t *testing.T) {
 	checkEqual(t, v, everywhere[int]{})
 }
 
+func TestOnlyDecodeSharedPointsIntoItsInput(t *testing.T) {
+	type pair struct{ A, B []byte }
+	c := mustFor[pair](t)
+	src := encode(t, pair{[]byte("aa"), []byte("bb")})
+	var copied, shared pair
+	checkEqual(t, c.Decode(src, &copied), nil)
+	checkEqual(t, c.DecodeShared(src, &shared), nil)
+
+	src[bytes.Index(src, []byte("aa"))] = 'x'
+	_ = append(shared.A, "zzz"...) // must not run into B
+	checkEqual(t, copied, pair{[]byte("aa"), []byte("bb")})
+	checkEqual(t, shared, pair{[]byte("xa"), []byte("bb")})
+}
+
 func TestDecodeErrors(t *testing.T) {
 	checkError(t, decodeError[struct{ N []int8 }](t, unhex(t, "91 92 01 cd012c")), "at N[1]: 300 overflows int8")
 	checkError(t, decodeError[int8](t, encode(t, -129)), "-129 overflows int8")
