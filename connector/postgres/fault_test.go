@@ -103,18 +103,43 @@ func TestStaleInstanceSparesItsSuccessor(t *testing.T) {
 	d.want("SELECT * FROM items ORDER BY id", "(1,a)", "(2,b)")
 }
 
+func TestEvictionSparesANamesakeWithOtherMarkers(t *testing.T) {
+	t.Parallel()
+	asleep, wake := context.WithCancel(t.Context())
+	freeze := func(d *db) ([]weir.Txn[postgres.Txn], <-chan error) {
+		held := prepare(d, begin(d, postgres.Append[item](d.url, "items")), 1, 1, item{1, "payload"})
+		frozen, result := make(chan struct{}), make(chan error, 1)
+		sink := postgres.Append[item](d.proxy(freezeAt(asleep, "payload", frozen)), "items")
+		go func() { result <- sink.Commit(t.Context(), held) }()
+		<-frozen
+		return held, result
+	}
+	d, other := newDB(t, items), newDB(t, items)
+	_, namesake := freeze(other)
+	held, stale := freeze(d)
+	d.ok(postgres.Append[item](d.url, "items").Recover(t.Context(), startAt(2, held), held))
+	wake()
+	wantTransient(t, <-stale)
+	other.ok(<-namesake)
+	other.want("SELECT * FROM items", "(1,payload)")
+}
+
 func TestCancelledCommit(t *testing.T) {
 	t.Parallel()
 	d := newDB(t, items)
 	held := prepare(d, begin(d, postgres.Append[item](d.url, "items")), 1, 1, item{1, "payload"})
 	ctx, cancel := context.WithCancel(t.Context())
-	frozen := make(chan struct{})
+	defer cancel()
+	frozen, result := make(chan struct{}), make(chan error, 1)
 	url := d.proxy(freezeAt(t.Context(), "payload", frozen))
-	go func() {
-		<-frozen
+	go func() { result <- postgres.Append[item](url, "items").Commit(ctx, held) }()
+	select {
+	case <-frozen:
 		cancel()
-	}()
-	wantTransient(t, postgres.Append[item](url, "items").Commit(ctx, held))
+	case err := <-result:
+		t.Fatalf("the commit ended before its rows were sent: %v", err)
+	}
+	wantTransient(t, <-result)
 	d.want("SELECT count(*) FROM items", "(0)")
 }
 

@@ -117,7 +117,8 @@ func (s *session) moveMarker(ctx context.Context, key markerKey, to checkpoint.I
 }
 
 // evict ends the transactions of h's earlier epochs, and those of its other keys, which are
-// its ancestors and former names. It spares successors, and those that it has no right to end.
+// its ancestors and former names. It spares successors, namesakes that use another marker table,
+// and those that it has no right to end.
 func (s *session) evict(ctx context.Context, h holder, keys []markerKey) error {
 	tags := make([]string, len(keys))
 	for i, key := range keys {
@@ -126,5 +127,6 @@ func (s *session) evict(ctx context.Context, h holder, keys []markerKey) error {
 	return s.exec(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE datname = current_database() AND usename = current_user
 		AND split_part(application_name, ' ', 1) = ANY ($1::text[])
-		AND (split_part(application_name, ' ', 1) <> $2 OR application_name COLLATE "C" < $3)`, tags, h.tag(), h.name())
+		AND (split_part(application_name, ' ', 1) <> $2 OR application_name COLLATE "C" < $3)
+		AND pid IN (SELECT pid FROM pg_locks WHERE relation = to_regclass($4))`, tags, h.tag(), h.name(), s.qualified(s.markers))
 }
