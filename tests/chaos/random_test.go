@@ -82,3 +82,11 @@ func TestRandomJobs(t *testing.T) {
 		}
 	}
 }
+
+// scaled returns the share of some trials for which -short leaves time.
+func scaled(trials int) int {
+	if testing.Short() {
+		return trials / 5
+	}
+	return trials
+}

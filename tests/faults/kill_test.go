@@ -42,6 +42,9 @@ func TestKilledTasksLeaveExactOutput(t *testing.T) {
 	var resumedShared atomic.Int64
 	t.Run("seed", func(t *testing.T) {
 		for seed := range *seeds {
+			if testing.Short() && seed%5 != 0 {
+				continue
+			}
 			parallelism, onDisk, chained := seed%8+1, seed/8%2 == 1, seed/16%2 == 0
 			t.Run(fmt.Sprintf("%d,parallelism=%d,pebble=%t,chained=%t", seed, parallelism, onDisk, chained), func(t *testing.T) {
 				t.Parallel()

@@ -36,6 +36,9 @@ func TestKillStorm(t *testing.T) {
 		{"memory", 1, true}, {"memory", 3, false}, {"memory", 8, true},
 		{"pebble", 1, true}, {"pebble", 2, false}, {"pebble", 5, true},
 	} {
+		if testing.Short() && c.parallelism != 2 && c.parallelism != 8 {
+			continue
+		}
 		t.Run(fmt.Sprint(c.backend, "-", c.parallelism), func(t *testing.T) {
 			t.Parallel()
 			random := newRandom(t)

@@ -79,6 +79,9 @@ func checkpointSizes(t *testing.T, cfg weir.Config, apply func(numbers) weir.Str
 }
 
 func TestCheckpointSizeIsSteadyOverEverNewKeys(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes many checkpoints to show a trend")
+	}
 	t.Parallel()
 	for name, apply := range forgetful {
 		t.Run(name, func(t *testing.T) {

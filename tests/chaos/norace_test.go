@@ -1,5 +1,0 @@
-//go:build !race
-
-package chaos
-
-func scaled(trials int) int { return trials }
