@@ -42,6 +42,16 @@ type SubtaskRecoverer[X any] interface {
 	RecoverSubtasks(ctx context.Context, start Start, subtasks []int, pending []Txn[X]) error
 }
 
+// EarlyCommitter is an optional part of a [Sink] that has much to send at a commit, and
+// can keep that out of sight until a last, short step.
+type EarlyCommitter[X any] interface {
+	// CommitEarly takes the place of Commit, and is called while the checkpoint is still
+	// being written. complete waits for that, and may be called again. Nothing may be
+	// published before it has returned nil. After an error from it, CommitEarly discards
+	// what it has sent, and the transactions come again with a later checkpoint, or never.
+	CommitEarly(ctx context.Context, txns []Txn[X], complete func() error) error
+}
+
 // A Writer writes the records of one subtask. Its methods are called by one
 // goroutine.
 type Writer[T, X any] interface {

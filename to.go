@@ -24,6 +24,9 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Schema(), UpgradeValue: txns.Upgrade}}
 	_, divisible := sink.(SubtaskRecoverer[X])
 	n.code.Committer, n.Indivisible = a, !divisible
+	if _, early := sink.(EarlyCommitter[X]); early {
+		n.code.CommitEarly = a.commitEarly
+	}
 	n.code.New = func(env *operator.Env, _ operator.Outputs) operator.Operator {
 		return operator.NewSink(env, func() (operator.SinkWriter[T], error) { return a.open(env) })
 	}
@@ -145,4 +148,12 @@ func (a *sinkAdapter[T, X]) Commit(ctx context.Context, stored []snapshot.Txn) e
 		return err
 	}
 	return a.sink.Commit(ctx, txns)
+}
+
+func (a *sinkAdapter[T, X]) commitEarly(ctx context.Context, stored []snapshot.Txn, complete func() error) error {
+	txns, err := a.decode(stored)
+	if err != nil {
+		return err
+	}
+	return a.sink.(EarlyCommitter[X]).CommitEarly(ctx, txns, complete)
 }

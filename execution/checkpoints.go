@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weir/weir/checkpoint"
@@ -26,9 +27,10 @@ type pendingCheckpoint struct {
 	timings    []message.Timing                 // likewise
 	committing time.Time                        // since when, while it does
 	metadata   *snapshot.Metadata
-	outcome    State      // if it is the last, and that is not Stopped
-	waiters    []*request // for this one
-	next       []*request // for a later one
+	early      []*earlyCommit // by node
+	outcome    State          // if it is the last, and that is not Stopped
+	waiters    []*request     // for this one
+	next       []*request     // for a later one
 }
 
 // driveCheckpoints carries out the coordinator's commands.
@@ -115,13 +117,17 @@ func (e *era) barrier(c checkpoint.Command) message.Barrier {
 
 func (e *era) write() {
 	m := e.assemble()
-	e.pending.metadata = m
+	early := e.commitEarly(m)
+	e.pending.metadata, e.pending.early = m, early
 	e.background(func(ctx context.Context) func() {
 		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 		defer cancel()
 		err := e.between(ctx, fault.Write, fault.Written, func() error {
 			return e.guard(moving{}, func() error { return e.store.Write(ctx, m) })
 		})
+		if err != nil {
+			callOff(early, err)
+		}
 		return func() {
 			if permanent(err) {
 				e.fail(err)
@@ -152,15 +158,21 @@ func (e *era) commit(r checkpoint.Record) {
 	for _, src := range e.sources {
 		src.completed(m.Operators[src.node].Splits)
 	}
-	began, waiters := e.Clock.Now(), e.pending.waiters
+	began, waiters, early := e.Clock.Now(), e.pending.waiters, e.pending.early
 	e.pending.committing = began
 	e.record(r)
 	e.background(func(ctx context.Context) func() {
-		err := e.publishOutput(ctx, m)
+		swept := make(chan error, 1)
+		sweep := sync.OnceFunc(func() { swept <- e.sweep(ctx, r.ID) })
+		if slices.ContainsFunc(early, func(c *earlyCommit) bool { return c != nil }) {
+			e.helpers.Go(sweep) // the next checkpoint need not wait for that after a long commit
+		}
+		err := e.publishOutput(ctx, m, early)
 		committed, took := err == nil, e.Clock.Since(began)
 		results := e.export(ctx, m, committed, waiters)
 		if committed {
-			err = e.sweep(ctx, r.ID)
+			sweep()
+			err = <-swept
 		}
 		return func() {
 			e.pending.committing, e.status.Checkpoints = time.Time{}, e.status.Checkpoints.WithCommit(took)
@@ -173,10 +185,10 @@ func (e *era) commit(r checkpoint.Record) {
 }
 
 // publishOutput tells sinks and sources of a complete checkpoint.
-func (e *era) publishOutput(ctx context.Context, m *snapshot.Metadata) error {
+func (e *era) publishOutput(ctx context.Context, m *snapshot.Metadata, early []*earlyCommit) error {
 	ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 	defer cancel()
-	err := e.commitSinks(ctx, m)
+	err := e.commitSinks(ctx, m, early)
 	for _, src := range e.sources {
 		if err == nil {
 			err = e.call(src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })

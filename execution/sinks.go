@@ -52,7 +52,7 @@ func (s *Scheduler) subtasksOf(node graph.NodeID, tasks []message.TaskID) (subta
 }
 
 // commitSinks commits the transactions of a checkpoint of this era.
-func (s *Scheduler) commitSinks(ctx context.Context, m *snapshot.Metadata) error {
+func (s *Scheduler) commitSinks(ctx context.Context, m *snapshot.Metadata, early []*earlyCommit) error {
 	var commits errgroup.Group
 	for i, op := range m.Operators {
 		if len(op.Txns) == 0 {
@@ -61,6 +61,9 @@ func (s *Scheduler) commitSinks(ctx context.Context, m *snapshot.Metadata) error
 		commits.Go(func() error {
 			defer s.observatory.committing(op.Signature.Name)()
 			return s.between(ctx, fault.Commit, fault.Committed, func() error {
+				if early[i] != nil {
+					return early[i].finish(nil)
+				}
 				return s.call(op.Signature.Name, func() error { return s.Program.Nodes[i].Committer.Commit(ctx, op.Txns) })
 			})
 		})

@@ -1,6 +1,7 @@
 package weirtest
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
@@ -42,6 +43,7 @@ func (c SinkContract[T, X]) clauses() []clause {
 		on("a stale instance does no harm", outlivesStaleInstance),
 		on("a rescale", rescales),
 		on("one subtask restarts", restartsSubtask),
+		on("an early commit waits for its checkpoint", commitsEarly),
 		on("a new lineage is written or refused", takesNewLineage),
 		on("a rewind is written or refused", takesRewind),
 		on("a job that fails and rescales", survivesOrdeal),
@@ -166,6 +168,30 @@ func restartsSubtask[T, X any](d *destination[T, X]) {
 	p.write()
 	p.commit(failed.of(1).and(p.prepare()))
 	p.finish("after one subtask restarted")
+}
+
+func commitsEarly[T, X any](d *destination[T, X]) {
+	p := d.begin(2)
+	sink, ok := p.sink.(weir.EarlyCommitter[X])
+	if !ok {
+		return
+	}
+	commit := func(b barrier[X], verdict error) error {
+		return sink.CommitEarly(d.t.Context(), b.stored(d.verdict), func() error {
+			d.expect("before the checkpoint is complete")
+			return verdict
+		})
+	}
+	p.write()
+	failed := p.prepare()
+	_ = commit(failed, errors.New("the checkpoint has failed"))
+	d.expect("after CommitEarly of a checkpoint that failed")
+	p.write()
+	held := failed.and(p.prepare())
+	d.ok("CommitEarly", commit(held, nil))
+	d.publish(held)
+	d.expect("after CommitEarly")
+	p.restart(held, 2).finish("after Recover of what was committed early")
 }
 
 func takesNewLineage[T, X any](d *destination[T, X]) {

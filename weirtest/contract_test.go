@@ -166,6 +166,8 @@ func TestSinkContract(t *testing.T) {
 		{"knows only the last commit", "a stale instance does no harm", surplus},
 		{"recovers two subtasks", "a rescale", missing},
 		{"recovers no single subtask", "one subtask restarts", "RecoverSubtasks"},
+		{"does not wait", "an early commit waits for its checkpoint", surplus},
+		{"takes failure for success", "an early commit waits for its checkpoint", surplus},
 		{"ignores lineages", "a new lineage is written or refused", missing},
 		{"forgets ancestors", "a rewind is written or refused", surplus},
 	} {
@@ -236,6 +238,15 @@ func (s *flawedSink) Commit(_ context.Context, txns []weir.Txn[[]int]) error {
 		}
 	}
 	return nil
+}
+
+func (s *flawedSink) CommitEarly(ctx context.Context, txns []weir.Txn[[]int], complete func() error) error {
+	if s.flaw != "does not wait" {
+		if err := complete(); err != nil && s.flaw != "takes failure for success" {
+			return err
+		}
+	}
+	return s.Commit(ctx, txns)
 }
 
 func (s *flawedSink) Open(context.Context, weir.Start, int) (weir.Writer[int, []int], error) {

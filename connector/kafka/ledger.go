@@ -60,13 +60,14 @@ func (m marker) after(txns []weir.Txn[Txn]) (marker, []weir.Txn[Txn]) {
 	return m, due
 }
 
-// commit publishes those of the transactions that have not been.
-func (l ledger) commit(ctx context.Context, txns []weir.Txn[Txn]) error {
+// commit publishes those of the transactions that have not been, once complete returns nil.
+func (l ledger) commit(ctx context.Context, txns []weir.Txn[Txn], complete func() error) error {
 	var unmarked bool
 	err := l.transact(ctx, func(t *transaction, m marker, found bool) error {
 		if unmarked = !found; unmarked {
 			return nil
 		}
+		t.complete = complete
 		return l.publish(t, m, txns)
 	})
 	if err == nil && unmarked {

@@ -66,8 +66,8 @@ type encoder[T any] struct {
 	limits limits
 }
 
-func (e *encoder[T]) message(v T) (Message, error) {
-	m, err := e.encode(v)
+func (e *encoder[T]) message(v T, m *Message) (err error) {
+	*m, err = e.encode(v)
 	size := batchOverhead + len(m.Key) + len(m.Value)
 	for _, h := range m.Headers {
 		size += headerOverhead + len(h.Key) + len(h.Value)
@@ -81,7 +81,7 @@ func (e *encoder[T]) message(v T) (Message, error) {
 	case !m.Time.IsZero() && m.Time.Unix() < 0:
 		err = fmt.Errorf("its time, %v, is before 1970", m.Time)
 	default:
-		return m, nil
+		return nil
 	}
-	return m, restart.Permanent(fmt.Errorf("a message for topic %q: %w", e.topic, err))
+	return restart.Permanent(fmt.Errorf("a message for topic %q: %w", e.topic, err))
 }

@@ -9,41 +9,70 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-// spareRecords are those whose promise has been kept, after which the client leaves them alone.
-var spareRecords = sync.Pool{New: func() any { return new(kgo.Record) }}
-
 // A producer sends messages to a topic, and remembers the first that has failed.
 type producer struct {
 	client   *kgo.Client
 	topic    string
-	promise  func(*kgo.Record, error)
-	underWay sync.WaitGroup
+	underWay sync.WaitGroup // counts slabs
 	failure  atomic.Pointer[error]
+
+	slab    *slab
+	unused  []kgo.Record // of slab
+	promise func(*kgo.Record, error)
 }
 
+// A slab is records that are accounted for, and reused, together. The client keeps promises
+// on another core, and to share a word with that for each record would halve the speed.
+type slab struct {
+	records [64]kgo.Record
+	open    atomic.Int32 // records that are unused, or the client's
+}
+
+var spareSlabs = sync.Pool{New: func() any { return new(slab) }}
+
 func newProducer(client *kgo.Client, topic string) *producer {
-	p := &producer{client: client, topic: topic}
-	p.promise = func(r *kgo.Record, err error) {
+	return &producer{client: client, topic: topic}
+}
+
+func (p *producer) takeSlab() {
+	s := spareSlabs.Get().(*slab)
+	s.open.Store(int32(len(s.records)))
+	p.underWay.Add(1)
+	p.slab, p.unused = s, s.records[:]
+	p.promise = func(_ *kgo.Record, err error) {
 		if err != nil {
-			p.failure.CompareAndSwap(nil, new(classify(fmt.Errorf("produce to topic %q: %w", topic, err))))
+			p.failure.CompareAndSwap(nil, new(classify(fmt.Errorf("produce to topic %q: %w", p.topic, err))))
 		}
-		*r = kgo.Record{}
-		spareRecords.Put(r)
+		p.settle(s, 1)
+	}
+}
+
+// settle is told of records that the client will leave alone.
+func (p *producer) settle(s *slab, records int) {
+	if s.open.Add(int32(-records)) == 0 {
+		clear(s.records[:])
+		spareSlabs.Put(s)
 		p.underWay.Done()
 	}
-	return p
 }
 
 func (p *producer) send(ctx context.Context, m *Message) error {
-	r := spareRecords.Get().(*kgo.Record)
+	if len(p.unused) == 0 {
+		p.takeSlab()
+	}
+	r := &p.unused[0]
+	p.unused = p.unused[1:]
 	r.Topic, r.Key, r.Value, r.Headers, r.Timestamp = p.topic, m.Key, m.Value, m.Headers, m.Time
-	p.underWay.Add(1)
 	p.client.Produce(ctx, r, p.promise)
 	return p.err()
 }
 
 // flush returns nil if the broker has acknowledged every message so far.
 func (p *producer) flush(ctx context.Context) error {
+	if len(p.unused) > 0 {
+		p.settle(p.slab, len(p.unused))
+		p.unused = nil
+	}
 	if err := p.client.Flush(ctx); err != nil {
 		return fmt.Errorf("produce to topic %q: %w", p.topic, err)
 	}

@@ -160,8 +160,13 @@ func (s *Sink[T]) Open(ctx context.Context, start weir.Start, _ int) (weir.Write
 
 // Commit implements [weir.Sink].
 func (s *Sink[T]) Commit(ctx context.Context, txns []weir.Txn[Txn]) error {
+	return s.CommitEarly(ctx, txns, func() error { return nil })
+}
+
+// CommitEarly implements [weir.EarlyCommitter].
+func (s *Sink[T]) CommitEarly(ctx context.Context, txns []weir.Txn[Txn], complete func() error) error {
 	for l, txns := range byLedger(s.cluster, txns) {
-		if err := l.commit(ctx, txns); err != nil {
+		if err := l.commit(ctx, txns, complete); err != nil {
 			return err
 		}
 	}

@@ -29,6 +29,8 @@ type transaction struct {
 	producerID int64
 	epoch      int16
 	batchBytes *atomic.Int32 // the client's limit, which it reads at its first message
+	// complete, if set, waits for the checkpoint that has the transaction's output.
+	complete func() error
 }
 
 // transact settles whatever is open in the ledger, reads the marker and calls change.
@@ -94,6 +96,9 @@ func (t *transaction) commit(m marker, txns []weir.Txn[Txn]) error {
 	err := t.writeMarker(m)
 	if err == nil && len(txns) > 0 {
 		err = t.produce(txns)
+	}
+	if err == nil && t.complete != nil {
+		err = restart.Permanent(t.complete()) // another try would hear the same
 	}
 	if err != nil {
 		// This only spares readers the wait for the next try, or for the timeout.

@@ -19,8 +19,8 @@ type bufferWriter[T any] struct {
 }
 
 func (w *bufferWriter[T]) Write(v T) error {
-	m, err := w.message(v)
-	if err != nil {
+	var m Message
+	if err := w.message(v, &m); err != nil {
 		return err
 	}
 	if size, need := len(w.messages), batchOverhead+len(m.Key)+len(m.Value); cap(w.messages)-size < need {
@@ -62,8 +62,8 @@ func newDirectWriter[T any](ctx context.Context, cluster Cluster, e encoder[T]) 
 }
 
 func (w *directWriter[T]) Write(v T) error {
-	m, err := w.message(v)
-	if err != nil {
+	var m Message
+	if err := w.message(v, &m); err != nil {
 		return err
 	}
 	return w.producer.send(w.ctx, &m)

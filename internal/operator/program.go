@@ -49,6 +49,8 @@ type Node struct {
 	// for the job, beside the scheduler.
 	Lister    Lister
 	Committer Committer
+	// CommitEarly, if set, takes the place of Committer.Commit. See weir.EarlyCommitter.
+	CommitEarly func(ctx context.Context, txns []snapshot.Txn, complete func() error) error
 	// NewFeedback is set for the head of a loop.
 	NewFeedback func(head *mailbox.Signal) Feedback
 }
