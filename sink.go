@@ -68,7 +68,8 @@ type Writer[T, X any] interface {
 }
 
 // BufferingWriter is an optional part of a [Writer] that keeps records in memory, to put
-// them into the checkpoint as its transaction. That is limited to 1 GiB.
+// them into the checkpoint as its transaction. That is limited to 1 GiB, and its byte slices
+// are reused once the commit has returned.
 type BufferingWriter interface {
 	// Full is called after each Write. Once it returns true, the job pauses its sources
 	// and takes a checkpoint as soon as the last one is committed. Records that are under

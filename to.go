@@ -105,12 +105,12 @@ func (a *sinkAdapter[T, X]) open(env *operator.Env) (operator.SinkWriter[T], err
 	if err != nil {
 		return operator.SinkWriter[T]{}, err
 	}
-	prepare := func(t snapshot.Txn, last bool) ([]byte, bool, error) {
+	prepare := func(t snapshot.Txn, last bool, room []byte) ([]byte, bool, error) {
 		txn, ok, err := w.Prepare(txnID(t), last)
 		if !ok || err != nil {
 			return nil, false, err
 		}
-		value, err := a.txns.Append(nil, &txn)
+		value, err := a.txns.Append(room, &txn)
 		return value, true, err
 	}
 	writer := operator.SinkWriter[T]{Writer: w, Prepare: prepare}

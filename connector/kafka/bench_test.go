@@ -16,7 +16,7 @@ import (
 
 // Each iteration moves all the records, from connecting to closing. The broker shares the process.
 const (
-	benchRecords    = 5_000_000
+	benchRecords    = 10_000_000
 	benchPartitions = 4
 	benchValueBytes = 100
 	// benchTxnRecords is about what fills the sink's default buffer.

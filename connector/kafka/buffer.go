@@ -38,8 +38,8 @@ func appendBytes(b, field []byte) []byte {
 // eachMessage calls f with the messages in b, until it fails. They point into b.
 func eachMessage(b []byte, f func(*Message) error) error {
 	var m Message
-	for s := (scanner{rest: b}); len(s.rest) > 0; {
-		m = Message{}
+	for s := (scanner{all: b}); s.at < len(b); {
+		m.Time, m.Headers = time.Time{}, nil
 		if stamp := s.number(); stamp > 0 {
 			m.Time = time.UnixMilli(int64(stamp - 1))
 		}
@@ -57,24 +57,27 @@ func eachMessage(b []byte, f func(*Message) error) error {
 }
 
 type scanner struct {
-	rest []byte
-	bad  bool
+	all []byte
+	at  int
+	bad bool
 }
 
 func (s *scanner) number() uint64 {
-	v, n := binary.Uvarint(s.rest)
+	v, n := binary.Uvarint(s.all[s.at:])
 	if n <= 0 {
 		s.bad = true
 		return 0
 	}
-	s.rest = s.rest[n:]
+	s.at += n
 	return v
 }
 
-func (s *scanner) bytes() (field []byte) {
+func (s *scanner) bytes() []byte {
 	n := s.number()
-	if s.bad = s.bad || n > uint64(len(s.rest))+1; n > 0 && !s.bad {
-		field, s.rest = s.rest[:n-1:n-1], s.rest[n-1:]
+	if s.bad = s.bad || n > uint64(len(s.all)-s.at)+1; n == 0 || s.bad {
+		return nil
 	}
-	return field
+	start := s.at
+	s.at += int(n - 1)
+	return s.all[start:s.at:s.at]
 }

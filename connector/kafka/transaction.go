@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -45,8 +46,11 @@ func (l ledger) transact(ctx context.Context, change func(t *transaction, m mark
 	configured := setting[func(string) int32](plain, kgo.ProducerBatchMaxBytesFn)(l.topic)
 	plain.Close()
 
+	// All of the output is at hand and in memory, so there is nothing to linger for or to hold back.
+	bulk := l.cluster
+	bulk.options = slices.Concat([]kgo.Opt{kgo.ProducerLinger(0), kgo.MaxBufferedRecords(1 << 18)}, bulk.options)
 	var batchBytes atomic.Int32
-	return l.cluster.call(ctx, func(client *kgo.Client) (err error) {
+	return bulk.call(ctx, func(client *kgo.Client) (err error) {
 		// By then the broker has aborted the transaction, while the client would try for ever.
 		ctx, cancel := context.WithTimeout(ctx, patience+setting[time.Duration](client, kgo.RetryTimeout))
 		defer cancel()

@@ -13,7 +13,8 @@ type SinkWriter[T any] struct {
 		Write(T) error
 		Close() error
 	}
-	Prepare func(txn snapshot.Txn, last bool) (value []byte, ok bool, err error)
+	// Prepare appends the transaction to room.
+	Prepare func(txn snapshot.Txn, last bool, room []byte) (value []byte, ok bool, err error)
 	Full    func() bool // may be nil
 }
 
@@ -69,10 +70,16 @@ func (s *Sink[T]) Advance(watermark int64) int64 {
 
 // Snapshot implements [Operator].
 func (s *Sink[T]) Snapshot(b message.Barrier) (Snapshot, error) {
+	// No barrier starts before the commit of the last complete checkpoint has returned, so the
+	// memory of its transactions is free. A buffer's worth of garbage each time would cost a tenth.
+	var room []byte
+	if len(s.prepared) > 0 && s.prepared[0].Checkpoint.Compare(b.Completed) <= 0 && s.full {
+		room = s.prepared[0].Value[:0]
+	}
 	s.prepared = slices.DeleteFunc(s.prepared, func(t snapshot.Txn) bool { return t.Checkpoint.Compare(b.Completed) <= 0 })
 	s.barrier, s.full = b.ID, false
 	txn := snapshot.Txn{Lineage: s.env.Restore.Lineage, Checkpoint: b.ID, Subtask: s.env.Subtask}
-	value, ok, err := s.writer.Prepare(txn, b.Last || s.ended)
+	value, ok, err := s.writer.Prepare(txn, b.Last || s.ended, room)
 	if ok && err == nil {
 		txn.Value = value
 		s.prepared = append(s.prepared, txn)
