@@ -54,9 +54,10 @@ func (h *Handle) Drain(ctx context.Context) (path string, err error) {
 
 // Rescale takes a checkpoint, and restarts the job from it with another
 // [Config.Parallelism], until the end of this run. Operators that set their own
-// keep it. Rescale returns when the job runs again.
+// keep it. Rescale returns when the job runs again. In a cluster, the job uses no
+// more than that parallelism from then on.
 func (h *Handle) Rescale(ctx context.Context, parallelism int) error {
-	plan, _, err := h.job.compile(parallelism)
+	plan, err := h.job.planAt(parallelism)
 	if err != nil {
 		return fmt.Errorf("%w: %w", execution.ErrRefused, err)
 	}

@@ -43,6 +43,7 @@ type Inbox[T any] struct {
 func NewInbox[T any](job *Job, name string) *Inbox[T] {
 	in := &Inbox[T]{id: rand.Text(), wake: func() {}, changed: make(chan struct{})}
 	in.stream = From(job, name, inboxSource[T]{in}).Parallelism(1)
+	in.stream.emitter("NewInbox").embedded = true
 	job.onStart = append(job.onStart, func(h *Handle) {
 		in.mu.Lock()
 		defer in.mu.Unlock()

@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -36,12 +37,15 @@ type Job struct {
 	paced bool
 	// onStart hooks are told of each run.
 	onStart []func(*Handle)
+	// ceiling is the parallelism that the user has set, if any.
+	ceiling      int
+	distribution *launch.Distribution // nil unless the job is part of a cluster
 }
 
 // NewJob returns a job without operators.
 func NewJob(name string, cfg Config) *Job {
 	paced := cfg.Checkpoints.Interval != 0 || cfg.Checkpoints.MinPause != 0 || cfg.Checkpoints.Alignment != checkpoint.Aligned
-	return &Job{name: name, cfg: cfg.withDefaults(), paced: paced, pinned: map[string]string{}, mistakes: []error{cfg.validate()}}
+	return &Job{name: name, cfg: cfg.withDefaults(), paced: paced, ceiling: cfg.Parallelism, pinned: map[string]string{}, mistakes: []error{cfg.validate()}}
 }
 
 // Pin records a setting that gives the job's state its meaning, such as the
@@ -76,8 +80,10 @@ func (j *Job) Placement() ([]execution.Placement, error) {
 }
 
 // Plan returns the job's graph, or all the mistakes in its definition.
-func (j *Job) Plan() (*graph.JobGraph, error) {
-	plan, _, err := j.compile(j.cfg.Parallelism)
+func (j *Job) Plan() (*graph.JobGraph, error) { return j.planAt(j.cfg.Parallelism) }
+
+func (j *Job) planAt(parallelism int) (*graph.JobGraph, error) {
+	plan, _, err := j.compile(parallelism)
 	return plan, err
 }
 
@@ -155,6 +161,9 @@ func (j *Job) spec() (launch.Spec, error) {
 		Restart:       c.Restart,
 		Grace:         c.StopGrace,
 		Random:        rand.NewPCG(rand.Uint64(), rand.Uint64()),
+		Distribution:  *cmp.Or(j.distribution, new(launch.Distribution)),
+		Plan:          j.planAt,
+		Ceiling:       j.ceiling,
 	}, err
 }
 

@@ -25,6 +25,7 @@ type node struct {
 	code operator.Node
 	// stateless operators may go without a name, and are then given one.
 	stateless   bool
+	embedded    bool                   // it shares memory with the host program
 	instruments []*operator.Instrument // as declared
 	described   string                 // by the user
 	inputs      []edge
@@ -139,7 +140,7 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 	}
 	plan, err := stream.JobGraph()
 	if err == nil {
-		err = errors.Join(checkStorable(plan.Stream, program, c.Checkpoints.Alignment), j.checkStaged(plan, program))
+		err = errors.Join(checkStorable(plan.Stream, program, c.Checkpoints.Alignment), j.checkStaged(plan, program), j.checkDistributed(plan, program))
 	}
 	if err = errors.Join(append(errs, err)...); err != nil {
 		return nil, nil, err

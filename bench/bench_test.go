@@ -111,6 +111,7 @@ func TestScenarios(t *testing.T) {
 		"latency -keys 500 3000":                `"rows":3500`,
 		"-keys 500 pause 3000":                  `"rows":3500`,
 		"restore-disk 5000":                     `"changed_keys":50`,
+		"cluster-cost -runs 1 -keys 500 3000":   `"events":3000`,
 		"oversubscribed -runs 1 -keys 500 3000": `"events":3000`,
 	} {
 		var out bytes.Buffer

@@ -44,11 +44,11 @@ func (s settings) config(dir string) weir.Config {
 }
 
 func (p *probe) job(w workload, cfg weir.Config) *weir.Job {
-	cfg.Listeners = []execution.Listener{func(s execution.Status) {
+	cfg.Listeners = append(cfg.Listeners, func(s execution.Status) {
 		if s.Checkpoints.Completed > len(p.checkpoints) {
 			p.checkpoints = append(p.checkpoints, s.Checkpoints.Latest)
 		}
-	}}
+	})
 	job := weir.NewJob(p.name, cfg)
 	w(job, p)
 	return job

@@ -1,4 +1,5 @@
-// Package cli gives a job's binary the commands run, restore and plan.
+// Package cli gives a job's binary the commands run, restore and plan. Package cluster
+// adds two more.
 //
 //	func main() {
 //		var input string
@@ -127,16 +128,18 @@ func (a App) command() (*cobra.Command, error) {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nsee '%s --help'", err, cmd.CommandPath())
 	})
-	s := newSettings(a.Config)
+	s := newSettings(a.Config, own)
 	run, restore, plan := a.runCommand(s), a.restoreCommand(s), a.planCommand(s)
+	roles, err := a.clusterCommands(s)
 	if err := cmp.Or(
 		addFlags(run, own, s.planFlags, s.runFlags),
 		addFlags(restore, own, s.planFlags, s.runFlags),
 		addFlags(plan, own, s.planFlags),
+		err,
 	); err != nil {
 		return nil, err
 	}
-	for _, cmd := range []*cobra.Command{run, restore, plan} {
+	for _, cmd := range append([]*cobra.Command{run, restore, plan}, roles...) {
 		cmd.Long += "\n\nEvery flag can also be set in the environment: --max-parallelism as WEIR_MAX_PARALLELISM."
 		if cmd.Args == nil {
 			cmd.Args = cobra.NoArgs

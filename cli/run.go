@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/role"
 )
 
 func (a App) runCommand(s *settings) *cobra.Command {
@@ -18,7 +19,7 @@ func (a App) runCommand(s *settings) *cobra.Command {
 		Long: "Run the job until its input ends. With --checkpoint-dir, the same command resumes it\n" +
 			"after a stop or a crash. SIGINT or SIGTERM stops it with a last checkpoint.",
 		Example: a.Example,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.run(cmd, s) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.run(cmd, s, nil) },
 	}
 }
 
@@ -35,11 +36,12 @@ func (a App) restoreCommand(s *settings) *cobra.Command {
 		s.cfg.Restore.Path = args[0]
 		return nil
 	}
-	cmd.Flags().BoolVar(&s.cfg.Restore.Rewind, "rewind", s.cfg.Restore.Rewind, "go back in spite of newer checkpoints, and repeat the output since")
+	s.declareRewind(cmd.Flags())
 	return cmd
 }
 
-func (a App) run(cmd *cobra.Command, s *settings) error {
+// run runs the job in this process, unless it has a coordinator.
+func (a App) run(cmd *cobra.Command, s *settings, coordinator role.Coordinator) error {
 	if err := checkRequired(cmd, a.Required); err != nil {
 		return err
 	}
@@ -49,22 +51,35 @@ func (a App) run(cmd *cobra.Command, s *settings) error {
 		return err
 	}
 	// Start reports these mistakes too, but among failures of another kind.
-	if _, err := job.Plan(); err != nil {
+	p := s.process(job, c)
+	if coordinator != nil {
+		err = coordinator.Check(p)
+	} else {
+		_, err = job.Plan()
+	}
+	if err != nil {
 		return err
 	}
-	if err := s.listener.load(cmp.Or(s.cfg.Logger, c.logger())); err != nil {
+	if err := s.listener.load(p.Logger); err != nil {
 		return err
 	}
 	if s.dryRun {
 		return dryRun(ctx, job, cmd.OutOrStdout())
 	}
 
-	began := time.Now()
+	began, end := time.Now(), func(bool) {}
+	if coordinator != nil {
+		if end, err = coordinator.Prepare(p); err != nil {
+			return failure{err}
+		}
+	}
 	h, served, err := s.listener.start(ctx, job, c)
 	if err != nil {
+		end(false)
 		return failure{err}
 	}
 	watch(ctx, h, c)
+	end(h.Status().State == execution.Finished)
 	<-served
 	if err := h.Wait(); err != nil {
 		return failure{err}

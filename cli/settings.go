@@ -25,6 +25,7 @@ import (
 type settings struct {
 	// planFlags shape the graph. A plan has no use for runFlags.
 	planFlags, runFlags *pflag.FlagSet
+	own                 *pflag.FlagSet // the job's
 
 	dryRun   bool
 	listener listener
@@ -33,8 +34,8 @@ type settings struct {
 	backends map[string]statebackend.Backend
 }
 
-func newSettings(defaults weir.Config) *settings {
-	s := &settings{planFlags: newFlagSet(), runFlags: newFlagSet(), cfg: defaults, backends: map[string]statebackend.Backend{}}
+func newSettings(defaults weir.Config, own *pflag.FlagSet) *settings {
+	s := &settings{planFlags: newFlagSet(), runFlags: newFlagSet(), own: own, cfg: defaults, backends: map[string]statebackend.Backend{}}
 	cfg, f := &s.cfg, s.planFlags
 	if cfg.Backend == nil {
 		cfg.Backend = memory.New()
@@ -73,6 +74,10 @@ func newSettings(defaults weir.Config) *settings {
 	f.StringVar(&cfg.SavepointDir, "savepoint-dir", cfg.SavepointDir, "write the savepoints that the control API is asked for into `DIR`")
 	s.listener.declare(f)
 	return s
+}
+
+func (s *settings) declareRewind(f *pflag.FlagSet) {
+	f.BoolVar(&s.cfg.Restore.Rewind, "rewind", s.cfg.Restore.Rewind, "go back in spite of newer checkpoints, and repeat the output since")
 }
 
 func (s *settings) config() (weir.Config, error) {

@@ -235,7 +235,7 @@ func (e *era) record(r checkpoint.Record) {
 	}
 	e.pending.open = false
 	e.status.Checkpoints = e.status.Checkpoints.With(r)
-	e.publishView()
+	e.publishTasks()
 	e.announce()
 }
 

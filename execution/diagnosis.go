@@ -75,6 +75,9 @@ func (s *Scheduler) Diagnose() []Finding {
 	waiting := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
 	metrics.Read(waiting)
 	c := chart{now: s.Clock.Now(), program: s.Program, stuck: status.Stuck, cores: runtime.GOMAXPROCS(0), runnable: int(waiting[0].Value.Uint64())}
+	if s.Cluster != nil {
+		c.runnable = 0 // these are not the cores that run the tasks
+	}
 	c.view, c.samples = s.observatory.look()
 	return slices.Concat(findings, c.bottlenecks(), c.skews(), c.heldWatermarks(), c.slowCheckpoint())
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -29,6 +28,10 @@ type era struct {
 	index   map[message.TaskID]int // into tasks
 	stages  *stages
 	loops   []*loop
+	crew    crew
+	// unshown counts the events that the status does not reflect yet, but will by showAt.
+	unshown int
+	showAt  time.Time
 	// In a staged job: more tasks may be able to start; regions that are ending.
 	restage  bool
 	retiring int
@@ -51,6 +54,7 @@ type era struct {
 func (s *Scheduler) runEra(ctx context.Context) (State, error) {
 	if s.nextGraph != nil {
 		s.Graph, s.graph, s.nextGraph = s.nextGraph, NewGraph(s.nextGraph), nil
+		s.Ceiling = s.Graph.Stream.Parallelism
 	}
 	e := &era{Scheduler: s, results: mailbox.New[func()](s.signal)}
 	// Until the tasks run, a stop has nothing to wait for.
@@ -94,6 +98,11 @@ func (e *era) prepare(ctx context.Context) (err error) {
 		}
 	}
 	e.checkpointed = false
+	if e.Cluster != nil && !e.first.Terminal {
+		if err := e.awaitWorkers(ctx); err != nil {
+			return err
+		}
+	}
 	return e.openSources(ctx)
 }
 
@@ -161,27 +170,31 @@ func (e *era) step(now time.Time) time.Duration {
 	if e.staged {
 		stepTasks = e.stepStaged
 	}
+	settled := e.watchWorkers(now)
+	if e.outcome != "" {
+		return 0
+	}
 	next := stepTasks(now, e.stopping.Err() != nil)
-	if e.coordinator == nil {
+	if next = earliest(next, settled, e.show(now)); e.coordinator == nil {
 		return next.Sub(now)
 	}
 	next = e.driveLoops(now, next)
 	e.relist(now)
-	if slices.ContainsFunc(e.sources, func(src *source) bool { return src.changed }) {
-		defer e.publishSources()
-	}
-	for _, src := range e.sources {
-		src.deal(func(subtask int, news message.Splits) {
-			e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, news)
-		})
-		if !src.listAt.IsZero() && src.listAt.Before(next) {
-			next = src.listAt
-		}
-	}
+	next = earliest(next, e.deal(now))
 	if deadline, ok := e.coordinator.Deadline(); ok && deadline.Before(next) {
 		next = deadline
 	}
 	return next.Sub(now)
+}
+
+// earliest ignores times that are zero.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if first.IsZero() || !t.IsZero() && t.Before(first) {
+			first = t
+		}
+	}
+	return first
 }
 
 // stepStreaming starts checkpoints once all tasks run. It returns when to look again.
@@ -197,6 +210,7 @@ func (e *era) stepStreaming(now time.Time, stopping bool) (next time.Time) {
 			return next
 		}
 		e.coordinator = checkpoint.NewCoordinator(e.Checkpoints, e.first.ID, len(e.tasks), now)
+		e.publishTasks()
 		e.running()
 		answer(e.rescaled, result{})
 		e.rescaled = nil
@@ -204,7 +218,7 @@ func (e *era) stepStreaming(now time.Time, stopping bool) (next time.Time) {
 	if stopping {
 		e.enter(Stopping)
 	}
-	if stopping || e.allTasksAre(Finished) {
+	if stopping || e.allTasksAre(Finished) || e.outgrown(now) {
 		e.coordinator.RequestLast()
 	}
 	for e.driveCheckpoints(now); e.driveFailover(); {

@@ -21,8 +21,10 @@ type failover struct {
 }
 
 // taskFailed restarts the task's region, or everything if there is no gain in less.
-func (e *era) taskFailed(failed int, err error) {
-	lost := e.lostWith(failed, err)
+func (e *era) taskFailed(failed int, err error) { e.lose(e.lostWith(failed, err), err) }
+
+// lose restarts whole regions, given in order.
+func (e *era) lose(lost []int, err error) {
 	spared := len(e.tasksWhere(func(i int) bool { _, ok := slices.BinarySearch(lost, i); return !ok && e.tasks[i].live() }))
 	// Regions that fail before the first is back have most likely done so for one cause.
 	joins := e.failover != nil && !e.failover.deployed
@@ -75,12 +77,14 @@ func (e *era) driveFailover() (over bool) {
 	f := e.failover
 	switch {
 	case f == nil || f.busy > 0 || e.retiring > 0 || e.outcome != "":
-	case !f.deployed && e.coordinator.Idle():
+	case !f.deployed && e.coordinator.Idle() && !e.unsettled(e.Clock.Now()):
 		e.recoverRegions(f)
 	case f.deployed && e.allTasksAre(Running, Finished):
 		e.failover = nil
 		e.coordinator.Resume(e.first.ID)
+		e.publishTasks()
 		e.running()
+		e.signal.Wake() // workers may have come meanwhile
 		return true
 	}
 	return false

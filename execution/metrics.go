@@ -7,9 +7,9 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/worker"
 )
 
 // Metrics are what a job's tasks have measured. They count from the start of each task's
@@ -108,7 +108,7 @@ type view struct {
 type observed struct {
 	id      message.TaskID
 	attempt int
-	worker  *worker.Worker
+	worker  launch.Runner
 	last    *message.Sample // from when it was ended
 }
 

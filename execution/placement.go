@@ -44,11 +44,7 @@ func (g *Graph) weight(v graph.Vertex) int { return g.Job.Stream.Nodes[v.Nodes[0
 // divide returns the state memory of tasks that have just been placed. The slots with
 // keyed state get equal shares, which their operators divide by weight.
 func (p *slotPool) divide(memory int64, tasks []int) []int64 {
-	slots := p.slotsFor(func(v graph.Vertex) bool { return p.weight(v) > 0 })
-	offered := 0
-	for _, w := range p.workers {
-		offered += w.Slots
-	}
+	slots := slotsFor(p.Job, func(v graph.Vertex) bool { return p.weight(v) > 0 })
 	// Under a lazy schedule, any of its group may yet come to share a task's slot.
 	neighbours := func(task int) (weights int) {
 		for _, v := range p.Job.Vertices {
@@ -58,7 +54,7 @@ func (p *slotPool) divide(memory int64, tasks []int) []int64 {
 		}
 		return weights
 	}
-	if slots = min(slots, offered); !p.lazy() {
+	if slots = min(slots, slotsOf(p.workers)); !p.lazy() {
 		neighbours = func(task int) (weights int) {
 			for _, other := range p.of[task].tasks {
 				weights += p.weight(*p.jobVertex(other))
@@ -70,6 +66,9 @@ func (p *slotPool) divide(memory int64, tasks []int) []int64 {
 	shares := make([]int64, len(tasks))
 	for i, task := range tasks {
 		if weight := p.weight(*p.jobVertex(task)); weight > 0 {
+			if p.memoryEach {
+				slots = p.workers[p.of[task].worker].Slots
+			}
 			shares[i] = int64(float64(memory/int64(slots)) * float64(weight) / float64(neighbours(task)))
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/keygroup"
+	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/message"
-	"github.com/weir/weir/internal/worker"
 )
 
 // maxQueries bounds those that a task has not answered, such as one that is stuck.
@@ -34,7 +34,7 @@ type location struct {
 }
 
 type address struct {
-	worker  *worker.Worker // nil while the task does not run
+	worker  launch.Runner // nil while the task does not run
 	attempt int
 	over    bool // it has finished, and has let go of its state
 }

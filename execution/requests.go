@@ -95,7 +95,7 @@ func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string,
 // Rescale restarts the job, from a new checkpoint, with another graph of the same
 // operators. It waits until that runs.
 func (s *Scheduler) Rescale(ctx context.Context, to *graph.JobGraph) error {
-	if _, err := NewGraph(to).Place(s.Workers, 0); err != nil {
+	if err := s.checkRoom(to); err != nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	} else if to.Staged && !s.staged {
 		return fmt.Errorf("%w: at that parallelism an edge would be blocking", ErrRefused)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,8 +15,6 @@ import (
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
-	"github.com/weir/weir/internal/shuffle"
-	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 )
@@ -33,7 +30,8 @@ type Scheduler struct {
 	listeners   []Listener
 	random      *rand.Rand
 	store       *checkpoint.Store
-	workers     []*worker.Worker // as in Workers, or one
+	workers     []launch.Runner // as in Workers, or one
+	homes       homes
 	registry    registry
 	observatory observatory
 	staged      bool
@@ -72,6 +70,7 @@ func Start(ctx context.Context, spec launch.Spec, listeners []Listener) (_ *Sche
 		done:      make(chan struct{}),
 	}
 	s.observatory.graph = s.graph
+	s.Standby = s.Standby || s.Elect != nil
 	s.Faults = fault.From(ctx)
 	strategy := s.Restart
 	if strategy == nil {
@@ -103,10 +102,7 @@ func (s *Scheduler) acquire() (release func() error, err error) {
 		return nil, err
 	}
 	s.store = checkpoint.NewStore(s.Storage, s.Checkpoints, s.newName())
-	s.Shuffle = shuffle.Local(filepath.Join(s.ScratchDir, "partitions"))
-	for number := range max(1, len(s.Workers)) {
-		s.workers = append(s.workers, worker.New(s.Config, number, s.receive))
-	}
+	s.hire()
 	if locks || !s.Standby {
 		return unlock, nil
 	}
@@ -148,7 +144,7 @@ func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, r
 	s.announce()
 	state, err := Stopped, error(nil)
 	if release == nil {
-		if release, err = s.standBy(); err == nil {
+		if release, err = s.standBy(func() { abandon(errDeposed); s.stop() }); err == nil {
 			s.Logger.Info("taking over")
 		}
 	}
@@ -158,6 +154,9 @@ func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, r
 		if err := release(); err != nil {
 			s.Logger.Warn("could not release the job's folders", "error", err)
 		}
+	}
+	if err != nil && errors.Is(context.Cause(ctx), errDeposed) {
+		err = errDeposed
 	}
 	if errors.Is(err, errStopped) {
 		state = Stopped
@@ -198,24 +197,6 @@ func (s *Scheduler) run(ctx context.Context) (State, error) {
 	}
 }
 
-// awaitSlots returns nil if the job fits its workers. Those of one process never change,
-// so otherwise it only lets the timeout pass.
-func (s *Scheduler) awaitSlots() error {
-	if len(s.Workers) == 0 {
-		return nil
-	}
-	_, err := s.graph.Place(s.Workers, 0)
-	if err == nil {
-		return nil
-	}
-	s.Logger.Warn("waiting for slots", "error", err, "timeout", s.SlotTimeout)
-	s.status.Err = err
-	if s.publish(); !s.sleep(s.stopping, s.SlotTimeout) {
-		return errStopped
-	}
-	return fmt.Errorf("after %v, %w", s.SlotTimeout, err)
-}
-
 // sleep reports whether d passed before ctx ended.
 func (s *Scheduler) sleep(ctx context.Context, d time.Duration) bool {
 	timer := s.Clock.Timer(d)
@@ -252,7 +233,7 @@ func (s *Scheduler) announce() {
 // Status may be called at any time, also after the end.
 func (s *Scheduler) Status() Status {
 	status := *s.published.Load()
-	for _, stuck := range s.Dog.Stuck() {
+	for _, stuck := range s.stuck() {
 		status.Stuck = append(status.Stuck, Stuck(stuck))
 	}
 	return status

@@ -21,8 +21,13 @@ type slotPool struct {
 	workers []graph.Worker
 	free    [][]*slot // by worker, lowest number first; those beyond made are free too
 	made    []int
+	closed  []bool // it gets no more tasks
 	taken   []*slot
 	of      []*slot // by task
+
+	homes homes
+	// memoryEach says that the budget for state is that of each worker, not of all.
+	memoryEach bool
 }
 
 type slot struct {
@@ -32,22 +37,41 @@ type slot struct {
 
 func newSlotPool(g *Graph, workers []graph.Worker) *slotPool {
 	if len(workers) == 0 {
-		workers = []graph.Worker{{Name: "local", Slots: g.slotsFor(func(graph.Vertex) bool { return true })}}
+		workers = []graph.Worker{{Name: "local", Slots: slotsFor(g.Job, allVertices)}}
 	}
-	n := len(workers)
-	return &slotPool{Graph: g, workers: workers, free: make([][]*slot, n), made: make([]int, n), of: make([]*slot, len(g.Vertices))}
+	p := &slotPool{Graph: g, of: make([]*slot, len(g.Vertices))}
+	for _, w := range workers {
+		p.join(w)
+	}
+	return p
+}
+
+func (p *slotPool) join(w graph.Worker) {
+	p.workers, p.free, p.made, p.closed = append(p.workers, w), append(p.free, nil), append(p.made, 0), append(p.closed, false)
+}
+
+// tasksIn returns those that have a slot in a worker.
+func (p *slotPool) tasksIn(worker int) (tasks []int) {
+	for _, s := range p.taken {
+		if s.worker == worker {
+			tasks = append(tasks, s.tasks...)
+		}
+	}
+	return tasks
 }
 
 // slotsFor returns the number of slots in which some vertices can all run at once.
-func (g *Graph) slotsFor(counts func(graph.Vertex) bool) (slots int) {
+func slotsFor(job *graph.JobGraph, counts func(graph.Vertex) bool) (slots int) {
 	widest := map[string]int{}
-	for _, v := range g.Job.Vertices {
+	for _, v := range job.Vertices {
 		if more := v.Parallelism - widest[v.SlotSharingGroup]; more > 0 && counts(v) {
 			slots, widest[v.SlotSharingGroup] = slots+more, v.Parallelism
 		}
 	}
 	return slots
 }
+
+func allVertices(graph.Vertex) bool { return true }
 
 // A bundle is the tasks that go into one slot.
 type bundle struct {
@@ -122,9 +146,10 @@ func (p *slotPool) place(tasks []int) error {
 	// memory that will do. So a placement is found whenever there is one.
 	bundles := p.bundles(tasks)
 	slices.SortStableFunc(bundles, func(a, b *bundle) int { return compareResources(b.least, a.least) })
+	p.sendHome(bundles)
 	var homeless []*bundle
 	for _, b := range bundles {
-		if !p.takeFree(b, b.least) && !p.share(b) {
+		if b.slot == nil && !p.takeFree(b, b.least) && !p.share(b) {
 			homeless = append(homeless, b)
 		}
 	}
@@ -141,6 +166,9 @@ func (p *slotPool) place(tasks []int) error {
 }
 
 func (p *slotPool) spare(worker int) int {
+	if p.closed[worker] {
+		return 0
+	}
 	return len(p.free[worker]) + p.workers[worker].Slots - p.made[worker]
 }
 
@@ -154,25 +182,29 @@ func (p *slotPool) takeFree(b *bundle, wants graph.Resources) bool {
 			best = w
 		}
 	}
-	if best < 0 {
-		return false
+	if best >= 0 {
+		p.take(b, best)
 	}
-	s := &slot{worker: best, number: p.made[best]}
-	if free := p.free[best]; len(free) > 0 {
-		s, p.free[best] = free[0], free[1:]
+	return best >= 0
+}
+
+// take moves a bundle into a free slot of a worker.
+func (p *slotPool) take(b *bundle, worker int) {
+	s := &slot{worker: worker, number: p.made[worker]}
+	if free := p.free[worker]; len(free) > 0 {
+		s, p.free[worker] = free[0], free[1:]
 	} else {
-		p.made[best]++
+		p.made[worker]++
 	}
 	p.release(b.tasks)
 	p.taken = append(p.taken, s)
 	p.fill(s, b)
-	return true
 }
 
 // share puts a bundle beside the running tasks of another region.
 func (p *slotPool) share(b *bundle) bool {
 	for _, s := range p.taken {
-		need, clashes := b.least, false
+		need, clashes := b.least, p.closed[s.worker]
 		for _, other := range s.tasks {
 			need = need.Plus(p.jobVertex(other).MinResources)
 			clashes = clashes || slices.ContainsFunc(b.tasks, func(task int) bool {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
@@ -23,6 +24,8 @@ type source struct {
 	vertex graph.VertexID
 	// listAt is the time of the next listing; zero if one is under way, or none is due.
 	listAt time.Time
+	// dealAt is when news that no task is hungry for may go out again.
+	dealAt time.Time
 }
 
 // openSources lists each source for the first time in this era.
@@ -33,7 +36,7 @@ func (e *era) openSources(ctx context.Context) error {
 			continue
 		}
 		name, stored := node.Signature.Name, e.first.Operator(node.Signature.Name)
-		src := &source{newAssigner(stored.Splits, v.Parallelism, node.Lister.MayIdle()), node.Lister, name, v.Nodes[0], graph.VertexID(id), time.Time{}}
+		src := &source{newAssigner(stored.Splits, v.Parallelism, node.Lister.MayIdle()), node.Lister, name, v.Nodes[0], graph.VertexID(id), time.Time{}, time.Time{}}
 		splits, again, err := e.list(ctx, src, stored.Splits)
 		if err != nil {
 			return err
@@ -99,6 +102,28 @@ func (e *era) listed(src *source, splits []snapshot.Split, again time.Duration) 
 	if src.add(splits, again == 0); again > 0 {
 		src.listAt = e.Clock.Now().Add(again)
 	}
+}
+
+// deal tells the tasks of each source what is new, and returns when to call it again, or zero.
+func (e *era) deal(now time.Time) (next time.Time) {
+	dealt := false
+	for _, src := range e.sources {
+		switch next = earliest(next, src.listAt); {
+		case !src.changed:
+		case now.Before(src.dealAt):
+			next = earliest(next, src.dealAt)
+		default:
+			src.deal(func(subtask int, news message.Splits) {
+				e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, news)
+			})
+			// One report may be news for all tasks, so those of a wide source are gathered.
+			src.dealAt, dealt = now.Add(message.ProgressPeriod(len(src.tasks))-message.ProgressPeriod(1)), true
+		}
+	}
+	if dealt {
+		e.publishSources()
+	}
+	return next
 }
 
 // relist starts the listings that are due.

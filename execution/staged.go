@@ -45,7 +45,7 @@ func (e *era) finishStaged(i int, body message.Finished) {
 	region := e.stages.finish(i)
 	for p, reader := range e.stages.outputs(i) {
 		if e.stages.progress[reader] == started {
-			e.send(e.tasks[reader].id, message.Readable{Partitions: []message.PartitionID{e.partitionID(p)}})
+			e.send(e.tasks[reader].id, message.Readable{Partitions: []message.Partition{e.locate(p)}})
 		}
 	}
 	if region == nil {
@@ -72,7 +72,7 @@ func (e *era) tellReadable(task int) {
 	var news message.Readable
 	for p := range e.stages.inputs(task) {
 		if e.stages.held[p] {
-			news.Partitions = append(news.Partitions, e.partitionID(p))
+			news.Partitions = append(news.Partitions, e.locate(p))
 		}
 	}
 	if len(news.Partitions) > 0 {
@@ -80,14 +80,17 @@ func (e *era) tellReadable(task int) {
 	}
 }
 
-func (e *era) partitionID(p partition) message.PartitionID {
+func (e *era) locate(p partition) message.Partition {
 	t := &e.tasks[p.task]
-	return message.PartitionID{DataSet: p.dataSet, Producer: t.id.Subtask, Attempt: t.attempt}
+	id := message.PartitionID{DataSet: p.dataSet, Producer: t.id.Subtask, Attempt: t.attempt}
+	return message.Partition{PartitionID: id, Worker: e.stages.workers[t.slot.worker].Name}
 }
 
 func (e *era) releasePartitions(partitions []partition) {
 	for _, p := range partitions {
-		e.Shuffle.Release(e.partitionID(p))
+		if s := e.tasks[p.task].slot; s != nil {
+			e.workers[s.worker].Release(e.locate(p).PartitionID)
+		}
 	}
 }
 

@@ -41,6 +41,16 @@ func newStages(g *Graph, workers []graph.Worker) *stages {
 
 func (s *stages) over() bool { return slices.Min(s.progress) == retired }
 
+// stalled reports whether no task will free a slot.
+func (s *stages) stalled() bool {
+	return !s.lazy() || !slices.ContainsFunc(s.progress, func(p progress) bool { return p == started || p == finished })
+}
+
+// holds reports whether a task has written a partition that is still needed.
+func (s *stages) holds(task int) bool {
+	return slices.ContainsFunc(s.Vertices[task].Outputs, func(w Wiring) bool { return s.held[partition{w.DataSet, task}] })
+}
+
 // census returns what gives the least and the most progress in a run of a vertex's
 // subtasks. It looks at a whole vertex only once, since so many tasks ask for that.
 func (s *stages) census() func(graph.VertexID, graph.Span) (least, most progress) {
@@ -103,10 +113,9 @@ func (s *stages) start() (tasks []int, err error) {
 				tasks = append(tasks, task)
 			}
 		}
-		if len(s.taken) == 0 { // they keep their slots
-			if err := s.place(tasks); err != nil {
-				return nil, err
-			}
+		// They keep their slots, unless the worker is lost.
+		if err := s.place(slices.DeleteFunc(slices.Clone(tasks), func(task int) bool { return s.of[task] != nil })); err != nil {
+			return nil, err
 		}
 		s.advance(tasks, started)
 		return tasks, nil

@@ -1,11 +1,13 @@
 package execution
 
 import (
+	"context"
 	"errors"
 	"time"
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 )
 
@@ -17,11 +19,20 @@ const (
 	silence = 30 * time.Second
 )
 
+var errDeposed = restart.Permanent(errors.New("this coordinator has lost its lease"))
+
 // standBy waits until no other instance has the storage, and takes the job's
-// folders. It changes nothing before that.
-func (s *Scheduler) standBy() (release func() error, err error) {
+// folders. It changes nothing before that. An elected instance calls depose if it
+// loses the lead.
+func (s *Scheduler) standBy(depose func()) (release func() error, err error) {
 	s.Logger.Info("standing by until no other instance has the checkpoints")
-	if _, ok := s.Storage.(storage.Locker); !ok {
+	if s.Elect != nil {
+		lead, ok := s.Elect(s.stopping)
+		if !ok {
+			return nil, errStopped
+		}
+		context.AfterFunc(lead, depose)
+	} else if _, ok := s.Storage.(storage.Locker); !ok {
 		if !s.outlastOwner() {
 			return nil, errStopped
 		}

@@ -1,6 +1,7 @@
 package execution
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,6 +28,9 @@ type task struct {
 
 func (e *era) makeTasks() {
 	e.index, e.stages, e.deployed = map[message.TaskID]int{}, newStages(e.graph, e.Workers), e.Clock.Now()
+	if e.Cluster != nil {
+		e.stages.homes, e.stages.memoryEach = e.homes, true
+	}
 	for i, v := range e.graph.Vertices {
 		id := message.TaskID{Vertex: v.JobVertex, Subtask: v.Subtask}
 		e.tasks, e.index[id] = append(e.tasks, task{id: id, state: Waiting}), i
@@ -58,10 +62,13 @@ func (e *era) allTasksAre(states ...State) bool {
 }
 
 // startTasks starts attempts at the tasks whose turn it is, from the first checkpoint
-// of the epoch. The job is known to fit, so those that lack a slot will get one.
+// of the epoch. Those that lack a slot will get one, unless workers have been lost.
 func (e *era) startTasks() {
-	tasks, _ := e.stages.start()
+	tasks, err := e.stages.start()
 	if len(tasks) == 0 {
+		if err != nil && e.Cluster != nil && e.outcome == "" && e.stages.stalled() {
+			e.outcome = Starting // with a graph that fits
+		}
 		return
 	}
 	e.attempts++
@@ -71,14 +78,16 @@ func (e *era) startTasks() {
 		t.attempt, t.state, t.gone, t.slot = e.attempts, Starting, false, e.stages.of[tasks[n]]
 		t.last = nil
 		t.rewind()
+		e.homes.note(e.graph, tasks[n], e.stages.workers[t.slot.worker].Name)
 		assigned[t.slot.worker] = append(assigned[t.slot.worker], message.Assignment{TaskID: t.id, StateMemory: memory})
 	}
 	e.publishTasks()
-	d := message.Deployment{Attempt: e.attempts, Graph: e.Graph, Seed: e.random.Uint64(), Restore: e.first}
+	d := message.Deployment{Attempt: e.attempts, Graph: e.Graph, Seed: e.random.Uint64(), Restore: e.first, Placement: e.placement()}
 	var starts []func()
 	for w, worker := range e.workers {
-		d.Tasks = assigned[w]
-		starts = append(starts, worker.Deploy(e.ctx, d))
+		if d.Tasks = assigned[w]; len(d.Tasks) > 0 {
+			starts = append(starts, worker.Deploy(e.ctx, d))
+		}
 	}
 	for _, start := range starts {
 		start()
@@ -86,6 +95,18 @@ func (e *era) startTasks() {
 	for _, i := range tasks {
 		e.brief(i)
 	}
+}
+
+// placement says where each task runs, or last ran. One that never has is in worker 0.
+func (e *era) placement() message.Placement {
+	p := message.Placement{Tasks: make([][]int, len(e.Graph.Vertices))}
+	for _, w := range e.stages.workers {
+		p.Workers = append(p.Workers, w.Name)
+	}
+	for _, t := range e.tasks {
+		p.Tasks[t.id.Vertex] = append(p.Tasks[t.id.Vertex], cmp.Or(t.slot, new(slot)).worker)
+	}
+	return p
 }
 
 // brief brings a new attempt together with what the scheduler keeps for it.
@@ -106,7 +127,7 @@ func (e *era) brief(task int) {
 // checkpoint can time out on them, and on any in a staged job. A restore that moves may take any time. It
 // returns when to look again.
 func (e *era) checkDeployment(now time.Time) (next time.Time) {
-	for _, stuck := range e.Dog.Stuck() {
+	for _, stuck := range e.stuck() {
 		if !stuck.Since.Before(e.deployed) && now.Sub(stuck.Since) >= e.Checkpoints.Timeout {
 			err := fmt.Errorf("a call to %v has taken more than %v", stuck, e.Checkpoints.Timeout)
 			if !e.staged {
@@ -140,7 +161,9 @@ func (e *era) end(tasks []int) (wait func() error) {
 	}
 	var waits []func() error
 	for w, worker := range e.workers {
-		waits = append(waits, worker.Cancel(ids[w]))
+		if len(ids[w]) > 0 {
+			waits = append(waits, worker.Cancel(ids[w]))
+		}
 	}
 	return func() (err error) {
 		for _, wait := range waits {
@@ -161,10 +184,27 @@ func (e *era) handleEvents(events []message.Event) {
 		if i, ok := e.index[event.Task]; ok && event.Attempt == e.tasks[i].attempt && e.tasks[i].live() && !e.tasks[i].retired && e.outcome == "" {
 			e.handle(i, event.Body)
 		}
+		if shown(event) {
+			e.unshown++
+		}
 	}
-	if slices.ContainsFunc(events, shown) {
+	// Publishing takes time for each task, so doing it for each event would take their square.
+	const tasksPerEvent = 64
+	if e.unshown*tasksPerEvent >= len(e.tasks) {
 		e.publishTasks()
 	}
+}
+
+// show publishes what has waited long enough, and returns when to look again, or zero.
+func (e *era) show(now time.Time) time.Time {
+	switch {
+	case e.unshown == 0:
+	case e.showAt.IsZero():
+		e.showAt = now.Add(100 * time.Millisecond)
+	case !now.Before(e.showAt):
+		e.publishTasks()
+	}
+	return e.showAt
 }
 
 // shown is false for events that come many times a second, and change no status.
@@ -199,6 +239,9 @@ func (e *era) handle(i int, body message.EventBody) {
 		t.state = Failed
 		e.taskFailed(i, body.Err)
 	case message.Progress:
+		if body.Hungry {
+			src.dealAt = time.Time{}
+		}
 		// What a source lists next may depend on a checkpoint of the splits so far.
 		if src.progress(t.id.Subtask, body) {
 			e.coordinator.Request()
@@ -216,6 +259,7 @@ func (e *era) handle(i int, body message.EventBody) {
 }
 
 func (e *era) publishTasks() {
+	e.unshown, e.showAt = 0, time.Time{}
 	e.status.Attempts = make([]Attempt, len(e.tasks))
 	for i, t := range e.tasks {
 		a := &e.status.Attempts[i]

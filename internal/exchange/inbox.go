@@ -73,8 +73,10 @@ type Channel struct {
 	Carry func(deliver func())
 	// Producer is woken when there is room again.
 	Producer *mailbox.Signal
-	// spill, if set, takes the place of an inbox.
-	spill func(Batch)
+	// export, if set, takes the place of an inbox, and taken that of a producer.
+	export    func(Element)
+	taken     func()
+	unbounded bool
 
 	inbox  *Inbox
 	index  int
@@ -89,22 +91,27 @@ func (in *Inbox) Attach(c *Channel) {
 
 // Spill returns a channel that is never full. Its producer calls write with each
 // batch, which that must not keep. All other elements are dropped.
-func Spill(write func(Batch)) *Channel { return &Channel{spill: write} }
+func Spill(write func(Batch)) *Channel {
+	return &Channel{unbounded: true, export: func(e Element) {
+		if e.Kind == Records {
+			write(e.Batch)
+		}
+	}}
+}
 
 // send never waits. It returns the number of elements now in the channel.
-func (c *Channel) send(e Element) int32 {
-	if c.spill != nil {
-		if e.Kind == Records {
-			c.spill(e.Batch)
+func (c *Channel) send(e Element) (n int32) {
+	if e.Channel = c.index; !c.unbounded {
+		n = c.queued.Add(1)
+	}
+	switch {
+	case c.export != nil:
+		if c.export(e); e.Kind == Records {
 			e.Batch.release()
 		}
-		return 0
-	}
-	e.Channel = c.index
-	n := c.queued.Add(1)
-	if c.Carry != nil {
+	case c.Carry != nil:
 		c.carry(e)
-	} else {
+	default:
 		c.inbox.deliver(e)
 	}
 	return n
@@ -125,7 +132,10 @@ func (in *Inbox) deliver(e Element) {
 // dequeue reports whether it has woken the producer.
 func (c *Channel) dequeue() bool {
 	room := c.queued.Add(-1) == capacity/2
-	if room {
+	if c.taken != nil {
+		c.taken()
+		return false
+	} else if room {
 		c.Producer.Wake()
 	}
 	return room

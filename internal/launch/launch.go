@@ -40,6 +40,11 @@ type Spec struct {
 	Standby       bool
 	Grace         time.Duration
 	Random        rand.Source
+	Distribution
+	// Plan returns the graph at another parallelism, and Ceiling is the one that the user
+	// has set, if any.
+	Plan    func(parallelism int) (*graph.JobGraph, error)
+	Ceiling int
 }
 
 // Tools returns what reads the job's snapshots.

@@ -20,6 +20,9 @@ const (
 	scratchLock   = "in-use"
 )
 
+// keptFolder has local copies of stored objects.
+const keptFolder = "kept"
+
 func noUnlock() error { return nil }
 
 // makeScratch turns ScratchDir into a folder of this run's own, if it needs one.
@@ -33,6 +36,31 @@ func (s *Spec) makeScratch() (unlock func() error, err error) {
 		s.ScratchDir = ""
 		return noUnlock, nil
 	}
+	return s.makeLockedScratch()
+}
+
+// AcquireScratch is [Spec.Acquire] for a worker of a cluster, which only shares the storage.
+func (s *Spec) AcquireScratch() (release func() error, err error) {
+	unlock, err := s.makeLockedScratch()
+	if err != nil {
+		return nil, err
+	}
+	s.Storage = jobStorage{s.Storage, s.ScratchDir, s.Dog}
+	return func() error { return errors.Join(unlock(), os.RemoveAll(s.ScratchDir)) }, nil
+}
+
+// Forget deletes the local copies of those stored objects whose base names are spent.
+func (s *Spec) Forget(spent func(name string) bool) {
+	dir := filepath.Join(s.ScratchDir, keptFolder)
+	entries, _ := os.ReadDir(dir) // what stays goes with the scratch folder
+	for _, e := range entries {
+		if spent(e.Name()) {
+			_ = os.Remove(filepath.Join(dir, e.Name()))
+		}
+	}
+}
+
+func (s *Spec) makeLockedScratch() (unlock func() error, err error) {
 	parent := cmp.Or(s.ScratchDir, os.TempDir())
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return nil, err

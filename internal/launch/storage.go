@@ -139,7 +139,7 @@ func (s jobStorage) Kept(name string) string {
 	if s.scratch == "" {
 		return ""
 	}
-	return filepath.Join(s.scratch, "kept", path.Base(name))
+	return filepath.Join(s.scratch, keptFolder, path.Base(name))
 }
 
 type objectWriter struct {

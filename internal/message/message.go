@@ -1,8 +1,10 @@
 // Package message is what the scheduler and the tasks say to each other. It is
-// all plain data, so it could cross a network.
+// all plain data, so it can cross a network.
 package message
 
 import (
+	"time"
+
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/snapshot"
 )
@@ -20,9 +22,21 @@ type Deployment struct {
 	// Tasks are the worker's part of whole regions, in the order of the execution graph.
 	Tasks []Assignment
 	Seed  uint64
-	// Restore is the first checkpoint of the attempt's epoch.
-	Restore *snapshot.Metadata
+	// Restore is the first checkpoint of the attempt's epoch. Only its ID and its lineage
+	// cross a network: the rest is in the storage.
+	Restore   *snapshot.Metadata
+	Placement Placement
 }
+
+// A Placement says where the tasks of an attempt run.
+type Placement struct {
+	Workers []string
+	// Tasks has indexes into Workers, by vertex and subtask.
+	Tasks [][]int
+}
+
+// Of returns the name of a task's worker.
+func (p Placement) Of(task TaskID) string { return p.Workers[p.Tasks[task.Vertex][task.Subtask]] }
 
 // An Assignment is one task of a deployment.
 type Assignment struct {
@@ -33,6 +47,12 @@ type Assignment struct {
 
 // A PartitionID names what one attempt at a subtask writes to a data set.
 type PartitionID struct{ DataSet, Producer, Attempt int }
+
+// A Partition is a finished one, and the worker that has it.
+type Partition struct {
+	PartitionID
+	Worker string
+}
 
 // A Barrier divides each stream into what a checkpoint covers and what not.
 type Barrier struct {
@@ -100,7 +120,7 @@ type Splits struct {
 type Pause struct{ After snapshot.ID }
 
 // Readable says that blocking partitions of the task's input are finished.
-type Readable struct{ Partitions []PartitionID }
+type Readable struct{ Partitions []Partition }
 
 // Probe makes the head of a loop send a probe round. It carries what the last round
 // has found.
@@ -156,6 +176,8 @@ type Ack struct {
 	ID     snapshot.ID
 	Parts  map[graph.NodeID]snapshot.Part
 	Timing Timing
+	// Completed is as in its barrier.
+	Completed snapshot.ID
 }
 
 // Decline says that the task's part of a checkpoint could not be stored.
@@ -174,6 +196,12 @@ type Progress struct {
 	Splits []SplitProgress
 	// Hungry asks for one more split.
 	Hungry bool
+}
+
+// ProgressPeriod is how often a source with so many subtasks exchanges news of time with
+// the scheduler. It grows with them, so that the number of messages does not.
+func ProgressPeriod(subtasks int) time.Duration {
+	return 20 * time.Millisecond * time.Duration(1+subtasks/100)
 }
 
 // SplitProgress is how far one split has come in event time.

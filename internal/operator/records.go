@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"reflect"
+	"sync"
 
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/exchange"
@@ -11,8 +12,8 @@ import (
 	"github.com/weir/weir/internal/snapshot"
 )
 
-// A RecordCodec moves the records of one edge into a checkpoint or a blocking
-// partition, and back.
+// A RecordCodec moves the records of one edge into a checkpoint, a blocking
+// partition or a network, and back.
 type RecordCodec interface {
 	Schema() codec.Schema
 	// Encode passes on the unread records and watermarks of a batch, in order. A
@@ -22,6 +23,9 @@ type RecordCodec interface {
 	Hash(value []byte) (uint64, error)
 	// Decode returns a batch for the edge's [Edge.Reader].
 	Decode(records ...snapshot.Record) (exchange.Batch, error)
+	// Pack appends a whole batch, with its watermarks, for Unpack in another process.
+	Pack(dst []byte, b exchange.Batch) ([]byte, error)
+	Unpack(exchange.Packed) (exchange.Batch, error)
 }
 
 // recordCodec is stricter than state's. A field of state is skipped on purpose, but
@@ -61,6 +65,7 @@ type edgeCodec[T, E any] struct {
 	parts func(*E) (value *T, time *int64)
 	// complete works out the rest of decoded items, and returns the last one's hash.
 	complete func([]E) uint64
+	unpacked *sync.Pool
 }
 
 // Codec implements [Edge].
@@ -70,6 +75,7 @@ func (PlainEdge[T]) Codec(custom []codec.Custom) (RecordCodec, error) {
 		Codec:    c,
 		parts:    func(r *exchange.Record[T]) (*T, *int64) { return &r.Value, &r.Time },
 		complete: func([]exchange.Record[T]) uint64 { return 0 },
+		unpacked: new(sync.Pool),
 	}, err
 }
 
@@ -89,6 +95,7 @@ func (e KeyedEdge[K, T]) Codec(custom []codec.Custom) (RecordCodec, error) {
 			}
 			return hash
 		},
+		unpacked: new(sync.Pool),
 	}, err
 }
 

@@ -16,8 +16,7 @@ import (
 
 // Times are in milliseconds.
 const (
-	maxPoll      = 100
-	reportPeriod = 20
+	maxPoll = 100
 	// ingestionPeriod is how often ingestion time moves while no record comes.
 	ingestionPeriod = 50
 )

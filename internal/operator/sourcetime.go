@@ -75,6 +75,6 @@ func (s *Source[T]) report(now int64, stalled bool) (next int64) {
 		}
 	}
 	s.env.Send(message.Progress{Splits: s.unsent, Hungry: hungry})
-	s.unsent, s.hungry, s.reportAt = nil, s.hungry || hungry, now+reportPeriod
+	s.unsent, s.hungry, s.reportAt = nil, s.hungry || hungry, now+message.ProgressPeriod(s.env.Parallelism).Milliseconds()
 	return state.Never
 }

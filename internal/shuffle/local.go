@@ -1,6 +1,7 @@
 package shuffle
 
 import (
+	"context"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
@@ -63,11 +64,12 @@ func (l *local) Create(id message.PartitionID, parts int) (Writer, error) {
 	return &writer{local: l, id: id, file: f, parts: make([][]block, parts)}, nil
 }
 
-func (l *local) Open(id message.PartitionID, part int) (Reader, error) {
+func (l *local) Open(_ context.Context, p message.Partition, part int) (Reader, error) {
+	id := p.PartitionID
 	l.mu.Lock()
 	parts := l.finished[id]
 	l.mu.Unlock()
-	if parts == nil {
+	if part < 0 || part >= len(parts) {
 		return nil, &Lost{id, fs.ErrNotExist}
 	}
 	f, err := os.Open(l.path(id))

@@ -3,6 +3,7 @@
 package shuffle
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/weir/weir/internal/exchange"
@@ -12,14 +13,14 @@ import (
 // A Service joins tasks, whichever workers they are in. Its methods may be called
 // concurrently.
 type Service interface {
-	// Channel returns a pipelined channel. Both ends ask for it once, and attach
-	// themselves before either runs.
+	// Channel returns a pipelined channel. Both ends ask for it once, while they are
+	// deployed, and attach themselves before they run.
 	Channel(ChannelID) *exchange.Channel
 	// Create starts a blocking partition, with a part for each of its consumers.
 	Create(id message.PartitionID, parts int) (Writer, error)
 	// Open reads one part of a finished partition. Its errors, and the reader's, are
 	// of type [*Lost].
-	Open(id message.PartitionID, part int) (Reader, error)
+	Open(ctx context.Context, p message.Partition, part int) (Reader, error)
 	// Release deletes a finished partition, if there is one.
 	Release(message.PartitionID)
 }

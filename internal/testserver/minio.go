@@ -31,17 +31,17 @@ type MinIO struct {
 	// Client looks at the store from outside.
 	Client *minio.Core
 
+	owner        testing.TB // which outlasts a subtest that starts it again
 	program, dir string
 	buckets      atomic.Int64
-	process      *os.Process // nil while it is down
-	exited       chan struct{}
+	process      *Process // nil while it is down
 }
 
 // StartMinIO starts a server that lasts until the end of the test.
 func StartMinIO(tb testing.TB) *MinIO {
 	tb.Helper()
 	address := FreeAddress(tb)
-	m := &MinIO{Endpoint: "http://" + address, program: Program(tb, "minio"), dir: tb.TempDir()}
+	m := &MinIO{Endpoint: "http://" + address, owner: tb, program: Program(tb, "minio"), dir: tb.TempDir()}
 	var err error
 	m.Client, err = minio.NewCore(address, &minio.Options{
 		Creds:        credentials.NewStaticV4(MinIOAccessKey, MinIOSecretKey, ""),
@@ -52,7 +52,6 @@ func StartMinIO(tb testing.TB) *MinIO {
 	if err != nil {
 		tb.Fatal(err)
 	}
-	tb.Cleanup(m.Kill)
 	m.Start(tb)
 	return m
 }
@@ -69,16 +68,7 @@ func (m *MinIO) Start(tb testing.TB) {
 		"HOME=" + m.dir, "PATH=" + os.Getenv("PATH"), "MINIO_ROOT_USER=" + MinIOAccessKey, "MINIO_ROOT_PASSWORD=" + MinIOSecretKey,
 		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off",
 	}
-	var log strings.Builder // read only after the exit
-	cmd.Stdout, cmd.Stderr = &log, &log
-	if err := cmd.Start(); err != nil {
-		tb.Fatal(err)
-	}
-	m.process, m.exited = cmd.Process, make(chan struct{})
-	go func() {
-		defer close(m.exited)
-		_ = cmd.Wait() // it ends only by being killed, or says why in its log
-	}()
+	m.process = Start(m.owner, cmd)
 	for deadline := time.After(time.Minute); ; {
 		_, err := m.Client.ListBuckets(tb.Context())
 		if err == nil {
@@ -87,19 +77,17 @@ func (m *MinIO) Start(tb testing.TB) {
 		select {
 		case <-time.After(10 * time.Millisecond):
 			continue
-		case <-m.exited:
+		case <-m.process.Exited:
 		case <-deadline:
 		}
-		m.Kill()
-		tb.Fatalf("minio does not serve: %v\n%s", err, &log)
+		tb.Fatalf("minio does not serve: %v\n%s", err, m.process.Log())
 	}
 }
 
 // Kill ends the server at once, if it runs.
 func (m *MinIO) Kill() {
 	if m.process != nil {
-		_ = m.process.Kill() // it may have exited
-		<-m.exited
+		m.process.Kill()
 		m.process = nil
 	}
 }

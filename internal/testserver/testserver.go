@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"testing"
+	"time"
 )
 
 // Program returns the path of an installed program. Without it the test is skipped, or
@@ -30,4 +31,19 @@ func FreeAddress(tb testing.TB) string {
 	}
 	defer l.Close()
 	return l.Addr().String()
+}
+
+// Patience bounds every wait. Only a failing test uses it up.
+const Patience = time.Minute
+
+// Eventually polls for what another process does.
+func Eventually(tb testing.TB, what string, done func() bool) {
+	tb.Helper()
+	deadline := time.Now().Add(Patience)
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 30*time.Millisecond) {
+		if time.Now().After(deadline) {
+			tb.Fatalf("still waiting for %s", what)
+		}
+		time.Sleep(pause)
+	}
 }

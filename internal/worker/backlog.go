@@ -41,6 +41,9 @@ func (in *input) capture(elements []exchange.Element) (*backlog, error) {
 			keepTime(time, &e)
 			continue
 		}
+		if err := in.unpack(&e); err != nil {
+			return nil, err
+		}
 		edge := in.task.inputEdges[e.Channel]
 		c, err := in.task.Program.Codec(edge)
 		if err != nil {

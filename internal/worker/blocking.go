@@ -76,7 +76,7 @@ func (s *spill) finish() {
 // A fetcher reads a task's blocking partitions, one after the other.
 type fetcher struct {
 	first   map[int]int // by data set: the channel that its producer 0 has, or would have
-	waiting []message.PartitionID
+	waiting []message.Partition
 	reader  shuffle.Reader // of waiting[0], once it is open
 	records []snapshot.Record
 }
@@ -108,14 +108,14 @@ func (t *task) fetch() (_ exchange.Element, ok bool) {
 	return e, true
 }
 
-func (t *task) readBlock(id message.PartitionID) (_ exchange.Batch, err error) {
+func (t *task) readBlock(id message.Partition) (_ exchange.Batch, err error) {
 	f := &t.fetcher
 	if f.reader == nil {
 		struck := t.Faults.Task(t.Context, t.id, fault.Fetch)
 		if struck != nil && t.Context.Err() == nil {
-			t.Shuffle.Release(id)
+			t.Shuffle.Release(id.PartitionID)
 		}
-		if f.reader, err = t.Shuffle.Open(id, t.Subtask-t.Graph.Consumers(id.DataSet, id.Producer).Start); err != nil {
+		if f.reader, err = t.Shuffle.Open(t.Context, id, t.Subtask-t.Graph.Consumers(id.DataSet, id.Producer).Start); err != nil {
 			return nil, errors.Join(err, struck)
 		}
 	}

@@ -121,7 +121,7 @@ func (t *task) conclude(u *upload, err error) {
 	case t.Graph.Staged:
 		t.Send(message.Finished{Parts: u.parts, Timing: timing})
 	default:
-		t.Send(message.Ack{ID: u.ID, Parts: u.parts, Timing: timing})
+		t.Send(message.Ack{ID: u.ID, Parts: u.parts, Timing: timing, Completed: u.Completed})
 	}
 }
 

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -110,6 +111,10 @@ func (in *input) take() bool {
 		if !in.admits() {
 			return false
 		}
+		if err := in.unpack(e); err != nil {
+			in.head.env.Fail(err)
+			return false
+		}
 		if in.readers[e.Channel](e.Batch, in.onWatermark) {
 			e.Batch = nil
 		}
@@ -129,6 +134,24 @@ func (in *input) take() bool {
 		keepTime(in.time, e)
 	}
 	return true
+}
+
+// unpack decodes records that have come from another process. That runs the user's code,
+// so it is the task's work.
+func (in *input) unpack(e *exchange.Element) error {
+	packed, ok := e.Batch.(exchange.Packed)
+	if !ok {
+		return nil
+	}
+	in.head.env.Spot().Enter()
+	c, err := in.task.Program.Codec(in.task.inputEdges[e.Channel])
+	if err == nil {
+		e.Batch, err = c.Unpack(packed)
+	}
+	if err != nil {
+		return fmt.Errorf("a record from another worker: %w", err)
+	}
+	return nil
 }
 
 func keepTime(time *watermark.Combiner, e *exchange.Element) {

@@ -167,6 +167,11 @@ func (t *task) pass(step fault.Step) bool {
 }
 
 func (t *task) open() (err error) {
+	if t.Fetch != nil {
+		if t.Interrupts.Away(func() { t.Restore, err = t.Fetch(t.Context, t.Restore) }); err != nil {
+			return err
+		}
+	}
 	if all := t.Restore.Artifacts; len(all) > 0 {
 		if t.Interrupts.Away(func() { t.Artifacts, err = t.artifacts.Fetch(t.Context, t.Storage, all) }); err != nil {
 			return err

@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/shuffle"
+	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
@@ -38,6 +39,8 @@ type Config struct {
 	Clock       clock.Clock
 	Dog         *watchdog.Dog
 	Faults      fault.Injector
+	// Fetch, if set, reads all of a checkpoint that a deployment only names.
+	Fetch func(context.Context, *snapshot.Metadata) (*snapshot.Metadata, error)
 }
 
 // A Worker runs the current attempt at each of its tasks. Its methods may be
@@ -67,7 +70,8 @@ type deployment struct {
 }
 
 // Deploy makes tasks, whose earlier attempts have been cancelled. They must not be
-// started until those in other workers that they exchange records with have been made.
+// started until those in other workers of the process that they exchange records with
+// have been made.
 func (w *Worker) Deploy(ctx context.Context, order message.Deployment) (start func()) {
 	d := &deployment{w.cfg, order, w.report, w.artifacts}
 	w.mu.Lock()
@@ -99,6 +103,9 @@ func (w *Worker) Send(c message.Command) {
 		t.mail.Put(c.Body)
 	}
 }
+
+// Release deletes a blocking partition that one of its tasks has written.
+func (w *Worker) Release(id message.PartitionID) { w.cfg.Shuffle.Release(id) }
 
 // Cancel cancels tasks, so that they emit and report nothing more. The function
 // that it returns waits for their end, but no longer than the watchdog's timeout.

@@ -107,7 +107,7 @@ func (b *broker) produce(records []*kgo.Record) {
 	b.t.Helper()
 	client := b.client()
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(b.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(b.t.Context(), testserver.Patience)
 	defer cancel()
 	must(b.t, client.ProduceSync(ctx, records...).FirstErr())
 }
@@ -115,7 +115,7 @@ func (b *broker) produce(records []*kgo.Record) {
 // committed returns the key and value of each message in a topic, as librdkafka reads them.
 func (b *broker) committed(topic string) []string {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(b.t.Context(), testserver.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, testserver.Program(b.t, "kcat"), "-b", b.address(), "-C", "-t", topic, "-o", "0", "-e", "-q", "-f", `%k %s\n`,
 		"-X", "isolation.level=read_committed", "-X", "fetch.wait.max.ms=1", "-X", "security.protocol=sasl_plaintext",

@@ -118,7 +118,7 @@ func freeze(r *rig) {
 		if r.random.IntN(2) == 0 || r.sink != r.broker.gate {
 			next.release(true) // in PostgreSQL the old instance would wait for the successor's lock
 		}
-		if frozen.wantExit(1); !strings.Contains(frozen.log(), checkpoint.ErrFenced.Error()) {
+		if frozen.wantExit(1); !strings.Contains(frozen.Log(), checkpoint.ErrFenced.Error()) {
 			r.t.Fatal("the old instance has failed without being fenced")
 		}
 		next.release(true)
@@ -156,8 +156,8 @@ func freezeInStart(r *rig) {
 	r.feed()
 	held.release(true)
 	frozen.signal(syscall.SIGCONT)
-	eventually(r.t, "one instance to end", func() bool { return isClosed(frozen.exited) || isClosed(p.exited) })
-	if isClosed(p.exited) {
+	testserver.Eventually(r.t, "one instance to end", func() bool { return frozen.Ended() || p.Ended() })
+	if p.Ended() {
 		p, frozen = frozen, p
 		p.awaitRunning()
 	}

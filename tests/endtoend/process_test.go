@@ -7,22 +7,20 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/weir/weir/internal/testserver"
 )
 
 // A process is one start of a job.
 type process struct {
+	*testserver.Process
 	t           *testing.T
-	cmd         *exec.Cmd
-	logPath     string
-	exited      chan struct{}
 	api         string
 	parallelism int
 }
@@ -39,24 +37,14 @@ func (r *rig) command(args ...string) *exec.Cmd {
 func (r *rig) launch() *process {
 	t := r.t
 	r.parallelism, r.pebble = r.otherParallelism(), !r.pebble
-	p := &process{t: t, logPath: filepath.Join(t.TempDir(), "log"), exited: make(chan struct{}), parallelism: r.parallelism}
-	p.cmd = r.command("run", "--checkpoint-dir", r.bucket+"/state", "--checkpoint-interval", "50ms", "--listen", "127.0.0.1:0",
+	p := &process{t: t, parallelism: r.parallelism}
+	p.Process = testserver.Start(t, r.command("run", "--checkpoint-dir", r.bucket+"/state", "--checkpoint-interval", "50ms", "--listen", "127.0.0.1:0",
 		"--parallelism", fmt.Sprint(p.parallelism), "--backend", map[bool]string{false: "memory", true: "pebble"}[r.pebble],
-		"--alignment", []string{"aligned", "unaligned"}[r.random.IntN(2)])
-	log, err := os.Create(p.logPath)
-	must(t, err)
-	defer log.Close()
-	p.cmd.Stdout, p.cmd.Stderr = log, log
-	must(t, p.cmd.Start())
-	go func() {
-		defer close(p.exited)
-		_ = p.cmd.Wait() // ProcessState tells how it has ended
-	}()
+		"--alignment", []string{"aligned", "unaligned"}[r.random.IntN(2)]))
 	t.Cleanup(func() {
-		_ = p.cmd.Process.Kill() // it has exited, unless the test has failed
-		<-p.exited
-		if wantNoSecret(t, "a log", p.log()); t.Failed() {
-			t.Logf("%s\n%s", p.cmd.Args[1:], p.log())
+		p.Kill()
+		if wantNoSecret(t, "a log", p.Log()); t.Failed() {
+			t.Logf("%s\n%s", p.Args[1:], p.Log())
 		}
 	})
 	return p
@@ -76,19 +64,13 @@ func (r *rig) start() *process {
 
 var listening = regexp.MustCompile(`listening on (\S+)\n`)
 
-func (p *process) log() string {
-	log, err := os.ReadFile(p.logPath)
-	must(p.t, err)
-	return string(log)
-}
-
 // await waits for something that the process has to be alive for.
 func (p *process) await(what string, done func() bool) {
 	p.t.Helper()
-	eventually(p.t, what, func() bool {
+	testserver.Eventually(p.t, what, func() bool {
 		p.t.Helper()
-		if isClosed(p.exited) {
-			p.t.Fatalf("the job has ended (%v) while the test waits for %s", p.cmd.ProcessState, what)
+		if p.Ended() {
+			p.t.Fatalf("the job has ended (%v) while the test waits for %s", p.ProcessState, what)
 		}
 		return done()
 	})
@@ -97,7 +79,7 @@ func (p *process) await(what string, done func() bool) {
 func (p *process) awaitRunning() {
 	p.t.Helper()
 	p.await("the job to run", func() bool {
-		if found := listening.FindStringSubmatch(p.log()); found != nil {
+		if found := listening.FindStringSubmatch(p.Log()); found != nil {
 			p.api = found[1]
 		}
 		return p.api != "" && p.status().State == "running"
@@ -111,15 +93,15 @@ func (p *process) awaitTrap(tr *trap) {
 
 func (p *process) signal(s syscall.Signal) {
 	p.t.Helper()
-	must(p.t, p.cmd.Process.Signal(s))
+	must(p.t, p.Cmd.Process.Signal(s))
 }
 
 // wantExit waits for the process to end with a code, which is -1 after a signal.
 func (p *process) wantExit(code int) {
 	p.t.Helper()
-	eventually(p.t, "the job to exit", func() bool { return isClosed(p.exited) })
-	if p.cmd.ProcessState.ExitCode() != code {
-		p.t.Fatalf("the job has ended with %v, want code %d", p.cmd.ProcessState, code)
+	testserver.Eventually(p.t, "the job to exit", func() bool { return p.Ended() })
+	if p.ProcessState.ExitCode() != code {
+		p.t.Fatalf("the job has ended with %v, want code %d", p.ProcessState, code)
 	}
 }
 
@@ -129,7 +111,7 @@ func (p *process) kill() {
 	p.wantExit(-1)
 }
 
-var web = &http.Client{Transport: new(http.Transport), Timeout: patience}
+var web = &http.Client{Transport: new(http.Transport), Timeout: testserver.Patience}
 
 // call returns the answer of the control API, to a POST if there is a body.
 func (p *process) call(path, body string) (string, error) {

@@ -22,9 +22,10 @@ func goList(t *testing.T, args ...string) []string {
 // layers lists packages from the top down. A name also covers those below it.
 var layers = [][]string{
 	{"/cmd", "/examples", "/bench", "/tests"},
-	{"/cli", "/control", "/weirtest", "/connector"},
-	{"/internal/chaos", "/internal/page", "/internal/plan", "/internal/serve"},
+	{"/cli", "/cluster", "/control", "/weirtest", "/connector"},
+	{"/internal/chaos", "/internal/page", "/internal/plan", "/internal/role", "/internal/testcluster"},
 	{""},
+	{"/internal/remote"},
 	{"/execution", "/savepoint", "/internal/launch", "/internal/restore"},
 	{"/checkpoint", "/internal/worker"},
 	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/fault", "/internal/message", "/internal/shuffle"},
@@ -54,10 +55,23 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestPlainJobLinksNothingHeavy(t *testing.T) {
 	for _, dep := range goList(t, "-deps", module, module+"/connector/file") {
-		for _, heavy := range []string{"pebble", "protobuf", "cobra", "minio", "franz-go", "pgx"} {
+		for _, heavy := range []string{"pebble", "protobuf", "cobra", "minio", "franz-go", "pgx", "grpc", "k8s.io"} {
 			if strings.Contains(dep, heavy) {
 				t.Errorf("a job with only the file connector links %s", dep)
 			}
+		}
+	}
+}
+
+func TestOnlyPackageClusterBringsKubernetesAndGRPC(t *testing.T) {
+	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Deps " "}}`, module+"/...") {
+		name, deps, _ := strings.Cut(strings.TrimPrefix(line, module), " ")
+		clustered := name == "/cluster" || name == "/examples/pageviews"
+		if strings.Contains(deps, "k8s.io/") != clustered {
+			t.Errorf("%s links Kubernetes code: %t", name, !clustered)
+		}
+		if strings.Contains(deps, "google.golang.org/grpc") && !clustered && name != "/bench" && !strings.HasPrefix(name, "/internal/") {
+			t.Errorf("%s links gRPC", name)
 		}
 	}
 }

@@ -1,0 +1,76 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"sync"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/snapshot"
+)
+
+// stored is what a worker has of the checkpoint storage.
+type stored struct {
+	spec *launch.Spec
+
+	reading sync.Mutex
+	first   *snapshot.Metadata // of the last epoch that was asked for
+
+	mu sync.Mutex
+	// named has the files that the worker's tasks have put into each recent checkpoint.
+	named map[snapshot.ID]map[string]bool
+}
+
+// fetch reads the first checkpoint of an epoch, once for all tasks. That also proves that
+// what they write will be where the coordinator looks for it.
+func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot.Metadata, error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	if s.first != nil && s.first.ID == named.ID {
+		return s.first, nil
+	}
+	m, err := checkpoint.NewStore(s.spec.Storage, s.spec.Checkpoints, "").Read(ctx, named.ID)
+	if errors.Is(err, snapshot.ErrMissing) || err == nil && m.Lineage != named.Lineage {
+		return nil, fmt.Errorf("the worker does not find the coordinator's checkpoint %v in %s; all processes must share that folder", named.ID, s.spec.Storage.Location("."))
+	} else if err != nil {
+		return nil, err
+	}
+	s.first = m
+	return m, nil
+}
+
+// reset is called when tasks come, which have had no part in the recent checkpoints.
+func (s *stored) reset() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.named = map[snapshot.ID]map[string]bool{}
+}
+
+// acknowledged deletes the local copies of files that no restart will ask for. Within one
+// process they go with their objects, but here it is the coordinator that deletes those.
+func (s *stored) acknowledged(ack message.Ack) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.named[ack.ID] == nil {
+		s.named[ack.ID] = map[string]bool{}
+	}
+	for _, part := range ack.Parts {
+		if part.Keyed != nil {
+			for _, f := range part.Keyed.Files {
+				s.named[ack.ID][path.Base(f.Path)] = true
+			}
+		}
+	}
+	if needed := s.named[ack.Completed]; needed != nil && s.spec.Backend.OnDisk() {
+		s.spec.Forget(func(name string) bool {
+			id, _ := snapshot.WrittenFor(name)
+			return id.Compare(ack.Completed) <= 0 && !needed[name]
+		})
+	}
+	maps.DeleteFunc(s.named, func(id snapshot.ID, _ map[string]bool) bool { return id.Compare(ack.Completed) <= 0 })
+}

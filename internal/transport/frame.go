@@ -1,0 +1,53 @@
+package transport
+
+import (
+	"errors"
+
+	"google.golang.org/grpc/mem"
+)
+
+const (
+	// frameBytes is the most of a message that one of gRPC's holds. So memory is taken only
+	// for bytes that have come, and a long message does not look like silence.
+	frameBytes = 1 << 20
+	// windowBytes is what may be under way on one connection.
+	windowBytes = 4 << 20
+)
+
+// A frame is a piece of a message, and then a byte with its kind.
+type frame struct {
+	kind frameKind
+	data []byte
+}
+
+type frameKind byte
+
+const (
+	heartbeat frameKind = iota
+	partial
+	final
+)
+
+// frames is gRPC's codec for them. All peers are one build, so no schema is needed.
+type frames struct{}
+
+func (frames) Name() string { return "weir" }
+
+func (frames) Marshal(v any) (mem.BufferSlice, error) {
+	f := v.(*frame)
+	return mem.BufferSlice{mem.SliceBuffer(f.data), mem.SliceBuffer{byte(f.kind)}}, nil
+}
+
+// Unmarshal appends to the frame's data.
+func (frames) Unmarshal(pieces mem.BufferSlice, v any) error {
+	f := v.(*frame)
+	if pieces.Len() == 0 {
+		return errors.New("a frame is empty")
+	}
+	start := len(f.data)
+	f.data = append(f.data, make([]byte, pieces.Len())...)
+	pieces.CopyTo(f.data[start:])
+	end := len(f.data) - 1
+	f.kind, f.data = frameKind(f.data[end]), f.data[:end]
+	return nil
+}
