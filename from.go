@@ -8,8 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"

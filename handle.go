@@ -6,13 +6,14 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/scheduler"
 )
 
 // A Handle controls one run of a job. Its methods may be called from any
 // goroutine, also after the end.
 type Handle struct {
 	job       *Job
-	scheduler *execution.Scheduler
+	scheduler *scheduler.Scheduler
 }
 
 // Status returns where the job stands.

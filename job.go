@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/restore"
+	"github.com/weir/weir/internal/scheduler"
 	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/internal/worker"
 	"github.com/weir/weir/statebackend"
@@ -76,7 +77,7 @@ func (j *Job) Placement() ([]execution.Placement, error) {
 	if !j.cfg.Backend.OnDisk() {
 		memory = 0
 	}
-	return execution.NewGraph(plan).Place(j.cfg.Workers, memory)
+	return scheduler.Place(plan, j.cfg.Workers, memory)
 }
 
 // Plan returns the job's graph, or all the mistakes in its definition.
@@ -111,15 +112,14 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	var scheduler *execution.Scheduler
+	h := &Handle{job: j}
 	if err = spec.CheckStorage(ctx); err == nil {
-		scheduler, err = execution.Start(ctx, spec, j.cfg.Listeners)
+		h.scheduler, err = scheduler.Start(ctx, spec, j.cfg.Listeners)
 	}
 	if err != nil {
 		spec.Disconnect()
 		return nil, err
 	}
-	h := &Handle{j, scheduler}
 	for _, started := range j.onStart {
 		started(h)
 	}

@@ -3,8 +3,8 @@ package weir
 import (
 	"time"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 )

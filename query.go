@@ -8,22 +8,21 @@ import (
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/jsonform"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/scheduler"
 )
 
 // maxAnswer bounds the time for which one query holds up a task.
 const maxAnswer = 1 << 16
 
-var (
-	// ErrBadQuery marks a query for a state that cannot be queried, or with a key or a
-	// type that is not the state's.
-	ErrBadQuery = errors.New("bad query")
+// ErrBadQuery marks a query for a state that cannot be queried, or with a key or a type
+// that is not the state's.
+var ErrBadQuery = errors.New("bad query")
 
-	errLargeAnswer = fmt.Errorf("%w: the key has more than %d items", execution.ErrRefused, maxAnswer)
-)
+var errLargeAnswer = fmt.Errorf("%w: the key has more than %d items", execution.ErrRefused, maxAnswer)
 
 // Queryable lets a state be read while the job runs, with [NewQuery] or the control API.
 // A [Value] or an [Accumulator] reads as its value, a [List] as a slice and an
@@ -103,7 +102,7 @@ func (h *Handle) QueryJSON(ctx context.Context, operator, state, key string) (a 
 
 // A target is a queryable state.
 type target struct {
-	scheduler  *execution.Scheduler
+	scheduler  *scheduler.Scheduler
 	node       *node
 	state      string
 	key, value codec.Schema

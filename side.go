@@ -21,23 +21,23 @@ const (
 //	const refused weir.Tag[Payment] = "refused"
 type Tag[T any] string
 
-// An Output emits records to a side output.
-type Output[T any] struct {
+// A SideOutput emits records to a side output.
+type SideOutput[T any] struct {
 	local *operator.Local
 	next  func(T, int64)
 }
 
-// NewOutput declares a side output of the operator, which [Side] reads.
-func NewOutput[T any](s Scope, tag Tag[T]) Output[T] {
+// NewSideOutput declares a side output of the operator, which [Side] reads.
+func NewSideOutput[T any](s Scope, tag Tag[T]) SideOutput[T] {
 	b, name := s.base(), tagPrefix+string(tag)
 	if b.outputs == nil {
 		declareSide[T](b.node, name)
 	}
-	return Output[T]{b.local, operator.Emitter[T](b.outputs, typedSide[T](b.node, name))}
+	return SideOutput[T]{b.local, operator.Emitter[T](b.outputs, typedSide[T](b.node, name))}
 }
 
 // Emit emits a record with the timestamp of the current one.
-func (o Output[T]) Emit(v T) {
+func (o SideOutput[T]) Emit(v T) {
 	o.next(v, o.local.Time)
 	o.local.Spot.Enter()
 }

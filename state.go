@@ -88,7 +88,10 @@ func (a Accumulator[T, A]) Add(v T) A {
 	return acc
 }
 
-// Lookup returns the result, and whether anything has been added.
+// Get returns the result, which is zero if nothing has been added.
+func (a Accumulator[T, A]) Get() A { return a.value.Get() }
+
+// Lookup is like Get, and reports whether anything has been added.
 func (a Accumulator[T, A]) Lookup() (A, bool) { return a.value.Lookup() }
 
 // Clear starts over.

@@ -168,23 +168,23 @@ func (s Stream[T]) withTaps(change func(*tap[T])) Stream[T] {
 	return s
 }
 
-// A Selector is a stream whose records carry names, by which to select them.
+// A Selector is a stream whose records carry labels, by which to select them.
 type Selector[T any] struct {
 	stream Stream[T]
-	names  func(T) []string
+	labels func(T) []string
 }
 
-// SplitBy gives each record any number of names. The function may be called
+// LabelBy gives each record any number of labels. The function may be called
 // several times for one record, and must answer the same.
-func (s Stream[T]) SplitBy(names func(T) []string) Selector[T] { return Selector[T]{s, names} }
+func (s Stream[T]) LabelBy(labels func(T) []string) Selector[T] { return Selector[T]{s, labels} }
 
-// Select returns the records that have any of the names, each once.
-func (s Selector[T]) Select(names ...string) Stream[T] {
-	names = slices.Clone(names)
-	wanted := func(name string) bool { return slices.Contains(names, name) }
+// Select returns the records that have any of the labels, each once.
+func (s Selector[T]) Select(labels ...string) Stream[T] {
+	labels = slices.Clone(labels)
+	wanted := func(label string) bool { return slices.Contains(labels, label) }
 	return s.stream.withTaps(func(t *tap[T]) {
 		before := t.keep
-		t.selected = slices.Concat(t.selected, names)
-		t.keep = func(v T) bool { return (before == nil || before(v)) && slices.ContainsFunc(s.names(v), wanted) }
+		t.selected = slices.Concat(t.selected, labels)
+		t.keep = func(v T) bool { return (before == nil || before(v)) && slices.ContainsFunc(s.labels(v), wanted) }
 	})
 }

@@ -6,7 +6,7 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
@@ -19,9 +19,9 @@ type SubtaskList[V any] struct {
 	Items []V
 }
 
-// NewSplitList declares a list that each subtask gets back after a restore. If
+// NewSubtaskList declares a list that each subtask gets back after a restore. If
 // the parallelism has changed, the items of all are dealt out evenly.
-func NewSplitList[V any](s Scope, name string) *SubtaskList[V] {
+func NewSubtaskList[V any](s Scope, name string) *SubtaskList[V] {
 	return newSubtaskList[V](s, name, snapshot.SplitListState)
 }
 
@@ -70,7 +70,10 @@ func NewBroadcastMap[E comparable, V any](s Scope, name string) *BroadcastMap[E,
 	return m
 }
 
-// Lookup returns an entry's value, which must not be changed in place.
+// Get returns an entry's value, which is zero if there is none. It must not be changed in place.
+func (m *BroadcastMap[E, V]) Get(e E) V { return m.entries[e] }
+
+// Lookup is like Get, and reports whether there is such an entry.
 func (m *BroadcastMap[E, V]) Lookup(e E) (V, bool) {
 	v, ok := m.entries[e]
 	return v, ok

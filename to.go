@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"

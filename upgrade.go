@@ -3,8 +3,8 @@ package weir
 import (
 	"context"
 
-	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/storage"
 )
 
@@ -68,15 +68,25 @@ type RestoreReport struct {
 	From string
 	// Rewinds says that committed output would be repeated.
 	Rewinds bool
-	States  []StateReport
+	States  []RestoredState
 }
 
-// A StateReport is the fate of one state.
-type StateReport struct {
+// A Fate is what a start does with one state.
+type Fate string
+
+// The fates. A state is empty if the job has it and the snapshot does not.
+const (
+	StateKept     Fate = "kept"
+	StateMigrated Fate = "migrated"
+	StateDropped  Fate = "dropped"
+	StateEmpty    Fate = "empty"
+)
+
+// A RestoredState is one state and its fate.
+type RestoredState struct {
 	// State is empty if the whole operator is dropped.
 	Operator, State string
-	// Fate is "kept", "migrated", "dropped" or "empty".
-	Fate string
+	Fate            Fate
 	// Details name former names, migrations, and fields added or dropped.
 	Details []string
 }
@@ -97,10 +107,10 @@ func (j *Job) DryRun(ctx context.Context) (RestoreReport, error) {
 	if spec.Storage == nil {
 		spec.Storage = storage.Memory()
 	}
-	r, err := spec.Start(checkpoint.NewStore(spec.Storage, spec.Checkpoints, ""), "").DryRun(ctx)
+	r, err := spec.Start(coordinator.NewStore(spec.Storage, spec.Checkpoints, ""), "").DryRun(ctx)
 	report := RestoreReport{From: r.From, Rewinds: r.Rewinds}
 	for _, c := range r.Changes {
-		report.States = append(report.States, StateReport{c.Operator, c.State, string(c.Fate), c.Details})
+		report.States = append(report.States, RestoredState{c.Operator, c.State, Fate(c.Fate), c.Details})
 	}
 	return report, err
 }

@@ -144,7 +144,7 @@ func TestStopwatch(t *testing.T) {
 	w[0].observe(stamped{Due: 499 * ms, Sent: 500 * ms}, 503*ms) // after a lack of input
 	w[0].observe(stamped{Due: 500 * ms, Sent: 501 * ms}, 533*ms)
 	start := time.Now()
-	during, between := longestPauses(w, start, []checkpoint.Record{{Started: start.Add(510 * ms), Duration: ms}})
+	during, between := longestPauses(w, start, []checkpoint.Report{{Started: start.Add(510 * ms), Duration: ms}})
 	if during != 30*ms || between != 3*ms {
 		t.Errorf("pauses of %v during checkpoints and %v between", during, between)
 	}

@@ -125,11 +125,11 @@ func pause(s settings) (any, error) {
 }
 
 // longestPauses returns the longest that overlaps a checkpoint, and the longest that does not.
-func longestPauses(watches []stopwatch, start time.Time, checkpoints []checkpoint.Record) (during, between time.Duration) {
+func longestPauses(watches []stopwatch, start time.Time, checkpoints []checkpoint.Report) (during, between time.Duration) {
 	for _, w := range watches {
 		for _, gap := range w.pauses {
 			longest := &between
-			if slices.ContainsFunc(checkpoints, func(c checkpoint.Record) bool {
+			if slices.ContainsFunc(checkpoints, func(c checkpoint.Report) bool {
 				from := c.Started.Sub(start)
 				return gap.to >= from && gap.from <= from+c.Duration
 			}) {

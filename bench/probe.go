@@ -28,7 +28,7 @@ type probe struct {
 	startLoad, startClock, endSource sync.Once
 	loadStarted, sourceEnded         time.Time
 	started                          moment
-	checkpoints                      []checkpoint.Record // the complete ones
+	checkpoints                      []checkpoint.Report // the complete ones
 
 	mu             sync.Mutex
 	rows, checksum uint64

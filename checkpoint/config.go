@@ -1,7 +1,5 @@
-// Package checkpoint decides when a job takes checkpoints, and keeps them.
-//
-// Users meet [Config], [Stats] and [ID]. The [Coordinator] and the [Store] are
-// driven by package execution.
+// Package checkpoint has the settings of a job's checkpoints, [Config], and what became of
+// them, [Stats].
 package checkpoint
 
 import (

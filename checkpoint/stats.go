@@ -3,13 +3,8 @@ package checkpoint
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 )
-
-// historySize bounds [Stats.History].
-const historySize = 100
 
 // Stats describe the checkpoints of one run of a job, across its restarts.
 type Stats struct {
@@ -17,13 +12,13 @@ type Stats struct {
 	// FailedBy divides those that have failed by their reason.
 	FailedBy map[Reason]int
 	// Latest is the newest complete checkpoint; its ID is zero if there is none.
-	Latest Record
+	Latest Report
 	// History holds the last 100 that have ended, oldest first.
-	History []Record
+	History []Report
 }
 
-// A Record describes one checkpoint that has ended.
-type Record struct {
+// A Report describes one checkpoint that has ended.
+type Report struct {
 	ID      ID
 	Started time.Time
 	// Acknowledged is the time until all tasks had stored their parts; zero if
@@ -43,11 +38,11 @@ type Record struct {
 	// Err is why it failed, or nil.
 	Err error
 	// Tasks are those that had stored their parts, in the order of the execution graph.
-	Tasks []TaskRecord
+	Tasks []TaskReport
 }
 
-// A TaskRecord divides the time that one task took over a checkpoint, in this order.
-type TaskRecord struct {
+// A TaskReport divides the time that one task took over a checkpoint, in this order.
+type TaskReport struct {
 	Vertex  string
 	Subtask int
 	// Delay is until the first barrier had its turn, and Alignment until all had.
@@ -67,7 +62,7 @@ const (
 )
 
 // Reason returns why the checkpoint has failed, or "".
-func (r Record) Reason() Reason {
+func (r Report) Reason() Reason {
 	switch {
 	case r.Err == nil:
 		return ""
@@ -77,28 +72,4 @@ func (r Record) Reason() Reason {
 		return TimedOut
 	}
 	return NotStored
-}
-
-// WithCommit returns the statistics with the commit time of the latest checkpoint.
-func (s Stats) WithCommit(d time.Duration) Stats {
-	s.Latest.Commit, s.History = d, slices.Clone(s.History)
-	if i := slices.IndexFunc(s.History, func(r Record) bool { return r.ID == s.Latest.ID }); i >= 0 {
-		s.History[i].Commit = d
-	}
-	return s
-}
-
-// With returns the statistics with one more checkpoint. s is not changed.
-func (s Stats) With(r Record) Stats {
-	if r.Err != nil {
-		by := map[Reason]int{}
-		maps.Copy(by, s.FailedBy)
-		by[r.Reason()]++
-		s.Failed, s.FailedBy = s.Failed+1, by
-	} else {
-		s.Completed++
-		s.Latest = r
-	}
-	s.History = slices.Concat(s.History[max(0, len(s.History)-historySize+1):], []Record{r})
-	return s
 }

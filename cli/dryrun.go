@@ -35,12 +35,12 @@ func dryRun(ctx context.Context, job *weir.Job, out io.Writer) error {
 	return nil
 }
 
-func fates(states []weir.StateReport) string {
+func fates(states []weir.RestoredState) string {
 	var b strings.Builder
 	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "OPERATOR\tSTATE\tFATE")
 	for _, s := range states {
-		fate := s.Fate
+		fate := string(s.Fate)
 		if fate == "empty" {
 			fate = "starts empty"
 		}

@@ -1,139 +1,58 @@
 package codec
 
-import (
-	"fmt"
-	"reflect"
-	"sync"
-	"unsafe"
+import "github.com/weir/weir/internal/codec"
 
-	"github.com/weir/weir/internal/wire"
-)
+// A Custom replaces the built-in coding of a type wherever that type occurs. Make one
+// with [Versioned] or with package codec/proto, and put it into weir.Config.Codecs.
+type Custom = codec.Custom
 
-// A Codec encodes and decodes values of type T. It is safe for concurrent use.
-type Codec[T any] struct {
-	root      *node
-	customs   []Custom
-	immutable bool
-	values    sync.Pool // zeroed *T, to stand in for values that may be on a stack
-	buffers   sync.Pool // *[]byte, for Clone
-}
-
-// For compiles a codec for T. If T cannot round-trip exactly, the error names
-// the field at fault and what to do about it.
-func For[T any](custom ...Custom) (*Codec[T], error) {
-	t := reflect.TypeFor[T]()
-	root, err := compile(t, custom)
-	if err != nil {
-		return nil, fmt.Errorf("codec: cannot store %v: %w", t, err)
-	}
-	return &Codec[T]{
-		root:      root,
-		customs:   custom,
-		immutable: immutable(t),
-		values:    sync.Pool{New: func() any { return new(T) }},
-		buffers:   sync.Pool{New: func() any { return new([]byte) }},
-	}, nil
-}
-
-// Append appends the encoding of *v to dst. On error it returns dst as it was.
-func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) {
-	var out []byte
-	var err error
-	if c.root.exposed {
-		tmp := c.values.Get().(*T)
-		*tmp = *v
-		out, err = c.root.append(dst, unsafe.Pointer(tmp), 0)
-		c.release(tmp)
-	} else {
-		out, err = c.root.append(dst, noescape(unsafe.Pointer(v)), 0)
-	}
-	if err != nil {
-		return dst, fmt.Errorf("codec: encode %v: %w", c.root.typ, err)
-	}
-	return out, nil
-}
-
-// Decode replaces *v with the one value that src holds. The result shares no
-// memory with src or with the old *v. On error *v is zero.
-func (c *Codec[T]) Decode(src []byte, v *T) error { return c.decode(src, v, false) }
-
-// DecodeShared is Decode for large values: the result's byte slices point into src.
-func (c *Codec[T]) DecodeShared(src []byte, v *T) error { return c.decode(src, v, true) }
-
-func (c *Codec[T]) decode(src []byte, v *T, shares bool) error {
-	if n, size := wire.SmallInteger(src); size == len(src) && size > 0 && unsafe.Sizeof(*v) == 8 && c.root.isInteger() {
-		*(*uint64)(unsafe.Pointer(v)) = n
-		return nil
-	}
-	var zero T
-	var err error
-	switch {
-	case !c.root.exposed:
-		*v = zero
-		err = decode(c.root, src, noescape(unsafe.Pointer(v)), shares)
-	case c.immutable:
-		tmp := c.values.Get().(*T)
-		err = decode(c.root, src, unsafe.Pointer(tmp), shares)
-		*v = *tmp
-		c.release(tmp)
-	default:
-		// Not pooled: an unmarshaler may leave the value pointing into itself.
-		tmp := new(T)
-		err = decode(c.root, src, unsafe.Pointer(tmp), shares)
-		*v = *tmp
-	}
-	if err != nil {
-		*v = zero
-		return fmt.Errorf("codec: decode %v: %w", c.root.typ, err)
-	}
-	return nil
-}
-
-// Clone returns a deep copy of v: v itself if the type is immutable, and
-// otherwise what encoding and decoding v gives.
-func (c *Codec[T]) Clone(v T) (T, error) {
-	if c.immutable {
-		return v, nil
-	}
-	buf := c.buffers.Get().(*[]byte)
-	defer c.buffers.Put(buf)
-	var clone T
-	var err error
-	if *buf, err = c.Append((*buf)[:0], &v); err == nil {
-		err = c.Decode(*buf, &clone)
-	}
-	return clone, err
-}
-
-// Immutable reports whether a shallow copy of a T is a full snapshot of it.
-// That holds for numbers, bools, strings, times, the address types of net/netip,
-// and arrays and structs of these that have no field tagged to be skipped.
-func (c *Codec[T]) Immutable() bool { return c.immutable }
-
-// Schema describes the bytes that c writes. The caller owns the result.
-func (c *Codec[T]) Schema() Schema { return describe(c.root) }
-
-func (c *Codec[T]) release(tmp *T) {
-	var zero T
-	*tmp = zero
-	c.values.Put(tmp)
-}
-
-// Skip returns what follows the first msgpack value in src.
-func Skip(src []byte) (rest []byte, err error) {
-	r := wire.NewReader(src)
-	if err := r.Skip(); err != nil {
-		return nil, fmt.Errorf("codec: skip: %w", err)
-	}
-	return r.Rest(), nil
-}
-
-// noescape hides p from escape analysis, which sees that some plans hand
-// addresses to other code and would move every caller's value to the heap. It
-// is sound only for a plan whose root is not exposed.
+// Versioned stores values of type T by the given functions.
 //
-//go:nosplit
-func noescape(p unsafe.Pointer) unsafe.Pointer {
-	address := uintptr(p)
-	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
+// The name stands for T in schemas and must stay the same when T is renamed or
+// moved. Each value is stored with the version that wrote it, and decode is
+// told which that was, so raising the version needs no rewrite of stored data.
+// A value from a version above the current one is an error.
+//
+// encode appends to dst and returns the result. Both functions must be safe for
+// concurrent use. If T can be nil, nil is stored without calling them.
+func Versioned[T any](
+	name string,
+	version int,
+	encode func(dst []byte, v T) ([]byte, error),
+	decode func(src []byte, version int) (T, error),
+) Custom {
+	return codec.Versioned(name, version, encode, decode)
 }
+
+// A Migration turns stored values of a former type into those of today's. Make one with
+// [Migrate], and pass it to weir.Stream.Migrate.
+type Migration = codec.Migration
+
+// Migrate returns a migration. It applies wherever a New is wanted, also inside
+// another type, and what is stored can be read as an Old but not as a New.
+func Migrate[Old, New any](f func(Old) (New, error)) Migration { return codec.Migrate(f) }
+
+// A Codec encodes and decodes values of type T as a job does. It is safe for concurrent use.
+type Codec[T any] struct{ plan *codec.Codec[T] }
+
+// For compiles a codec for T. If T cannot round-trip exactly, the error names the field
+// at fault and what to do about it.
+func For[T any](custom ...Custom) (*Codec[T], error) {
+	plan, err := codec.For[T](custom...)
+	if err != nil {
+		return nil, err
+	}
+	return &Codec[T]{plan}, nil
+}
+
+// Append appends the encoding of v to dst. On error it returns dst as it was.
+func (c *Codec[T]) Append(dst []byte, v T) ([]byte, error) { return c.plan.Append(dst, &v) }
+
+// Decode returns the one value that src holds. The result shares no memory with src.
+func (c *Codec[T]) Decode(src []byte) (v T, err error) {
+	err = c.plan.Decode(src, &v)
+	return v, err
+}
+
+// String returns the stored form of T, as messages and the weir command show it.
+func (c *Codec[T]) String() string { return c.plan.Schema().String() }

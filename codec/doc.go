@@ -1,10 +1,9 @@
-// Package codec stores Go values as msgpack, and describes their types so that
-// stored bytes can be checked against a later version of a program.
+// Package codec says which Go types a job can store, and how: as msgpack, with a schema by
+// which stored bytes are checked against a later version of the program.
 //
-// [For] compiles a [Codec] for a type. A type either comes back exactly as it
-// went in or is refused then, before any value is at stake. [ForKey] compiles a
-// [Key], whose bytes are canonical and can be hashed or sorted. Both have a
-// [Schema].
+// A type either comes back exactly as it went in or is refused when the job is built, before
+// any value is at stake. [Versioned] stores a type that would be refused, [Migrate] converts
+// one that has changed, and [For] tries one out.
 //
 // # The bytes
 //

@@ -47,7 +47,7 @@ func checkpointsOf(s checkpoint.Stats) api.Checkpoints {
 	return out
 }
 
-func checkpointOf(r checkpoint.Record) api.Checkpoint {
+func checkpointOf(r checkpoint.Report) api.Checkpoint {
 	return api.Checkpoint{
 		ID: r.ID.String(), Started: r.Started.UTC(), Millis: r.Duration.Milliseconds(),
 		Bytes: r.Size, Uploaded: r.Uploaded, InFlight: r.InFlight, Transactions: r.Transactions, Error: errorText(r.Err),
@@ -55,7 +55,7 @@ func checkpointOf(r checkpoint.Record) api.Checkpoint {
 }
 
 func phasesOf(s checkpoint.Stats, id string) (api.Phases, bool) {
-	i := slices.IndexFunc(s.History, func(r checkpoint.Record) bool { return r.ID.String() == id })
+	i := slices.IndexFunc(s.History, func(r checkpoint.Report) bool { return r.ID.String() == id })
 	if i < 0 {
 		return api.Phases{}, false
 	}

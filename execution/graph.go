@@ -1,8 +1,5 @@
-// Package execution runs a job graph: it expands it into parallel tasks,
-// deploys them, drives their checkpoints, and restarts them after a failure.
-//
-// Users meet [Status], [Listener] and, in plans, [Graph] and [Placement]. Package weir starts
-// the [Scheduler].
+// Package execution describes a job as it runs, in plain data: the [Graph] of its subtasks and
+// their [Placement], and the [Status], [Metrics] and each [Finding] that a weir.Handle reports.
 package execution
 
 import "github.com/weir/weir/graph"
@@ -14,10 +11,6 @@ type Graph struct {
 	Vertices []Vertex
 	// Regions is the number of failover regions.
 	Regions int
-
-	// By job vertex: the index of its first subtask, and [graph.JobGraph.CoLocatedWith].
-	first   []int
-	leaders []graph.VertexID
 }
 
 // A Vertex is one subtask of a job vertex.
@@ -42,8 +35,9 @@ type Wiring struct {
 // NewGraph expands a job graph.
 func NewGraph(job *graph.JobGraph) *Graph {
 	g := &Graph{Job: job}
+	var first []int
 	for id, v := range job.Vertices {
-		g.first, g.leaders = append(g.first, len(g.Vertices)), append(g.leaders, job.CoLocatedWith(graph.VertexID(id)))
+		first = append(first, len(g.Vertices))
 		for subtask := range v.Parallelism {
 			vertex := Vertex{JobVertex: graph.VertexID(id), Subtask: subtask}
 			for _, i := range v.Inputs {
@@ -55,10 +49,18 @@ func NewGraph(job *graph.JobGraph) *Graph {
 			g.Vertices = append(g.Vertices, vertex)
 		}
 	}
-	g.findRegions()
+	g.findRegions(first)
 	return g
 }
 
-func (g *Graph) jobVertex(task int) *graph.Vertex { return &g.Job.Vertices[g.Vertices[task].JobVertex] }
-
-func (g *Graph) lazy() bool { return g.Job.Stream.Schedule == graph.LazyFromSources }
+// A Placement is where one subtask runs.
+type Placement struct {
+	Worker string
+	// Slot counts from zero in each worker.
+	Slot int
+	// Stage counts from zero. Under a lazy schedule it is the turn in which the subtask
+	// starts if all take equally long; a run may use other slots.
+	Stage int
+	// StateMemory is the subtask's share of the job's.
+	StateMemory int64
+}

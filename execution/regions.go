@@ -1,15 +1,13 @@
 package execution
 
 import (
-	"slices"
-
 	"github.com/weir/weir/graph"
 )
 
 // findRegions numbers the sets of subtasks that must restart together. It is a
-// union-find whose root is always the lowest index.
-func (g *Graph) findRegions() {
-	parent, start := make([]int, len(g.Vertices)), g.first
+// union-find whose root is always the lowest index. start has the index of each job vertex's first subtask.
+func (g *Graph) findRegions(start []int) {
+	parent := make([]int, len(g.Vertices))
 	for i := range parent {
 		parent[i] = i
 	}
@@ -24,11 +22,11 @@ func (g *Graph) findRegions() {
 		parent[max(a, b)] = min(a, b)
 	}
 	for i, v := range g.Vertices {
-		if !g.Job.Staged && g.indivisible(v.JobVertex) || g.Job.Stream.LoopOf(g.jobVertex(i).Nodes[0]) != nil {
+		if !g.Job.Staged && g.Job.Indivisible(v.JobVertex) || g.Job.Stream.LoopOf(g.Job.Vertices[v.JobVertex].Nodes[0]) != nil {
 			join(i, start[v.JobVertex])
 		}
-		if g.lazy() {
-			join(i, start[g.leaders[v.JobVertex]]+v.Subtask)
+		if g.Job.Stream.Schedule == graph.LazyFromSources {
+			join(i, start[g.Job.CoLocatedWith(v.JobVertex)]+v.Subtask)
 		}
 		// A run of subtasks shares its peers, so each side's first stands for the rest.
 		for _, in := range v.Inputs {
@@ -50,8 +48,4 @@ func (g *Graph) findRegions() {
 			g.Regions++
 		}
 	}
-}
-
-func (g *Graph) indivisible(vertex graph.VertexID) bool {
-	return slices.ContainsFunc(g.Job.Vertices[vertex].Nodes, func(n graph.NodeID) bool { return g.Job.Stream.Nodes[n].Indivisible })
 }

@@ -113,3 +113,8 @@ func (g *JobGraph) Consumers(dataSet, producer int) Span {
 	set := g.DataSets[dataSet]
 	return set.Pattern.Consumers(producer, g.Vertices[set.Producer].Parallelism, g.Vertices[set.Consumer].Parallelism)
 }
+
+// Indivisible reports whether the subtasks of a vertex can only restart together.
+func (g *JobGraph) Indivisible(vertex VertexID) bool {
+	return slices.ContainsFunc(g.Vertices[vertex].Nodes, func(n NodeID) bool { return g.Stream.Nodes[n].Indivisible })
+}

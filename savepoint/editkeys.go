@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
 )

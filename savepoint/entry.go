@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/wire"
 )

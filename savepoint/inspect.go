@@ -10,7 +10,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/jsonform"
 	"github.com/weir/weir/internal/snapshot"
 )

@@ -22,6 +22,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/internal/snapshot"
@@ -191,7 +192,7 @@ func Install(ctx context.Context, path, checkpointDir string, rewind bool, schem
 	start := restore.Start{
 		Settings: restore.Settings{Path: path, Rewind: rewind},
 		Tools:    tools(schemes...),
-		Store:    checkpoint.NewStore(dir, checkpoint.Config{}, rand.Text()),
+		Store:    coordinator.NewStore(dir, checkpoint.Config{}, rand.Text()),
 		Storage:  dir,
 		Lineage:  newName(),
 		Now:      time.Now(),

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 )
 
 // A SourceContract tests that a source keeps to what [weir.Source] asks. It runs in real

@@ -10,7 +10,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
@@ -78,7 +79,7 @@ func (h *Harness) stored(operator string) (*snapshot.Operator, error) {
 	if h.job == nil {
 		return nil, errors.New("the job has not started")
 	}
-	ctx, store := context.Background(), checkpoint.NewStore(h.storage, checkpoint.Config{}, "")
+	ctx, store := context.Background(), coordinator.NewStore(h.storage, checkpoint.Config{}, "")
 	ids, err := store.Checkpoints(ctx)
 	if len(ids) == 0 {
 		return nil, errors.Join(errors.New("there is no checkpoint"), err)

@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/weir/weir/codec"
-	"github.com/weir/weir/codec/internal/custom"
+	"github.com/weir/weir/internal/codec/custom"
 )
 
 // Codec covers every pointer to a generated message, wherever it occurs.

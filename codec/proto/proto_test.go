@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/codec/proto"
+	"github.com/weir/weir/internal/codec"
 )
 
 func must[T any](v T, err error) T {

@@ -36,11 +36,11 @@ const learnt weir.Tag[member] = "learnt"
 type vertex struct {
 	lowest     weir.Value[int64]
 	neighbours weir.List[int64]
-	learnt     weir.Output[member]
+	learnt     weir.SideOutput[member]
 }
 
 func newVertex(s *weir.Setup[int64, note]) *vertex {
-	return &vertex{weir.NewValue[int64](s, "lowest", weir.Queryable()), weir.NewList[int64](s, "neighbours"), weir.NewOutput(s, learnt)}
+	return &vertex{weir.NewValue[int64](s, "lowest", weir.Queryable()), weir.NewList[int64](s, "neighbours"), weir.NewSideOutput(s, learnt)}
 }
 
 func (v *vertex) Process(c *weir.Context[int64, note], n note) error {

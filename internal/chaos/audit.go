@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/storage"
 )
@@ -16,7 +17,7 @@ func (t *Trial) Durable() (checkpoint.ID, error) {
 	t.mu.Lock()
 	current := t.current
 	t.mu.Unlock()
-	ids, err := checkpoint.NewStore(current.afterPowerCut(0, nil).dir(), checkpoint.Config{}, "").Checkpoints(context.Background())
+	ids, err := coordinator.NewStore(current.afterPowerCut(0, nil).dir(), checkpoint.Config{}, "").Checkpoints(context.Background())
 	if len(ids) == 0 {
 		return checkpoint.ID{}, err
 	}
@@ -26,7 +27,7 @@ func (t *Trial) Durable() (checkpoint.ID, error) {
 // audit checks that the folder of a finished job holds its checkpoints and nothing
 // else, and returns the last.
 func audit(s storage.Storage, retain int) (last *snapshot.Metadata, err error) {
-	ctx, store := context.Background(), checkpoint.NewStore(s, checkpoint.Config{}, "")
+	ctx, store := context.Background(), coordinator.NewStore(s, checkpoint.Config{}, "")
 	ids, err := store.Checkpoints(ctx)
 	if err != nil || len(ids) == 0 || len(ids) > retain {
 		return nil, errors.Join(fmt.Errorf("the job has left the checkpoints %v, and should retain %d", ids, retain), err)

@@ -6,7 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 )
 
 // maxDepth is what encoding/json reads.

@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/jsonform"
 )
 

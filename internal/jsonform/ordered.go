@@ -3,7 +3,7 @@ package jsonform
 import (
 	"io"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/wire"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/wire"
 )
 

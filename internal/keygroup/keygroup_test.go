@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 )
 
 // Snapshots depend on these values. If this fails, fix the code.

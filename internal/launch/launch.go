@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/internal/snapshot"
@@ -53,7 +54,7 @@ func (s *Spec) Tools() archive.Tools {
 }
 
 // Start returns what decides the job's next start.
-func (s *Spec) Start(store *checkpoint.Store, lineage string) restore.Start {
+func (s *Spec) Start(store *coordinator.Store, lineage string) restore.Start {
 	job := &restore.Job{Pinned: s.Pinned, Artifacts: s.Graph.Stream.Artifacts, Input: s.input}
 	for _, n := range s.Program.Nodes {
 		job.Operators = append(job.Operators, n.Signature)

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/apart"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/keygroup"
 )

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/apart"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"

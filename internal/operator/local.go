@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/apart"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/redistribute"
 	"github.com/weir/weir/internal/snapshot"

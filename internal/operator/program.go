@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/snapshot"

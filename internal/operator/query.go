@@ -3,7 +3,7 @@ package operator
 import (
 	"fmt"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 )
 
 type query struct {

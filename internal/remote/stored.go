@@ -8,7 +8,7 @@ import (
 	"path"
 	"sync"
 
-	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
@@ -34,7 +34,7 @@ func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot
 	if s.first != nil && s.first.ID == named.ID {
 		return s.first, nil
 	}
-	m, err := checkpoint.NewStore(s.spec.Storage, s.spec.Checkpoints, "").Read(ctx, named.ID)
+	m, err := coordinator.NewStore(s.spec.Storage, s.spec.Checkpoints, "").Read(ctx, named.ID)
 	if errors.Is(err, snapshot.ErrMissing) || err == nil && m.Lineage != named.Lineage {
 		return nil, fmt.Errorf("the worker does not find the coordinator's checkpoint %v in %s; all processes must share that folder", named.ID, s.spec.Storage.Location("."))
 	} else if err != nil {

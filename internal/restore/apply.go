@@ -9,8 +9,8 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/wire"

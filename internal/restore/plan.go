@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
 )
 

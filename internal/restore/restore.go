@@ -17,8 +17,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
@@ -36,7 +36,7 @@ type Settings struct {
 type Start struct {
 	Settings
 	archive.Tools
-	Store   *checkpoint.Store
+	Store   *coordinator.Store
 	Storage storage.Storage // of Store
 	// Job is nil to take over the state as it is, without the job's code.
 	Job     *Job

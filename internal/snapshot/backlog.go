@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/storage"
 )
 

@@ -24,27 +24,27 @@ const (
 // SavepointMetadata names the metadata in a savepoint's folder.
 const SavepointMetadata = "metadata"
 
-// stamp is the form of an ID in names; it sorts as IDs do.
-func (id ID) stamp() string { return fmt.Sprintf("%08d-%08d", id.Epoch, id.Seq) }
+// stampOf returns the form of an ID in names; it sorts as IDs do.
+func stampOf(id ID) string { return fmt.Sprintf("%08d-%08d", id.Epoch, id.Seq) }
 
 // EpochPath names the claim to the epoch of a checkpoint.
-func EpochPath(id ID) string { return path.Join(EpochFolder, ID{Epoch: id.Epoch}.stamp()) }
+func EpochPath(id ID) string { return path.Join(EpochFolder, stampOf(ID{Epoch: id.Epoch})) }
 
 // ReleasePath names the note that the owner of an epoch has ended.
 func ReleasePath(id ID) string { return EpochPath(id) + ".released" }
 
 // MetadataPath names the metadata of a checkpoint.
-func MetadataPath(id ID) string { return path.Join(MetadataFolder, id.stamp()) }
+func MetadataPath(id ID) string { return path.Join(MetadataFolder, stampOf(id)) }
 
 // DataPath names a file uploaded for a checkpoint. The ID keeps it apart from
 // files of other attempts, which a backend may have given the same name.
-func DataPath(id ID, name string) string { return path.Join(DataFolder, id.stamp()+"."+name) }
+func DataPath(id ID, name string) string { return path.Join(DataFolder, stampOf(id)+"."+name) }
 
 // WrittenFor returns the checkpoint that a stored object was written for.
 func WrittenFor(name string) (ID, bool) {
 	stamp, _, _ := strings.Cut(path.Base(name), ".")
 	id, err := ParseID(stamp)
-	return id, err == nil && id.stamp() == stamp
+	return id, err == nil && stampOf(id) == stamp
 }
 
 // A File is an object in storage, with what it takes to verify it.

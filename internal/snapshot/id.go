@@ -1,29 +1,15 @@
 package snapshot
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/weir/weir/checkpoint"
 )
 
-// ID names a checkpoint. Every start of a job takes a new epoch and counts
-// from zero within it, so an ID never repeats in one checkpoint folder.
-type ID struct {
-	Epoch uint64
-	Seq   uint64
-}
-
-// Compare orders IDs from oldest to newest.
-func (id ID) Compare(other ID) int {
-	return cmp.Or(cmp.Compare(id.Epoch, other.Epoch), cmp.Compare(id.Seq, other.Seq))
-}
-
-// IsZero reports whether id names no checkpoint. Epochs start at 1.
-func (id ID) IsZero() bool { return id == ID{} }
-
-// String returns the form "epoch-sequence".
-func (id ID) String() string { return fmt.Sprintf("%d-%d", id.Epoch, id.Seq) }
+// ID names a checkpoint.
+type ID = checkpoint.ID
 
 // ParseID is the inverse of [ID.String]. It accepts leading zeros.
 func ParseID(s string) (ID, error) {
@@ -33,5 +19,5 @@ func ParseID(s string) (ID, error) {
 	if err1 != nil || err2 != nil || epoch == 0 {
 		return ID{}, fmt.Errorf("%q is not a checkpoint id; one looks like 3-17", s)
 	}
-	return ID{epoch, seq}, nil
+	return ID{Epoch: epoch, Seq: seq}, nil
 }

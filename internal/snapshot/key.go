@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 )
 
 // A Key is the stored key of an entry of keyed state. Its bytes are, in order:

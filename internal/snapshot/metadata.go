@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 )
 
 // Metadata describes one checkpoint, which exists once this is durable.

@@ -3,7 +3,7 @@ package state
 import (
 	"iter"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"iter"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
 )

@@ -3,7 +3,7 @@ package state
 import (
 	"testing"
 
-	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"

@@ -24,8 +24,8 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/apart"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"

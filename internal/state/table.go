@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/weir/weir/codec"
 	"github.com/weir/weir/internal/apart"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
 )

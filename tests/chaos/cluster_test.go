@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/chaos"
+	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/testcluster"
@@ -75,7 +76,7 @@ func newClusterRig(t *testing.T, seed uint64) *clusterRig {
 	objects := storage.Memory()
 	for _, s := range c.sinks {
 		c.ledgers = append(c.ledgers, &ledger{buffers: s.buffers, txns: map[weir.TxnID]*txn{}, durable: func() (checkpoint.ID, error) {
-			ids, err := checkpoint.NewStore(objects, checkpoint.Config{}, "").Checkpoints(context.Background())
+			ids, err := coordinator.NewStore(objects, checkpoint.Config{}, "").Checkpoints(context.Background())
 			return append(ids, checkpoint.ID{})[0], err
 		}})
 	}
@@ -234,7 +235,7 @@ func (c *clusterRig) verify() error {
 	if left, err := os.ReadDir(c.cluster.Config.ScratchDir); err != nil || len(left) > 0 {
 		return errors.Join(err, fmt.Errorf("scratch files are left: %v", left))
 	}
-	store := checkpoint.NewStore(c.cluster.Config.Storage, checkpoint.Config{}, "")
+	store := coordinator.NewStore(c.cluster.Config.Storage, checkpoint.Config{}, "")
 	ids, err := store.Checkpoints(c.t.Context())
 	if err == nil {
 		c.Last, err = store.Read(c.t.Context(), ids[0])

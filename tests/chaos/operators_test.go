@@ -77,7 +77,7 @@ func flatMap(in stream, name string) stream {
 type collector struct{ seen *weir.SubtaskList[int] }
 
 func collect(in stream, name string) stream {
-	return weir.Transform(in, name, func(s weir.Scope) collector { return collector{weir.NewSplitList[int](s, "seen")} })
+	return weir.Transform(in, name, func(s weir.Scope) collector { return collector{weir.NewSubtaskList[int](s, "seen")} })
 }
 
 func (c collector) Process(out *weir.Emitter[record], r record) error {

@@ -146,7 +146,7 @@ func TestStatusFollowsTheJob(t *testing.T) {
 		for _, name := range r.filesOf(id) {
 			size += int64(len(r.content(name)))
 		}
-		want := checkpoint.Record{
+		want := checkpoint.Report{
 			ID: id, Started: started, Acknowledged: 3 * time.Second, Duration: 4 * time.Second,
 			Size: size, Uploaded: size, Transactions: len(r.copies.committed) + len(r.results.committed),
 		}

@@ -185,7 +185,7 @@ type hoarder struct {
 }
 
 func newHoarder(s *weir.Setup[int, row]) hoarder {
-	list := weir.NewSplitList[event](s, "events")
+	list := weir.NewSubtaskList[event](s, "events")
 	return hoarder{list, weir.NewTimer(s, "flush", func(c *weir.Context[int, row]) error {
 		for _, e := range list.Items {
 			c.Emit(copyOf(e))
@@ -254,7 +254,7 @@ func TestDryRunChangesNothing(t *testing.T) {
 			report, err := r.job().DryRun(r.Context())
 			r.must(err)
 			equal(r, "rewinds", report.Rewinds, restore.Rewind)
-			equal(r, "counts are kept", slices.ContainsFunc(report.States, func(s weir.StateReport) bool { return s.Operator == "count" && s.Fate == "kept" }), true)
+			equal(r, "counts are kept", slices.ContainsFunc(report.States, func(s weir.RestoredState) bool { return s.Operator == "count" && s.Fate == weir.StateKept }), true)
 		}
 		r.cfg.CheckpointDir = filepath.Join(dir, "new")
 		_, err := r.job().DryRun(r.Context())

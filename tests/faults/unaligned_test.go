@@ -23,7 +23,7 @@ func (r *rig) slow(point string, d time.Duration) {
 	})
 }
 
-func (r *rig) latest(h *weir.Handle) checkpoint.Record {
+func (r *rig) latest(h *weir.Handle) checkpoint.Report {
 	r.Helper()
 	r.checkpoint(h)
 	return h.Status().Checkpoints.Latest
@@ -222,7 +222,7 @@ func TestQueuedRecordsFindTheirEdgeAmongTwins(t *testing.T) {
 	simulate(t, func(r *rig) {
 		job := r.queueForMap()
 		r.complete(r.start(job(func(s weir.Stream[event]) weir.Stream[event] {
-			return s.SplitBy(func(event) []string { return nil }).Select("none").Broadcast().Union(s)
+			return s.LabelBy(func(event) []string { return nil }).Select("none").Broadcast().Union(s)
 		})))
 	})
 }

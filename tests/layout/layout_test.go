@@ -26,8 +26,8 @@ var layers = [][]string{
 	{"/internal/chaos", "/internal/page", "/internal/plan", "/internal/role", "/internal/testcluster"},
 	{""},
 	{"/internal/remote"},
-	{"/execution", "/savepoint", "/internal/launch", "/internal/restore"},
-	{"/checkpoint", "/internal/worker"},
+	{"/internal/scheduler", "/savepoint", "/internal/launch", "/internal/restore"},
+	{"/internal/coordinator", "/internal/worker"},
 	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/fault", "/internal/message", "/internal/shuffle"},
 	{"/internal/state", "/internal/archive", "/internal/blob", "/internal/snapshot"},
 }

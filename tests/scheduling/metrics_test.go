@@ -119,7 +119,7 @@ func TestCheckpointPhasesAndFailures(t *testing.T) {
 		synctest.Wait()
 		must(h.Checkpoint(t.Context()))
 		r := h.Status().Checkpoints.Latest
-		equal(t, r.Tasks, []checkpoint.TaskRecord{{Vertex: "in"}, {Vertex: "a → slow → out", Delay: 3 * time.Second}})
+		equal(t, r.Tasks, []checkpoint.TaskReport{{Vertex: "in"}, {Vertex: "a → slow → out", Delay: 3 * time.Second}})
 		equal(t, r.Commit, time.Second)
 		if _, err := h.Checkpoint(t.Context()); err == nil {
 			t.Fatal("the storage was not too slow")

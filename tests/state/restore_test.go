@@ -40,7 +40,7 @@ func TestChainedOperatorsWithOneStateNameKeepTheirOwnValues(t *testing.T) {
 	// Each appends to a record the marks that it has collected.
 	marking := func(s weir.Stream[string], mark string) weir.Stream[string] {
 		return weir.Transform(s, mark, func(s weir.Scope) transformer[string, string] {
-			marks := weir.NewSplitList[string](s, "value")
+			marks := weir.NewSubtaskList[string](s, "value")
 			return func(out *weir.Emitter[string], v string) error {
 				marks.Items = append(marks.Items, mark)
 				out.Emit(v + strings.Join(marks.Items, ""))

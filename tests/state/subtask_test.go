@@ -40,9 +40,9 @@ func restoredLists(t *testing.T, declare func(weir.Scope, string) *weir.SubtaskL
 }
 
 func TestSplitListIsDealtOutOnlyByARescale(t *testing.T) {
-	expect(t, restoredLists(t, weir.NewSplitList[int], 2), [][]int{{0, 2, 4, 6}, {1, 3, 5}})
-	expect(t, restoredLists(t, weir.NewSplitList[int], 3), [][]int{{0, 2, 4}, {6, 1}, {3, 5}})
-	expect(t, restoredLists(t, weir.NewSplitList[int], 1), [][]int{{0, 2, 4, 6, 1, 3, 5}})
+	expect(t, restoredLists(t, weir.NewSubtaskList[int], 2), [][]int{{0, 2, 4, 6}, {1, 3, 5}})
+	expect(t, restoredLists(t, weir.NewSubtaskList[int], 3), [][]int{{0, 2, 4}, {6, 1}, {3, 5}})
+	expect(t, restoredLists(t, weir.NewSubtaskList[int], 1), [][]int{{0, 2, 4, 6, 1, 3, 5}})
 }
 
 func TestUnionListGoesToEverySubtask(t *testing.T) {

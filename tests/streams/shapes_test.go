@@ -23,7 +23,7 @@ func TestUnionAndSelect(t *testing.T) {
 		in := weirtest.NewInput[int](h, "in")
 		either, twice, keyed := weirtest.NewOutput[int]("either"), weirtest.NewOutput[int]("twice"), weirtest.NewOutput[int]("keyed")
 		h.Start(func(job *weir.Job) {
-			named := in.Stream(job).SplitBy(func(n int) []string { return []string{fmt.Sprint("two+", n%2), fmt.Sprint("three+", n%3)} })
+			named := in.Stream(job).LabelBy(func(n int) []string { return []string{fmt.Sprint("two+", n%2), fmt.Sprint("three+", n%3)} })
 			either.Collect(named.Select("two+0", "three+0"))
 			twice.Collect(named.Select("two+0").Union(named.Select("three+0")))
 			keyed.Collect(weir.ProcessFunc(weir.KeyBy(named.Select("three+1"), itself), "keys", func(c *weir.Context[int, int], _ weir.Value[int], _ int) error {
@@ -43,11 +43,11 @@ const negative weir.Tag[string] = "negative"
 // A ledger adds numbers on the left, and numbers as text on the right.
 type ledger struct {
 	total    weir.Value[int]
-	negative weir.Output[string]
+	negative weir.SideOutput[string]
 }
 
 func newLedger(s *weir.Setup[bool, int]) ledger {
-	return ledger{weir.NewValue[int](s, "total"), weir.NewOutput(s, negative)}
+	return ledger{weir.NewValue[int](s, "total"), weir.NewSideOutput(s, negative)}
 }
 
 func (l ledger) ProcessLeft(c *weir.Context[bool, int], n int) error {

@@ -114,7 +114,7 @@ type hoarder[V any] struct {
 }
 
 func (v version[K, V]) newHoarder(s weir.Scope) hoarder[V] {
-	return hoarder[V]{v.value, weir.NewSplitList[V](s, "items"+v.suffix)}
+	return hoarder[V]{v.value, weir.NewSubtaskList[V](s, "items"+v.suffix)}
 }
 
 func (h hoarder[V]) Process(out *weir.Emitter[string], i int) error {

@@ -1,0 +1,119 @@
+package codec_test
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+
+	"github.com/weir/weir/internal/codec"
+)
+
+// upgraded returns what a stored Old becomes.
+func upgraded[New, Old any](t *testing.T, old Old, migrations ...codec.Migration) (v New, u codec.Upgrade, err error) {
+	t.Helper()
+	if u, err = mustFor[New](t).Upgrade(schemaOf[Old](t), migrations); err != nil {
+		return v, u, err
+	}
+	stored := encode(t, old)
+	if u.Convert != nil {
+		if stored, err = u.Convert(nil, stored); err != nil {
+			return v, u, err
+		}
+	}
+	return decode[New](t, stored), u, nil
+}
+
+func checkUpgrade[Old, New any](t *testing.T, old Old, want New, migrations ...codec.Migration) codec.Upgrade {
+	t.Helper()
+	nested, _, err := upgraded[everywhere[New]](t, spread(old), migrations...)
+	got, u, err2 := upgraded[New](t, old, migrations...)
+	if err := errors.Join(err, err2); err != nil {
+		t.Fatal(err)
+	}
+	checkEqual(t, got, want)
+	checkEqual(t, nested, spread(want))
+	return u
+}
+
+func upgradeError[New, Old any](t *testing.T, old Old, migrations ...codec.Migration) error {
+	t.Helper()
+	_, _, err := upgraded[New](t, old, migrations...)
+	return err
+}
+
+var spell = codec.Migrate(func(i int16) (string, error) { return strconv.Itoa(int(i)), nil })
+
+type before struct {
+	A int16
+	B string
+}
+
+func TestUpgradeMatchesFieldsByName(t *testing.T) {
+	type moved struct {
+		B string
+		A int64
+	}
+	u := checkUpgrade(t, before{-1, "b"}, moved{"b", -1})
+	checkEqual(t, u.Changes, []string{"fields are reordered"})
+	checkEqual(t, u.Loses, false)
+
+	type other struct {
+		C []int
+		A int16
+	}
+	u = checkUpgrade(t, before{-1, "b"}, other{nil, -1})
+	checkEqual(t, u.Changes, []string{"C: added", "B: dropped"})
+	checkEqual(t, u.Loses, true)
+	checkUpgrade(t, (*before)(nil), (*other)(nil))
+}
+
+func TestUpgradeLeavesAloneWhatCanBeRead(t *testing.T) {
+	checkEqual(t, checkUpgrade(t, int16(3), int64(3), spell).Convert == nil, true)
+	checkEqual(t, checkUpgrade(t, float32(1.5), 1.5).Convert == nil, true)
+	checkEqual(t, checkUpgrade(t, "3", "3", spell).Convert == nil, true)
+}
+
+func TestUpgradeMigrates(t *testing.T) {
+	u := checkUpgrade(t, before{7, "b"}, struct{ A, B string }{"7", "b"}, spell)
+	checkEqual(t, u.Changes, []string{"A: int16 is migrated to string"})
+	// A pointer is stored differently once what it points to can be nil.
+	checkUpgrade(t, int16(7), []int16{7}, codec.Migrate(func(i int16) ([]int16, error) { return []int16{i}, nil }))
+	checkUpgrade(t, []int16{7}, 1, codec.Migrate(func(s []int16) (int, error) { return len(s), nil }))
+}
+
+func TestUpgradeOfARecursiveType(t *testing.T) {
+	type old struct {
+		V    int16
+		Next *old
+	}
+	type now struct {
+		Next *now
+		V    string
+	}
+	checkUpgrade(t, old{1, &old{2, nil}}, now{&now{nil, "2"}, "1"}, spell)
+}
+
+func TestUpgradeRefusals(t *testing.T) {
+	checkError(t, upgradeError[[]struct{ A int8 }](t, []before{}), "[].A", "int16", "int8")
+	checkError(t, upgradeError[struct{ C int }](t, before{}), "no field in common")
+	checkError(t, upgradeError[map[string]int](t, map[int16]int{}, spell), "[key]", "int16", "string")
+	checkError(t, upgradeError[[3]int](t, [2]int{}), "[2]int64", "[3]int64")
+	checkError(t, upgradeError[string](t, int64(1), spell), "int64", "string")
+	checkError(t, upgradeError[string](t, 1, codec.Migrate(func(int) (string, error) { panic("oops") })), "int to string", "oops")
+}
+
+func TestUpgradeOfKeysIsCanonical(t *testing.T) {
+	old, now := mustKey[int16](t), mustKey[string](t)
+	u, err := now.Upgrade(old.Schema(), []codec.Migration{spell})
+	ordered, err2 := now.UpgradeOrdered(old.Schema(), []codec.Migration{spell})
+	if err := errors.Join(err, err2); err != nil {
+		t.Fatal(err)
+	}
+	key, err := u.Convert(nil, old.Append(nil, -300))
+	entry, err2 := ordered.Convert(nil, old.AppendOrdered(nil, -300))
+	checkEqual(t, errors.Join(err, err2), nil)
+	checkEqual(t, key, now.Append(nil, "-300"))
+	checkEqual(t, entry, now.AppendOrdered(nil, "-300"))
+	_, err = now.UpgradeOrdered(old.Schema(), nil)
+	checkError(t, err, "int16", "string")
+}
