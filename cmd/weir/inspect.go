@@ -21,14 +21,8 @@ func inspectCommand() *cobra.Command {
 		Example: "  weir savepoint inspect savepoints/before-upgrade\n  weir savepoint inspect state --json | jq '.operators[].keys'",
 		Args:    cobra.ExactArgs(1),
 		RunE: work(func(ctx context.Context, args []string) error {
-			s, err := savepoint.Open(ctx, args[0], schemes()...)
+			_, report, err := readAll(ctx, args[0], "reading", (*savepoint.Savepoint).Inspect)
 			if err != nil {
-				return err
-			}
-			p := newProgress()
-			s.Progress = p.counting("reading")
-			report, err := s.Inspect(ctx)
-			if p.clear(); err != nil {
 				return err
 			}
 			return show(report, asJSON, describeReport)

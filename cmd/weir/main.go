@@ -89,7 +89,7 @@ func rootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(savepoint, restoreCommand(), statusCommand(), checkpointsCommand(), cancelCommand(), rescaleCommand(), queryCommand(), uiCommand())
+	root.AddCommand(savepoint, restoreCommand(), statusCommand(), checkpointsCommand(), cancelCommand(), rescaleCommand(), queryCommand(), uiCommand(), versionCommand())
 	return root
 }
 

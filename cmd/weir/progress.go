@@ -1,12 +1,15 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"time"
 
 	"golang.org/x/term"
+
+	"github.com/weir/weir/savepoint"
 )
 
 const (
@@ -53,4 +56,17 @@ func (p *progress) clear() {
 		fmt.Fprint(p.out, eraseLine)
 	}
 	p.showing = false
+}
+
+// readAll opens a savepoint, and shows how far read has come with it.
+func readAll[T any](ctx context.Context, path, label string, read func(*savepoint.Savepoint, context.Context) (T, error)) (_ savepoint.Summary, result T, _ error) {
+	s, err := savepoint.Open(ctx, path, schemes()...)
+	if err != nil {
+		return savepoint.Summary{}, result, err
+	}
+	p := newProgress()
+	defer p.clear()
+	s.Progress = p.counting(label)
+	result, err = read(s, ctx)
+	return s.Summary(), result, err
 }

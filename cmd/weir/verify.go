@@ -21,17 +21,11 @@ func verifyCommand() *cobra.Command {
 		Example: "  weir savepoint verify /backup/before-upgrade",
 		Args:    cobra.ExactArgs(1),
 		RunE: work(func(ctx context.Context, args []string) error {
-			s, err := savepoint.Open(ctx, args[0], schemes()...)
+			summary, n, err := readAll(ctx, args[0], "verifying", (*savepoint.Savepoint).Verify)
 			if err != nil {
 				return err
 			}
-			p := newProgress()
-			s.Progress = p.counting("verifying")
-			n, err := s.Verify(ctx)
-			if p.clear(); err != nil {
-				return err
-			}
-			return show(verified{s.Summary(), n}, asJSON, func(p *page, v verified) {
+			return show(verified{summary, n}, asJSON, func(p *page, v verified) {
 				p.row(v.Path + " is whole: " + entries(v.Entries) + ", " + size(v.Bytes))
 			})
 		}),

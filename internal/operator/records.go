@@ -1,9 +1,7 @@
 package operator
 
 import (
-	"cmp"
 	"fmt"
-	"reflect"
 	"sync"
 
 	"github.com/weir/weir/internal/codec"
@@ -32,31 +30,10 @@ type RecordCodec interface {
 // whether a record is queued at a barrier is chance.
 func recordCodec[T any](custom []codec.Custom) (*codec.Codec[T], error) {
 	c, err := codec.For[T](custom...)
-	if field := skippedField(reflect.TypeFor[T](), map[reflect.Type]bool{}); err == nil && field != "" {
+	if field := codec.SkippedField[T](); err == nil && field != "" {
 		return nil, fmt.Errorf(`%s is tagged codec:"-", and would be lost; remove the tag`, field)
 	}
 	return c, err
-}
-
-func skippedField(t reflect.Type, seen map[reflect.Type]bool) (name string) {
-	if seen[t] {
-		return ""
-	}
-	switch seen[t] = true; t.Kind() {
-	case reflect.Map:
-		return cmp.Or(skippedField(t.Key(), seen), skippedField(t.Elem(), seen))
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return skippedField(t.Elem(), seen)
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if f.Tag.Get("codec") == "-" {
-				return fmt.Sprintf("%v.%s", t, f.Name)
-			}
-			name = cmp.Or(name, skippedField(f.Type, seen))
-		}
-	default:
-	}
-	return name
 }
 
 // edgeCodec is the [RecordCodec] of an edge whose batches have items of type E.

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -19,10 +18,8 @@ func TestWeirUI(t *testing.T) {
 	path, err := job.StopWithSavepoint(t.Context())
 	must(t, err)
 
-	weir := filepath.Join(t.TempDir(), "weir")
-	if out, err := exec.Command("go", "build", "-o", weir, "../../cmd/weir").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
+	weir, err := testserver.Build(t.TempDir(), "../../cmd/weir")
+	must(t, err)
 	ui := exec.Command(weir, "ui", path)
 	ui.Env, ui.Stderr = append(os.Environ(), "WEIR_TOKEN="+token), t.Output()
 	stdout, err := ui.StdoutPipe()
