@@ -107,3 +107,74 @@ func ExampleAggregate() {
 	// 9:00AM visa 130000
 	// 10:00AM amex 500
 }
+
+func ExampleKeyedStream_Sessions() {
+	job := weir.NewJob("visits", weir.Config{})
+	visits := weir.KeyBy(payments(job), card).Sessions(10 * time.Minute)
+	counts := weir.Aggregate(visits, "counts", func(n int, _ Payment) int { return n + 1 }, func(a, b int) int { return a + b })
+	weir.To(weir.Map(counts, func(r weir.Result[string, int]) string {
+		return fmt.Sprintf("%s paid %d in %v", r.Key, r.Value, r.Window.End.Sub(r.Window.Start))
+	}), "out", printed())
+	if err := job.Run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// visa paid 2 in 11m0s
+	// amex paid 1 in 10m0s
+}
+
+const tooLarge weir.Tag[Payment] = "too large"
+
+// screen passes small payments on, and sets the others aside.
+type screen struct{ aside weir.SideOutput[Payment] }
+
+func newScreen(s weir.Scope) *screen { return &screen{weir.NewSideOutput(s, tooLarge)} }
+
+func (s *screen) Process(out *weir.Emitter[Payment], p Payment) error {
+	if p.Cents > 65_000 {
+		s.aside.Emit(p)
+	} else {
+		out.Emit(p)
+	}
+	return nil
+}
+
+func ExampleSide() {
+	job := weir.NewJob("screening", weir.Config{})
+	small := weir.Transform(payments(job), "screen", newScreen)
+	weir.To(small, "small", weir.EachFunc(func(context.Context, Payment) error { return nil }))
+	weir.To(weir.Map(weir.Side(small, tooLarge), func(p Payment) string {
+		return fmt.Sprintf("%s: %d is too large", p.Card, p.Cents)
+	}), "large", printed())
+	if err := job.Run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	// Output: visa: 70000 is too large
+}
+
+func ExampleInbox() {
+	ctx := context.Background()
+	job := weir.NewJob("cards", weir.Config{})
+	inbox := weir.NewInbox[Payment](job, "payments")
+	weir.To(weir.Map(inbox.Stream(), card), "out", printed())
+	handle, err := job.Start(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	receipt, err := inbox.Push(ctx, Payment{Card: "visa", Cents: 500})
+	if err != nil {
+		log.Fatal(err)
+	}
+	inbox.Close() // without this, the wait lasts until the next periodic checkpoint
+	if err := receipt.Wait(ctx); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println("confirmed")
+	if err := handle.Wait(); err != nil {
+		log.Fatal(err)
+	}
+	// Output:
+	// visa
+	// confirmed
+}

@@ -1,8 +1,11 @@
 package weirtest_test
 
-// Examples have no *testing.T, which a bubble needs, so these are tests.
+// Examples have no *testing.T, which a bubble needs, so most of these are tests.
 
 import (
+	"context"
+	"fmt"
+	"log"
 	"slices"
 	"testing"
 	"time"
@@ -75,4 +78,17 @@ func TestExampleJob(t *testing.T) {
 			t.Errorf("committed %v", got)
 		}
 	})
+}
+
+// Records and an Output also work without a harness, in a job that ends by itself.
+func ExampleRecords() {
+	job := weir.NewJob("card-limits", weir.Config{})
+	payments := weir.From(job, "payments", weirtest.Records([]payment{{"visa", 60}, {"amex", 5}, {"visa", 70}}))
+	alerts := weirtest.NewOutput[int]("alerts")
+	alerts.Collect(limit(payments))
+	if err := job.Run(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(alerts.Committed())
+	// Output: [130]
 }
