@@ -85,8 +85,8 @@ func (s *Sink[T]) RecoverSubtasks(_ context.Context, start weir.Start, subtasks 
 }
 
 // Open implements [weir.Sink].
-func (s *Sink[T]) Open(ctx context.Context, start weir.Start, subtask int) (weir.Writer[T, Txn], error) {
-	return writer[T]{output.NewWriter(ctx, s.folder, outputStart(start), subtask, s.rolling, s.encoding)}, nil
+func (s *Sink[T]) Open(_ context.Context, start weir.Start, subtask int) (weir.Writer[T, Txn], error) {
+	return writer[T]{output.NewWriter(s.folder, outputStart(start), subtask, s.rolling, s.encoding)}, nil
 }
 
 // Commit implements [weir.Sink].

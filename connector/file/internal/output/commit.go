@@ -2,8 +2,10 @@ package output
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 
@@ -97,7 +99,7 @@ func (f Folder) unpublished(l ledger, parts []txnPart) (staged []txnPart, err er
 		switch info, err := os.Stat(f.staged(p.Name)); {
 		case errors.Is(err, fs.ErrNotExist):
 			if !visible && !l.accountsFor(p) {
-				return nil, f.refusef("the unfinished file .%s, whose records checkpoint %v counts as written, is gone; put it back, or start afresh", p.Name, p.checkpoint)
+				return nil, f.refusef("the unfinished file .%s, whose records checkpoint %v counts as written, is gone; if the output folder has changed, go back to the old one; else put the file back, or start afresh", p.Name, p.checkpoint)
 			}
 		case err != nil:
 			return nil, err
@@ -132,7 +134,7 @@ func (f Folder) publish(l ledger, parts []txnPart) error {
 		done.Committed = newer(done.Committed, p.checkpoint)
 		if p.Open {
 			done.Recovered = newer(done.Recovered, p.checkpoint)
-			if err := f.truncate(p.Part); err != nil {
+			if err := f.cut(p.Part); err != nil {
 				return err
 			}
 		}
@@ -157,12 +159,31 @@ func newer(a, b checkpoint.ID) checkpoint.ID {
 	return b
 }
 
-func (f Folder) truncate(p Part) error {
-	path := f.staged(p.Name)
-	if err := f.change(func() error { return os.Truncate(path, p.Size) }); err != nil {
+// cut replaces an open file by a copy of what the checkpoint holds. To truncate it would not
+// do: its writer may be in a frozen process, and write on when that wakes.
+func (f Folder) cut(p Part) error {
+	path, draft := f.staged(p.Name), filepath.Join(f.Dir, ledgerDir, "part.new")
+	if err := f.change(func() error { return copyStart(draft, path, p.Size) }); err != nil {
 		return err
 	}
-	return f.sync(path)
+	if err := f.rename(draft, path); err != nil {
+		return err
+	}
+	return f.sync(f.Dir)
+}
+
+func copyStart(to, from string, size int64) error {
+	src, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	dst, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.CopyN(dst, src, size)
+	return errors.Join(err, dst.Sync(), dst.Close())
 }
 
 // discard removes the staged files of earlier starts. Those of other lineages

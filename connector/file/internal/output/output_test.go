@@ -1,7 +1,6 @@
 package output
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -35,7 +34,7 @@ func newJob(dir, lineage string) *job {
 // restart does not close the old writer, as after a kill.
 func (j *job) restart() error {
 	j.start.Epoch, j.seq = j.start.Epoch+1, 0
-	j.writer = NewWriter(context.Background(), j.folder, j.start, 0, j.rolling, format.LinesEncoding())
+	j.writer = NewWriter(j.folder, j.start, 0, j.rolling, format.LinesEncoding())
 	return j.folder.Recover(j.start, nil, j.pending)
 }
 
@@ -297,13 +296,13 @@ func TestRecoveryOfOneSubtaskSparesTheOthers(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
 	j := started(t, dir, "a")
 	// It has its first record only after the restart, under the older epoch.
-	idle := NewWriter(t.Context(), j.folder, j.start, 2, j.rolling, format.LinesEncoding())
-	busy := NewWriter(t.Context(), j.folder, j.start, 1, j.rolling, format.LinesEncoding())
+	idle := NewWriter(j.folder, j.start, 2, j.rolling, format.LinesEncoding())
+	busy := NewWriter(j.folder, j.start, 1, j.rolling, format.LinesEncoding())
 	must(t, errors.Join(j.writer.Write("lost"), busy.Write("spared")))
 
 	j.start.Epoch++
 	must(t, j.folder.Recover(j.start, []int{0}, nil))
-	restarted := NewWriter(t.Context(), j.folder, j.start, 0, j.rolling, format.LinesEncoding())
+	restarted := NewWriter(j.folder, j.start, 0, j.rolling, format.LinesEncoding())
 	must(t, errors.Join(restarted.Write("again"), idle.Write("late")))
 	for _, w := range []*Writer[string]{restarted, busy, idle} {
 		parts, err := w.Prepare(false)
@@ -316,17 +315,15 @@ func TestRecoveryOfOneSubtaskSparesTheOthers(t *testing.T) {
 	}
 }
 
-func TestCancelledWriterCannotAddToAPublishedFile(t *testing.T) {
+func TestWriterThatWakesCannotAddToAPublishedFile(t *testing.T) {
 	dir := t.TempDir()
-	j := started(t, dir, "a")
-	ctx, cancel := context.WithCancel(t.Context())
-	j.writer = NewWriter(ctx, j.folder, j.start, 0, Rolling{MaxBytes: 1 << 20, Age: time.Hour}, format.LinesEncoding())
+	j := newJob(dir, "a")
+	j.rolling.Age = time.Hour
+	must(t, j.restart())
 	must(t, j.commit("kept"))
 	old := j.writer
-	cancel()
 	must(t, j.restart())
-	if err := old.Write(strings.Repeat("x", flushBytes)); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
+	must(t, old.Write(strings.Repeat("x", flushBytes)))
+	must(t, old.Close())
 	expectOutput(t, dir, "kept\n")
 }

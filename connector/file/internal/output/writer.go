@@ -2,7 +2,6 @@ package output
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -24,7 +23,6 @@ type Rolling struct {
 
 // A Writer stages the files of one subtask.
 type Writer[T any] struct {
-	ctx      context.Context
 	folder   Folder
 	start    Start
 	subtask  int
@@ -43,10 +41,9 @@ type Writer[T any] struct {
 	unprepared []string
 }
 
-// NewWriter returns a writer, which touches nothing until it gets a record, nor once
-// ctx has ended.
-func NewWriter[T any](ctx context.Context, f Folder, start Start, subtask int, rolling Rolling, encoding format.Encoding[T]) *Writer[T] {
-	w := &Writer[T]{ctx: ctx, folder: f, start: start, subtask: subtask, rolling: rolling, encoding: encoding}
+// NewWriter returns a writer, which touches nothing until it gets a record.
+func NewWriter[T any](f Folder, start Start, subtask int, rolling Rolling, encoding format.Encoding[T]) *Writer[T] {
+	w := &Writer[T]{folder: f, start: start, subtask: subtask, rolling: rolling, encoding: encoding}
 	w.encode = encoding.NewEncoder(&w.buf)
 	return w
 }
@@ -128,10 +125,6 @@ func (w *Writer[T]) create() error {
 }
 
 func (w *Writer[T]) flush() error {
-	// If it was stuck in a record's marshaler, a restart may have published the file.
-	if err := w.ctx.Err(); err != nil {
-		return err
-	}
 	return w.folder.change(func() error {
 		n, err := w.buf.WriteTo(w.file)
 		w.part.Size += n
