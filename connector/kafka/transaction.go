@@ -102,7 +102,9 @@ func (t *transaction) commit(m marker, txns []weir.Txn[Txn]) error {
 		err = t.produce(txns)
 	}
 	if err == nil && t.complete != nil {
-		err = restart.Permanent(t.complete()) // another try would hear the same
+		if err = t.complete(); t.ctx.Err() == nil {
+			err = restart.Permanent(err) // another try would hear the same
+		}
 	}
 	if err != nil {
 		// This only spares readers the wait for the next try, or for the timeout.

@@ -3,6 +3,9 @@ package faults
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -65,5 +68,53 @@ func TestEarlyCommitPublishesOnlyACompleteCheckpoint(t *testing.T) {
 			want = append(want, copyOf(e))
 		}
 		r.wantRows(want)
+	})
+}
+
+// A hoard keeps its rows in the checkpoint, as text.
+type hoard struct {
+	rows, committed []byte
+}
+
+func (h *hoard) Open(context.Context, weir.Start, int) (weir.Writer[row, []byte], error) {
+	h.rows = nil
+	return h, nil
+}
+
+func (h *hoard) Write(v row) error { h.rows = fmt.Appendln(h.rows, v); return nil }
+func (h *hoard) Full() bool        { return len(h.rows) > 0 }
+func (h *hoard) Close() error      { return nil }
+
+func (h *hoard) Prepare(weir.TxnID, bool) ([]byte, bool, error) {
+	rows := h.rows
+	h.rows = h.rows[:0]
+	return rows, len(rows) > 0, nil
+}
+
+func (h *hoard) Recover(context.Context, weir.Start, []weir.Txn[[]byte]) error { return nil }
+
+func (h *hoard) Commit(_ context.Context, txns []weir.Txn[[]byte]) error {
+	for _, txn := range txns {
+		h.committed = append(h.committed, txn.Value...)
+	}
+	return nil
+}
+
+func TestMemoryOfATransactionIsReusedOnlyAfterItsCommit(t *testing.T) {
+	simulate(t, func(r *rig) {
+		sink, job := new(hoard), weir.NewJob("rig", r.cfg)
+		weir.To(weir.Map(r.events(job, "in", r.in), copyOf), "copies", sink).Parallelism(1)
+		r.advance(0)
+		h := r.start(job)
+		for i := 1; i <= 6; i++ {
+			if i%2 == 0 {
+				r.on("create checkpoints", nth(1, fail))
+			}
+			r.advance(10 * i)
+		}
+		r.must(h.Stop())
+		lines := slices.Sorted(strings.Lines(string(sink.committed)))
+		equal(r, "rows", len(lines), 3*60)
+		equal(r, "different rows", len(slices.Compact(lines)), 3*60)
 	})
 }
