@@ -3,6 +3,7 @@ package weir
 import (
 	"context"
 	"slices"
+	"sync"
 )
 
 // EachFunc returns a sink that calls f with each record, at once, from all
@@ -38,15 +39,16 @@ func (eachWriter[T]) Close() error                                { return nil }
 // store the id together with the effect to make that exactly once too.
 //
 // The records of one checkpoint interval must fit in memory, and in 512 MiB when
-// encoded. The sink can be used for one call of [To].
+// encoded. If f takes longer than an interval over them, the sources wait for it. The
+// sink can be used for one call of [To].
 func CommitFunc[T any](f func(ctx context.Context, id TxnID, records []T) error) Sink[T, []T] {
-	return &commitSink[T]{f: f, delivering: make(chan struct{}, 1)}
+	return &commitSink[T]{f: f}
 }
 
 type commitSink[T any] struct {
-	f          func(context.Context, TxnID, []T) error
-	delivering chan struct{} // full while f runs
-	delivered  map[TxnID]bool
+	f         func(context.Context, TxnID, []T) error
+	mu        sync.Mutex // against a call that an earlier run has left behind
+	delivered map[TxnID]bool
 }
 
 func (s *commitSink[T]) Recover(ctx context.Context, _ Start, pending []Txn[[]T]) error {
@@ -54,8 +56,8 @@ func (s *commitSink[T]) Recover(ctx context.Context, _ Start, pending []Txn[[]T]
 }
 
 func (s *commitSink[T]) Commit(ctx context.Context, txns []Txn[[]T]) error {
-	s.delivering <- struct{}{}
-	defer func() { <-s.delivering }()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	// Only the newest checkpoint is ever committed again.
 	if !slices.ContainsFunc(txns, func(t Txn[[]T]) bool { return s.delivered[t.ID] }) {
 		s.delivered = map[TxnID]bool{}
@@ -72,26 +74,14 @@ func (s *commitSink[T]) Commit(ctx context.Context, txns []Txn[[]T]) error {
 	return nil
 }
 
-func (s *commitSink[T]) Open(ctx context.Context, _ Start, _ int) (Writer[T, []T], error) {
-	return &commitWriter[T]{ctx: ctx, delivering: s.delivering}, nil
+func (s *commitSink[T]) Open(context.Context, Start, int) (Writer[T, []T], error) {
+	return new(commitWriter[T]), nil
 }
 
-type commitWriter[T any] struct {
-	ctx        context.Context
-	delivering chan struct{}
-	records    []T
-}
+type commitWriter[T any] struct{ records []T }
 
 func (w *commitWriter[T]) Write(v T) error {
-	// Wait for a slow f now and then, or each batch would be larger than the last.
-	if w.records = append(w.records, v); len(w.records)%1024 == 0 {
-		select {
-		case w.delivering <- struct{}{}:
-			<-w.delivering
-		case <-w.ctx.Done():
-			return w.ctx.Err()
-		}
-	}
+	w.records = append(w.records, v)
 	return nil
 }
 

@@ -13,7 +13,17 @@ func init() {
 	launch.Distribute = func(job launch.Job, d launch.Distribution) (launch.Spec, error) {
 		j := job.(*Job)
 		j.distribution = &d
-		return j.spec()
+		spec, err := j.spec()
+		// A worker is not told the parallelism, and a forward edge may need that of an operator.
+		for i := 0; err != nil && j.ceiling == 0 && i < len(j.nodes); i++ {
+			if p := j.nodes[i].Parallelism; p > 1 {
+				if _, _, mistake := j.compile(p); mistake == nil {
+					j.cfg.Parallelism = p
+					return j.spec()
+				}
+			}
+		}
+		return spec, err
 	}
 }
 

@@ -89,7 +89,7 @@ func (s *Store) Claim(ctx context.Context, above uint64) (epoch uint64, err erro
 		return 0, err
 	}
 	s.epoch++
-	return s.epoch, s.checkFence(ctx)
+	return s.epoch, s.CheckFence(ctx)
 }
 
 func (s *Store) checkOwner(ctx context.Context, epoch uint64) error {
@@ -102,7 +102,8 @@ func (s *Store) checkOwner(ctx context.Context, epoch uint64) error {
 	})
 }
 
-func (s *Store) checkFence(ctx context.Context) error {
+// CheckFence returns [checkpoint.ErrFenced] if another instance has a higher epoch.
+func (s *Store) CheckFence(ctx context.Context) error {
 	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
 	if err != nil {
 		return err
@@ -174,7 +175,7 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 		return err
 	}
 	// A successor that listed before this write resumes an older checkpoint.
-	if err := s.checkFence(ctx); err != nil {
+	if err := s.CheckFence(ctx); err != nil {
 		return err
 	}
 	kept := []*snapshot.Metadata{m.Committed()}

@@ -128,7 +128,7 @@ func (a *Agent) search(work, stopping context.Context) error {
 			address = net.JoinHostPort(address, port)
 			err := a.visit(work, stopping, address, host)
 			switch {
-			case errors.Is(err, errFinished):
+			case errors.Is(err, errFinished), errors.Is(err, errNotShared):
 				return err
 			case errors.As(err, new(transport.Refusal)):
 				return fmt.Errorf("the coordinator at %s refuses this worker: %w", address, err)

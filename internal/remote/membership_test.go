@@ -6,10 +6,12 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/remote"
 	"github.com/weir/weir/internal/testcluster"
@@ -203,13 +205,95 @@ func TestWorkerWithAnotherJobIsRefused(t *testing.T) {
 	equal(r, "the attempt", r.job.Status().Attempts[0].Number, 1)
 }
 
-func TestWorkerThatDoesNotShareTheStorageSaysSo(t *testing.T) {
+func TestWorkerThatDoesNotShareTheStorageEndsAndTheJobGoesOn(t *testing.T) {
 	r := newRig(t)
-	r.Config.CheckpointDir, r.Config.Storage, r.Config.Restart = "", storage.Memory(), restart.None{}
-	r.job = r.Coordinate(nil)
+	r.Config.CheckpointDir, r.Config.Storage = "", storage.Memory()
+	workers := r.start(1)
+	r.feed()
 	r.Config.Storage = storage.Memory() // of the same name
-	r.Work(r.Context(), 1)
-	r.wantError(r.job.Wait(), "all processes must share that folder")
+	r.wantError(r.Work(r.Context(), 1).Wait(), "all processes must share that folder")
+	r.awaitRunningIn(workers...)
+	r.feed()
+	r.finish()
+}
+
+func TestCoordinatorThatWaitsForWorkersNoticesItsSuccessor(t *testing.T) {
+	r := newRig(t)
+	r.Config.CheckpointDir, r.Config.Storage = "", unlocked{storage.Memory()}
+	r.job = r.Coordinate(nil)
+	r.await("the lack of workers", func(s execution.Status) bool { return errors.Is(s.Err, execution.ErrNoSlots) })
+	r.Coordinate(nil)
+	r.wantError(r.job.Wait(), "another instance has taken over")
+}
+
+func TestBrokenLinksAreWaitedOutBeforeTheJobHasRun(t *testing.T) {
+	r := newRig(t)
+	r.Config.Parallelism, r.Settle = 2, time.Hour
+	var mended atomic.Bool
+	r.Build = func(job *weir.Job) {
+		r.output(weir.Transform(numbered(r.input(job)), "opens", func(s weir.Scope) gate {
+			s.OnOpen(func(ctx context.Context) error {
+				if !mended.Load() {
+					<-ctx.Done()
+				}
+				return ctx.Err()
+			})
+			return func(int) error { return nil }
+		}))
+	}
+	workers := []*testcluster.Worker{r.Work(r.Context(), 1), r.Work(r.Context(), 1)}
+	for _, w := range workers {
+		w.Records.Aim("")
+	}
+	r.job = r.Coordinate(nil)
+	status := r.await("a third try", func(s execution.Status) bool { return len(s.Attempts) > 0 && s.Attempts[0].Number >= 3 })
+	equal(r, "restarts that count", status.Restarts, 1)
+	for _, w := range workers {
+		w.Records.Aim(w.Addr().String())
+	}
+	mended.Store(true)
+	for _, w := range workers {
+		w.Records.Reset() // a try may have been waiting for that
+	}
+	r.awaitRunningIn(workers...)
+	r.feed()
+	r.finish()
+}
+
+func TestUnalignedJobRescalesUnderBackPressure(t *testing.T) {
+	r := newRig(t)
+	r.Config.Checkpoints.Alignment = checkpoint.Unaligned
+	var fast atomic.Bool
+	r.Build = func(job *weir.Job) {
+		r.output(gated(numbered(r.input(job)), "slow", func(int) error {
+			if !fast.Load() {
+				time.Sleep(50 * time.Millisecond) // so the queue would take minutes
+			}
+			return nil
+		}))
+	}
+	first := r.start(1)[0]
+	r.limit.Store(1000 * keys)
+	testserver.Eventually(r, "a full channel", func() bool { return r.reads.Load() > 5000 })
+	second := r.Work(r.Context(), 1)
+	r.awaitRunningIn(first, second)
+	first.Leave()
+	r.must(first.Wait())
+	fast.Store(true)
+	equal(r, "restarts", r.finish().Restarts, 0)
+}
+
+func TestWorkerTakesAJobThatNeedsOneParallelism(t *testing.T) {
+	r := newRig(t)
+	r.Config.Parallelism = 2
+	r.Build = func(job *weir.Job) {
+		r.output(gated(r.input(job).Forward(), "pair", func(int) error { return nil }).Parallelism(2))
+	}
+	r.job = r.Coordinate(nil)
+	r.Config.Parallelism = 0
+	r.awaitRunningIn(r.Work(r.Context(), 2))
+	r.feed()
+	r.finish()
 }
 
 func TestWhatCannotRunInAClusterIsRefused(t *testing.T) {

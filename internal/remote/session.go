@@ -42,9 +42,18 @@ func (a *Agent) newSession(p *post, term string) *session {
 	s := &session{post: p, agent: a, term: term, dir: cfg.ScratchDir, attempts: map[message.TaskID]int{}}
 	s.stored.spec = &a.spec
 	s.network = &network{Service: shuffle.Local(filepath.Join(s.dir, "partitions")), session: s}
-	cfg.Shuffle, cfg.Fetch = s.network, s.stored.fetch
+	cfg.Shuffle, cfg.Fetch = s.network, s.fetch
 	s.worker = worker.New(cfg, 0, s.report)
 	return s
+}
+
+// fetch ends a session that would fail every task, so that the job goes on without it.
+func (s *session) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot.Metadata, error) {
+	m, err := s.stored.fetch(ctx, named)
+	if errors.Is(err, errNotShared) && ctx.Err() == nil {
+		s.Close(err)
+	}
+	return m, err
 }
 
 // run does as the coordinator says, and returns why that has ended.

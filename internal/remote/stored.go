@@ -14,6 +14,8 @@ import (
 	"github.com/weir/weir/internal/snapshot"
 )
 
+var errNotShared = errors.New("this worker does not see what its coordinator stores; all processes must share that folder")
+
 // stored is what a worker has of the checkpoint storage.
 type stored struct {
 	spec *launch.Spec
@@ -36,12 +38,12 @@ func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot
 	}
 	m, err := coordinator.NewStore(s.spec.Storage, s.spec.Checkpoints, "").Read(ctx, named.ID)
 	if errors.Is(err, snapshot.ErrMissing) || err == nil && m.Lineage != named.Lineage {
-		return nil, fmt.Errorf("the worker does not find the coordinator's checkpoint %v in %s; all processes must share that folder", named.ID, s.spec.Storage.Location("."))
+		return nil, fmt.Errorf("checkpoint %v is not in %s: %w", named.ID, s.spec.Storage.Location("."), errNotShared)
 	} else if err != nil {
 		return nil, err
 	}
-	s.first = m
-	return m, nil
+	s.first = m.Committed() // transactions are the coordinator's
+	return s.first, nil
 }
 
 // reset is called when tasks come, which have had no part in the recent checkpoints.

@@ -28,6 +28,7 @@ type pendingCheckpoint struct {
 	parts      []map[graph.NodeID]snapshot.Part // by task
 	timings    []message.Timing                 // likewise
 	committing time.Time                        // since when, while it does
+	bulky      []graph.NodeID                   // sinks with much in it, until the sources wait for its commit
 	metadata   *snapshot.Metadata
 	early      []*earlyCommit  // by node
 	outcome    execution.State // if it is the last, and that is not Stopped
@@ -87,17 +88,6 @@ func (e *era) trigger(c coordinator.Command) {
 		e.tellSources(message.Trigger{Barrier: b})
 	}
 	e.publishView()
-}
-
-// relieve holds the sources back until the next checkpoint, for a sink that has been
-// filling since a barrier. One that is on its way will do, unless it fails.
-func (e *era) relieve(full message.Full) {
-	if p := &e.pending; e.staged || e.coordinator == nil || p.open && p.id.Compare(full.Since) > 0 {
-		return
-	}
-	e.observatory.update(func(v *view) { v.full, v.fullAt = full.Sink, e.Clock.Now() })
-	e.coordinator.Request()
-	e.tellSources(message.Pause{After: e.pending.id})
 }
 
 // timerPatience is how long an aligned checkpoint waits for a task that has no
@@ -161,7 +151,7 @@ func (e *era) commit(r checkpoint.Report) {
 		src.completed(m.Operators[src.node].Splits)
 	}
 	began, waiters, early := e.Clock.Now(), e.pending.waiters, e.pending.early
-	e.pending.committing = began
+	e.pending.committing, e.pending.bulky = began, bulkySinks(m)
 	e.record(r)
 	e.background(func(ctx context.Context) func() {
 		swept := make(chan error, 1)

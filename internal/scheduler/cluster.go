@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/launch"
@@ -23,6 +24,8 @@ type crew struct {
 	lost    map[launch.Member]bool
 	// weighed says that the graph has been compared with what the roster allows.
 	weighed bool
+	// movesAfter, if set, ends the era once a later checkpoint is committed.
+	movesAfter *checkpoint.ID
 }
 
 var errNoWorkers = fmt.Errorf("%w: there are none", execution.ErrNoSlots)
@@ -78,6 +81,8 @@ func (e *era) awaitWorkers(ctx context.Context) error {
 	defer func(failure error) { e.status.Err = failure }(e.status.Err)
 	alarm := e.Clock.Timer(time.Hour)
 	defer alarm.Stop()
+	fence := e.Clock.Ticker(storagePoll)
+	defer fence.Stop()
 	for {
 		roster := e.Cluster.Roster()
 		members, unsettled := staying(roster), e.Clock.Until(roster.Settled)
@@ -88,6 +93,7 @@ func (e *era) awaitWorkers(ctx context.Context) error {
 			if err == nil && (unsettled <= 0 || job.Stream.Parallelism == e.Ceiling) {
 				e.Logger.Info("starting the tasks", "workers", len(members), "slots", slotsOf(offers), "parallelism", job.Stream.Parallelism)
 				e.Graph, e.graph, e.Workers, e.workers = job, newTopology(job), offers, nil
+				e.hasRun = true // the network may fail at any time, so that is waited out from here on
 				e.crew = crew{members: members, lost: map[launch.Member]bool{}}
 				for _, m := range members {
 					e.workers = append(e.workers, m)
@@ -105,6 +111,11 @@ func (e *era) awaitWorkers(ctx context.Context) error {
 		select {
 		case <-e.signal.Woken():
 		case <-alarm.C:
+		case <-fence.C:
+			// No checkpoint would find out, and two leaders could split the workers for good.
+			if err := e.guard(callOf(launch.StorageName), func() error { return e.store.CheckFence(ctx) }); permanent(err) {
+				return err
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -155,6 +166,26 @@ func (e *era) workerLost(worker int, err error) {
 	if len(roots) > 0 {
 		e.lose(e.stages.rerun(roots...), err)
 		e.publishTasks()
+	}
+}
+
+// makeWay ends an era that its workers have outgrown. A last checkpoint would repeat no
+// record, but is aligned, and more workers come just when there is back-pressure.
+func (e *era) makeWay(now time.Time) {
+	c := &e.crew
+	if e.outgrown(now) && c.movesAfter == nil {
+		if !e.Checkpoints.Alignment.StoresRecords() {
+			e.coordinator.RequestLast()
+			return
+		}
+		c.movesAfter = new(e.pending.id)
+	}
+	switch {
+	case c.movesAfter == nil || e.coordinator.Ending():
+	case e.latest.Compare(*c.movesAfter) <= 0:
+		e.coordinator.Request()
+	case e.coordinator.Idle() && e.failover == nil:
+		e.outcome = execution.Starting
 	}
 }
 

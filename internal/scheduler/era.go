@@ -181,7 +181,7 @@ func (e *era) step(now time.Time) time.Duration {
 	}
 	next = e.driveLoops(now, next)
 	e.relist(now)
-	next = earliest(next, e.deal(now))
+	next = earliest(next, e.deal(now), e.awaitCommit(now))
 	if deadline, ok := e.coordinator.Deadline(); ok && deadline.Before(next) {
 		next = deadline
 	}
@@ -219,8 +219,10 @@ func (e *era) stepStreaming(now time.Time, stopping bool) (next time.Time) {
 	if stopping {
 		e.enter(execution.Stopping)
 	}
-	if stopping || e.allTasksAre(execution.Finished) || e.outgrown(now) {
+	if stopping || e.allTasksAre(execution.Finished) {
 		e.coordinator.RequestLast()
+	} else if e.makeWay(now); e.outcome != "" {
+		return next
 	}
 	for e.driveCheckpoints(now); e.driveFailover(); {
 		e.driveCheckpoints(now)

@@ -146,19 +146,21 @@ func TestSlowCommitFuncHoldsTheJobBack(t *testing.T) {
 		counted := weir.Map(inbox.Stream(), func(n int) int { passed.Add(1); return n })
 		weir.To(counted, "out", weir.CommitFunc(func(context.Context, weir.TxnID, []int) error { <-release; return nil }))
 		running := must(job.Start(t.Context()))
-		must(inbox.Push(t.Context(), 0))
-		time.Sleep(2 * time.Second) // on the bubble's clock, into the first commit
-		for n := range 5000 {
-			must(inbox.Push(t.Context(), n))
+		push := func() {
+			for n := range 30_000 {
+				must(inbox.Push(t.Context(), n))
+			}
+			time.Sleep(3 * time.Second) // on the bubble's clock, so that the commit is overdue
 		}
-		synctest.Wait()
-		expect(t, []int64{passed.Load()}, 1+1024)
+		push()
+		push()
+		expect(t, []int64{passed.Load()}, 30_000)
 		close(release)
 		inbox.Close()
 		if err := running.Wait(); err != nil {
 			t.Fatal(err)
 		}
-		expect(t, []int64{passed.Load()}, 5001)
+		expect(t, []int64{passed.Load()}, 60_000)
 	})
 }
 
