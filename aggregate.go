@@ -13,6 +13,9 @@ type Result[K comparable, A any] struct {
 	Value  A
 	// Early says that the window is still open, so a result with more may follow.
 	Early bool
+	// Late says that the window had closed, and has fired for a record that came within
+	// [Windowed.AllowLateness]. Value covers the whole window, and replaces any before it.
+	Late bool
 }
 
 func windowOf(s window.Span) Window {
@@ -40,7 +43,7 @@ func Reduce[K comparable, T any](w Windowed[K, T], name string, reduce func(acc,
 
 func fold[K comparable, T, A any](w Windowed[K, T], name string, first func(T) A, add func(A, T) A, merge func(A, A) A) Stream[Result[K, A]] {
 	emitter := func(c *Context[K, Result[K, A]]) func(window.Firing, A) {
-		return func(f window.Firing, acc A) { c.Emit(Result[K, A]{c.Key(), windowOf(f.Span), acc, f.Early}) }
+		return func(f window.Firing, acc A) { c.Emit(Result[K, A]{c.Key(), windowOf(f.Span), acc, f.Early, f.Late}) }
 	}
 	if w.plainTumbling() {
 		return addWindowOperator(w, name, func(s *Setup[K, Result[K, A]], late func(T, int64)) {

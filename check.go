@@ -3,6 +3,7 @@ package weir
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"unicode/utf8"
@@ -77,6 +78,18 @@ func (j *Job) check(n *node) (errs []error) {
 		}
 	}
 	return errs
+}
+
+// warnOfDeadEnds logs the operators whose work seems to go nowhere. That is no mistake,
+// since a function may be there for its effects.
+func warnOfDeadEnds(g *graph.StreamGraph, logger *slog.Logger) {
+	for id, n := range g.Nodes {
+		read := slices.ContainsFunc(g.Edges, func(e graph.Edge) bool { return e.From == graph.NodeID(id) })
+		feedsBack := slices.ContainsFunc(g.Loops, func(l graph.Loop) bool { return l.Tail == graph.NodeID(id) })
+		if !read && !feedsBack && n.Kind != graph.Sink && len(n.Queryable) == 0 {
+			logger.Warn("nothing reads the output of an operator; pass its stream to weir.To", "operator", n.Name)
+		}
+	}
 }
 
 // flatten takes joined errors apart, so that each can name its operator.

@@ -69,8 +69,8 @@ func (s Stream[T]) timeSettings(method string, d, least time.Duration) *operator
 	if s.job.cfg.Time != EventTime {
 		n.mistake("%s has no effect, since Config.Time is not EventTime", method)
 	}
-	if d < least {
-		n.mistake("%s is given %v; the least is %v", method, d, least)
+	if d < least || d%time.Millisecond != 0 && d != Forever {
+		n.mistake("%s is given %v; it must be whole milliseconds, at least %v", method, d, least)
 	}
 	return &settings.time
 }
@@ -81,8 +81,14 @@ const Forever time.Duration = math.MaxInt64
 // EventTime gives a source's records their timestamps, and the source its
 // watermarks: a record may be up to maxDelay older than the newest before it in
 // its split. Time goes on as far as the slowest split allows.
+//
+// The zero time is taken for a missing one: it fails the job, or makes the record one
+// of the source's [DeadLetters].
 func (s Stream[T]) EventTime(timeOf func(T) time.Time, maxDelay time.Duration) Stream[T] {
 	t := s.timeSettings("EventTime", maxDelay, 0)
+	if t.Of != nil {
+		s.taps[0].node.mistake("it is given EventTime twice; all who read a source share its timestamps")
+	}
 	t.Of = timeOf
 	if t.MaxDelay = maxDelay.Milliseconds(); maxDelay == Forever {
 		t.MaxDelay = operator.EndOfTime
@@ -110,12 +116,11 @@ func (s Stream[T]) Align(maxDrift time.Duration) Stream[T] {
 // all others late. It returns those records, and the job must read them.
 func (s Stream[T]) SetAsideFuture(maxAhead time.Duration) Stream[T] {
 	s.timeSettings("SetAsideFuture", maxAhead, time.Millisecond).MaxAhead = maxAhead.Milliseconds()
-	n := s.taps[0].node
-	n.mustRead = append(n.mustRead, futureSide)
-	return outputOf[T](n, futureSide)
+	return outputOf[T](s.taps[0].node, futureSide).required()
 }
 
 // RateLimit caps the records per second of all the source's subtasks together.
+// It goes by the wall clock, and changes no timestamp of event time.
 func (s Stream[T]) RateLimit(perSecond float64) Stream[T] {
 	n, settings := s.settings("RateLimit")
 	if !(perSecond > 0) {

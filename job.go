@@ -112,6 +112,7 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 	if err != nil {
 		return nil, err
 	}
+	warnOfDeadEnds(spec.Graph.Stream, spec.Logger)
 	h := &Handle{job: j}
 	if err = spec.CheckStorage(ctx); err == nil {
 		h.scheduler, err = scheduler.Start(ctx, spec, j.cfg.Listeners)

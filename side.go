@@ -70,10 +70,7 @@ type DeadLetter[T any] struct {
 // and write afterwards. A panic, or an error in a timer or a hook, still fails
 // the task.
 func DeadLetters[T, O any](s Stream[O]) Stream[DeadLetter[T]] {
-	n := s.emitter("DeadLetters")
-	dead := sideOf[DeadLetter[T]](n, s.job, deadSide)
-	n.mustRead = append(n.mustRead, dead.taps[0].side)
-	return dead
+	return sideOf[DeadLetter[T]](s.emitter("DeadLetters"), s.job, deadSide).required()
 }
 
 func declareDeadLetters[T any](n *node) { declareSide[DeadLetter[T]](n, deadSide) }
@@ -102,6 +99,8 @@ func typedSide[T any](n *node, name string) string {
 
 func sideOf[T any](n *node, job *Job, name string) Stream[T] {
 	switch types := n.sides[name]; {
+	case len(types) == 0 && name == lateSide:
+		n.mistake("it has no output for %s; Late takes the stream that a window of time or a join returns", name)
 	case len(types) == 0:
 		n.mistake("it has no output for %s", name)
 	case !slices.Contains(types, reflect.TypeFor[T]()):

@@ -10,6 +10,7 @@ import (
 
 // A Value is a state with one value for each key. Like all keyed state, it acts
 // on the key of the current record or timer, and package codec must accept V.
+// Only one from [NewValue] can be used.
 type Value[V any] struct {
 	value *state.Value[V]
 	ttl   *lifetime

@@ -35,6 +35,13 @@ func outputOf[T any](n *node, side string) Stream[T] {
 	return Stream[T]{n.job, []tap[T]{{node: n, side: side}}}
 }
 
+// required makes it a mistake to leave a side output unread.
+func (s Stream[T]) required() Stream[T] {
+	t := s.taps[0]
+	t.node.mustRead = append(t.node.mustRead, t.side)
+	return s
+}
+
 // connect makes s an input of n.
 func (s Stream[T]) connect(n *node, input int, code func(tap[T]) operator.Edge) {
 	if s.job != n.job {

@@ -16,11 +16,25 @@ type Timer struct {
 		Set(int64)
 		Cancel(int64)
 	}
+	// tooEarly is called for a time that seems to be counted from no timestamp.
+	tooEarly func()
+}
+
+func newTimer[K comparable, O any](s *Setup[K, O], name string, timers *state.Timers[K, struct{}]) Timer {
+	return Timer{timers, func() {
+		// Otherwise it is counted from the first watermark, which is fine.
+		if s.keyed.Time == operator.NoTime && !s.context.inClockTimer {
+			s.keyed.Env.Fail(fmt.Errorf("timer %q is set by event time, but %w", name, operator.ErrNoTime))
+		}
+	}}
 }
 
 // NewTimer declares a timer that fires when the watermark reaches its time,
 // earliest first, and at the end of input. One that is set for a time already
 // passed fires when the watermark next moves. Its records carry its time.
+//
+// Records later than a timer's time can come before it fires, since the watermark lags.
+// If they cancel it, the result depends on their order; docs/time.md shows what to do.
 func NewTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*Context[K, O]) error) Timer {
 	timers := state.NewTimers(s.keyed.Space, stateName(s, name))
 	s.keyed.OnEventTime(timers, func(int64) {
@@ -28,7 +42,7 @@ func NewTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*Conte
 			s.keyed.Env.Fail(fmt.Errorf("timer %q: %w", name, err))
 		}
 	})
-	return Timer{timers}
+	return newTimer(s, name, timers)
 }
 
 // NewClockTimer declares a timer that fires when the wall clock reaches its
@@ -47,11 +61,17 @@ func NewClockTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*
 		}
 		c.inClockTimer = false
 	})
-	return Timer{timers}
+	return newTimer(s, name, timers)
 }
 
 // Set sets the timer for the current key.
-func (t Timer) Set(at time.Time) { t.timers.Set(at.UnixMilli()) }
+func (t Timer) Set(at time.Time) {
+	ms := at.UnixMilli()
+	if ms < operator.NoTime/2 {
+		t.tooEarly()
+	}
+	t.timers.Set(ms)
+}
 
 // Cancel undoes a Set for the current key, if there was one.
 func (t Timer) Cancel(at time.Time) { t.timers.Cancel(at.UnixMilli()) }

@@ -20,7 +20,8 @@ type StateOption struct {
 
 // TTL deletes a value, a list's item or a map's entry when the watermark has gone
 // d past the timestamp of its last write. Time for which the job is down does
-// not count.
+// not count. So d is a minimum: an entry is still there for a later record if the
+// watermark lags. Where that matters, store the time and compare it.
 //
 // A time to live may be added, changed or removed between runs. Entries that were
 // stored without one get it when time next moves.
@@ -43,8 +44,10 @@ func newLifetime[K comparable, O any](s *Setup[K, O], name string, options []Sta
 	}
 	k, option := s.keyed, options[0]
 	ttl, clock := option.ttl.Milliseconds(), "event"
-	if ttl <= 0 || len(options) > 1 {
-		k.Mistake(fmt.Errorf("state %q needs one time to live, of at least 1ms", name))
+	if len(options) > 1 {
+		k.Mistake(fmt.Errorf("state %q has more than one time to live", name))
+	} else if ttl <= 0 {
+		k.Mistake(fmt.Errorf("state %q has a time to live of %v; the least is 1ms", name, option.ttl))
 	}
 	l := &lifetime{deadline: func() int64 {
 		// A record behind the watermark must not write what has expired already.

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"fmt"
 	"io"
 	"time"
 
@@ -32,7 +33,9 @@ type Collector[T any] struct {
 func (c *Collector[T]) Emit(v T, ts int64) bool {
 	c.left--
 	if c.timeOf != nil {
-		ts = c.timeOf(v).UnixMilli()
+		if ts = c.timeOf(v).UnixMilli(); ts == zeroTime {
+			return c.rejectUndated(v)
+		}
 	}
 	if ts <= c.plainUpTo {
 		c.next(v, ts)
@@ -41,6 +44,16 @@ func (c *Collector[T]) Emit(v T, ts int64) bool {
 	}
 	c.spot.Enter()
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
+}
+
+// zeroTime is the zero [time.Time] in Unix milliseconds.
+const zeroTime = -62135596800000
+
+// rejectUndated keeps a record from passing for late, or for one of the year 1.
+func (c *Collector[T]) rejectUndated(v T) bool {
+	c.left++ // Reject counts it again
+	raw := fmt.Sprintf("%+v", v)
+	return c.Reject(raw, fmt.Errorf("split %q: EventTime gives the zero time for %.200s; is its field missing or misnamed?", c.split.ID, raw))
 }
 
 func (c *Collector[T]) emitNewest(v T, ts int64) {

@@ -78,7 +78,7 @@ func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save fun
 		l.Mistake(fmt.Errorf("state %q: %w", name, err))
 		return
 	case l.opened:
-		l.Env.Fail(fmt.Errorf("state %q is declared after the operator has started", name))
+		l.Env.Fail(fmt.Errorf("state %q is declared after the operator has started; declare it in the constructor", name))
 	case slices.ContainsFunc(l.lists, func(o localList) bool { return o.Name == name }):
 		l.Mistake(fmt.Errorf("state %q is declared twice", name))
 	}

@@ -121,7 +121,7 @@ func (s *space) Declared() ([]snapshot.State, error) { return s.declared, errors
 func (s *space) declare(d snapshot.State, t table) uint16 {
 	switch {
 	case s.store != nil:
-		s.Fail(fmt.Errorf("state %q is declared after the operator has started", d.Name))
+		s.Fail(fmt.Errorf("state %q is declared after the operator has started; declare it in the constructor", d.Name))
 	case slices.ContainsFunc(s.declared, func(o snapshot.State) bool { return o.Name == d.Name }):
 		s.mistakes = append(s.mistakes, fmt.Errorf("state %q is declared twice", d.Name))
 	case len(s.declared) == snapshot.MaxStates:

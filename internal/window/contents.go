@@ -25,6 +25,8 @@ type Firing struct {
 	Span
 	// Early says that the watermark has not closed the window.
 	Early bool
+	// Late says that a record has come after it did.
+	Late bool
 }
 
 // stamp sets the timestamp of what a window emits.

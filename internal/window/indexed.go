@@ -168,7 +168,7 @@ func (w *indexed[K, T]) addTo(x *index, i int, v T, ts, watermark int64) {
 	closed := !timeless && o.End-1 <= watermark
 	switch {
 	case fire || closed:
-		w.fire(o, !closed && !timeless, purge)
+		w.fire(o, Firing{Early: !closed && !timeless, Late: closed}, purge)
 	case w.Every == 0:
 	case !w.EveryByClock:
 		w.fireEarlyAfter(o, max(ts, watermark))
@@ -211,17 +211,17 @@ func (w *indexed[K, T]) wakeBy(x *index, time int64) {
 	w.due.Set(time)
 }
 
-func (w *indexed[K, T]) fire(o *open, early, last bool) {
-	o.EarlyAt, w.pane[0] = state.Never, o.Pane
-	stamp(w.Local, o.span())
-	w.contents.Emit(w.pane[:], Firing{o.span(), early}, last)
+func (w *indexed[K, T]) fire(o *open, f Firing, last bool) {
+	o.EarlyAt, w.pane[0], f.Span = state.Never, o.Pane, o.span()
+	stamp(w.Local, f.Span)
+	w.contents.Emit(w.pane[:], f, last)
 }
 
 func (w *indexed[K, T]) onDue(time int64) {
 	x, _ := w.indexes.Update(struct{}{})
 	i := firstEnding(x.Windows, time+1)
 	for ; i < len(x.Windows) && x.Windows[i].End-1 == time; i++ {
-		w.fire(&x.Windows[i], false, w.Lateness == 0)
+		w.fire(&x.Windows[i], Firing{}, w.Lateness == 0)
 	}
 	x.Due = state.Never
 	if i < len(x.Windows) {
@@ -246,7 +246,7 @@ func (w *indexed[K, T]) onEarly(time int64) {
 	x, _ := w.indexes.Update(struct{}{})
 	for i := range x.Windows {
 		if o := &x.Windows[i]; o.EarlyAt <= time {
-			w.fire(o, o.span() != Timeless, false)
+			w.fire(o, Firing{Early: o.span() != Timeless}, false)
 		}
 	}
 }

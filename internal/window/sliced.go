@@ -82,7 +82,7 @@ func (w *sliced[K, T]) add(v T) {
 	}
 	for s := w.grid.first(ts); s.Start <= ts && s.End-1 <= watermark; s = w.grid.next(s) {
 		if w.late.expiry(s) > watermark {
-			w.fire(s, false)
+			w.fire(Firing{Span: s, Late: true}, false)
 		}
 	}
 }
@@ -105,7 +105,7 @@ func (w *sliced[K, T]) endingAt(time int64) Span { return Span{time + 1 - w.grid
 
 func (w *sliced[K, T]) onEnd(time int64) {
 	s := w.endingAt(time)
-	w.fire(s, w.expiries == nil && w.grid.Size <= w.grid.Slide)
+	w.fire(Firing{Span: s}, w.expiries == nil && w.grid.Size <= w.grid.Slide)
 	if w.expiries == nil {
 		w.drop(s)
 	}
@@ -116,10 +116,10 @@ func (w *sliced[K, T]) onEnd(time int64) {
 	}
 }
 
-func (w *sliced[K, T]) fire(s Span, last bool) {
-	stamp(w.Local, s)
-	w.scratch = w.grid.appendSlices(w.scratch[:0], s)
-	w.contents.Emit(w.scratch, Firing{Span: s}, last)
+func (w *sliced[K, T]) fire(f Firing, last bool) {
+	stamp(w.Local, f.Span)
+	w.scratch = w.grid.appendSlices(w.scratch[:0], f.Span)
+	w.contents.Emit(w.scratch, f, last)
 }
 
 // drop clears the slices that no window after s needs.

@@ -80,6 +80,43 @@ func TestSessionsByProcessingTime(t *testing.T) {
 	})
 }
 
+func TestTimerRefusesToCountFromNoTime(t *testing.T) {
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] {
+			return weir.Process(oneKey(s), "alarm", func(s *weir.Setup[int, int]) processor[int] {
+				timer := weir.NewTimer(s, "due", func(*weir.Context[int, int]) error { return nil })
+				return func(c *weir.Context[int, int], _ int) error {
+					timer.Set(c.Watermark().Add(ms))
+					timer.Set(c.Time().Add(time.Minute))
+					return nil
+				}
+			})
+		})
+		send(in, 1)
+		expect(t, h.Err(), nil)
+		in.Send(2)
+		if err := h.Err(); err == nil || !strings.Contains(err.Error(), `timer "due" is set by event time, but a record has no event time`) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestRecordWithTheZeroTimeIsADeadLetter(t *testing.T) {
+	type reading struct {
+		ID int
+		At time.Time
+	}
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		in, out := weirtest.Operator(h, func(s weir.Stream[reading]) weir.Stream[string] {
+			s.EventTime(func(r reading) time.Time { return r.At }, 0)
+			dead := weir.Map(weir.DeadLetters[string](s), func(d weir.DeadLetter[string]) string { return d.Record })
+			return dead.Union(weir.Map(s, func(r reading) string { return fmt.Sprint(r.ID) }))
+		})
+		in.Send(reading{1, at(0)}, reading{ID: 2}, reading{3, at(-1)})
+		expectLines(t, out, "1", "{ID:2 At:0001-01-01 00:00:00 +0000 UTC}", "3")
+	})
+}
+
 func TestWindowRefusesARecordWithoutTime(t *testing.T) {
 	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] { return listed(oneKey(s).Tumbling(time.Second)) })

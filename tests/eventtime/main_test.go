@@ -90,6 +90,9 @@ func describe[A any](r weir.Result[int, A]) string {
 	if r.Early {
 		line += " early"
 	}
+	if r.Late {
+		line += " late"
+	}
 	return line
 }
 

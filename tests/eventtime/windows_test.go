@@ -228,7 +228,7 @@ func TestResultsShareNoMemoryWithAccumulators(t *testing.T) {
 				for _, r := range out.Committed() {
 					got = append(got, describe(r))
 				}
-				expect(t, got, []string{"-10-10 map[1:1]", "-10-10 map[1:1 2:1]", "0-20 map[1:3 2:2]", "10-30 map[1:2 2:1]"})
+				expect(t, got, []string{"-10-10 map[1:1]", "-10-10 map[1:1 2:1] late", "0-20 map[1:3 2:2]", "10-30 map[1:2 2:1]"})
 			})
 		})
 	}
@@ -254,4 +254,26 @@ func TestWindowJoinPairsRecordsOfOneKeyAndWindow(t *testing.T) {
 		h.End()
 		expectLines(t, out)
 	})
+}
+
+func TestResultSaysThatItIsLate(t *testing.T) {
+	for name, windows := range map[string]func(weir.KeyedStream[int, int]) weir.Windowed[int, int]{
+		"on a grid": func(s weir.KeyedStream[int, int]) weir.Windowed[int, int] { return s.Tumbling(10 * ms) },
+		"of its own": func(s weir.KeyedStream[int, int]) weir.Windowed[int, int] {
+			return s.Windows(func(int, time.Time) []weir.Window { return []weir.Window{{Start: at(0), End: at(10)}} })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+				in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] {
+					return listed(windows(oneKey(s)).AllowLateness(5 * ms))
+				})
+				send(in, 1)
+				in.Watermark(at(9))
+				expectLines(t, out, "0-10 [1]")
+				send(in, 2)
+				expectLines(t, out, "0-10 [1 2] late")
+			})
+		})
+	}
 }

@@ -1,7 +1,9 @@
 package streams
 
 import (
+	"bytes"
 	"context"
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -41,8 +43,12 @@ func TestAllMistakesComeBackTogether(t *testing.T) {
 	job := weir.NewJob("job", weir.Config{StateMemory: 1 << 20})
 	in := weir.From(job, "in", archive{})
 	in.SetAsideFuture(time.Hour)
+	epoch := func(int) time.Time { return time.Unix(0, 0) }
+	in.EventTime(epoch, 0).EventTime(epoch, 5)
+	weir.Late[int](in)
 	weir.Map(in, itself).Name("mapped").EventTime(func(int) time.Time { return time.Time{} }, 0)
 	weir.ProcessFunc(weir.KeyBy(in, func(int) float64 { return 0 }), "floats", func(*weir.Context[float64, int], weir.Value[int], int) error { return nil })
+	weir.ProcessFunc(weir.KeyBy(in, itself), "brief", func(*weir.Context[int, int], weir.Value[int], int) error { return nil }, weir.TTL(30))
 	secrets := weir.ProcessFunc(weir.KeyBy(in, itself), "secrets", func(_ *weir.Context[int, int], v weir.Value[secret], n int) error {
 		v.Set(secret{v.Get().hidden + n})
 		return nil
@@ -56,6 +62,10 @@ func TestAllMistakesComeBackTogether(t *testing.T) {
 	expectError(t, err,
 		"state memory budget needs a backend on disk",
 		`operator "in": nothing reads its future records`,
+		`operator "in": it is given EventTime twice`,
+		`operator "in": EventTime is given 5ns; it must be whole milliseconds`,
+		`operator "in": it has no output for late records; Late takes`,
+		`operator "brief": state "value" has a time to live of 30ns`,
 		`operator "mapped": EventTime applies only`,
 		`operator "floats": its key`,
 		`operator "secrets": state "value"`, "hidden",
@@ -67,5 +77,19 @@ func TestAllMistakesComeBackTogether(t *testing.T) {
 	)
 	if strings.Contains(err.Error(), "panic") {
 		t.Error(err)
+	}
+}
+
+func TestOperatorThatNothingReadsIsLogged(t *testing.T) {
+	var log bytes.Buffer
+	job := weir.NewJob("job", weir.Config{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))})
+	in := weir.From(job, "in", archive{})
+	weir.To(weir.Map(in, itself), "out", discard[int]())
+	weir.Map(in, itself).Name("forgotten")
+	if err := job.Run(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got := log.String(); strings.Count(got, "nothing reads") != 1 || !strings.Contains(got, "operator=forgotten") {
+		t.Errorf("the log has %q", got)
 	}
 }
