@@ -166,12 +166,12 @@ func TestFailuresFailTheTest(t *testing.T) {
 			in, _ := weirtest.Operator(h, refuseOdd)
 			in.Send(1)
 		},
-		"running already":   inspecting((*weirtest.Harness).Restore),
-		"no keyed operator": inspecting(func(h *weirtest.Harness) { weirtest.List[int](h, "output", "list", "a") }),
-		"not declared":      inspecting(func(h *weirtest.Harness) { weirtest.List[int](h, "history", "lost", "a") }),
-		"not a value":       inspecting(func(h *weirtest.Harness) { weirtest.Value[int](h, "history", "list", "a") }),
-		"cannot be read as": inspecting(func(h *weirtest.Harness) { weirtest.List[bool](h, "history", "list", "a") }),
-		"key: stored as":    inspecting(func(h *weirtest.Harness) { weirtest.List[int](h, "history", "list", 1) }),
+		"running already":                inspecting((*weirtest.Harness).Restore),
+		`it has ["history"]`:             inspecting(func(h *weirtest.Harness) { weirtest.List[int](h, "output", "list", "a") }),
+		`are ["list" "counts" "report"]`: inspecting(func(h *weirtest.Harness) { weirtest.List[int](h, "history", "lost", "a") }),
+		"not a value":                    inspecting(func(h *weirtest.Harness) { weirtest.Value[int](h, "history", "list", "a") }),
+		"cannot be read as":              inspecting(func(h *weirtest.Harness) { weirtest.List[bool](h, "history", "list", "a") }),
+		"key: stored as":                 inspecting(func(h *weirtest.Harness) { weirtest.List[int](h, "history", "list", 1) }),
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r, done := &recorder{T: t}, make(chan struct{})

@@ -91,7 +91,13 @@ func (h *Harness) stored(operator string) (*snapshot.Operator, error) {
 	if op := m.Operator(operator); op.Signature.Key != nil {
 		return op, nil
 	}
-	return nil, errors.New("the last checkpoint has no keyed operator of that name")
+	var names []string
+	for _, op := range m.Operators {
+		if op.Signature.Key != nil {
+			names = append(names, op.Signature.Name)
+		}
+	}
+	return nil, fmt.Errorf("the last checkpoint has no keyed operator of that name; it has %q", names)
 }
 
 // run restores the probe's state as a single subtask would, and reads it.
@@ -130,7 +136,13 @@ func (p probe[K]) run(h *Harness, op *snapshot.Operator, key K) (err error) {
 func fits(key codec.Schema, wanted snapshot.State, stored snapshot.Signature) error {
 	i := slices.IndexFunc(stored.States, func(s snapshot.State) bool { return s.Name == wanted.Name })
 	if i < 0 {
-		return errors.New("it is not declared")
+		var names []string
+		for _, s := range stored.States {
+			if s.Owner() == s.Name {
+				names = append(names, s.Name)
+			}
+		}
+		return fmt.Errorf("it is not declared; the operator's keyed states are %q", names)
 	}
 	if err := key.Reads(*stored.Key); err != nil {
 		return fmt.Errorf("key: %w", err)
