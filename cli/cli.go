@@ -26,6 +26,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -86,7 +87,10 @@ func (a App) Execute(ctx context.Context, args []string, stdout, stderr io.Write
 		root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 		root.SetOut(stdout)
 		root.SetErr(stderr)
-		err = root.ExecuteContext(ctx)
+		var cmd *cobra.Command
+		if cmd, err = root.ExecuteContextC(ctx); err != nil && cmd == root {
+			err = commandMissing(root, args, err)
+		}
 	}
 	if err == nil {
 		return 0
@@ -101,6 +105,16 @@ func (a App) Execute(ctx context.Context, args []string, stdout, stderr io.Write
 		return exitFailed
 	}
 	return exitUsage
+}
+
+// commandMissing explains a command line that has none of the commands.
+func commandMissing(root *cobra.Command, args []string, err error) error {
+	hint := fmt.Sprintf("use '%s run FLAGS', or from a savepoint '%[1]s restore SAVEPOINT FLAGS'", root.Name())
+	if len(args) > 0 && strings.HasPrefix(args[0], "-") {
+		// cobra would call a flag of run unknown, or take its value for a command.
+		return fmt.Errorf("a command must come first: %s\nsee '%s --help'", hint, root.Name())
+	}
+	return fmt.Errorf("%s\n%s", strings.TrimSpace(err.Error()), hint)
 }
 
 // A failure is an error of a command that was given correctly.

@@ -19,7 +19,13 @@ func (a App) runCommand(s *settings) *cobra.Command {
 		Long: "Run the job until its input ends. With --checkpoint-dir, the same command resumes it\n" +
 			"after a stop or a crash. SIGINT or SIGTERM stops it with a last checkpoint.",
 		Example: a.Example,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.run(cmd, s, nil) },
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("run takes only flags, not %q\nto start from a savepoint, use '%s restore SAVEPOINT FLAGS'", args[0], a.Name)
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd, s, nil) },
 	}
 }
 
