@@ -130,7 +130,7 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		for _, s := range slices.Concat(code.Signature.States, code.Signature.Local) {
 			described.States = append(described.States, s.Name)
 		}
-		for _, err := range flatten(slices.Concat(j.check(n), j.checkMetrics(n), n.mistakes)) {
+		for _, err := range flatten(slices.Concat(j.check(n), j.checkMetrics(n), j.checkMigrations(n), n.mistakes)) {
 			errs = append(errs, fmt.Errorf("operator %q: %w", described.Name, err))
 		}
 		stream.Nodes, program.Nodes = append(stream.Nodes, described), append(program.Nodes, code)

@@ -2,8 +2,10 @@ package weir
 
 import (
 	"context"
+	"errors"
 
 	"github.com/weir/weir/codec"
+	plans "github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/storage"
 )
@@ -21,7 +23,8 @@ type Restore struct {
 	// resumes what came after.
 	Rewind bool
 	// AllowNonRestoredState drops the state of operators and states that the job no
-	// longer has. It also applies without a Path.
+	// longer has, and the fields that a struct has lost while gaining others. It also
+	// applies without a Path.
 	AllowNonRestoredState bool
 }
 
@@ -38,28 +41,49 @@ func (n *node) formerly(names []string) {
 
 // StateFormerly is like Formerly, for one of the operator's states.
 func (s Stream[T]) StateFormerly(state string, names ...string) Stream[T] {
-	sig := &s.emitter("StateFormerly").code.Signature
+	n := s.emitter("StateFormerly")
+	sig := &n.code.Signature
+	if len(names) == 0 {
+		n.mistake("StateFormerly needs a former name for state %q", state)
+	}
 	if sig.FormerStates == nil {
 		sig.FormerStates = map[string]string{}
 	}
 	for _, name := range names {
+		if other, ok := sig.FormerStates[name]; ok && other != state {
+			n.mistake("states %q and %q cannot both have been named %q", other, state, name)
+		}
 		sig.FormerStates[name] = state
 	}
 	return s
 }
 
 // Migrate tells the operator how to convert what it has stored under former
-// types, be they keys, values, or parts of them. Added, removed and reordered
-// fields and widened numbers need no migration.
+// types, be they keys, values, or parts of them. A field that is added, removed or
+// moved and a widened number need no migration, but one whose old type is the stored
+// one runs all the same; [codec.Migrate] has the rule. A renamed field needs one.
 //
 //	totals.Migrate(codec.Migrate(func(cents int64) (Money, error) { return Money{cents, "EUR"}, nil }))
 //
 // Migrations run once, before a record is read. One that no longer applies does
-// nothing, so it can stay.
+// nothing, so it can stay; [Job.DryRun] lists it. It is a mistake to give one to an
+// operator without state.
 func (s Stream[T]) Migrate(migrations ...codec.Migration) Stream[T] {
 	sig := &s.emitter("Migrate").code.Signature
 	sig.Migrations = append(sig.Migrations, migrations...)
 	return s
+}
+
+// checkMigrations finds those that no snapshot could give anything to do.
+func (j *Job) checkMigrations(n *node) (errs []error) {
+	sig := n.code.Signature
+	if len(sig.Migrations) > 0 && len(sig.States)+len(sig.Local) == 0 {
+		return []error{errors.New("it has no state to migrate; call Migrate on the stream of the operator that has")}
+	}
+	for _, m := range sig.Migrations {
+		errs = append(errs, plans.CheckMigration(m, j.cfg.Codecs))
+	}
+	return errs
 }
 
 // A RestoreReport says what a start would do with the stored state.
@@ -69,22 +93,26 @@ type RestoreReport struct {
 	// Rewinds says that committed output would be repeated.
 	Rewinds bool
 	States  []RestoredState
+	// Notes say why From is not [Restore.Path], and which migrations are not used.
+	Notes []string
 }
 
 // A Fate is what a start does with one state.
 type Fate string
 
-// The fates. A state is empty if the job has it and the snapshot does not.
+// The fates. A state is empty if the job has it and the snapshot does not, and
+// refused if the job cannot take it over as it is stored.
 const (
 	StateKept     Fate = "kept"
 	StateMigrated Fate = "migrated"
 	StateDropped  Fate = "dropped"
 	StateEmpty    Fate = "empty"
+	StateRefused  Fate = "refused"
 )
 
 // A RestoredState is one state and its fate.
 type RestoredState struct {
-	// State is empty if the whole operator is dropped.
+	// State is empty if the whole operator is dropped or refused.
 	Operator, State string
 	Fate            Fate
 	// Details name former names, migrations, and fields added or dropped.
@@ -93,7 +121,8 @@ type RestoredState struct {
 
 // DryRun reports what [Job.Start] would do with the stored state, and returns the
 // error with which it would refuse. It verifies all files and runs all migrations.
-// It changes nothing, opens no source or sink, and works beside a running job.
+// It changes nothing, and works beside a running job. It opens no source or sink,
+// so those may still refuse the start.
 func (j *Job) DryRun(ctx context.Context) (RestoreReport, error) {
 	spec, err := j.spec()
 	if err != nil {
@@ -108,7 +137,7 @@ func (j *Job) DryRun(ctx context.Context) (RestoreReport, error) {
 		spec.Storage = storage.Memory()
 	}
 	r, err := spec.Start(coordinator.NewStore(spec.Storage, spec.Checkpoints, ""), "").DryRun(ctx)
-	report := RestoreReport{From: r.From, Rewinds: r.Rewinds}
+	report := RestoreReport{From: r.From, Rewinds: r.Rewinds, Notes: r.Notes}
 	for _, c := range r.Changes {
 		report.States = append(report.States, RestoredState{c.Operator, c.State, Fate(c.Fate), c.Details})
 	}

@@ -23,11 +23,14 @@ func dryRun(ctx context.Context, job *weir.Job, out io.Writer) error {
 	if len(report.States) > 0 {
 		b.WriteString("\n" + fates(report.States) + "\n")
 	}
+	for _, note := range report.Notes {
+		b.WriteString(printable(note) + "\n")
+	}
 	if report.Rewinds {
 		b.WriteString("this rewinds: output committed since then would be repeated\n")
 	}
 	if refusal == nil {
-		b.WriteString("the start would go ahead\n")
+		b.WriteString("sources and sinks were not opened, so their own checks are still to come\nthe start would go ahead\n")
 	}
 	if _, err := io.WriteString(out, b.String()); cmp.Or(refusal, err) != nil {
 		return failure{cmp.Or(refusal, err)}

@@ -29,7 +29,12 @@ func Versioned[T any](
 type Migration = codec.Migration
 
 // Migrate returns a migration. It applies wherever a New is wanted, also inside
-// another type, and what is stored can be read as an Old but not as a New.
+// another type, and what is stored is exactly an Old, even if it could be read as
+// a New. Failing that, it applies where what is stored can be read as an Old, by
+// widening numbers, but not as a New.
+//
+// Stored types are compared by their form, and not by their Go names. So Old and New
+// must differ in form, or a job that is given the migration reports a mistake.
 func Migrate[Old, New any](f func(Old) (New, error)) Migration { return codec.Migrate(f) }
 
 // A Codec encodes and decodes values of type T as a job does. It is safe for concurrent use.

@@ -15,7 +15,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +22,6 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/archive"
 	"github.com/weir/weir/internal/coordinator"
-	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/restore"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
@@ -104,7 +102,7 @@ func (s *Savepoint) Summary() Summary {
 // List describes, oldest first, the savepoints in a folder, the checkpoints in a
 // checkpoint folder, or the one savepoint or checkpoint that path is.
 func List(ctx context.Context, path string, schemes ...storage.Scheme) ([]Summary, error) {
-	paths, err := candidates(ctx, path, schemes)
+	paths, err := archive.List(ctx, path, schemes)
 	list := []Summary{}
 	for _, p := range paths {
 		if s, err := Open(ctx, p, schemes...); err != nil {
@@ -115,32 +113,6 @@ func List(ctx context.Context, path string, schemes ...storage.Scheme) ([]Summar
 	}
 	slices.SortStableFunc(list, func(a, b Summary) int { return a.Created.Compare(b.Created) })
 	return list, err
-}
-
-func candidates(ctx context.Context, path string, schemes []storage.Scheme) (paths []string, err error) {
-	if location.IsURL(path) {
-		return archive.ListURL(ctx, path, schemes)
-	}
-	has := func(elem ...string) bool {
-		_, err := os.Stat(filepath.Join(elem...))
-		return err == nil
-	}
-	if info, err := os.Stat(path); err != nil {
-		return nil, err
-	} else if !info.IsDir() || has(path, snapshot.SavepointMetadata) {
-		return []string{path}, nil
-	}
-	if has(path, snapshot.MetadataFolder) {
-		path = filepath.Join(path, snapshot.MetadataFolder)
-	}
-	entries, err := os.ReadDir(path)
-	for _, e := range entries {
-		_, checkpoint := snapshot.WrittenFor(e.Name())
-		if checkpoint && !strings.Contains(e.Name(), ".") || has(path, e.Name(), snapshot.SavepointMetadata) || strings.HasPrefix(e.Name(), "savepoint-") {
-			paths = append(paths, filepath.Join(path, e.Name()))
-		}
-	}
-	return paths, err
 }
 
 // Dispose deletes a savepoint: the files that its metadata names, and then its

@@ -57,6 +57,9 @@ func (st State[K, V]) read(ctx context.Context, s *Savepoint, entrySchema *codec
 	}
 	stored := op.Signature.States[i]
 	upgrade, err := values.Upgrade(valueSchema(stored), nil)
+	if len(upgrade.Renames) > 0 {
+		err = fmt.Errorf("%s; read it by the stored names", strings.Join(upgrade.Renames, "; "))
+	}
 	if (entrySchema == nil) != (stored.Entry == nil) {
 		err = fmt.Errorf("it is stored as %s", stored.Kind)
 	} else if entrySchema != nil {

@@ -28,7 +28,15 @@ type Snapshot struct {
 
 // Open reads the metadata of what path names: a savepoint's folder, a
 // checkpoint's metadata file, or a checkpoint folder, for its newest.
-func Open(ctx context.Context, path string, schemes ...storage.Scheme) (s Snapshot, err error) {
+func Open(ctx context.Context, path string, schemes ...storage.Scheme) (Snapshot, error) {
+	s, err := open(ctx, path, schemes)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, snapshot.ErrMissing) {
+		err = suggestNewest(ctx, err, path, schemes)
+	}
+	return s, err
+}
+
+func open(ctx context.Context, path string, schemes []storage.Scheme) (s Snapshot, err error) {
 	var root, name string
 	if location.IsURL(path) {
 		s.Storage, name, err = locateURL(ctx, path, schemes)

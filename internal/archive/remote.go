@@ -45,9 +45,8 @@ func splitMetadata(u location.URL) (folder location.URL, name string) {
 	return u, ""
 }
 
-// ListURL returns the URLs of the savepoints in a remote folder, of the checkpoints in a
-// checkpoint folder, or of the one savepoint or checkpoint that url is.
-func ListURL(ctx context.Context, url string, schemes []storage.Scheme) (urls []string, err error) {
+// listURL is [List] for remote storage.
+func listURL(ctx context.Context, url string, schemes []storage.Scheme) (urls []string, err error) {
 	u, err := location.Parse(url)
 	if err != nil {
 		return nil, err

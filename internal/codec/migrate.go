@@ -12,9 +12,11 @@ type Migration struct {
 	apply    func(from, to unsafe.Pointer) error
 }
 
-// Migrate returns a migration. It applies wherever a New is wanted, also inside
-// another type, and what is stored can be read as an Old but not as a New.
+// Migrate is behind the public function of its name.
 func Migrate[Old, New any](f func(Old) (New, error)) Migration {
+	if f == nil {
+		return Migration{}
+	}
 	return Migration{reflect.TypeFor[Old](), reflect.TypeFor[New](), func(from, to unsafe.Pointer) (err error) {
 		defer func() {
 			if p := recover(); p != nil {
@@ -47,12 +49,17 @@ type Upgrade struct {
 	Changes []string
 	// Loses says that one of them drops a field.
 	Loses bool
+	// Renames describes each struct that both loses and gains fields. Convert
+	// drops the former, so the caller must refuse unless the user has allowed that.
+	Renames []string
+	// Used has the indexes of the migrations that apply. It is set beside an error too.
+	Used []int
 }
 
 // Upgrade finds the way from values that were stored under another schema.
 // Fields are matched by name: a new one is zero, and one that is gone is
 // dropped. Any other change takes a migration, or else is an error that names
-// the field and both types.
+// the field and both types. A migration that applies comes before all that.
 func (c *Codec[T]) Upgrade(stored Schema, migrations []Migration) (Upgrade, error) {
 	return upgrade(c.root, stored, migrations, func(t reflect.Type) (*node, error) { return compile(t, c.customs) })
 }
@@ -65,28 +72,27 @@ func (k *Key[K]) Upgrade(stored Schema, migrations []Migration) (Upgrade, error)
 // UpgradeOrdered is Upgrade for the form that [Key.AppendOrdered] writes. Every
 // change but a widened number takes a migration of the whole key.
 func (k *Key[K]) UpgradeOrdered(stored Schema, migrations []Migration) (Upgrade, error) {
-	refusal := k.Schema().Reads(stored)
-	if refusal == nil {
-		return Upgrade{}, nil
+	match := newMatcher(&stored, migrations, compileKey)
+	i, old := match.find(k.root, &stored)
+	if old == nil {
+		return Upgrade{}, match.untouched(k.root, &stored)
 	}
-	for _, m := range migrations {
-		old, err := compileKey(m.from)
-		if err != nil || m.to != k.root.typ || describe(old).Reads(stored) != nil {
-			continue
+	m, steps := migrations[i], flatten(nil, old, 0)
+	return Upgrade{Changes: []string{m.String()}, Used: []int{i}, Convert: func(dst, src []byte) ([]byte, error) {
+		key, err := m.run(func(p unsafe.Pointer) error {
+			_, err := decodeOrdered(src, steps, p)
+			return err
+		})
+		if err != nil {
+			return nil, err
 		}
-		steps := flatten(nil, old, 0)
-		return Upgrade{Changes: []string{m.String()}, Convert: func(dst, src []byte) ([]byte, error) {
-			key, err := m.run(func(p unsafe.Pointer) error {
-				_, err := decodeOrdered(src, steps, p)
-				return err
-			})
-			if err != nil {
-				return nil, err
-			}
-			return appendOrdered(dst, k.steps, key), nil
-		}}, nil
-	}
-	return Upgrade{}, refusal
+		return appendOrdered(dst, k.steps, key), nil
+	}}, nil
+}
+
+// Unused says that m has found nothing to convert.
+func Unused(m Migration) string {
+	return fmt.Sprintf("the migration from %v to %v is not used", m.from, m.to)
 }
 
 func (m Migration) String() string { return fmt.Sprintf("%v is migrated to %v", m.from, m.to) }

@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -16,11 +17,9 @@ type converter func(dst []byte, d *decoder, depth int) ([]byte, error)
 
 // A planner builds the converter for one type, by walking it beside a schema.
 type planner struct {
-	stored     labels
-	migrations []Migration
-	compile    func(reflect.Type) (*node, error)
-	planned    map[pairing]*converter // ends the walk of a recursive type
-	result     Upgrade
+	matcher
+	planned map[pairing]*converter // ends the walk of a recursive type
+	result  Upgrade
 }
 
 type pairing struct {
@@ -29,27 +28,18 @@ type pairing struct {
 }
 
 func upgrade(root *node, stored Schema, migrations []Migration, compile func(reflect.Type) (*node, error)) (Upgrade, error) {
-	p := planner{stored: labels{}, migrations: migrations, compile: compile, planned: map[pairing]*converter{}}
-	p.stored.collect(&stored)
-	if p.reads(root, &stored) == nil {
+	p := planner{matcher: newMatcher(&stored, migrations, compile), planned: map[pairing]*converter{}}
+	if p.untouched(root, &stored) == nil {
 		return Upgrade{}, nil
 	}
 	convert, err := p.plan(root, &stored, "")
 	if err != nil {
-		return Upgrade{}, err
+		return Upgrade{Used: p.result.Used}, err
 	}
 	p.result.Convert = func(dst, src []byte) ([]byte, error) {
 		return convert(dst, &decoder{Reader: wire.NewReader(src)}, 0)
 	}
 	return p.result, nil
-}
-
-// reads is [Schema.Reads] for a part of the stored schema.
-func (p *planner) reads(now *node, stored *Schema) error {
-	schema := describe(now)
-	c := comparison{now: labels{}, stored: p.stored, assumed: map[[2]*Schema]bool{}}
-	c.now.collect(&schema)
-	return c.reads(&schema, stored)
 }
 
 func (p *planner) note(path, format string, args ...any) {
@@ -82,15 +72,14 @@ func (p *planner) plan(now *node, stored *Schema, path string) (converter, error
 }
 
 func (p *planner) planNew(now *node, stored *Schema, path string) (converter, error) {
-	refusal := p.reads(now, stored)
+	if i, old := p.find(now, stored); old != nil {
+		p.note(path, "%v", p.migrations[i])
+		p.result.Used = append(p.result.Used, i)
+		return migrating(p.migrations[i], old, now), nil
+	}
+	refusal := p.untouched(now, stored)
 	if refusal == nil {
 		return copyValue, nil
-	}
-	for _, m := range p.migrations {
-		if old, err := p.compile(m.from); err == nil && m.to == now.typ && p.reads(old, stored) == nil {
-			p.note(path, "%v", m)
-			return migrating(m, old, now), nil
-		}
 	}
 	if kinds[now.op] != stored.Kind || now.len != stored.Len || now.nullable != stored.Nullable {
 		return nil, refusal
@@ -103,7 +92,7 @@ func (p *planner) planNew(now *node, stored *Schema, path string) (converter, er
 		return orNil(repeating((*decoder).ArrayLen, wire.AppendArrayLen, elem)), at("[]", err)
 	case opMap:
 		// Keys that changed could collide, and only a migration of the map can say what then.
-		if err := p.reads(now.key, stored.Key); err != nil {
+		if err := p.untouched(now.key, stored.Key); err != nil {
 			return nil, at("[key]", err)
 		}
 		elem, err := p.plan(now.elem, stored.Elem, path+"[]")
@@ -136,31 +125,40 @@ func (p *planner) planStruct(now *node, stored *Schema, path string) (converter,
 		convert converter
 		zero    []byte
 	}
-	sources, kept := make([]source, len(now.fields)), 0
+	sources := make([]source, len(now.fields))
+	var kept []int
+	var added, dropped []string
+	var refusal error // the first; the walk goes on, to learn which migrations have a use
 	for i, f := range now.fields {
 		s := &sources[i]
 		var err error
 		if s.index = slices.IndexFunc(stored.Fields, func(old Field) bool { return old.Name == f.name }); s.index < 0 {
 			p.note(path+"."+f.name, "added")
+			added = append(added, f.name)
 			s.zero, err = f.node.append(nil, address(variable(f.node.typ)), 0)
 		} else {
-			kept++
+			kept = append(kept, s.index)
 			s.convert, err = p.plan(f.node, &stored.Fields[s.index].Type, path+"."+f.name)
 		}
-		if err != nil {
-			return nil, at("."+f.name, err)
-		}
+		refusal = cmp.Or(refusal, at("."+f.name, err))
 	}
-	if kept == 0 && len(stored.Fields) > 0 && len(now.fields) > 0 {
+	if refusal != nil {
+		return nil, refusal
+	}
+	if len(kept) == 0 && len(stored.Fields) > 0 && len(now.fields) > 0 {
 		return nil, fmt.Errorf("stored as %v, which has no field in common with %v", stored, describe(now))
 	}
 	for _, old := range stored.Fields {
 		if !slices.ContainsFunc(now.fields, func(f field) bool { return f.name == old.Name }) {
 			p.note(path+"."+old.Name, "dropped")
-			p.result.Loses = true
+			dropped, p.result.Loses = append(dropped, old.Name), true
 		}
 	}
-	if len(p.result.Changes) == 0 {
+	if len(added) > 0 && len(dropped) > 0 {
+		p.result.Renames = append(p.result.Renames, fmt.Sprintf("%v, stored as %v, has lost field %s and gained %s, which looks like a rename",
+			now.typ, stored, strings.Join(dropped, ", "), strings.Join(added, ", ")))
+	}
+	if len(p.result.Changes) == 0 && !slices.IsSorted(kept) {
 		p.note(path, "fields are reordered")
 	}
 

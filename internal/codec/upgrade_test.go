@@ -64,6 +64,7 @@ func TestUpgradeMatchesFieldsByName(t *testing.T) {
 	u = checkUpgrade(t, before{-1, "b"}, other{nil, -1})
 	checkEqual(t, u.Changes, []string{"C: added", "B: dropped"})
 	checkEqual(t, u.Loses, true)
+	checkEqual(t, u.Renames, []string{"codec_test.other, stored as struct{A int16; B string}, has lost field B and gained C, which looks like a rename"})
 	checkUpgrade(t, (*before)(nil), (*other)(nil))
 }
 
@@ -79,6 +80,53 @@ func TestUpgradeMigrates(t *testing.T) {
 	// A pointer is stored differently once what it points to can be nil.
 	checkUpgrade(t, int16(7), []int16{7}, codec.Migrate(func(i int16) ([]int16, error) { return []int16{i}, nil }))
 	checkUpgrade(t, []int16{7}, 1, codec.Migrate(func(s []int16) (int, error) { return len(s), nil }))
+}
+
+var hundredfold = codec.Migrate(func(i int16) (int64, error) { return 100 * int64(i), nil })
+
+func TestFieldsLostAndGainedByDifferentStructsAreNoRename(t *testing.T) {
+	type old struct{ In before }
+	type now struct {
+		In struct{ A int16 }
+		C  int
+	}
+	u := checkUpgrade(t, old{before{1, "b"}}, now{In: struct{ A int16 }{1}})
+	checkEqual(t, u.Changes, []string{"In.B: dropped", "C: added"})
+	checkEqual(t, len(u.Renames), 0)
+}
+
+func TestMigrationFromExactlyTheStoredTypeRuns(t *testing.T) {
+	type wide struct {
+		A int64
+		B string
+	}
+	looser := codec.Migrate(func(int32) (int64, error) { return -1, nil })
+	checkEqual(t, checkUpgrade(t, int16(3), int64(300), looser, hundredfold).Used, []int{1})
+	u := checkUpgrade(t, before{3, "b"}, wide{300, "b"}, hundredfold)
+	checkEqual(t, u.Changes, []string{"A: int16 is migrated to int64"})
+	checkUpgrade(t, before{3, "b"}, wide{3, "b!"}, hundredfold, codec.Migrate(func(v before) (wide, error) { return wide{int64(v.A), v.B + "!"}, nil }))
+	checkUpgrade(t, int16(3), "3", codec.Migrate(func(int64) (string, error) { return "looser", nil }), spell)
+
+	// Neither what has been migrated nor a third type is touched.
+	checkEqual(t, checkUpgrade(t, int64(300), int64(300), hundredfold).Convert == nil, true)
+	checkEqual(t, checkUpgrade(t, int8(3), int64(3), hundredfold).Convert == nil, true)
+
+	type chain struct {
+		Next *chain
+		V    int16
+	}
+	type wideChain struct {
+		Next *wideChain
+		V    int64
+	}
+	u = checkUpgrade(t, chain{&chain{nil, 2}, 1}, wideChain{&wideChain{nil, 200}, 100}, hundredfold)
+	checkEqual(t, u.Changes, []string{"V: int16 is migrated to int64"})
+}
+
+func TestMigrationThatCannotRunInAMapKeyIsRefused(t *testing.T) {
+	checkError(t, upgradeError[map[int64]bool](t, map[int16]bool{}, hundredfold), "[key]", "int16 to int64")
+	_, err := mustKey[struct{ A int64 }](t).UpgradeOrdered(mustKey[struct{ A int16 }](t).Schema(), []codec.Migration{hundredfold})
+	checkError(t, err, "at A", "int16 to int64")
 }
 
 func TestUpgradeOfARecursiveType(t *testing.T) {

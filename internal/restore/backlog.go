@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -26,6 +27,7 @@ func (p *plan) planEdges(op snapshot.Operator, heirs map[string]snapshot.Signatu
 		}
 		if err != nil {
 			p.refuse("the checkpoint holds %d records queued from %q to %q, but %w; "+alignedAdvice, n, op.Edges[i].From, op.Signature.Name, err)
+			p.changes = append(p.changes, Change{Operator: cmp.Or(name, op.Signature.Name), State: "queued records", Fate: Refused})
 			continue
 		}
 		p.changes = append(p.changes, Change{Operator: name, State: "queued records", Fate: Kept, Details: []string{fmt.Sprintf("%d from %q", n, e.From)}})

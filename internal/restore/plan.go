@@ -21,6 +21,7 @@ const (
 	Migrated Fate = "migrated"
 	Dropped  Fate = "dropped"
 	Empty    Fate = "empty"
+	Refused  Fate = "refused"
 )
 
 // A Change is the fate of one state.
@@ -48,6 +49,7 @@ type plan struct {
 	changes   []Change
 	allowDrop bool
 	refusals  []error
+	used      map[string][]int // by operator, the indexes of its migrations that apply
 }
 
 type operatorPlan struct {
@@ -66,7 +68,7 @@ type statePlan struct {
 
 // newPlan returns all the reasons why the job cannot take over m, if there are any.
 func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
-	p := &plan{allowDrop: allowDrop}
+	p := &plan{allowDrop: allowDrop, used: map[string][]int{}}
 	if slices.ContainsFunc(m.Operators, holdsState) {
 		for _, name := range slices.Sorted(maps.Keys(m.Pinned)) {
 			if now, ok := job.Pinned[name]; ok && now != m.Pinned[name] {
@@ -100,12 +102,34 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 	}
 	for _, sig := range job.Operators {
 		for _, s := range slices.Concat(sig.States, sig.Local) {
-			if s.Owner() == s.Name && !slices.ContainsFunc(p.changes, func(c Change) bool { return c.Operator == sig.Name && c.State == s.Name && c.Fate != Dropped }) {
+			if s.Owner() == s.Name && !p.settled(sig.Name, s.Name) {
 				p.changes = append(p.changes, Change{Operator: sig.Name, State: s.Name, Fate: Empty})
 			}
 		}
 	}
 	return p, errors.Join(p.refusals...)
+}
+
+// settled reports whether a state that the job declares has its fate.
+func (p *plan) settled(operator, state string) bool {
+	return slices.ContainsFunc(p.changes, func(c Change) bool {
+		return c.Operator == operator && (c.State == state || c.State == "") && c.Fate != Dropped
+	})
+}
+
+// unused describes the migrations that have nothing to convert.
+func (p *plan) unused(job Job) (notes []string) {
+	for _, sig := range job.Operators {
+		if p.settled(sig.Name, "") {
+			continue // it is refused as a whole, so its states have not been looked at
+		}
+		for i, m := range sig.Migrations {
+			if !slices.Contains(p.used[sig.Name], i) {
+				notes = append(notes, fmt.Sprintf("operator %q: %s", sig.Name, codec.Unused(m)))
+			}
+		}
+	}
+	return notes
 }
 
 func holdsState(op snapshot.Operator) bool {
@@ -125,6 +149,19 @@ func (p *plan) drop(operator, state, why string) {
 		p.refuse("%s; declare its former name, or drop it with --allow-non-restored-state", why)
 	}
 	p.changes = append(p.changes, Change{Operator: operator, State: state, Fate: Dropped, Loses: true})
+}
+
+// upgrade finds the way from one stored type, or says what the user can do.
+func (p *plan) upgrade(sig snapshot.Signature, find snapshot.Upgrader, stored codec.Schema) (codec.Upgrade, error) {
+	u, err := find(stored, sig.Migrations)
+	p.used[sig.Name] = append(p.used[sig.Name], u.Used...)
+	if err != nil {
+		return u, fmt.Errorf("%w; give the operator a migration", err)
+	} else if len(u.Renames) > 0 && !p.allowDrop {
+		return u, fmt.Errorf("%s; to keep the data, give the operator a Migrate for that struct, or drop it with --allow-non-restored-state",
+			strings.Join(u.Renames, "; "))
+	}
+	return u, nil
 }
 
 func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
@@ -150,14 +187,15 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 	case sig.Settings != old.Settings:
 		err = fmt.Errorf("it has %s, but holds state that was built with %s", sig.Settings, old.Settings)
 	case sig.Key != nil:
-		if op.key, err = sig.UpgradeKey(*old.Key, sig.Migrations); err != nil {
-			err = fmt.Errorf("key: %w; give the operator a migration", err)
+		if op.key, err = p.upgrade(sig, sig.UpgradeKey, *old.Key); err != nil {
+			err = fmt.Errorf("key: %w", err)
 		} else if op.key.Convert != nil && from.HasQueued() {
 			err = errors.New("its key has changed, but the checkpoint holds queued records for it; " + alignedAdvice)
 		}
 	}
 	if err != nil {
 		p.refuse("operator %q: %w", sig.Name, err)
+		p.changes = append(p.changes, Change{Operator: sig.Name, Fate: Refused})
 		return
 	}
 	op.keyed = p.planStates(&op, old.States, sig.States, &op.to.States, op.key)
@@ -180,10 +218,11 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 			}
 			continue
 		}
-		plan, err := planState(declared[j], old, sig.Migrations)
+		plan, err := p.planState(sig, declared[j], old)
 		if err != nil {
 			if own {
 				p.refuse("operator %q: state %q: %w", sig.Name, name, err)
+				p.changes = append(p.changes, Change{Operator: sig.Name, State: name, Fate: Refused})
 			}
 			continue
 		}
@@ -198,19 +237,18 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 	return plans
 }
 
-func planState(now, old snapshot.State, migrations []codec.Migration) (p statePlan, err error) {
+func (p *plan) planState(sig snapshot.Signature, now, old snapshot.State) (s statePlan, err error) {
 	if now.Kind != old.Kind || (now.Entry == nil) != (old.Entry == nil) {
-		return p, fmt.Errorf("it is declared as %s, but stored as %s", now.Kind, old.Kind)
+		return s, fmt.Errorf("it is declared as %s, but stored as %s", now.Kind, old.Kind)
 	}
+	s.value, err = p.upgrade(sig, now.UpgradeValue, old.Value)
 	if now.Entry != nil {
-		if p.entry, err = now.UpgradeEntry(*old.Entry, migrations); err != nil {
-			return p, fmt.Errorf("map key: %w; give the operator a migration", err)
+		var refusal error
+		if s.entry, refusal = p.upgrade(sig, now.UpgradeEntry, *old.Entry); refusal != nil {
+			err = fmt.Errorf("map key: %w", refusal)
 		}
 	}
-	if p.value, err = now.UpgradeValue(old.Value, migrations); err != nil {
-		return p, fmt.Errorf("%w; give the operator a migration", err)
-	}
-	return p, nil
+	return s, err
 }
 
 func describe(op *operatorPlan, oldName, name string, key codec.Upgrade, s statePlan) Change {

@@ -56,6 +56,8 @@ type Report struct {
 	From    string
 	Rewinds bool
 	Changes []Change
+	// Notes say why From is not Path, and which migrations are not used.
+	Notes []string
 }
 
 // A choice is the snapshot to start from.
@@ -156,11 +158,12 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 		p, err = newPlan(c.Metadata, *s.Job, s.AllowNonRestoredState)
 	}
 	if p != nil {
-		c.Changes = p.changes
+		c.Changes, c.Notes = p.changes, append(c.Notes, p.unused(*s.Job)...)
 		err = errors.Join(err, s.checkBackends(p))
 	}
 	if err != nil {
-		return c, nil, restart.Permanent(fmt.Errorf("cannot resume %s: %w\nundo the change, or start over with a new checkpoint folder", c.From, err))
+		err = fmt.Errorf("cannot resume %s: %w\nundo the change, or start over with a new checkpoint folder", c.From, err)
+		return c, nil, restart.Permanent(otherJob(err, c.From, c.Job, s.Name))
 	}
 	if p.migrates() && !c.foreign {
 		c.Keep = c.ID
@@ -169,6 +172,15 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 		err = s.SuggestOlder(ctx, err, c.ID)
 	}
 	return c, ids, err
+}
+
+// otherJob puts the likeliest cause in front of a refusal. Another name is no reason
+// to refuse, since jobs get renamed.
+func otherJob(refusal error, where, owner, job string) error {
+	if owner == job || owner == "" || job == "" {
+		return refusal
+	}
+	return fmt.Errorf("%s belongs to job %q, not %q\n%w", where, owner, job, refusal)
 }
 
 func (s Start) checkBackends(p *plan) error {
@@ -246,6 +258,9 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	if restored && (!s.Rewind || newest.Restored.Rewound) {
 		s.Logger.Info("the job has been restored from this already; resuming its newer checkpoint", "restored", s.Path, "checkpoint", newest.ID)
 		newest.Restored.Path = src.path // it may have been moved
+		if own.Notes = []string{s.descends()}; s.Rewind {
+			own.Notes[0] = fmt.Sprintf("not from %s: the job has gone back to it already, and --rewind does so only once", s.Path)
+		}
 		return own, nil
 	} else if src.err != nil {
 		return own, restart.Permanent(src.err)
@@ -254,6 +269,9 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	if order := newest.Origin.Compare(src.Origin); sameLine && !src.Edited && (order == 0 || order > 0 && !s.Rewind) {
 		if order > 0 {
 			s.Logger.Warn("resuming a newer checkpoint that descends from this; going back takes --rewind", "restore", s.Path, "checkpoint", newest.ID)
+			own.Notes = []string{s.descends()}
+		} else if own.From != s.Path {
+			own.Notes = []string{"that checkpoint has the same state as " + s.Path}
 		}
 		newest.Restored = snapshot.Source{Identity: src.Identity(), Path: src.path, Rewound: s.Rewind}
 		newest.Keep, own.upgrade = cmp.Or(newest.Keep, s.ownID(ctx, src)), order == 0
@@ -261,10 +279,16 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	}
 	behind := damage != nil || !newest.Origin.IsZero() && (!sameLine || newest.Origin.Compare(src.Origin) > 0)
 	if behind && !s.Rewind {
-		return own, restart.Permanent(fmt.Errorf("%s holds checkpoint %v, which does not descend from %s; use another checkpoint folder, "+
-			"or go back on purpose with --rewind, which repeats the output since then", s.Storage.Location("."), newest.ID, s.Path))
+		folder, job := s.Storage.Location("."), cmp.Or(s.Name, src.Job)
+		err := fmt.Errorf("%s holds checkpoint %v, which does not descend from %s; use another checkpoint folder, "+
+			"or go back on purpose with --rewind, which repeats the output since then", folder, newest.ID, s.Path)
+		return own, restart.Permanent(otherJob(otherJob(err, folder, newest.Job, job), s.Path, src.Job, job))
 	}
 	return s.branch(ctx, src, newest), nil
+}
+
+func (s Start) descends() string {
+	return fmt.Sprintf("not from %s: the checkpoint folder has newer checkpoints that descend from it, and going back takes --rewind", s.Path)
 }
 
 // branch starts a new lineage at the source.

@@ -235,7 +235,7 @@ func TestListAndDispose(t *testing.T) {
 	}
 	r.wantLines(list(r.cfg.SavepointDir), []string{"savepoint 1-1", "savepoint 2-1"})
 	r.wantError(savepoint.Dispose(r.Context(), r.cfg.CheckpointDir), "is a checkpoint")
-	r.wantError(savepoint.Dispose(r.Context(), r.cfg.SavepointDir), "metadata")
+	r.wantError(savepoint.Dispose(r.Context(), r.cfg.SavepointDir), "is a folder of savepoints")
 	r.must(savepoint.Dispose(r.Context(), first))
 	r.wantLines(list(r.cfg.SavepointDir), []string{"savepoint 2-1"})
 	if checkpoints := list(r.cfg.CheckpointDir); !slices.Contains(checkpoints, "checkpoint 2-1") {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/savepoint"
 )
 
 type order struct {
@@ -32,27 +33,48 @@ type priced struct {
 	Cents money
 }
 
+// A remark is an order with one field renamed.
+type remark struct {
+	ID     int32
+	Remark string
+	Cents  int64
+}
+
+func toRemark(o order) remark { return remark{o.ID, o.Note, o.Cents} }
+
+func remarks(migrations []codec.Migration) version[int, remark] {
+	return version[int, remark]{key: same, value: func(i int) remark { return toRemark(orders.value(i)) }, migrations: migrations}
+}
+
 func named(i int) string { return fmt.Sprint("k", i) }
 
 func migration[Old, New any](f func(Old) New) []codec.Migration {
 	return []codec.Migration{codec.Migrate(func(v Old) (New, error) { return f(v), nil })}
 }
 
-// report returns what a dry run says, a state to a line.
+// report returns what a dry run says, a state or a note to a line.
 func (r *rig) report(p program) string {
 	r.Helper()
 	report, err := r.job(p, all).DryRun(r.Context())
 	r.must(err)
+	return describe(report)
+}
+
+func describe(report weir.RestoreReport) string {
 	var b strings.Builder
 	for _, s := range report.States {
 		fmt.Fprintf(&b, "%s/%s %s: %s\n", s.Operator, s.State, s.Fate, strings.Join(s.Details, "; "))
 	}
-	return b.String()
+	return b.String() + strings.Join(report.Notes, "\n")
 }
 
 func (r *rig) wantReport(p program, parts ...string) {
 	r.Helper()
-	report := r.report(p)
+	r.wantParts(r.report(p), parts...)
+}
+
+func (r *rig) wantParts(report string, parts ...string) {
+	r.Helper()
 	for _, part := range parts {
 		if !strings.Contains(report, part) {
 			r.Fatalf("the report lacks %q:\n%s", part, report)
@@ -63,18 +85,33 @@ func (r *rig) wantReport(p program, parts ...string) {
 func TestEveryKindOfStateEvolves(t *testing.T) {
 	type reshaped struct {
 		Cents int64
-		Tags  []string
 		ID    int64
 	}
+	type tagged struct {
+		ID    int32
+		Tags  []string
+		Note  string
+		Cents int64
+	}
+	hundredfold := func(i int32) int { return 100 * int(i) }
+	narrow := func(i int) int32 { return int32(i) }
 	euros := func(cents int64) money { return money{cents, "EUR"} }
 	for _, c := range []struct {
 		name     string
 		from, to program
 		report   []string
 	}{
-		{"fields added, removed, moved and widened", orders.build,
-			version[int, reshaped]{key: same, value: func(i int) reshaped { return reshaped{int64(-i), nil, int64(i)} }}.build,
-			[]string{"keep/value migrated: Tags: added; Note: dropped", "local/items migrated", "keep/timer kept"}},
+		{"fields removed, moved and widened", orders.build,
+			version[int, reshaped]{key: same, value: func(i int) reshaped { return reshaped{int64(-i), int64(i)} }}.build,
+			[]string{"keep/value migrated: Note: dropped", "local/items migrated", "keep/timer kept"}},
+		{"a field added", orders.build,
+			version[int, tagged]{key: same, value: func(i int) tagged { return tagged{int32(i), nil, "note", int64(-i)} }}.build,
+			[]string{"keep/value migrated: Tags: added"}},
+		{"a field renamed and migrated", orders.build, remarks(migration(toRemark)).build,
+			[]string{"keep/value migrated: upgrade.order is migrated to upgrade.remark"}},
+		{"keys and values widened and migrated", version[int32, int32]{key: narrow, value: narrow}.build,
+			version[int, int]{key: func(i int) int { return 100 * i }, value: func(i int) int { return 100 * i }, migrations: migration(hundredfold)}.build,
+			[]string{"keep/map migrated: key int32 is migrated to int; map key int32 is migrated to int; int32 is migrated to int"}},
 		{"keys and values widened",
 			version[uint16, int16]{key: func(i int) uint16 { return uint16(i) }, value: func(i int) int16 { return int16(i) }}.build, plain.build,
 			[]string{"keep/map kept"}},
@@ -114,6 +151,28 @@ func TestOtherChangesAreRefusedBeforeARecordIsRead(t *testing.T) {
 		r.wantRefusal(byName.build, `operator "keep": key`, "int64", "string")
 		r.wantExact(orders.build)
 	})
+}
+
+func TestRenamedFieldIsDroppedOnlyIfAllowed(t *testing.T) {
+	onBothBackends(t, func(r *rig) {
+		path, renamed := r.stopAt(orders.build, half), remarks(nil).build
+		r.wantRefusal(renamed, `operator "keep": state "value": upgrade.remark`, `state "list"`, `state "map"`, `state "rules"`, `operator "local"`,
+			`operator "sliding"`, `operator "sessions"`, `operator "buffered"`, "lost field Note and gained Remark", "Migrate", "--allow-non-restored-state")
+		values := savepoint.State[int, remark]{Operator: "keep", Name: "value"}
+		r.wantError(values.Read(r.Context(), r.open(path), func(int, remark) error { return nil }), "lost field Note and gained Remark")
+
+		r.cfg.Restore.AllowNonRestoredState = true
+		r.wantReport(renamed, "keep/value migrated: Remark: added; Note: dropped")
+		r.wantParts(strings.Join(r.drain(renamed), "\n"), "value 1 {ID:1 Remark: Cents:-1}")
+	})
+}
+
+func TestRenamedFieldOfAKeyIsRefused(t *testing.T) {
+	type old struct{ A, B int }
+	type now struct{ A, C int }
+	r := newRig(t)
+	r.stopAt(version[old, int]{key: func(i int) old { return old{i, i} }, value: same}.build, half)
+	r.wantRefusal(version[now, int]{}.build, `operator "keep": key: upgrade.now`, "lost field B and gained C")
 }
 
 func TestMigrationThatFailsOrMergesKeysIsRefused(t *testing.T) {

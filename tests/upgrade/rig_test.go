@@ -51,7 +51,8 @@ type program func(weir.Stream[int]) weir.Stream[string]
 // A rig runs one version after another on the same folders.
 type rig struct {
 	*testing.T
-	cfg weir.Config
+	name string
+	cfg  weir.Config
 
 	mu  sync.Mutex
 	out []string
@@ -59,7 +60,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	dir := t.TempDir()
-	return &rig{T: t, cfg: weir.Config{
+	return &rig{T: t, name: "upgrade", cfg: weir.Config{
 		CheckpointDir:   filepath.Join(dir, "state"),
 		SavepointDir:    filepath.Join(dir, "savepoints"),
 		Checkpoints:     checkpoint.Config{Interval: time.Hour},
@@ -84,7 +85,7 @@ func onBothBackends(t *testing.T, test func(*rig)) {
 }
 
 func (r *rig) job(p program, arrived int) *weir.Job {
-	job := weir.NewJob("upgrade", r.cfg)
+	job := weir.NewJob(r.name, r.cfg)
 	in := weir.From(job, "in", numbers(arrived)).Parallelism(1).EventTime(func(i int) time.Time { return time.UnixMilli(int64(i)) }, 0)
 	weir.To(p(in), "out", weir.EachFunc(func(_ context.Context, line string) error {
 		r.mu.Lock()
