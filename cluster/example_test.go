@@ -3,12 +3,13 @@ package cluster_test
 import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/cli"
-	_ "github.com/weir/weir/cluster"
 	"github.com/weir/weir/connector/file"
 )
 
-// This is all of a program's func main. With the blank import, it has the commands
-// coordinator and worker beside run.
+// This import adds the commands coordinator and worker.
+import _ "github.com/weir/weir/cluster"
+
+// This is all of a program's func main. It is the same with and without a cluster.
 func Example() {
 	cli.Main(cli.App{
 		Name: "distinct",

@@ -6,13 +6,14 @@ import (
 	"log"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/execution"
 )
 
 func ExampleStatus() {
 	ctx := context.Background()
 	job := weir.NewJob("evens", weir.Config{})
 	numbers := weir.NewInbox[int](job, "numbers")
-	evens := weir.Filter(numbers.Stream(), func(n int) bool { return n%2 == 0 }).Name("even")
+	evens := weir.Filter(numbers.Stream(), func(n int) bool { return n%2 == 0 })
 	weir.To(evens, "out", weir.EachFunc(func(context.Context, int) error { return nil }))
 	for n := range 10 {
 		if _, err := numbers.Push(ctx, n); err != nil {
@@ -29,13 +30,14 @@ func ExampleStatus() {
 		log.Fatal(err)
 	}
 	status := handle.Status()
-	fmt.Println(status.Job, status.State)
+	fmt.Println("finished:", status.State == execution.Finished)
 	for _, operator := range status.Operators {
-		fmt.Println(operator.Name, operator.Read, operator.Written)
+		if operator.Read+operator.Written > 0 { // only sources and sinks count
+			fmt.Printf("%s: read %d, written %d\n", operator.Name, operator.Read, operator.Written)
+		}
 	}
 	// Output:
-	// evens finished
-	// numbers 10 0
-	// even 0 0
-	// out 0 5
+	// finished: true
+	// numbers: read 10, written 0
+	// out: read 0, written 5
 }
