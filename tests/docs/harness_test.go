@@ -1,0 +1,150 @@
+package docs_test
+
+// These Go blocks are in a package apart, since their names clash with those in snippets_test.go.
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/spf13/pflag"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/cli"
+	"github.com/weir/weir/connector/file"
+	"github.com/weir/weir/weirtest"
+)
+
+type Payment struct {
+	Card  string
+	Cents int
+}
+
+// docs/cli.md
+
+func main() {
+	var input string
+	cli.Main(cli.App{
+		Name:     "card-limits",
+		Flags:    func(f *pflag.FlagSet) { f.StringVar(&input, "input", "", "folder of payments") },
+		Required: []string{"input"},
+		Build: func(job *weir.Job) error {
+			payments := weir.From(job, "payments", file.JSONLines[Payment](input))
+			weir.To(limit(payments), "alerts", file.JSONLinesSink[Alert]("out"))
+			return nil
+		},
+	})
+}
+
+var _ = main
+
+// docs/testing.md
+
+type Alert struct{ Spent int }
+
+type limiter struct{ spent weir.Value[int] }
+
+func (l limiter) Process(c *weir.Context[string, Alert], p Payment) error {
+	if l.spent.Set(l.spent.Get() + p.Cents); l.spent.Get() > 100 {
+		c.Emit(Alert{l.spent.Get()})
+	}
+	return nil
+}
+
+func card(p Payment) string { return p.Card }
+
+func limit(s weir.Stream[Payment]) weir.Stream[Alert] {
+	return weir.Process(weir.KeyBy(s, card), "limit", func(s *weir.Setup[string, Alert]) limiter {
+		return limiter{weir.NewValue[int](s, "spent")}
+	})
+}
+
+func TestLimit(t *testing.T) {
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		payments, alerts := weirtest.Operator(h, limit)
+		payments.Send(Payment{"visa", 60})
+		h.Checkpoint()
+
+		h.Crash()
+		h.Config.Parallelism = 3
+		h.Restore()
+
+		payments.Send(Payment{"visa", 70})
+		got := alerts.Take()
+		spent, ok := weirtest.Value[int](h, "limit", "spent", "visa")
+		if !slices.Equal(got, []Alert{{130}}) || spent != 130 || !ok {
+			t.Errorf("got alerts %v, and the state %d, %t", got, spent, ok)
+		}
+	})
+}
+
+type Total = weir.Result[string, int]
+
+func _(h *weirtest.Harness, hourlyTotals func(*weir.Job, weir.Source[Payment, int], weir.Sink[Total, struct{}])) {
+	payments, totals := weirtest.NewInput[Payment](h, "payments"), weirtest.NewOutput[Total]("totals")
+	h.Start(func(job *weir.Job) { hourlyTotals(job, payments.Source(), totals.Sink()) })
+}
+
+var monday, tuesday = []Payment{{"visa", 5}, {"amex", 7}}, []Payment{{"visa", 11}, {"amex", 13}}
+
+func totals(job *weir.Job, from weir.Source[Payment, int], to weir.Sink[Total, struct{}]) {
+	pairs := weir.KeyBy(weir.From(job, "payments", from), card).Count(2)
+	weir.To(weir.Aggregate(pairs, "sum", func(sum int, p Payment) int { return sum + p.Cents }, nil), "totals", to)
+}
+
+func TestTotalsSurviveFaults(t *testing.T) {
+	weirtest.Chaos(t, weir.Config{}, 100, func(t *testing.T) weirtest.Trial[Total] {
+		out := weirtest.NewOutput[Total]("totals")
+		return weirtest.Trial[Total]{
+			Build:     func(job *weir.Job) { totals(job, weirtest.Records(monday, tuesday), out.Sink()) },
+			Committed: out.Committed,
+		}
+	})
+}
+
+// docs/connectors.md
+
+type Item struct{ ID int }
+
+type Txn = file.Txn
+
+// A table is a folder of JSON Lines here.
+type table struct {
+	t   *testing.T
+	dir string
+}
+
+func newTable(t *testing.T) table { return table{t, t.TempDir()} }
+
+func NewSink(tb table) weir.Sink[Item, Txn] { return file.JSONLinesSink[Item](tb.dir) }
+
+func (tb table) VisibleIDs() (ids []int) {
+	parts, _ := filepath.Glob(filepath.Join(tb.dir, "part-*"))
+	for _, part := range parts {
+		lines, err := os.ReadFile(part)
+		if err != nil {
+			tb.t.Fatal(err)
+		}
+		for line := range bytes.Lines(lines) {
+			var item Item
+			if err := json.Unmarshal(line, &item); err != nil {
+				tb.t.Fatal(err)
+			}
+			ids = append(ids, item.ID)
+		}
+	}
+	return ids
+}
+
+func TestSink(t *testing.T) {
+	weirtest.SinkContract[Item, Txn]{
+		Into: func(t *testing.T) (func() weir.Sink[Item, Txn], func() []int) {
+			table := newTable(t)
+			return func() weir.Sink[Item, Txn] { return NewSink(table) }, table.VisibleIDs
+		},
+		Record: func(n int) Item { return Item{ID: n} },
+	}.Run(t)
+}
