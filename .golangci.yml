@@ -9,6 +9,8 @@ linters:
     - unparam
     - usestdlibvars
     - wastedassign
+  disable:
+    - govet # .ci/run calls go vet itself
   exclusions:
     presets:
       - std-error-handling

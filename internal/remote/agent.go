@@ -133,7 +133,7 @@ func (a *Agent) search(work, stopping context.Context) error {
 			case errors.As(err, new(transport.Refusal)):
 				return fmt.Errorf("the coordinator at %s refuses this worker: %w", address, err)
 			case stopping.Err() != nil:
-				return nil
+				return nil //nolint:nilerr // the visit was broken off on purpose
 			}
 			a.complain(address, err)
 		}

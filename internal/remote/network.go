@@ -94,7 +94,8 @@ func (n *network) Open(ctx context.Context, p message.Partition, part int) (shuf
 	if p.Worker == n.session.agent.Name() {
 		return n.Service.Open(ctx, p, part)
 	}
-	r, err := &partReader{partition: p}, error(nil)
+	r := &partReader{partition: p}
+	var err error
 	if r.conn, r.done, err = n.dial(ctx, p.Worker, fetch{n.session.term, p.PartitionID, part}); err != nil {
 		return nil, r.lost(err)
 	}

@@ -148,7 +148,7 @@ func (c *clusterRig) dismiss() *testcluster.Worker {
 }
 
 // strike returns what the task that waits is to fail with. That has gone on by the time of later.
-func (c *clusterRig) strike() (verdict error, later func()) {
+func (c *clusterRig) strike() (later func(), verdict error) {
 	anyWorker := c.present[c.random.IntN(len(c.present))]
 	kinds := []struct {
 		name string
@@ -165,7 +165,7 @@ func (c *clusterRig) strike() (verdict error, later func()) {
 	kind := kinds[c.random.IntN(len(kinds))]
 	c.struck = append(c.struck, kind.name)
 	kind.do()
-	return verdict, later
+	return later, verdict
 }
 
 func (c *clusterRig) replaceCoordinator() {
@@ -197,7 +197,7 @@ func (c *clusterRig) attend() error {
 	for deadline, look := time.After(testserver.Patience), time.Tick(300*time.Millisecond); ; {
 		select {
 		case waiting := <-c.due:
-			verdict, later := c.strike()
+			later, verdict := c.strike()
 			if waiting <- verdict; later != nil {
 				later()
 			}

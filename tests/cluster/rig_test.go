@@ -136,7 +136,7 @@ func (r *rig) addCoordinator(k *testserver.Kubernetes) *pod {
 	return p
 }
 
-func (r *rig) addWorker(flags ...string) *pod {
+func (r *rig) addWorker(flags ...string) {
 	p, bind := new(pod), testserver.FreeAddress(r)
 	p.address = r.proxy(p, bind)
 	args := append([]string{"worker", "--slots", "1", "--bind", bind, "--advertise", p.address}, flags...)
@@ -146,7 +146,6 @@ func (r *rig) addWorker(flags ...string) *pod {
 	p.command = func() *exec.Cmd { return example(r, r.env, args...) }
 	r.workers = append(r.workers, p)
 	r.launch(p)
-	return p
 }
 
 func (r *rig) signal(p *pod, s syscall.Signal) {
