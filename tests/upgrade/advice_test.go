@@ -17,7 +17,7 @@ func TestDryRunSaysWhichStatesAreRefused(t *testing.T) {
 	r.stopAt(orders.build, half)
 	for want, p := range map[string]program{
 		"keep/value refused": version[int, priced]{}.build,
-		"keep/ refused":      version[string, order]{}.build,
+		"keep/ refused":      version[string, string]{}.build,
 	} {
 		report, err := r.job(p, all).DryRun(r.Context())
 		r.wantError(err, `operator "keep"`)

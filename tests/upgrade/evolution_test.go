@@ -35,12 +35,12 @@ type priced struct {
 
 // A remark is an order with one field renamed.
 type remark struct {
-	ID     int32
+	ID     int64
 	Remark string
 	Cents  int64
 }
 
-func toRemark(o order) remark { return remark{o.ID, o.Note, o.Cents} }
+func toRemark(o order) remark { return remark{int64(o.ID), o.Note, o.Cents} }
 
 func remarks(migrations []codec.Migration) version[int, remark] {
 	return version[int, remark]{key: same, value: func(i int) remark { return toRemark(orders.value(i)) }, migrations: migrations}
@@ -87,12 +87,7 @@ func TestEveryKindOfStateEvolves(t *testing.T) {
 		Cents int64
 		ID    int64
 	}
-	type tagged struct {
-		ID    int32
-		Tags  []string
-		Note  string
-		Cents int64
-	}
+	reshapes := version[int, reshaped]{key: same, value: func(i int) reshaped { return reshaped{int64(-i), int64(i)} }}
 	hundredfold := func(i int32) int { return 100 * int(i) }
 	narrow := func(i int) int32 { return int32(i) }
 	euros := func(cents int64) money { return money{cents, "EUR"} }
@@ -101,19 +96,17 @@ func TestEveryKindOfStateEvolves(t *testing.T) {
 		from, to program
 		report   []string
 	}{
-		{"fields removed, moved and widened", orders.build,
-			version[int, reshaped]{key: same, value: func(i int) reshaped { return reshaped{int64(-i), int64(i)} }}.build,
+		{"fields removed, moved and widened", orders.build, reshapes.build,
 			[]string{"keep/value migrated: Note: dropped", "local/items migrated", "keep/timer kept"}},
-		{"a field added", orders.build,
-			version[int, tagged]{key: same, value: func(i int) tagged { return tagged{int32(i), nil, "note", int64(-i)} }}.build,
-			[]string{"keep/value migrated: Tags: added"}},
+		{"a field added", reshapes.build,
+			version[int, remark]{key: same, value: func(i int) remark { return remark{int64(i), "", int64(-i)} }}.build,
+			[]string{"keep/value migrated: Remark: added"}},
 		{"a field renamed and migrated", orders.build, remarks(migration(toRemark)).build,
 			[]string{"keep/value migrated: upgrade.order is migrated to upgrade.remark"}},
 		{"keys and values widened and migrated", version[int32, int32]{key: narrow, value: narrow}.build,
 			version[int, int]{key: func(i int) int { return 100 * i }, value: func(i int) int { return 100 * i }, migrations: migration(hundredfold)}.build,
 			[]string{"keep/map migrated: key int32 is migrated to int; map key int32 is migrated to int; int32 is migrated to int"}},
-		{"keys and values widened",
-			version[uint16, int16]{key: func(i int) uint16 { return uint16(i) }, value: func(i int) int16 { return int16(i) }}.build, plain.build,
+		{"keys and values widened", version[int32, int32]{key: narrow, value: narrow}.build, plain.build,
 			[]string{"keep/map kept"}},
 		{"renamed", plain.build, version[int, int]{key: same, value: same, suffix: " 2"}.build,
 			[]string{`keep 2/list 2 kept: the operator was named "keep"; it was named "list"`}},
@@ -167,12 +160,21 @@ func TestRenamedFieldIsDroppedOnlyIfAllowed(t *testing.T) {
 	})
 }
 
+func keyedBy[K comparable](key func(int) K) program {
+	return func(in weir.Stream[int]) weir.Stream[string] {
+		return weir.ProcessFunc(weir.KeyBy(in, key), "keep", func(_ *weir.Context[K, string], last weir.Value[int], i int) error {
+			last.Set(i)
+			return nil
+		})
+	}
+}
+
 func TestRenamedFieldOfAKeyIsRefused(t *testing.T) {
 	type old struct{ A, B int }
 	type now struct{ A, C int }
 	r := newRig(t)
-	r.stopAt(version[old, int]{key: func(i int) old { return old{i, i} }, value: same}.build, half)
-	r.wantRefusal(version[now, int]{}.build, `operator "keep": key: upgrade.now`, "lost field B and gained C")
+	r.stopAt(keyedBy(func(i int) old { return old{i, i} }), half)
+	r.wantRefusal(keyedBy(func(i int) now { return now{i, i} }), `operator "keep": key: upgrade.now`, "lost field B and gained C")
 }
 
 func TestMigrationThatFailsOrMergesKeysIsRefused(t *testing.T) {

@@ -19,7 +19,7 @@ var codecs = []codec.Custom{codec.Versioned("sealed", 2,
 )}
 
 // A version has every kind of state, with keys K and values V, and writes all of
-// it out by the end of time.
+// it out by the end of time. Each pair of K and V takes seconds to compile, so use few.
 type version[K comparable, V any] struct {
 	key   func(int) K
 	value func(int) V
