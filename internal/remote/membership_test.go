@@ -283,6 +283,20 @@ func TestUnalignedJobRescalesUnderBackPressure(t *testing.T) {
 	equal(r, "restarts", r.finish().Restarts, 0)
 }
 
+func TestUnalignedJobTakesACheckpointForEveryMove(t *testing.T) {
+	r := newRig(t)
+	r.Config.Checkpoints.Alignment, r.Config.Checkpoints.Interval = checkpoint.Auto, time.Hour
+	first := r.start(1)[0]
+	r.feed()
+	second := r.Work(r.Context(), 1)
+	r.awaitRunningIn(first, second)
+	r.feed()
+	first.Leave()
+	r.must(first.Wait())
+	r.finish()
+	equal(r, "records read", r.reads.Load(), r.limit.Load())
+}
+
 func TestWorkerTakesAJobThatNeedsOneParallelism(t *testing.T) {
 	r := newRig(t)
 	r.Config.Parallelism = 2

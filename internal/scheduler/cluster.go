@@ -178,7 +178,7 @@ func (e *era) makeWay(now time.Time) {
 			e.coordinator.RequestLast()
 			return
 		}
-		c.movesAfter = new(e.pending.id)
+		c.movesAfter = new(cmp.Or(e.pending.id, e.latest)) // this era may have taken none
 	}
 	switch {
 	case c.movesAfter == nil || e.coordinator.Ending():
