@@ -13,8 +13,9 @@ type Result[K comparable, A any] struct {
 	Value  A
 	// Early says that the window is still open, so a result with more may follow.
 	Early bool
-	// Late says that the window had closed, and has fired for a record that came within
-	// [Windowed.AllowLateness]. Value covers the whole window, and replaces any before it.
+	// Late says that the window, or a session that has merged into it, had closed and
+	// then got a record within [Windowed.AllowLateness]. Unless a trigger has purged the
+	// window, this result replaces those before it that lie within its bounds.
 	Late bool
 }
 

@@ -90,10 +90,10 @@ type Config struct {
 	// StopGrace is how long a stop waits for its last checkpoint. The default is
 	// 25s, which leaves a little of the 30s that Kubernetes grants.
 	StopGrace time.Duration
-	// HangTimeout is how long a function, source or sink may take over one call before
+	// StuckAfter is how long a function, source or sink may take over one call before
 	// status and log name it as stuck. It is also how long a restart or a stop waits
 	// for a call that it has cancelled, before it leaves it behind. The default is 10s.
-	HangTimeout time.Duration
+	StuckAfter time.Duration
 	// Standby makes the job wait while another instance has its checkpoints, and take
 	// over when that one ends or dies. Otherwise it is refused, or fences the other.
 	Standby bool
@@ -138,7 +138,7 @@ func (c Config) validate() error {
 	check(c.StateMemory == 0 || c.Backend != nil && c.Backend.OnDisk(),
 		"a state memory budget needs a backend on disk, such as pebble; the memory backend keeps all state in memory")
 	check(c.StopGrace >= 0, "Config.StopGrace is %v; it cannot be negative", c.StopGrace)
-	check(c.HangTimeout >= 0, "Config.HangTimeout is %v; it cannot be negative", c.HangTimeout)
+	check(c.StuckAfter >= 0, "Config.StuckAfter is %v; it cannot be negative", c.StuckAfter)
 	check(!c.Standby || c.CheckpointDir != "" || c.Storage != nil, "a standby needs a checkpoint folder to take over")
 	check(c.SlotTimeout >= 0, "Config.SlotTimeout is %v; it cannot be negative", c.SlotTimeout)
 	for i, w := range c.Workers {
@@ -162,7 +162,7 @@ func (c Config) withDefaults() Config {
 	c.BufferTimeout = cmp.Or(c.BufferTimeout, 5*time.Millisecond)
 	c.StateMemory = cmp.Or(c.StateMemory, 256<<20)
 	c.StopGrace = cmp.Or(c.StopGrace, 25*time.Second)
-	c.HangTimeout = cmp.Or(c.HangTimeout, 10*time.Second)
+	c.StuckAfter = cmp.Or(c.StuckAfter, 10*time.Second)
 	c.SlotTimeout = cmp.Or(c.SlotTimeout, 10*time.Second)
 	c.Parameters, c.Workers = maps.Clone(c.Parameters), slices.Clone(c.Workers)
 	c.Schemes = slices.Clone(c.Schemes)

@@ -93,7 +93,7 @@ func (j *Job) planAt(parallelism int) (*graph.JobGraph, error) {
 // It returns nil when all input has been read and all output is committed. When
 // ctx ends first, the job takes a last checkpoint, fires no windows, and Run
 // returns the context's error. Either way, nothing of the job is left running,
-// but for calls that ignore their cancellation: see [Config.HangTimeout].
+// but for calls that ignore their cancellation: see [Config.StuckAfter].
 func (j *Job) Run(ctx context.Context) error {
 	h, err := j.Start(ctx)
 	if err != nil {
@@ -147,7 +147,7 @@ func (j *Job) spec() (launch.Spec, error) {
 			ScratchDir:  c.ScratchDir,
 			Logger:      logger,
 			Clock:       wall,
-			Dog:         &watchdog.Dog{Timeout: c.HangTimeout, Clock: wall, Logger: logger},
+			Dog:         &watchdog.Dog{Timeout: c.StuckAfter, Clock: wall, Logger: logger},
 		},
 		Graph:         plan,
 		Workers:       c.Workers,

@@ -107,7 +107,7 @@ func (c *Collector[T]) inner() *operator.Collector[T] { return (*operator.Collec
 func (c *Collector[T]) Emit(v T) bool { return c.inner().Emit(v, operator.NoTime) }
 
 // EmitAt hands over a record with its event time. [Stream.EventTime]
-// overrides that time.
+// overrides that time. A record with the zero time is rejected.
 func (c *Collector[T]) EmitAt(v T, t time.Time) bool { return c.inner().Emit(v, t.UnixMilli()) }
 
 // Watermark declares that the split has no further records at or before t.

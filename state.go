@@ -185,8 +185,8 @@ type OrderedMap[E comparable, V any] struct {
 	ttl *lifetime
 }
 
-// NewMap declares a map. E is any type that [KeyBy] accepts as a key.
-func NewMap[E comparable, V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) OrderedMap[E, V] {
+// NewOrderedMap declares a map. E is any type that [KeyBy] accepts as a key.
+func NewOrderedMap[E comparable, V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) OrderedMap[E, V] {
 	maps := state.NewMaps[E, V](s.keyed.Space, stateName(s, name))
 	offer(s, name, options, func() (map[E]V, bool, error) {
 		all := map[E]V{}

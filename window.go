@@ -92,7 +92,7 @@ func (s KeyedStream[K, T]) Windows(assign func(v T, t time.Time) []Window) Windo
 }
 
 // Count fires and empties a key's window at every size-th record. Like
-// SlidingCount and Global, it ignores time: records left at the end of input do
+// SlidingCount and GlobalWindow, it ignores time: records left at the end of input do
 // not fire, and results are stamped with the end of time.
 func (s KeyedStream[K, T]) Count(size int) Windowed[K, T] { return s.SlidingCount(size, size) }
 
@@ -105,9 +105,9 @@ func (s KeyedStream[K, T]) SlidingCount(size, slide int) Windowed[K, T] {
 	return w
 }
 
-// Global gives each key one window, which only a [Windowed.Trigger] or
+// GlobalWindow gives each key one window, which only a [Windowed.Trigger] or
 // [Windowed.FireEvery] fires.
-func (s KeyedStream[K, T]) Global() Windowed[K, T] { return s.windowed("a global window") }
+func (s KeyedStream[K, T]) GlobalWindow() Windowed[K, T] { return s.windowed("a global window") }
 
 // Offset shifts tumbling or sliding windows, by a duration that may be negative.
 func (w Windowed[K, T]) Offset(d time.Duration) Windowed[K, T] {
@@ -162,7 +162,7 @@ const (
 // Trigger asks, after each record is added, what to do with its window, which
 // then holds n. A window of time also fires at its end, unless it is empty.
 func (w Windowed[K, T]) Trigger(decide func(v T, n int) Action) Windowed[K, T] {
-	w.require(!w.counted, "count windows take no trigger; use Global")
+	w.require(!w.counted, "count windows take no trigger; use GlobalWindow")
 	w.require(w.rules.Trigger == nil, "the window is given two triggers")
 	w.settings += ", with a trigger"
 	w.rules.Trigger = func(v T, n int64) (fire, purge bool) {

@@ -82,7 +82,7 @@ func (s series) status(status execution.Status, now time.Time) {
 		s.with("state", string(state)).gauge("job_state", "1 for the state that the job is in.", current)
 	}
 	s.counter("restarts_total", "Restarts after failures.", float64(status.Restarts))
-	s.gauge("stuck_calls", "Calls that have not returned within the hang timeout.", float64(len(status.Stuck)))
+	s.gauge("stuck_calls", "Calls that have not returned in the time that Config.StuckAfter allows.", float64(len(status.Stuck)))
 
 	stats := status.Checkpoints
 	s.counter("checkpoints_completed_total", "Checkpoints that have completed.", float64(stats.Completed))

@@ -13,8 +13,8 @@ const (
 	SlowCheckpoint Trouble = "checkpoint"
 	// Skew is a subtask that gets far more records than its siblings.
 	Skew Trouble = "skew"
-	// Hang is a call that does not return.
-	Hang Trouble = "stuck"
+	// StuckCall is a call that does not return.
+	StuckCall Trouble = "stuck"
 )
 
 // A Finding names one thing that holds a job back.

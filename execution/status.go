@@ -41,7 +41,7 @@ type Status struct {
 	Err error
 	// Failures are the last 100 that were followed by a restart, oldest first.
 	Failures []Failure
-	// Stuck are the calls that have not returned within the hang timeout.
+	// Stuck are the calls that have not returned in the time that Config.StuckAfter allows.
 	Stuck []Stuck
 	// Resumed is the checkpoint that the latest start resumed; zero if none.
 	Resumed     checkpoint.ID

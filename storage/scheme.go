@@ -8,14 +8,15 @@ import (
 )
 
 // A Scheme gives meaning to the URLs that start with its name. Package s3 has one.
+//
+// If it also has a method CloseIdleConnections(), a job calls that when it ends. The
+// scheme must stay usable.
 type Scheme interface {
 	// Name is what comes before "://", in lower case.
 	Name() string
 	// Open returns the storage of NAME://host/folder, without I/O. The folder
 	// satisfies [io/fs.ValidPath].
 	Open(host, folder string) (Remote, error)
-	// CloseIdleConnections is called when a job ends. The scheme stays usable.
-	CloseIdleConnections()
 }
 
 // A Remote is a [Storage] in which each object costs a round trip. So checkpoints keep

@@ -77,7 +77,7 @@ func (x *history) Process(c *weir.Context[string, int], p payment) error {
 
 func keepHistory(in weir.Stream[payment]) weir.Stream[int] {
 	return weir.Process(byCard(in), "history", func(s *weir.Setup[string, int]) *history {
-		x := &history{list: weir.NewList[int](s, "list"), counts: weir.NewMap[int, int](s, "counts")}
+		x := &history{list: weir.NewList[int](s, "list"), counts: weir.NewOrderedMap[int, int](s, "counts")}
 		x.report = weir.NewClockTimer(s, "report", func(c *weir.Context[string, int]) error {
 			c.Emit(x.list.Len())
 			return nil

@@ -49,7 +49,7 @@ type detector struct {
 func newDetector(s *weir.Setup[string, alert]) *detector {
 	d := &detector{
 		rules: weir.NewBroadcastMap[int64, rule](s, "rules"),
-		spent: weir.NewMap[int64, int64](s, "spent", weir.TTL(memory)),
+		spent: weir.NewOrderedMap[int64, int64](s, "spent", weir.TTL(memory)),
 	}
 	d.judge = weir.NewTimer(s, "judge", d.onTimer)
 	return d

@@ -102,7 +102,9 @@ func (s *Spec) CheckStorage(ctx context.Context) error {
 // Disconnect closes the connections that the job's remote storage has left open.
 func (s *Spec) Disconnect() {
 	for _, scheme := range s.Schemes {
-		scheme.CloseIdleConnections()
+		if s, ok := scheme.(interface{ CloseIdleConnections() }); ok {
+			s.CloseIdleConnections()
+		}
 	}
 }
 

@@ -33,11 +33,11 @@ type Collector[T any] struct {
 func (c *Collector[T]) Emit(v T, ts int64) bool {
 	c.left--
 	if c.timeOf != nil {
-		if ts = c.timeOf(v).UnixMilli(); ts == zeroTime {
-			return c.rejectUndated(v)
-		}
+		ts = c.timeOf(v).UnixMilli()
 	}
-	if ts <= c.plainUpTo {
+	if ts == zeroTime && !c.source.spec.Time.Ingestion {
+		return c.rejectUndated(v)
+	} else if ts <= c.plainUpTo {
 		c.next(v, ts)
 	} else {
 		c.emitNewest(v, ts)
@@ -53,7 +53,7 @@ const zeroTime = -62135596800000
 func (c *Collector[T]) rejectUndated(v T) bool {
 	c.left++ // Reject counts it again
 	raw := fmt.Sprintf("%+v", v)
-	return c.Reject(raw, fmt.Errorf("split %q: EventTime gives the zero time for %.200s; is its field missing or misnamed?", c.split.ID, raw))
+	return c.Reject(raw, fmt.Errorf("split %q: the event time of %.200s is zero; is its field missing or misnamed?", c.split.ID, raw))
 }
 
 func (c *Collector[T]) emitNewest(v T, ts int64) {

@@ -65,7 +65,7 @@ func gated(s weir.Stream[int], name string, g gate) weir.Stream[int] {
 
 func TestStuckChannelHoldsUpNoOtherOnItsLink(t *testing.T) {
 	r := newRig(t)
-	r.Config.HangTimeout = 200 * time.Millisecond
+	r.Config.StuckAfter = 200 * time.Millisecond
 	flood := make([]int, 300_000)
 	var sent atomic.Int64
 	open := make(chan struct{})

@@ -34,7 +34,7 @@ func (s *Scheduler) Diagnose() []execution.Finding {
 		if stuck.Subtask >= 0 {
 			where = fmt.Sprintf("subtask %d of %s", stuck.Subtask, where)
 		}
-		findings = append(findings, execution.Finding{Trouble: execution.Hang, Operator: stuck.Operator, Subtask: stuck.Subtask,
+		findings = append(findings, execution.Finding{Trouble: execution.StuckCall, Operator: stuck.Operator, Subtask: stuck.Subtask,
 			Text: fmt.Sprintf("A call in %s has not returned for %v.", where, rough(s.Clock.Since(stuck.Since)))})
 	}
 	if status.State != execution.Running && status.State != execution.Stopping {

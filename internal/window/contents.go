@@ -25,7 +25,7 @@ type Firing struct {
 	Span
 	// Early says that the watermark has not closed the window.
 	Early bool
-	// Late says that a record has come after it did.
+	// Late says that a record has come after the window, or a part of it, had closed.
 	Late bool
 }
 

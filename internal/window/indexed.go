@@ -41,6 +41,7 @@ type open struct {
 	Pane       int64
 	Count      int64
 	EarlyAt    int64 // Never unless the window has changed since it last fired
+	Reopened   bool  // it is a session that has taken in one that had closed
 }
 
 func (o *open) span() Span { return Span{o.Start, o.End} }
@@ -116,7 +117,7 @@ func (w *indexed[K, T]) add(v T) {
 // place returns the position of the window for a span, unless that has expired.
 func (w *indexed[K, T]) place(x *index, s Span, watermark int64) (int, bool) {
 	if w.Merge {
-		if i, ok := w.merge(x, s); ok {
+		if i, ok := w.merge(x, s, watermark); ok {
 			return i, true
 		}
 	}
@@ -134,17 +135,20 @@ func (w *indexed[K, T]) place(x *index, s Span, watermark int64) (int, bool) {
 }
 
 // merge joins s with the windows that it meets, if there are any.
-func (w *indexed[K, T]) merge(x *index, s Span) (int, bool) {
+func (w *indexed[K, T]) merge(x *index, s Span, watermark int64) (int, bool) {
 	i := firstEnding(x.Windows, s.Start)
 	if i == len(x.Windows) || x.Windows[i].Start > s.End {
 		return 0, false
 	}
 	into, j := &x.Windows[i], i+1
+	// Those after it end later, so none has closed unless it has.
+	into.Reopened = into.Reopened || into.End-1 <= watermark
 	into.Start, into.End = min(into.Start, s.Start), max(into.End, s.End)
 	for ; j < len(x.Windows) && x.Windows[j].Start <= s.End; j++ {
 		o := x.Windows[j]
 		w.contents.Merge(into.Pane, o.Pane)
 		into.End, into.Count, into.EarlyAt = max(into.End, o.End), into.Count+o.Count, min(into.EarlyAt, o.EarlyAt)
+		into.Reopened = into.Reopened || o.Reopened
 	}
 	x.Windows = slices.Delete(x.Windows, i+1, j)
 	return i, true
@@ -213,6 +217,7 @@ func (w *indexed[K, T]) wakeBy(x *index, time int64) {
 
 func (w *indexed[K, T]) fire(o *open, f Firing, last bool) {
 	o.EarlyAt, w.pane[0], f.Span = state.Never, o.Pane, o.span()
+	f.Late = f.Late || o.Reopened
 	stamp(w.Local, f.Span)
 	w.contents.Emit(w.pane[:], f, last)
 }

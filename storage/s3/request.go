@@ -23,7 +23,7 @@ const (
 )
 
 // do makes a request, and repeats it while it fails in a way that may pass.
-func (s *scheme) do(ctx context.Context, request func(context.Context, *minio.Core) error) error {
+func (s *Scheme) do(ctx context.Context, request func(context.Context, *minio.Core) error) error {
 	client, err := s.connect()
 	if err != nil {
 		return err

@@ -81,7 +81,7 @@ func (r *rig) wantError(err error, text string) {
 
 func (r *rig) open(folder string) storage.Storage { return r.openWith(folder, s3.New(r.opts)) }
 
-func (r *rig) openWith(folder string, scheme storage.Scheme) storage.Storage {
+func (r *rig) openWith(folder string, scheme *s3.Scheme) storage.Storage {
 	r.Cleanup(scheme.CloseIdleConnections)
 	s, err := storage.Open(r.url+folder, scheme)
 	r.must(err)

@@ -58,11 +58,12 @@ const (
 
 // New returns the scheme of s3://bucket/prefix. All storage that it opens shares its
 // credentials and its connections.
-func New(opts Options) storage.Scheme {
-	return &scheme{opts: opts, spare: semaphore.NewWeighted(spareParts), pageKeys: pageKeys}
+func New(opts Options) *Scheme {
+	return &Scheme{opts: opts, spare: semaphore.NewWeighted(spareParts), pageKeys: pageKeys}
 }
 
-type scheme struct {
+// A Scheme is the [storage.Scheme] of s3:// URLs.
+type Scheme struct {
 	opts     Options
 	spare    *semaphore.Weighted
 	pageKeys int
@@ -72,19 +73,22 @@ type scheme struct {
 	transport *http.Transport
 }
 
-func (*scheme) Name() string { return "s3" }
+// Name implements [storage.Scheme].
+func (*Scheme) Name() string { return "s3" }
 
 // Format keeps the keys out of whatever prints a job's settings.
-func (*scheme) Format(f fmt.State, _ rune) { fmt.Fprint(f, "s3") }
+func (*Scheme) Format(f fmt.State, _ rune) { fmt.Fprint(f, "s3") }
 
-func (s *scheme) Open(bucket, folder string) (storage.Remote, error) {
+// Open implements [storage.Scheme].
+func (s *Scheme) Open(bucket, folder string) (storage.Remote, error) {
 	if err := s3utils.CheckValidBucketNameStrict(bucket); err != nil {
 		return nil, fmt.Errorf("the s3:// URL names no bucket: %w", err)
 	}
 	return &store{s, location.URL{Scheme: s.Name(), Host: bucket, Path: folder}}, nil
 }
 
-func (s *scheme) CloseIdleConnections() {
+// CloseIdleConnections leaves the scheme usable. A job calls it when it ends.
+func (s *Scheme) CloseIdleConnections() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.transport != nil {
@@ -93,7 +97,7 @@ func (s *scheme) CloseIdleConnections() {
 }
 
 // connect returns the client. After an error, the next call reads the settings again.
-func (s *scheme) connect() (_ *minio.Core, err error) {
+func (s *Scheme) connect() (_ *minio.Core, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.client == nil {

@@ -18,7 +18,7 @@ import (
 
 // A store is the objects under one prefix of a bucket.
 type store struct {
-	*scheme
+	*Scheme
 	root location.URL
 }
 

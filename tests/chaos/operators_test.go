@@ -122,7 +122,7 @@ type sieve struct {
 	scope weir.Scope
 }
 
-func newSieve(s *setup) *sieve { return &sieve{weir.NewMap[int, int](s, "seen"), s} }
+func newSieve(s *setup) *sieve { return &sieve{weir.NewOrderedMap[int, int](s, "seen"), s} }
 
 func (s *sieve) Process(c *current, r record) error {
 	r = coarse(r)
@@ -148,7 +148,7 @@ type tally struct {
 }
 
 func newTally(s *setup) *tally {
-	t := &tally{waiting: weir.NewList[record](s, "waiting"), sums: weir.NewMap[int, int](s, "sums")}
+	t := &tally{waiting: weir.NewList[record](s, "waiting"), sums: weir.NewOrderedMap[int, int](s, "sums")}
 	t.due = weir.NewTimer(s, "due", t.fire)
 	return t
 }

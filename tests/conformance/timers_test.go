@@ -75,7 +75,7 @@ func (c timerCase) start(h *weirtest.Harness) driver[timerStep, timerEmission] {
 type actor struct{ timer weir.Timer }
 
 func (c timerCase) newActor(s *weir.Setup[string, firing]) *actor {
-	a, used := new(actor), weir.NewMap[int, bool](s, "used")
+	a, used := new(actor), weir.NewOrderedMap[int, bool](s, "used")
 	a.timer = weir.NewTimer(s, "timer", func(ctx *weir.Context[string, firing]) error {
 		f := firing{Key: ctx.Key(), Time: ctx.Time().UnixMilli(), Watermark: ctx.Watermark().UnixMilli()}
 		ctx.Emit(f)

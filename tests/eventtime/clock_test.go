@@ -117,6 +117,16 @@ func TestRecordWithTheZeroTimeIsADeadLetter(t *testing.T) {
 	})
 }
 
+func TestZeroTimeFromAReaderFailsTheJob(t *testing.T) {
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] { return s })
+		in.SendAt(7, time.Time{})
+		if err := h.Err(); err == nil || !strings.Contains(err.Error(), "the event time of 7 is zero") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
 func TestWindowRefusesARecordWithoutTime(t *testing.T) {
 	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] { return listed(oneKey(s).Tumbling(time.Second)) })

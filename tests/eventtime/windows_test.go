@@ -83,7 +83,7 @@ func byLastDigit(v, n int) weir.Action {
 
 func TestGlobalWindowFollowsItsTrigger(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
-		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.Global().Trigger(byLastDigit) })
+		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.GlobalWindow().Trigger(byLastDigit) })
 		in.Send(10, 11)
 		expectLines(t, out, "[10 11]")
 		restart(h)
@@ -152,7 +152,7 @@ func TestMergedSessionFiresEarly(t *testing.T) {
 func TestFireEveryByClock(t *testing.T) {
 	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] {
-			global := weir.Reduce(oneKey(s).Global().FireEveryByClock(time.Second), "global", func(a, b int) int { return a + b })
+			global := weir.Reduce(oneKey(s).GlobalWindow().FireEveryByClock(time.Second), "global", func(a, b int) int { return a + b })
 			return listed(oneKey(s).Tumbling(10 * ms).FireEveryByClock(time.Second)).Union(weir.Map(global, describe[int]))
 		})
 		send(in, 1, 2)
@@ -276,4 +276,17 @@ func TestResultSaysThatItIsLate(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSessionThatHadClosedIsLateWhenItFiresAgain(t *testing.T) {
+	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.Sessions(10 * ms).AllowLateness(60 * ms) })
+		send(in, 0, 40)
+		in.Watermark(at(12))
+		expectLines(t, out, "0-10 [0]")
+		send(in, 8)
+		restart(h)
+		h.End()
+		expectLines(t, out, "0-18 [0 8] late", "40-50 [40]")
+	})
 }

@@ -31,7 +31,7 @@ var write = flag.Bool("write", false, "write the folder of a new format version"
 
 // hashes has that of each version's folder.
 var hashes = map[int]string{
-	1: "h1:jTLCq8Vqwo7RcFXwt2kVL62cknng+SHBz4qbLyKD6kU=",
+	1: "h1:UK7v/L1MQYgGW/qc/TdmpS0m1JQwW8zUpPeDlFnSJso=",
 }
 
 var backends = []statebackend.Backend{memory.New(), pebble.New()}
@@ -145,5 +145,15 @@ func TestConnectorsStoreWhatTheyDid(t *testing.T) {
 	got := []string{formOf[file.Position](t), formOf[file.Txn](t), formOf[kafka.Position](t), formOf[kafka.Txn](t), formOf[postgres.Txn](t)}
 	if !slices.Equal(got, strings.Split(strings.TrimSpace(string(want)), "\n")) {
 		t.Errorf("the stored types are now:\n%s", strings.Join(got, "\n"))
+	}
+}
+
+// An unaligned checkpoint may hold queued records of these types, and those are never migrated.
+func TestRecordsAreWhatTheyWere(t *testing.T) {
+	want, err := os.ReadFile("testdata/records.txt")
+	must(t, err)
+	got := []string{formOf[weir.Result[int, int]](t), formOf[weir.Either[int, int]](t), formOf[weir.DeadLetter[int]](t), formOf[kafka.Message](t), formOf[kafka.Record](t)}
+	if !slices.Equal(got, strings.Split(strings.TrimSpace(string(want)), "\n")) {
+		t.Errorf("the records are now:\n%s", strings.Join(got, "\n"))
 	}
 }

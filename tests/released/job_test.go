@@ -204,7 +204,7 @@ func newKeeper(s *weir.Setup[string, string]) *keeper {
 		most:    weir.NewReducing(s, "most", func(a, b int) int { return max(a, -b) }),
 		list:    weir.NewList[int](s, "list"),
 		recent:  weir.NewList[int](s, "recent", weir.TTL(250*time.Millisecond)),
-		entries: weir.NewMap[int, string](s, "entries", weir.TTL(250*time.Millisecond)),
+		entries: weir.NewOrderedMap[int, string](s, "entries", weir.TTL(250*time.Millisecond)),
 		rules:   weir.NewBroadcastMap[int, string](s, "rules"),
 	}
 	k.wakeUp = weir.NewClockTimer(s, "wake up", func(c *weir.Context[string, string]) error {

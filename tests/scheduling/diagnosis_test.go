@@ -251,7 +251,7 @@ func TestGlobalIsNoSkew(t *testing.T) {
 
 func TestSlowCheckpointSaysWhyTheBarrierWaits(t *testing.T) {
 	t.Run("stuck", func(t *testing.T) {
-		blame(t, diagnose(t, weir.Config{HangTimeout: time.Second}, func(job *weir.Job) {
+		blame(t, diagnose(t, weir.Config{StuckAfter: time.Second}, func(job *weir.Job) {
 			hook(tally(weir.From(job, "in", naturals(1)), "count"), "hangs", func(s weir.Scope) hooked {
 				var ended <-chan struct{}
 				s.OnOpen(func(ctx context.Context) error { ended = ctx.Done(); return nil })

@@ -27,7 +27,7 @@ func newEverything(s *weir.Setup[string, int]) everything {
 	return everything{
 		weir.NewValue[[]int](s, "last", weir.ClockTTL(time.Hour), weir.Queryable()),
 		weir.NewList[int](s, "all", weir.Queryable()),
-		weir.NewMap[int, string](s, "names", weir.Queryable()),
+		weir.NewOrderedMap[int, string](s, "names", weir.Queryable()),
 	}
 }
 

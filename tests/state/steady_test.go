@@ -21,7 +21,7 @@ func sums(w weir.Windowed[int, int]) weir.Stream[int] {
 func expiring(option weir.StateOption) func(numbers) weir.Stream[int] {
 	return func(s numbers) weir.Stream[int] {
 		return weir.Process(s, "expiring", func(s *weir.Setup[int, int]) processor[int, int, int] {
-			value, list, entries := weir.NewValue[int](s, "value", option), weir.NewList[int](s, "list", option), weir.NewMap[int, int](s, "map", option)
+			value, list, entries := weir.NewValue[int](s, "value", option), weir.NewList[int](s, "list", option), weir.NewOrderedMap[int, int](s, "map", option)
 			return func(_ *weir.Context[int, int], n int) error {
 				value.Set(n)
 				list.Append(n)

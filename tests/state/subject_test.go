@@ -53,7 +53,7 @@ func newSubject(s *weir.Setup[int, report], options ...weir.StateOption) *subjec
 	x := &subject{
 		value:      weir.NewValue[[]int](s, "value", options...),
 		list:       weir.NewList[int](s, "list", options...),
-		entries:    weir.NewMap[int, int](s, "map", options...),
+		entries:    weir.NewOrderedMap[int, int](s, "map", options...),
 		reduced:    weir.NewReducing(s, "reduced", reduce, options...),
 		aggregated: weir.NewAggregating(s, "aggregated", func(acc []int, v int) []int { return append(acc, v) }, options...),
 	}

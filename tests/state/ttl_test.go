@@ -29,7 +29,7 @@ func (s store) start(options ...weir.StateOption) {
 		keyed := weir.KeyBy(s.in.Stream(job), func(n int) int { return n })
 		weirtest.NewOutput[int]("out").Collect(weir.Process(keyed, "store", func(s *weir.Setup[int, int]) processor[int, int, int] {
 			value, list := weir.NewValue[int](s, "value", options...), weir.NewList[int](s, "list", options...)
-			entries := weir.NewMap[int, int](s, "map", options...)
+			entries := weir.NewOrderedMap[int, int](s, "map", options...)
 			return func(_ *weir.Context[int, int], n int) error {
 				value.Set(n)
 				for i := range storedItems {

@@ -74,7 +74,7 @@ func (v version[K, V]) newKeeper(s *weir.Setup[K, string]) *keeper[K, V] {
 		version: v,
 		first:   weir.NewValue[V](s, "value"+v.suffix, weir.TTL(time.Hour)),
 		list:    weir.NewList[V](s, "list"+v.suffix, ttl),
-		entries: weir.NewMap[K, V](s, "map"+v.suffix, ttl),
+		entries: weir.NewOrderedMap[K, V](s, "map"+v.suffix, ttl),
 		rules:   weir.NewBroadcastMap[K, V](s, "rules"+v.suffix),
 	}
 	k.report = weir.NewTimer(s, "timer"+v.suffix, func(c *weir.Context[K, string]) error {
