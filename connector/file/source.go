@@ -38,22 +38,6 @@ type Source[T any] struct {
 // part of the API.
 type Position input.Position
 
-// CSV reads delimited files with a header into the struct T. A field takes the
-// column that its csv tag or else its name spells, ignoring case, spaces,
-// hyphens and underscores; the tag "-" leaves it out.
-//
-// Fields may be strings, numbers, bools, [time.Time], [time.Duration] and
-// [encoding.TextUnmarshaler]s, or pointers to those, which are nil for an empty
-// cell. The fields of embedded structs count as T's own.
-func CSV[T any](path string) *Source[T] { return newSource(path, format.CSV[T]) }
-
-// JSONLines reads a T from each line, by the rules of encoding/json, except
-// that invalid UTF-8 makes a bad row and times follow [Source.TimeFormat].
-func JSONLines[T any](path string) *Source[T] { return newSource(path, format.JSONLines[T]) }
-
-// Lines reads every line of text, blank ones too, without its line break.
-func Lines(path string) *Source[string] { return newSource(path, format.Lines) }
-
 func newSource[T any](path string, f func(format.Options) (format.Format[T], error)) *Source[T] {
 	config := input.Config{Path: path, MaxRecordBytes: defaultMaxRecordBytes, SplitBytes: defaultSplitBytes}
 	return &Source[T]{config: config, format: f}
@@ -74,38 +58,10 @@ func (s *Source[T]) CheckBounded() error {
 	return nil
 }
 
-// MaxRecord sets the size at which a record ends the job. The default is 16 MiB.
-func (s *Source[T]) MaxRecord(bytes int) *Source[T] {
-	s.config.MaxRecordBytes = bytes
-	return s
-}
-
 // SplitSize sets the size of the pieces in which a large uncompressed file is
 // read in parallel. The default is 32 MiB.
 func (s *Source[T]) SplitSize(bytes int64) *Source[T] {
 	s.config.SplitBytes = bytes
-	return s
-}
-
-// TimeFormat says how times are written: as a pattern such as
-// "DD/MM/YYYY HH:mm", a strftime format, a Go layout, "unix" or "unixms".
-// With the default, "", dates must start with their year. A time without a
-// zone is in UTC.
-func (s *Source[T]) TimeFormat(format string) *Source[T] {
-	s.options.TimeFormat = format
-	return s
-}
-
-// Delimiter sets the character between cells. By default it is the comma,
-// semicolon, tab or bar under which the header has the wanted columns.
-func (s *Source[T]) Delimiter(r rune) *Source[T] {
-	s.options.Delimiter = r
-	return s
-}
-
-// DecimalComma says that numbers are written like 12,5 and not like 12.5.
-func (s *Source[T]) DecimalComma() *Source[T] {
-	s.options.DecimalComma = true
 	return s
 }
 
