@@ -4,38 +4,33 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 )
 
 // health remembers a database's first fault, after which every operation on
 // the store reports it. It is also Pebble's logger, whose default would exit
 // the process.
 type health struct {
-	log    *slog.Logger
-	once   sync.Once
-	cause  error
-	failed chan struct{} // closed once cause is set
+	log *slog.Logger
+	// ctx ends with the first fault, which is its cause.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
 }
 
-func newHealth(log *slog.Logger) *health { return &health{log: log, failed: make(chan struct{})} }
-
-func (h *health) fail(err error) {
-	h.once.Do(func() {
-		h.cause = fmt.Errorf("pebble: %w", err)
-		close(h.failed)
-	})
+func newHealth(log *slog.Logger) *health {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return &health{log: log, ctx: ctx, cancel: cancel}
 }
+
+func (h *health) fail(err error) { h.cancel(fmt.Errorf("pebble: %w", err)) }
 
 func (h *health) err() error { return h.or(nil) }
 
 // or returns the first fault if there was one, since err is then its echo.
 func (h *health) or(err error) error {
-	select {
-	case <-h.failed:
-		return h.cause
-	default:
-		return err
+	if h.ctx.Err() != nil {
+		return context.Cause(h.ctx)
 	}
+	return err
 }
 
 func (h *health) Infof(format string, args ...any) {

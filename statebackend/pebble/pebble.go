@@ -28,12 +28,9 @@ const (
 )
 
 func (b backend) Open(o statebackend.Options) (statebackend.Store, error) {
-	s := &store{
-		dir:       o.Dir,
-		health:    newHealth(o.Logger),
-		memTable:  int(min(max(o.Memory/4, minMemTable), maxMemTable)),
-		compacted: make(chan struct{}, 1),
-	}
+	memTable := int(min(max(o.Memory/4, minMemTable), maxMemTable))
+	s := &store{dir: o.Dir, health: newHealth(o.Logger)}
+	s.throttle = newThrottle(s.health, memTable/2)
 	opts := &pebble.Options{
 		FS:     scratchFS{b.fs, s.health},
 		Logger: s.health,
@@ -45,17 +42,18 @@ func (b backend) Open(o statebackend.Options) (statebackend.Store, error) {
 		MaxManifestFileSize: 1,
 		// Pebble counts its memtables against the cache.
 		CacheSize:    max(o.Memory, minCache),
-		MemTableSize: uint64(s.memTable),
+		MemTableSize: uint64(memTable),
 		// Each round of evictions covers all keys, so every compaction out of level 0
 		// rewrites all of the level below. These make that rare, and save a level.
 		L0CompactionThreshold: 8,
 		LBaseMaxBytes:         max(16*o.Memory, 64<<20),
-		// A stall inside Pebble cannot be broken off when the disk fails; see store.throttle.
+		// A stall inside Pebble cannot be broken off when the disk fails; see throttle.
 		L0StopWritesThreshold: 1 << 20,
 		EventListener: &pebble.EventListener{
 			BackgroundError: s.health.fail,
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { s.health.fail(info.Details) },
-			CompactionEnd:   func(pebble.CompactionInfo) { s.signalCompacted() },
+			CompactionBegin: s.throttle.compactionBegan,
+			CompactionEnd:   s.throttle.compactionEnded,
 		},
 	}
 	// Reads would otherwise start compactions, whose output every checkpoint must copy.

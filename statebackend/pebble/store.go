@@ -11,19 +11,13 @@ import (
 	"github.com/weir/weir/statebackend"
 )
 
-// maxSublevels is the depth of level 0 at which writes wait for compactions.
-const maxSublevels = 12
-
 type store struct {
-	db        *pebble.DB
-	dir       string
-	health    *health
-	compacted chan struct{}
-	memTable  int
+	db       *pebble.DB
+	dir      string
+	health   *health
+	throttle *throttle
 
-	// Owned by Write and Snapshot, which never overlap.
-	unthrottled int // bytes written since the last look at level 0
-	snapshots   int
+	snapshots int // taken so far
 }
 
 func (s *store) Get(dst, key []byte) ([]byte, bool, error) {
@@ -40,40 +34,47 @@ func (s *store) Get(dst, key []byte) ([]byte, bool, error) {
 
 // GetAll has one iterator, where each Get would open one for every level.
 func (s *store) GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) error {
-	it, err := s.db.NewIter(nil)
-	if err != nil {
-		return s.health.or(err)
-	}
-	for i, key := range keys {
-		var value []byte
-		ok := it.SeekPrefixGE(key) // a key's prefix is all of it
-		if ok {
-			value, err = it.ValueAndErr()
+	return s.iterate(nil, func(it *pebble.Iterator) {
+		for i, key := range keys {
+			var value []byte
+			var err error
+			ok := it.SeekPrefixGE(key) // a key's prefix is all of it
+			if ok {
+				value, err = it.ValueAndErr()
+			}
+			if err != nil || it.Error() != nil {
+				return
+			}
+			yield(i, value, ok)
 		}
-		if err != nil || it.Error() != nil {
-			break // Close repeats the error
-		}
-		yield(i, value, ok)
-	}
-	return s.health.or(it.Close())
+	})
 }
 
 func (s *store) Scan(lo, hi []byte, yield func(key, value []byte) bool) error {
-	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: lo, UpperBound: hi})
+	return s.iterate(&pebble.IterOptions{LowerBound: lo, UpperBound: hi}, func(it *pebble.Iterator) {
+		for ok := it.First(); ok; ok = it.Next() {
+			value, err := it.ValueAndErr()
+			if err != nil || !yield(it.Key(), value) {
+				return
+			}
+		}
+	})
+}
+
+// iterate lends an iterator to use, and returns the error that the iterator has met.
+// It is closed also if use panics, as a codec may: an open one pins files and memory.
+func (s *store) iterate(opts *pebble.IterOptions, use func(*pebble.Iterator)) (err error) {
+	it, err := s.db.NewIter(opts)
 	if err != nil {
 		return s.health.or(err)
 	}
-	for ok := it.First(); ok; ok = it.Next() {
-		value, err := it.ValueAndErr()
-		if err != nil || !yield(it.Key(), value) {
-			break // Close repeats the error
-		}
-	}
-	return s.health.or(it.Close())
+	defer func() { err = s.health.or(it.Close()) }()
+	use(it)
+	return nil
 }
 
 func (s *store) Write(entries []statebackend.Entry) error {
-	if err := s.throttle(); err != nil {
+	if err := s.throttle.wait(s.db); err != nil {
 		return err
 	}
 	batch := s.db.NewBatch()
@@ -85,30 +86,8 @@ func (s *store) Write(entries []statebackend.Entry) error {
 			_ = batch.Set(e.Key, e.Value, nil)
 		}
 	}
-	s.unthrottled += batch.Len()
+	s.throttle.written += batch.Len()
 	return s.health.or(errors.Join(batch.Commit(pebble.NoSync), batch.Close()))
-}
-
-// throttle holds writes back while compactions are behind, unless they fail.
-func (s *store) throttle() error {
-	for s.unthrottled >= s.memTable/2 && s.health.err() == nil {
-		if s.db.Metrics().Levels[0].Sublevels < maxSublevels {
-			s.unthrottled = 0
-			break
-		}
-		select {
-		case <-s.compacted:
-		case <-s.health.failed:
-		}
-	}
-	return s.health.err()
-}
-
-func (s *store) signalCompacted() {
-	select {
-	case s.compacted <- struct{}{}:
-	default:
-	}
 }
 
 func (s *store) Snapshot() (statebackend.Snapshot, error) {
@@ -119,7 +98,7 @@ func (s *store) Snapshot() (statebackend.Snapshot, error) {
 	}
 	select {
 	case <-flushed:
-	case <-s.health.failed:
+	case <-s.health.ctx.Done():
 		return nil, s.health.err()
 	}
 	s.snapshots++
