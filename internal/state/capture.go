@@ -2,9 +2,11 @@ package state
 
 import (
 	"context"
+	"errors"
 	"io"
 	"path/filepath"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
@@ -21,25 +23,38 @@ const (
 	writeChunk = 256 << 10
 )
 
-// A Capture is a space's state at a barrier. Its methods run in the background,
-// in this order: Cut always, Upload if that succeeded, Close always. The next
-// capture may be taken only after Close.
+// A Capture is a space's state at a barrier. Its methods run in the background, in
+// this order: Cut, Upload if that succeeded, and Close. The next capture may be taken
+// once none of them is running. The space does not count on these calls, since a
+// codec or a backend may end the goroutine that makes them: it takes a cut that
+// it needs itself, and closes a capture that was left open.
 type Capture struct {
 	space   *space
 	keyed   snapshot.Keyed
 	overlay []frozen
 	flush   bool // the overlay goes into the store, not into a flat file
 	written bool
-	cut     chan struct{}
 	store   statebackend.Snapshot
 	same    bool // as in the newest complete checkpoint
+
+	cutBegun atomic.Bool
+	cutEnded chan struct{}
+	cutErr   error // set before cutEnded is closed
 }
 
 // Capture fixes the state. watermark is the one that all keys have reached;
 // firing says that timers up to it may be left. completed is the newest complete
 // checkpoint.
 func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*Capture, error) {
-	c := &Capture{space: s, keyed: snapshot.Keyed{
+	if s.capture != nil {
+		if err := s.awaitCut(); err != nil {
+			return nil, err
+		}
+		if err := s.capture.Close(); err != nil {
+			return nil, err
+		}
+	}
+	c := &Capture{space: s, cutEnded: make(chan struct{}), keyed: snapshot.Keyed{
 		Groups: s.Groups, Start: s.Range.Start, End: s.Range.End,
 		Floors:  s.Floors.raised(watermark),
 		Firing:  firing,
@@ -72,25 +87,47 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 		s.written = true
 	}
 	c.written, c.keyed.Layered = s.written, s.written && s.Backend.OnDisk()
-	c.cut = make(chan struct{})
-	s.cut = c.cut
+	s.capture = c
 	return c, nil
 }
 
-// Cut takes the store's snapshot; until then the task cannot write to the
-// store. After an error the space is unusable.
-func (c *Capture) Cut() (err error) {
-	if c.same {
-		return nil
+var errCutShort = errors.New("a codec or the state backend has panicked, or called runtime.Goexit, during a checkpoint")
+
+// Cut takes the store's snapshot; until then the task cannot write to the store.
+// The first caller does the work, and any other waits for its result. After an error
+// the space is unusable.
+func (c *Capture) Cut() error {
+	if c.cutBegun.Load() || c.cutBegun.Swap(true) {
+		<-c.cutEnded
+		return c.cutErr
 	}
-	defer close(c.cut)
+	defer close(c.cutEnded)
+	c.cutErr = errCutShort // unless cut returns
+	c.cutErr = c.cut()
+	return c.cutErr
+}
+
+func (c *Capture) isCut() bool {
+	select {
+	case <-c.cutEnded:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *Capture) cut() error {
 	if c.flush {
 		if err := c.flushOverlay(); err != nil {
 			return err
 		}
 	}
-	if c.written {
-		c.store, err = c.space.store.Snapshot()
+	if !c.written {
+		return nil
+	}
+	store, err := c.space.store.Snapshot()
+	if err == nil {
+		c.store = store
 	}
 	return err
 }
@@ -122,13 +159,15 @@ func (c *Capture) releaseOverlay() {
 	c.overlay = nil
 }
 
-// Close releases the entries, and the store's snapshot.
+// Close releases the entries, and the store's snapshot. It may be called again.
 func (c *Capture) Close() error {
 	c.releaseOverlay()
-	if c.store == nil {
+	store := c.store
+	if store == nil {
 		return nil
 	}
-	return c.store.Close()
+	c.store = nil
+	return store.Close()
 }
 
 // Destination says where a capture is uploaded.

@@ -74,10 +74,10 @@ type space struct {
 	selected int // its key group, from Range.Start; -1 if there is no current key
 
 	store   statebackend.Store
-	written bool          // the store may hold something
-	cut     chan struct{} // closed when a checkpoint has let go of the store
-	budget  int64         // of the cache; zero if it is never trimmed
-	victim  int           // the next key group to evict, from Range.Start
+	written bool     // the store may hold something
+	capture *Capture // the latest, or nil
+	budget  int64    // of the cache; zero if it is never trimmed
+	victim  int      // the next key group to evict, from Range.Start
 
 	// Misses counts the keys, once for each time they are selected, for which a store on disk
 	// has been read.
@@ -101,7 +101,8 @@ type table interface {
 	evict(group int, b *batch) error
 	// freeze returns the entries that the store lacks, as they are now.
 	freeze() (frozen, error)
-	// markStored notes that all frozen entries are on their way to the store.
+	// markStored notes that all frozen entries are on their way to the store. Nothing may
+	// rely on that before awaitCut has succeeded.
 	markStored()
 	// load restores an entry, for the current key.
 	load(k snapshot.Key, e statebackend.Entry) error
@@ -224,7 +225,9 @@ func (s *space) Trim() {
 
 func (s *space) evict(group int) error {
 	// Entries marked as stored may still be on their way there.
-	s.awaitCut()
+	if err := s.awaitCut(); err != nil {
+		return err
+	}
 	s.turn++
 	s.budget = max(1, s.Memory/100*evictingShare)
 	s.pending.reset()
@@ -239,27 +242,22 @@ func (s *space) evict(group int) error {
 	return s.write(s.pending.sorted())
 }
 
-func (s *space) cutting() bool {
-	if s.cut == nil {
-		return false
-	}
-	select {
-	case <-s.cut:
-		return false
-	default:
-		return true
-	}
-}
+func (s *space) cutting() bool { return s.capture != nil && !s.capture.isCut() }
 
-func (s *space) awaitCut() {
-	if s.cut != nil {
-		<-s.cut
-		s.cut = nil
+// awaitCut returns when the latest capture has let go of the store. If its cut has
+// failed, the store may lack entries that are marked as stored. Then every later
+// eviction, write and capture fails here, so the loss never reaches a checkpoint.
+func (s *space) awaitCut() error {
+	if s.capture == nil {
+		return nil
 	}
+	return s.capture.Cut()
 }
 
 func (s *space) write(entries []statebackend.Entry) error {
-	s.awaitCut()
+	if err := s.awaitCut(); err != nil {
+		return err
+	}
 	s.written = true
 	return s.store.Write(entries)
 }
@@ -297,14 +295,17 @@ func (s *space) scan(lo, hi []byte, limit int, page *batch) []statebackend.Entry
 	return page.entries()
 }
 
-// Close releases the store and its folder. Every capture must have been closed.
-func (s *space) Close() error {
-	var err error
-	if s.store != nil {
-		err = s.store.Close()
-	}
+// Close releases the store and its folder. No method of a capture may be running.
+func (s *space) Close() (err error) {
+	// The steps are deferred, so that a backend that panics in one does not skip the rest.
 	if s.Dir != "" {
-		err = errors.Join(err, os.RemoveAll(s.Dir))
+		defer func() { err = errors.Join(err, os.RemoveAll(s.Dir)) }()
 	}
-	return err
+	if s.store != nil {
+		defer func() { err = errors.Join(err, s.store.Close()) }()
+	}
+	if s.capture != nil {
+		return s.capture.Close()
+	}
+	return nil
 }
