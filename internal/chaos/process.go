@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/restart"
 )
 
@@ -90,6 +91,8 @@ func (p *process) Scheduler(ctx context.Context, step fault.Step) error {
 }
 
 func (p *process) Batch() int { return p.batch }
+
+func (p *process) Thresholds() *threshold.Set { return fault.None{}.Thresholds() }
 
 func describe(task message.TaskID) string {
 	return fmt.Sprintf("vertex %d, subtask %d", task.Vertex, task.Subtask)

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/threshold"
 )
 
 // A Step is a place where a fault can strike.
@@ -57,6 +58,8 @@ type Injector interface {
 	// Batch is the most records in a batch, and the most records or timers in one
 	// run. A small number brings a small job to the states of a large one.
 	Batch() int
+	// Thresholds does the same for the sizes of state and files.
+	Thresholds() *threshold.Set
 }
 
 type key struct{}
@@ -92,3 +95,6 @@ func (None) Channel(_, _ message.TaskID) func(func()) { return nil }
 
 // Batch implements [Injector].
 func (None) Batch() int { return 1024 }
+
+// Thresholds implements [Injector].
+func (None) Thresholds() *threshold.Set { return new(threshold.Default()) }

@@ -29,7 +29,6 @@ type Keyed[K comparable] struct {
 	spec         KeyedSpec[K]
 	event, clock []timerQueue
 	firing       bool // timers up to watermark may be left
-	steps        uint // records and timers
 	fired, hits  int64
 	queries      map[string]query
 }
@@ -158,14 +157,7 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 			k.Spot.Enter()
 			q.fire(time)
 		}
-		k.trim()
-	}
-}
-
-// trim is called after each record and timer.
-func (k *Keyed[K]) trim() {
-	if k.steps++; k.steps%state.TrimPeriod == 0 {
-		k.Space.Trim()
+		k.Space.Step()
 	}
 }
 

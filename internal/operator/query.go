@@ -37,6 +37,6 @@ func (k *Keyed[K]) Query(state string, canonical []byte) ([]byte, error) {
 		return nil, err
 	}
 	k.Space.SelectKey(key)
-	defer k.trim()
+	defer k.Space.Step()
 	return k.queries[state].read()
 }

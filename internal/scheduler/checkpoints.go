@@ -151,7 +151,7 @@ func (e *era) commit(r checkpoint.Report) {
 		src.completed(m.Operators[src.node].Splits)
 	}
 	began, waiters, early := e.Clock.Now(), e.pending.waiters, e.pending.early
-	e.pending.committing, e.pending.bulky = began, bulkySinks(m)
+	e.pending.committing, e.pending.bulky = began, e.bulkySinks(m)
 	e.record(r)
 	e.background(func(ctx context.Context) func() {
 		swept := make(chan error, 1)

@@ -6,10 +6,8 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 )
-
-// bulk is the size from which a sink's transactions are taken to hold its records.
-const bulk = 64 << 10
 
 // relieve holds the sources back until the next checkpoint, for a sink that has been
 // filling since a barrier. One that is on its way will do, unless it fails.
@@ -23,7 +21,8 @@ func (e *era) relieve(full message.Full) {
 }
 
 // bulkySinks returns those that keep their records in a checkpoint.
-func bulkySinks(m *snapshot.Metadata) (sinks []graph.NodeID) {
+func (e *era) bulkySinks(m *snapshot.Metadata) (sinks []graph.NodeID) {
+	bulk := e.Faults.Thresholds().BulkyTxns
 	for id, op := range m.Operators {
 		size := 0
 		for _, txn := range op.Txns {
@@ -45,6 +44,7 @@ func (e *era) awaitCommit(now time.Time) time.Time {
 	} else if due := p.started.Add(e.Checkpoints.Interval); now.Before(due) {
 		return due
 	}
+	e.Faults.Thresholds().Cross(threshold.BulkyCommitAwaited)
 	e.relieve(message.Full{Sink: p.bulky[0], Since: p.id})
 	p.bulky = nil
 	return time.Time{}

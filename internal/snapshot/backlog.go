@@ -115,13 +115,13 @@ func AppendRecords(records []Record, block []byte, edges int) ([]Record, error) 
 }
 
 // WriteRecords writes the file of a backlog.
-func WriteRecords(w io.Writer, records []Record) error {
+func WriteRecords(w io.Writer, records []Record, blockSize int) error {
 	if err := writeHeader(w, recordsMagic); err != nil {
 		return err
 	}
 	var block RecordBlock
 	for i, r := range records {
-		if block.Add(r); len(block.Bytes) < entriesBlock && i+1 < len(records) {
+		if block.Add(r); len(block.Bytes) < blockSize && i+1 < len(records) {
 			continue
 		}
 		if err := writeBlock(w, block.Bytes); err != nil {

@@ -17,7 +17,7 @@ func TestRecordsRoundTripAndShowDamage(t *testing.T) {
 		records[i] = Record{random.IntN(3), times[random.IntN(5)], times[random.IntN(5)], bytes.Repeat([]byte{byte(i)}, random.IntN(200))}
 	}
 	var file bytes.Buffer
-	if err := WriteRecords(&file, records); err != nil {
+	if err := WriteRecords(&file, records, 128<<10); err != nil {
 		t.Fatal(err)
 	}
 	if got, err := ReadRecords(bytes.NewReader(file.Bytes()), 3); err != nil || !reflect.DeepEqual(got, records) {

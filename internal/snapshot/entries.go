@@ -5,21 +5,25 @@ import (
 	"errors"
 	"io"
 
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
-
-const entriesBlock = 128 << 10
 
 // An EntryWriter writes a flat file of keyed state. Of two entries with one key,
 // the later counts.
 type EntryWriter struct {
+	// BlockSize is the size from which a block is written out.
+	BlockSize int
+	// Blocks is the number of those written so far.
+	Blocks int
+
 	w     io.Writer
 	block []byte
 }
 
 // NewEntryWriter starts a file on w.
 func NewEntryWriter(w io.Writer) (*EntryWriter, error) {
-	return &EntryWriter{w: w}, writeHeader(w, entriesMagic)
+	return &EntryWriter{BlockSize: threshold.Default().FileBlock, w: w}, writeHeader(w, entriesMagic)
 }
 
 // Add appends an entry.
@@ -32,7 +36,7 @@ func (e *EntryWriter) Add(entry statebackend.Entry) error {
 		b = binary.AppendUvarint(b, uint64(len(entry.Value))+1)
 		b = append(b, entry.Value...)
 	}
-	if e.block = b; len(b) < entriesBlock {
+	if e.block = b; len(b) < e.BlockSize {
 		return nil
 	}
 	return e.Flush()
@@ -45,6 +49,7 @@ func (e *EntryWriter) Flush() error {
 	}
 	err := writeBlock(e.w, e.block)
 	e.block = e.block[:0]
+	e.Blocks++
 	return err
 }
 

@@ -112,7 +112,7 @@ func TestMetadataRoundTrips(t *testing.T) {
 }
 
 func TestEntriesRoundTripAcrossBlocks(t *testing.T) {
-	want := append([]statebackend.Entry{{Key: []byte("large"), Value: make([]byte, 2*entriesBlock)}}, sampleEntries...)
+	want := append([]statebackend.Entry{{Key: []byte("large"), Value: make([]byte, 256<<10)}}, sampleEntries...)
 	got, err := readEntries(bytes.NewReader(encode(t, func(w io.Writer) error { return writeEntries(w, want) })))
 	if err != nil || !cmp.Equal(got, want, cmpopts.EquateEmpty()) {
 		t.Errorf("got %d entries and error %v", len(got), err)

@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/threshold"
 )
 
 // A Key is the stored key of an entry of keyed state. Its bytes are, in order:
@@ -25,7 +26,7 @@ const (
 	// MaxStates leaves room for state+1 to bound a scan.
 	MaxStates = math.MaxUint16
 	// ChunkSize is the number of items in a full chunk of a list.
-	ChunkSize = 32
+	ChunkSize = 1 << threshold.ChunkBits
 	// TimeSize is that of a timer's time.
 	TimeSize = 8
 )

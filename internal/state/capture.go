@@ -9,18 +9,9 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
-)
-
-const (
-	// Below smallOverlay, rewriting unchanged entries at each checkpoint costs
-	// less than giving the store another file.
-	smallOverlay = 256 << 10
-	// maxRepeat bounds a flat file to this many times what has changed. A lower
-	// bound gives the store more and wider files, which every read has to check.
-	maxRepeat  = 5
-	writeChunk = 256 << 10
 )
 
 // A Capture is a space's state at a barrier. Its methods run in the background, in
@@ -80,7 +71,9 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 	// A flat file is the cheapest home for entries that keep changing. Once most
 	// of it would repeat the last one, the store takes it, and checkpoints stay
 	// in proportion to the change.
-	if c.flush = s.budget > 0 && dirty > smallOverlay && changed < dirty/maxRepeat; c.flush {
+	c.flush = s.budget > 0 && dirty > s.limits.SmallOverlay && changed < dirty/s.limits.MaxRepeat
+	if c.flush {
+		s.limits.Cross(threshold.OverlayFlushed)
 		for _, t := range s.tables {
 			t.markStored()
 		}
@@ -136,9 +129,10 @@ func (c *Capture) flushOverlay() error {
 	var b batch
 	for _, f := range c.overlay {
 		err := f.each(func(e statebackend.Entry) error {
-			if b.add(e); len(b.buf) < writeChunk {
+			if b.add(e); len(b.buf) < c.space.limits.WriteChunk {
 				return nil
 			}
+			c.space.limits.Cross(threshold.FlushChunkFilled)
 			defer b.reset()
 			return c.space.store.Write(b.sorted())
 		})
@@ -205,7 +199,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 		u.latestID = to.ID
 		return &c.keyed, 0, nil
 	}
-	s := &saver{to: to, base: map[string]snapshot.File{}}
+	s := &saver{to: to, limits: &c.space.limits, base: map[string]snapshot.File{}}
 	for _, f := range u.base {
 		s.base[f.Name] = f
 	}
@@ -213,6 +207,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 		if s.entries, err = snapshot.NewEntryWriter(w); err != nil {
 			return err
 		}
+		s.entries.BlockSize = s.limits.FileBlock
 		if c.store != nil {
 			if err := c.store.Save(s); err != nil {
 				return err
@@ -231,6 +226,9 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 	if err != nil {
 		return nil, 0, err
 	}
+	if s.entries.Blocks > 1 {
+		s.limits.Cross(threshold.FileBlockFilled)
+	}
 	c.keyed.Entries, c.keyed.Files = &flat, s.files
 	u.latest, u.latestID = c.keyed, to.ID
 	return &c.keyed, s.uploaded + flat.Size, nil
@@ -239,6 +237,7 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 // saver implements [statebackend.Saver].
 type saver struct {
 	to       Destination
+	limits   *threshold.Set
 	base     map[string]snapshot.File
 	entries  *snapshot.EntryWriter
 	files    []snapshot.File
@@ -271,6 +270,7 @@ func (s *saver) add(e statebackend.Entry) error {
 func (s *saver) File(path string, shared bool) error {
 	name := filepath.Base(path)
 	if f, ok := s.base[name]; ok && shared && f.Shared {
+		s.limits.Cross(threshold.FileReused)
 		s.files = append(s.files, f)
 		return nil
 	}

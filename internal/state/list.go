@@ -5,21 +5,20 @@ import (
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 )
-
-// chunkSize bounds what an append has to read and write.
-const chunkSize = snapshot.ChunkSize
 
 // Lists holds a list for each key and number.
 type Lists[K comparable, V any] struct {
 	heads  *Table[K, int64, snapshot.ListHead[V]]
-	chunks *Table[K, [2]int64, []V] // by the list's number and index/chunkSize
+	chunks *Table[K, [2]int64, []V] // by the list's number and the chunk's
 	items  *codec.Codec[V]
+	limits *threshold.Set
 }
 
 // NewLists declares a state of lists.
 func NewLists[V any, K comparable](s *Space[K], name string) *Lists[K, V] {
-	l := &Lists[K, V]{heads: newTable[snapshot.ListHead[V]](s, name, snapshot.ListState, intNamespace)}
+	l := &Lists[K, V]{heads: newTable[snapshot.ListHead[V]](s, name, snapshot.ListState, intNamespace), limits: &s.limits}
 	if l.heads.values != nil { // one mistake is enough
 		l.chunks = newTable[[]V](s, name+"/chunks", snapshot.ListChunks, pairNamespace)
 		l.items, _ = codecFor[V](&s.space, name)
@@ -27,12 +26,20 @@ func NewLists[V any, K comparable](s *Space[K], name string) *Lists[K, V] {
 	return l
 }
 
+// chunkOf returns the number of the chunk that an index lies in.
+func (l *Lists[K, V]) chunkOf(index int64) int64 { return index >> l.limits.ChunkBits }
+
+// startOf returns the first index of a chunk.
+func (l *Lists[K, V]) startOf(chunk int64) int64 { return chunk << l.limits.ChunkBits }
+
 // Append adds an item, and returns its index.
 func (l *Lists[K, V]) Append(list int64, v V) int64 {
 	h, _ := l.heads.Update(list)
 	h.Tail = append(h.Tail, v)
-	if h.Next++; h.Next%chunkSize == 0 {
-		l.chunks.Put([2]int64{list, h.Next/chunkSize - 1}, h.Tail)
+	h.Next++
+	if chunk := l.chunkOf(h.Next); h.Next == l.startOf(chunk) {
+		l.limits.Cross(threshold.ChunkFilled)
+		l.chunks.Put([2]int64{list, chunk - 1}, h.Tail)
 		h.Tail = nil
 	}
 	return h.Next - 1
@@ -56,12 +63,12 @@ func (l *Lists[K, V]) All(list int64) iter.Seq[V] {
 				return
 			}
 			items, next := h.Tail, h.Next
-			if chunk := i / chunkSize; chunk < h.Next/chunkSize {
+			if chunk := l.chunkOf(i); chunk < l.chunkOf(h.Next) {
 				full := l.chunks.Get([2]int64{list, chunk})
 				if full == nil {
 					return // the read has failed the task
 				}
-				items, next = *full, (chunk+1)*chunkSize
+				items, next = *full, l.startOf(chunk+1)
 			}
 			if !yield(items[int64(len(items))-(next-i)]) {
 				return
@@ -85,7 +92,7 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 	if index = min(index, next); index <= first {
 		return
 	}
-	for chunk := first / chunkSize; chunk < index/chunkSize; chunk++ {
+	for chunk := l.chunkOf(first); chunk < l.chunkOf(index); chunk++ {
 		l.chunks.Delete([2]int64{list, chunk})
 	}
 	if index == next {
@@ -95,9 +102,10 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 	h, _ := l.heads.Update(list)
 	h.First = index
 	items, end := &h.Tail, next
-	if chunk := index / chunkSize; chunk < next/chunkSize {
+	if chunk := l.chunkOf(index); chunk < l.chunkOf(next) {
+		l.limits.Cross(threshold.ChunkCut)
 		items, _ = l.chunks.Update([2]int64{list, chunk})
-		end = (chunk + 1) * chunkSize
+		end = l.startOf(chunk + 1)
 	}
 	*items = (*items)[max(0, int64(len(*items))-(end-index)):]
 }

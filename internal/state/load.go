@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
@@ -22,8 +23,6 @@ type loader[K comparable] struct {
 	expire  []*Expiry // by stored state; set if it has only now got a time to live
 	// direct says that a backend's files go from store to store, undecoded.
 	direct bool
-
-	loaded int
 }
 
 func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
@@ -174,9 +173,10 @@ func (l *loader[K]) loadFiles(ctx context.Context, p snapshot.Keyed) (err error)
 			return nil
 		}
 		s.scratch = k.Append(s.scratch[:0], group)
-		if b.add(statebackend.Entry{Key: s.scratch, Value: value}); len(b.buf) < writeChunk {
+		if b.add(statebackend.Entry{Key: s.scratch, Value: value}); len(b.buf) < s.limits.WriteChunk {
 			return nil
 		}
+		s.limits.Cross(threshold.RestoreChunkFilled)
 		defer b.reset()
 		return s.write(b.entries())
 	})
@@ -203,8 +203,6 @@ func (l *loader[K]) load(e statebackend.Entry) error {
 	if x := l.expire[k.State]; x != nil && !e.Delete {
 		x.adopt(k.Suffix)
 	}
-	if l.loaded++; l.loaded%TrimPeriod == 0 {
-		s.Trim()
-	}
+	s.Step()
 	return nil
 }

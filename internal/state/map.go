@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
@@ -107,7 +108,8 @@ func (m *Maps[K, E, V]) write(e statebackend.Entry) {
 // The map may be changed meanwhile; each step sees it as it is then.
 func (m *Maps[K, E, V]) From(start *E) iter.Seq2[E, V] {
 	return func(yield func(E, V) bool) {
-		const firstPage, maxPage = 8, 512
+		const maxPage = 512
+		firstPage := m.space.limits.MapPage
 		lo := m.appendPrefix(nil)
 		prefix, hi := len(lo), successor(lo)
 		if start != nil {
@@ -117,6 +119,9 @@ func (m *Maps[K, E, V]) From(start *E) iter.Seq2[E, V] {
 		for size, more := firstPage, true; more; {
 			page := m.space.scan(lo, hi, size, &buffer)
 			more, size = len(page) == size, min(2*size, maxPage)
+			if more {
+				m.space.limits.Cross(threshold.MapPageFilled)
+			}
 			for _, stored := range page {
 				e, _, err := m.entries.DecodeOrdered(stored.Key[prefix:])
 				if err != nil {

@@ -5,14 +5,13 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
 // A store answers keys in order faster than at random. So the values that a batch
 // of records will miss are read before its first, for as long as the operator goes
-// on to ask for them. To tell that, one miss in every spare is left to happen.
-const spare = 32
-
+// on to ask for them. To tell that, one miss in every SpareMisses is left to happen.
 type readAhead struct {
 	left, asked int // misses since the last batch
 	buf         []byte
@@ -48,7 +47,7 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	for i := 0; i < n && len(a.misses) < room; i++ {
 		switch s.Select(key(i)); {
 		case !t.shard().partial || t.cached(ns) != nil:
-		case !wanted || (a.left+len(a.misses))%spare == 0:
+		case !wanted || (a.left+len(a.misses))%s.limits.SpareMisses == 0:
 			a.left++
 		default:
 			start := len(a.buf) // when buf grows, earlier keys keep the old array
@@ -59,6 +58,7 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	if len(a.misses) == 0 {
 		return
 	}
+	s.limits.Cross(threshold.ReadAhead)
 	slices.SortFunc(a.misses, func(x, y miss) int { return bytes.Compare(x.key, y.key) })
 	a.misses = slices.CompactFunc(a.misses, func(x, y miss) bool { return bytes.Equal(x.key, y.key) })
 	for _, m := range a.misses {

@@ -26,7 +26,10 @@ type Origin struct {
 // checked that the declared states can read the stored ones. Close must be
 // called even if Open fails.
 func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
-	s.Config = cfg
+	s.Config, s.restoring = cfg, true
+	if cfg.Thresholds != nil {
+		s.limits = *cfg.Thresholds
+	}
 	if cfg.Backend.OnDisk() {
 		s.budget = max(1, cfg.Memory/100*cacheShare)
 	}
@@ -59,6 +62,7 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 	}
 	s.Trim()
 	s.Deselect()
+	s.restoring = false
 	return nil
 }
 

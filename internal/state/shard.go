@@ -116,11 +116,11 @@ func (s *shard[K, N, V]) reindex(size int) {
 	}
 }
 
-// minDead keeps small shards from being compacted at every delete.
-const minDead = 8
-
-// crowded reports whether it is time to compact.
-func (s *shard[K, N, V]) crowded() bool { return s.dead >= minDead && 4*s.dead > len(s.entries) }
+// crowded reports whether it is time to compact. minDead keeps small shards from
+// being compacted at every delete.
+func (s *shard[K, N, V]) crowded(minDead int) bool {
+	return s.dead >= minDead && 4*s.dead > len(s.entries)
+}
 
 // compact drops the entries without flags. Doing that in one pass, and not at each
 // delete, spares the random accesses of closing a gap. Unless inPlace is set, it

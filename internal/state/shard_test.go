@@ -8,6 +8,7 @@ import (
 // Few distinct hashes make long runs of probes that wrap around the index, which
 // real hashes rarely do.
 func TestShardEqualsAMapUnderCollisions(t *testing.T) {
+	const minDead = 8
 	for seed := range uint64(20) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		spread := uint32(1) << (seed % 10)
@@ -33,7 +34,7 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 			case e != nil && e.flags != 0:
 				e.flags = 0
 				delete(model, key)
-				if s.dead++; s.crowded() {
+				if s.dead++; s.crowded(minDead) {
 					s.compact(step%2 == 0)
 				}
 			}

@@ -3,19 +3,19 @@ package state
 import (
 	"sync"
 	"sync/atomic"
-)
 
-// pageSize is the number of entries that are copied together.
-const pageSize = 128
+	"github.com/weir/weir/internal/threshold"
+)
 
 // A share is a table at a barrier, in the arrays that the task goes on using. The
 // task copies a page before it first touches it, unless the checkpoint has read it
 // by then. So the cost of a barrier is spread over the records that follow it.
 type share[K, N comparable, V any] struct {
-	lengths []int  // by shard
-	first   []int  // by shard: the number of its first page
-	touched []bool // by page; the task's own
-	over    atomic.Bool
+	pageBits uint8
+	lengths  []int  // by shard
+	first    []int  // by shard: the number of its first page
+	touched  []bool // by page; the task's own
+	over     atomic.Bool
 
 	mu     sync.Mutex
 	shards [][]entry[K, N, V] // nil once read
@@ -24,15 +24,18 @@ type share[K, N comparable, V any] struct {
 	spare  *sync.Pool
 }
 
-type page[K, N comparable, V any] [pageSize]entry[K, N, V]
+// A page holds a copy of the entries that are copied together.
+type page[K, N comparable, V any] struct{ entries []entry[K, N, V] }
+
+func (sh *share[K, N, V]) pageSize() int { return 1 << sh.pageBits }
 
 func (t *Table[K, N, V]) newShare() *share[K, N, V] {
-	sh, pages := &share[K, N, V]{spare: &t.pages}, 0
+	sh, pages := &share[K, N, V]{pageBits: t.space.limits.PageBits, spare: &t.pages}, 0
 	for g := range t.shards {
 		entries := t.shards[g].entries
 		sh.shards, sh.first = append(sh.shards, entries), append(sh.first, pages)
 		sh.lengths = append(sh.lengths, len(entries))
-		pages += (len(entries) + pageSize - 1) / pageSize
+		pages += (len(entries) + sh.pageSize() - 1) >> sh.pageBits
 	}
 	sh.touched, sh.taken, sh.copies = make([]bool, pages), make([]bool, pages), make([]*page[K, N, V], pages)
 	return sh
@@ -41,9 +44,9 @@ func (t *Table[K, N, V]) newShare() *share[K, N, V] {
 // each visits the entries as they were, for the checkpoint.
 func (sh *share[K, N, V]) each(visit func(group int, entries []entry[K, N, V]) error) error {
 	for g, length := range sh.lengths {
-		for start := 0; start < length; start += pageSize {
+		for start := 0; start < length; start += sh.pageSize() {
 			p := sh.take(g, start, false)
-			if err := visit(g, p[:min(pageSize, length-start)]); err != nil {
+			if err := visit(g, p.entries[:min(sh.pageSize(), length-start)]); err != nil {
 				return err
 			}
 			sh.spare.Put(p)
@@ -58,14 +61,14 @@ func (sh *share[K, N, V]) each(visit func(group int, entries []entry[K, N, V]) e
 // take copies the page that starts at a position, unless that has been done. It
 // leaves the copy for the checkpoint, or else returns it.
 func (sh *share[K, N, V]) take(group, start int, leave bool) (p *page[K, N, V]) {
-	number := sh.first[group] + start/pageSize
+	number := sh.first[group] + start>>sh.pageBits
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	if p = sh.copies[number]; !sh.taken[number] {
 		if p, _ = sh.spare.Get().(*page[K, N, V]); p == nil {
-			p = new(page[K, N, V])
+			p = &page[K, N, V]{make([]entry[K, N, V], sh.pageSize())}
 		}
-		copy(p[:], sh.shards[group][start:])
+		copy(p.entries, sh.shards[group][start:])
 	}
 	if sh.taken[number], sh.copies[number] = true, nil; leave {
 		sh.copies[number] = p
@@ -80,9 +83,16 @@ func (t *Table[K, N, V]) touch(group, position int) {
 	case sh.over.Load():
 		t.share = nil
 	case position < sh.lengths[group]:
-		if number := sh.first[group] + position/pageSize; !sh.touched[number] {
+		page := position >> sh.pageBits
+		if number := sh.first[group] + page; !sh.touched[number] {
 			sh.touched[number] = true
-			sh.take(group, position/pageSize*pageSize, true)
+			sh.take(group, page<<sh.pageBits, true)
+			if page > 0 {
+				t.space.limits.Cross(threshold.LaterPageCopied)
+			}
 		}
 	}
 }
+
+// shared reports whether a checkpoint may still read the table's arrays.
+func (t *Table[K, N, V]) shared() bool { return t.share != nil && !t.share.over.Load() }

@@ -28,6 +28,7 @@ import (
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
@@ -40,6 +41,8 @@ type Config struct {
 	Memory  int64  // for cache and store together
 	Logger  *slog.Logger
 	Fail    func(error)
+	// Thresholds may be nil, for the defaults.
+	Thresholds *threshold.Set
 }
 
 // A Space is the keyed state of one subtask. States are declared on it, then
@@ -57,6 +60,7 @@ type Space[K comparable] struct {
 // space is the part of a Space that does not depend on the key's type.
 type space struct {
 	Config
+	limits   threshold.Set // Config.Thresholds, without the indirection
 	codecs   []codec.Custom
 	declared []snapshot.State
 	tables   []table // by state number
@@ -73,11 +77,13 @@ type space struct {
 	Place    uint8
 	selected int // its key group, from Range.Start; -1 if there is no current key
 
-	store   statebackend.Store
-	written bool     // the store may hold something
-	capture *Capture // the latest, or nil
-	budget  int64    // of the cache; zero if it is never trimmed
-	victim  int      // the next key group to evict, from Range.Start
+	store     statebackend.Store
+	written   bool     // the store may hold something
+	capture   *Capture // the latest, or nil
+	budget    int64    // of the cache; zero if it is never trimmed
+	victim    int      // the next key group to evict, from Range.Start
+	steps     int      // since Step has last trimmed
+	restoring bool
 
 	// Misses counts the keys, once for each time they are selected, for which a store on disk
 	// has been read.
@@ -112,6 +118,7 @@ type table interface {
 func NewSpace[K comparable](keys *codec.Key[K], codecs []codec.Custom) *Space[K] {
 	s := apart.New[Space[K]]()
 	s.codecs, s.turn, s.selected = codecs, 1, -1
+	s.limits = threshold.Default()
 	s.keys, s.hasher, s.textKeys = keys, keygroup.NewHasher(keys), reflect.TypeFor[K]().Kind() == reflect.String
 	return s
 }
@@ -200,8 +207,17 @@ func (s *space) miss() {
 	}
 }
 
-// TrimPeriod is the number of records or timers after which to call Trim.
+// TrimPeriod is the number of records after which to call Trim.
 const TrimPeriod = 64
+
+// Step is called after each timer, query and restored entry, and now and then calls Trim.
+func (s *space) Step() {
+	s.steps++
+	if s.steps >= s.limits.TrimPeriod {
+		s.steps = 0
+		s.Trim()
+	}
+}
 
 // Trim evicts key groups until the cache fits its budget. Pointers into tables
 // do not survive it.
@@ -238,6 +254,11 @@ func (s *space) evict(group int) error {
 	}
 	if s.pending.len() == 0 {
 		return nil
+	}
+	if s.restoring {
+		s.limits.Cross(threshold.EvictedInRestore)
+	} else {
+		s.limits.Cross(threshold.GroupEvicted)
 	}
 	return s.write(s.pending.sorted())
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
@@ -110,13 +111,18 @@ func (t *Table[K, N, V]) Delete(ns N) {
 	default:
 		var zero V
 		e.value, e.flags = zero, 0
-		if s.dead++; s.crowded() {
+		if s.dead++; s.crowded(t.space.limits.MinDead) {
 			t.compact(s)
 		}
 	}
 }
 
 func (t *Table[K, N, V]) compact(s *shard[K, N, V]) {
+	if t.shared() {
+		t.space.limits.Cross(threshold.SharedShardCompacted)
+	} else {
+		t.space.limits.Cross(threshold.ShardCompacted)
+	}
 	t.count, t.bytes = t.count-len(s.entries), t.bytes-s.bytes()
 	s.compact(t.share == nil)
 	t.count, t.bytes = t.count+len(s.entries), t.bytes+s.bytes()
@@ -206,7 +212,7 @@ func (t *Table[K, N, V]) admit(ns N, raw []byte, ok bool) *entry[K, N, V] {
 func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
 	s := t.shard()
 	if s.full() {
-		t.bytes += s.reserve(len(s.entries) + 1)
+		t.grow(s)
 	}
 	e := s.insert(t.slotHash(t.space.hash, ns), t.space.keepKey(), ns)
 	t.count++
@@ -215,6 +221,15 @@ func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
 	}
 	t.last, t.lastTurn = e, t.space.turn
 	return e
+}
+
+// grow makes room for one more entry.
+func (t *Table[K, N, V]) grow(s *shard[K, N, V]) {
+	slots := len(s.index)
+	t.bytes += s.reserve(len(s.entries) + 1)
+	if slots > 0 && len(s.index) > slots {
+		t.space.limits.Cross(threshold.IndexGrown)
+	}
 }
 
 // appendKey may be called from any goroutine.
@@ -270,6 +285,9 @@ func (t *Table[K, N, V]) evict(group int, b *batch) error {
 	s := &t.shards[group]
 	if len(s.index) == 0 {
 		return nil
+	}
+	if t.shared() {
+		t.space.limits.Cross(threshold.EvictedWhileShared)
 	}
 	err := t.encode(group, s.entries, b.put)
 	t.count -= len(s.entries)

@@ -6,15 +6,13 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
 // Never is the time of the next timer when there is none. A timer can be set
 // for it, too.
 const Never = math.MaxInt64
-
-// reloadPage is the number of evicted timers read from the store at a time.
-const reloadPage = 256
 
 // A Queue fires timers in the order of their times.
 type Queue interface {
@@ -190,11 +188,12 @@ func (t *Schedule[K, E, V]) reload(group int, time int64) {
 	if t.resume[group] == nil || t.markerTime(group) != time {
 		return // a later marker has replaced this one
 	}
-	s := t.space
-	page := s.scan(t.resume[group], snapshot.AppendPrefix(nil, s.Range.Start+group, t.id+1), reloadPage+1, &t.page)
+	s, size := t.space, t.space.limits.TimerPage
+	page := s.scan(t.resume[group], snapshot.AppendPrefix(nil, s.Range.Start+group, t.id+1), size+1, &t.page)
 	t.resume[group] = nil
-	if len(page) > reloadPage {
-		t.resume[group], page = bytes.Clone(page[reloadPage].Key), page[:reloadPage]
+	if len(page) > size {
+		s.limits.Cross(threshold.TimerPageFilled)
+		t.resume[group], page = bytes.Clone(page[size].Key), page[:size]
 		t.pushMarker(group)
 	}
 	for _, e := range page {
@@ -230,9 +229,10 @@ func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 
 // compactHeap rebuilds the heap once most of it is left over.
 func (t *Schedule[K, E, V]) compactHeap() {
-	if t.heap.size <= 2*(t.count+len(t.shards))+64 {
+	if t.heap.size <= 2*(t.count+len(t.shards))+t.space.limits.HeapSlack {
 		return
 	}
+	t.space.limits.Cross(threshold.HeapRebuilt)
 	t.heap = timerHeap[K, E]{}
 	for g := range t.shards {
 		t.pushMarker(g)

@@ -6,13 +6,11 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/internal/prefetch"
+	"github.com/weir/weir/internal/threshold"
 )
 
 // WarmBlock is the most keys that are warmed at a time.
 const WarmBlock = 32
-
-// warmFrom is the size at which a table stops fitting a core's own caches.
-const warmFrom = 128 << 10
 
 // maxPointers is the number of strings and slices of an entry that are warmed.
 const maxPointers = 2
@@ -26,7 +24,7 @@ func PaneHash(keyHash uint64, pane int64) uint64 { return keyHash ^ hashInt(pane
 // what that points to. Here each of those waits is shared by all the keys, whose
 // places count from zero.
 func (t *Table[K, N, V]) Warm(hashes []uint64) {
-	if t.bytes < warmFrom {
+	if t.bytes < t.space.limits.WarmFrom {
 		return
 	}
 	s := &t.space.space
@@ -75,10 +73,11 @@ type Forecast struct {
 // Aim is Warm for records, which are known far ahead, so that nothing has to wait.
 // It takes each block one step further, by adding to [Space.Ahead].
 func (t *Table[K, N, V]) Aim(f *Forecast) {
-	if t.bytes < warmFrom {
+	if t.bytes < t.space.limits.WarmFrom {
 		return
 	}
 	s, shards := &t.space.space, t.shards
+	s.limits.Cross(threshold.TableWarmed)
 	t.warmPointers(f.Blocks[0], f.Place)
 	ahead, place := s.Ahead, f.Place+WarmBlock
 	for i, h := range f.Blocks[1] {

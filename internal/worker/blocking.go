@@ -10,13 +10,13 @@ import (
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/shuffle"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 )
 
-// A spill buffers about spillBytes for all its consumers, in blocks within these bounds.
+// A spill buffers about spillBytes for all its consumers, in blocks of at least minBlock.
 const (
 	spillBytes = 1 << 20
 	minBlock   = 2 << 10
-	maxBlock   = 32 << 10
 )
 
 // A spill writes one blocking partition. Watermarks are left out: the consumer's time
@@ -31,7 +31,8 @@ type spill struct {
 func (t *task) spill(env *operator.Env, dataSet int) []*exchange.Channel {
 	span := t.Graph.Consumers(dataSet, t.Subtask)
 	n := span.End - span.Start
-	s, size := &spill{env: env, blocks: make([]snapshot.RecordBlock, n)}, min(max(spillBytes/n, minBlock), maxBlock)
+	limits := t.Faults.Thresholds()
+	s, size := &spill{env: env, blocks: make([]snapshot.RecordBlock, n)}, min(max(spillBytes/n, minBlock), limits.SpillBlock)
 	c, err := t.Program.Codec(t.Graph.DataSets[dataSet].Edge)
 	if err == nil {
 		s.Writer, err = t.Shuffle.Create(message.PartitionID{DataSet: dataSet, Producer: t.Subtask, Attempt: t.Attempt}, n)
@@ -43,6 +44,7 @@ func (t *task) spill(env *operator.Env, dataSet int) []*exchange.Channel {
 	for i := range channels {
 		add := func(value []byte, time int64) {
 			if s.blocks[i].Add(snapshot.Record{Time: time, Value: value}); len(s.blocks[i].Bytes) >= size {
+				limits.Cross(threshold.SpillBlockFilled)
 				s.flush(i)
 			}
 		}

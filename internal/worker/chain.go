@@ -162,10 +162,11 @@ func (t *task) newEnv(node graph.NodeID) *operator.Env {
 	groups := t.vertex.MaxParallelism
 	env.Origin = state.Origin{Storage: t.Storage, Backends: t.Backends}
 	env.Keyed = state.Config{
-		Groups:  groups,
-		Range:   keygroup.RangeOf(t.Subtask, groups, t.Parallelism),
-		Backend: t.Backend,
-		Memory:  t.stateMemory,
+		Groups:     groups,
+		Range:      keygroup.RangeOf(t.Subtask, groups, t.Parallelism),
+		Backend:    t.Backend,
+		Memory:     t.stateMemory,
+		Thresholds: t.Faults.Thresholds(),
 	}
 	if t.ScratchDir != "" {
 		// No later attempt, also of another process, has the name of one that was left behind.

@@ -145,7 +145,9 @@ func (t *task) save(ctx context.Context, u *upload) error {
 	if len(u.records) > 0 {
 		uploads.Go(func() error {
 			return operator.Protect(func() error {
-				f, err := snapshot.Pack(ctx, t.Storage, to.Path("records"), func(w io.Writer) error { return snapshot.WriteRecords(w, u.records) })
+				f, err := snapshot.Pack(ctx, t.Storage, to.Path("records"), func(w io.Writer) error {
+					return snapshot.WriteRecords(w, u.records, t.Faults.Thresholds().FileBlock)
+				})
 				part.Backlog.File = &f
 				return err
 			})

@@ -15,11 +15,12 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
 func openOn(fs vfs.FS, dir string) (statebackend.Store, error) {
-	return backend{fs: fs}.Open(statebackend.Options{Dir: dir, Memory: 1, Logger: slog.New(slog.DiscardHandler)})
+	return backend{fs, new(threshold.Default())}.Open(statebackend.Options{Dir: dir, Memory: 1, Logger: slog.New(slog.DiscardHandler)})
 }
 
 // exercise makes a store flush, compact and take snapshots, up to its first error.

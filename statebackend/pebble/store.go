@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -17,7 +18,8 @@ type store struct {
 	health   *health
 	throttle *throttle
 
-	snapshots int // taken so far
+	snapshots    int // taken so far
+	snapshotting atomic.Bool
 }
 
 func (s *store) Get(dst, key []byte) ([]byte, bool, error) {
@@ -91,6 +93,8 @@ func (s *store) Write(entries []statebackend.Entry) error {
 }
 
 func (s *store) Snapshot() (statebackend.Snapshot, error) {
+	s.snapshotting.Store(true)
+	defer s.snapshotting.Store(false)
 	// Without a WAL, a Pebble checkpoint leaves out the memtable.
 	flushed, err := s.db.AsyncFlush()
 	if err != nil {

@@ -6,10 +6,9 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
-)
 
-// maxSublevels is the depth of level 0 at which writes wait for compactions.
-const maxSublevels = 12
+	"github.com/weir/weir/internal/threshold"
+)
 
 // A throttle holds writes back while level 0 is deep, since a read looks into each of
 // its sublevels.
@@ -20,6 +19,7 @@ const maxSublevels = 12
 // waits only for a compaction that is running, and otherwise asks for one.
 type throttle struct {
 	health *health
+	limits *threshold.Set
 	// period is the number of bytes that are written between two looks at level 0.
 	period  int
 	written int // since the last look
@@ -28,13 +28,14 @@ type throttle struct {
 	ended   chan struct{} // holds a token if one has ended since the last wait
 }
 
-func newThrottle(h *health, period int) *throttle {
-	return &throttle{health: h, period: period, ended: make(chan struct{}, 1)}
+func newThrottle(h *health, limits *threshold.Set, period int) *throttle {
+	return &throttle{health: h, limits: limits, period: period, ended: make(chan struct{}, 1)}
 }
 
 func (t *throttle) compactionBegan(pebble.CompactionInfo) { t.running.Add(1) }
 
 func (t *throttle) compactionEnded(pebble.CompactionInfo) {
+	t.limits.Cross(threshold.LevelCompacted)
 	t.running.Add(-1)
 	select {
 	case t.ended <- struct{}{}:
@@ -46,14 +47,16 @@ func (t *throttle) compactionEnded(pebble.CompactionInfo) {
 func (t *throttle) wait(db *pebble.DB) error {
 	for t.written >= t.period && t.health.err() == nil {
 		switch {
-		case db.Metrics().Levels[0].Sublevels < maxSublevels:
+		case int(db.Metrics().Levels[0].Sublevels) < t.limits.Pebble.MaxSublevels:
 			t.written = 0
 		case t.running.Load() > 0:
+			t.limits.Cross(threshold.WriteThrottled)
 			select {
 			case <-t.ended:
 			case <-t.health.ctx.Done():
 			}
 		default:
+			t.limits.Cross(threshold.CompactionRequested)
 			if err := t.compactNewest(db); err != nil {
 				return t.health.or(err)
 			}

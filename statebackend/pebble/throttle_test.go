@@ -8,6 +8,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 
@@ -19,9 +20,10 @@ func TestWritesGoOnWhenTablesFormAStaircase(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	const steps = 3 * maxSublevels
+	limits := threshold.Default().Pebble
+	steps := 3 * limits.MaxSublevels
 	key := func(i int) []byte { return fmt.Appendf(nil, "%04d", i) }
-	value := make([]byte, minMemTable/4)
+	value := make([]byte, limits.MinMemTable/4)
 	for step := range steps {
 		if err := s.Write([]statebackend.Entry{{Key: key(2 * step), Value: value}, {Key: key(2*step + 3), Value: value}}); err != nil {
 			t.Fatal(err)
@@ -33,7 +35,7 @@ func TestWritesGoOnWhenTablesFormAStaircase(t *testing.T) {
 		if err := snapshot.Close(); err != nil {
 			t.Fatal(err)
 		}
-		if depth := s.(*store).db.Metrics().Levels[0].Sublevels; depth > maxSublevels {
+		if depth := s.(*store).db.Metrics().Levels[0].Sublevels; int(depth) > limits.MaxSublevels {
 			t.Fatalf("after %d tables, level 0 has %d sublevels", step+1, depth)
 		}
 	}

@@ -1,0 +1,66 @@
+package threshold
+
+// A Crossing is something that happens only beyond a threshold.
+type Crossing uint8
+
+// The crossings. Their names, below, say what each is.
+const (
+	LaterPageCopied Crossing = iota
+	IndexGrown
+	ShardCompacted
+	SharedShardCompacted
+	TableWarmed
+	ChunkFilled
+	ChunkCut
+	GroupEvicted
+	EvictedWhileShared
+	EvictedInRestore
+	ReadAhead
+	TimerPageFilled
+	HeapRebuilt
+	MapPageFilled
+	OverlayFlushed
+	FlushChunkFilled
+	RestoreChunkFilled
+	FileReused
+	FileBlockFilled
+	SpillBlockFilled
+	BulkyCommitAwaited
+	MemTableFlushed
+	LevelCompacted
+	WriteThrottled
+	CompactionRequested
+
+	// Crossings is their number.
+	Crossings
+)
+
+var names = [Crossings]string{
+	LaterPageCopied:      "a task copies a page other than a shard's first for a checkpoint",
+	IndexGrown:           "a shard outgrows its index",
+	ShardCompacted:       "a shard is compacted",
+	SharedShardCompacted: "a shard is compacted while a checkpoint reads it",
+	TableWarmed:          "a table's entries are prefetched",
+	ChunkFilled:          "a list fills a chunk",
+	ChunkCut:             "a list loses the front of a full chunk",
+	GroupEvicted:         "a key group is evicted",
+	EvictedWhileShared:   "a key group is evicted while a checkpoint reads it",
+	EvictedInRestore:     "a key group is evicted during a restore",
+	ReadAhead:            "misses are read ahead",
+	TimerPageFilled:      "evicted timers take more than a page",
+	HeapRebuilt:          "a timer heap is rebuilt",
+	MapPageFilled:        "an iteration over an ordered map takes more than a page",
+	OverlayFlushed:       "a checkpoint flushes the cache into the store",
+	FlushChunkFilled:     "a flush takes more than one write",
+	RestoreChunkFilled:   "a restore from store to store takes more than one write",
+	FileReused:           "a checkpoint shares a file with an earlier one",
+	FileBlockFilled:      "a flat file has more than one block",
+	SpillBlockFilled:     "a blocking partition has more than one block",
+	BulkyCommitAwaited:   "the sources wait for a bulky commit",
+	MemTableFlushed:      "Pebble flushes a memtable that no checkpoint waits for",
+	LevelCompacted:       "Pebble compacts",
+	WriteThrottled:       "a write waits for one of Pebble's own compactions",
+	CompactionRequested:  "a write asks Pebble for a compaction",
+}
+
+func (c Crossing) String() string { return names[c] }
