@@ -68,7 +68,7 @@ func (r *formatReader[T, S]) Read(out *Collector[T]) error {
 		case !ok:
 			return io.EOF
 		case r.skip > 0:
-			if r.skip--; !out.inner().Busy() {
+			if r.skip--; !out.Busy() {
 				return nil
 			}
 		default:

@@ -113,6 +113,11 @@ func (c *Collector[T]) EmitAt(v T, t time.Time) bool { return c.inner().Emit(v, 
 // Watermark declares that the split has no further records at or before t.
 func (c *Collector[T]) Watermark(t time.Time) { c.inner().Watermark(t.UnixMilli()) }
 
+// Busy is for a reader that passes over input without a record to show for it,
+// such as blank lines. It returns false when the reader should return from Read,
+// which is then called again without delay.
+func (c *Collector[T]) Busy() bool { return c.inner().Busy() }
+
 // Reject reports input that is not a valid record; err should say where it is
 // and what is wrong. It goes to the source's [DeadLetters] if the job reads
 // them, and otherwise ends the job with err, without restarts.

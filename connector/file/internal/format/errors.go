@@ -12,7 +12,7 @@ import (
 
 var (
 	errInvalidUTF8 = errors.New("not valid UTF-8; save the file as UTF-8")
-	errLoneCR      = errors.New("lines must end in LF or CRLF, not in CR alone")
+	errLoneCR      = errors.New("a line can end in CR alone only if the first one does")
 )
 
 func permanentf(format string, args ...any) error {
@@ -21,6 +21,26 @@ func permanentf(format string, args ...any) error {
 
 func cellError(column string, value []byte, err error) error {
 	return fmt.Errorf("column %q: value %s: %w", column, quote(value), err)
+}
+
+// Raw returns a bad record for its dead letter. Bytes that are not UTF-8 become
+// escapes such as \xe9, or no sink for text could write the letter.
+func Raw(record []byte) string {
+	if utf8.Valid(record) {
+		return string(record)
+	}
+	var text strings.Builder
+	for len(record) > 0 {
+		r, size := utf8.DecodeRune(record)
+		if r == utf8.RuneError && size == 1 {
+			text.WriteString(`\x`)
+			text.WriteString(strconv.FormatUint(uint64(record[0]), 16))
+		} else {
+			text.Write(record[:size])
+		}
+		record = record[size:]
+	}
+	return text.String()
 }
 
 // quote shows a value in a message, shortened if it is long.

@@ -11,7 +11,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/connector/file/internal/scan"
-	"github.com/weir/weir/restart"
 )
 
 const (
@@ -120,9 +119,6 @@ func (s *headerSearch) try(f File, comma byte) error {
 		}
 		if _, declares := declaredDelimiter(record); declares || blankRow(&splitter, record) {
 			continue
-		}
-		if line == 1 && bytes.IndexByte(record, '\r') >= 0 && bytes.IndexByte(record, '\n') < 0 {
-			return restart.Permanent(errLoneCR)
 		}
 		cells, _, err := splitter.Split(record, maxColumns)
 		if err != nil {

@@ -92,9 +92,15 @@ func stampAll(ctx context.Context, file *os.File, info os.FileInfo, splits []Spl
 	return g.Wait()
 }
 
+// hasRecord reports whether a record may follow a cursor. It leaves a long run
+// of blank lines to a reader, which can pause for a checkpoint.
 func hasRecord[T any](t text, at scan.Cursor, decoder format.Decoder[T]) (bool, error) {
+	const maxBlankBytes = 1 << 20
 	scanner, err := t.scan(at, decoder.Comma)
 	for err == nil {
+		if scanner.Cursor().Offset-at.Offset > maxBlankBytes {
+			return true, nil
+		}
 		var record []byte
 		if record, _, err = scanner.Next(); err == nil && !decoder.Blank(record) {
 			return true, nil

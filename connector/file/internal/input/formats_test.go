@@ -22,6 +22,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"clean.csv":          "the_key,n\né,1\n,2\n",
 		"bom.csv":            "\ufeff\"the_key\",n\r\né,1\r\n,2",
+		"cr.csv":             "the_key,\"x\ny\",n\ré,\"\r\",1\r\r,,2\r",
+		"cr.jsonl":           `{"the_key":"é","n":1}` + "\r" + `{"the_key":"","n":2}` + "\r",
 		"semicolon.csv":      "n;note;the_key\n1;a,b,c;é\n2;\"x\ny\";\n",
 		"tab.csv":            "the_key\tn\né\t1\n\t2\n",
 		"utf16.tsv":          utf16Text(t, "the_key\tn\r\né\t1\r\n\t2\r\n"),
@@ -50,7 +52,6 @@ func TestUnreadableFilesSayWhy(t *testing.T) {
 		{"Report\nx;b;y\n1;2;3\n", `line 2: no column "a"; the columns are "x", "b", "y"`},
 		{"x,y\n1,2\n", `line 1: no column "a"; the columns are "x", "y"`},
 		{"a,b,A\n1,2,3\n", `column "a" appears 2 times; the columns are "a", "b", "A"`},
-		{"a,b\r1,2\r", "not in CR alone"},
 		{"a\x00,\x00b\x00\n\x00", "not UTF-8 text"},
 		{long, "line 2: the record is longer than the limit of 1 MiB"},
 		{zipped(long), "line 2: the record is longer than the limit of 1 MiB"},

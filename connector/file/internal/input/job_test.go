@@ -68,6 +68,8 @@ func (j *job[T]) Reject(_ string, err error) bool {
 	return j.budget != 0
 }
 
+func (j *job[T]) Busy() bool { return true }
+
 func (j *job[T]) list() error {
 	splits, err := j.source.Splits(context.Background(), slices.Clone(j.known), &j.memory)
 	for _, split := range splits {

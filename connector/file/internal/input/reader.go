@@ -16,6 +16,7 @@ import (
 type Collector[T any] interface {
 	Emit(v T) bool
 	Reject(raw string, err error) bool
+	Busy() bool
 }
 
 // A Reader reads one split.
@@ -79,6 +80,12 @@ func (r *Reader[T]) Read(out Collector[T]) error {
 		return io.EOF
 	}
 	for more := true; more; {
+		if done, err := r.scanner.CatchUp(); err != nil {
+			return inFile(r.guard.path, err)
+		} else if !done {
+			more = out.Busy()
+			continue
+		}
 		record, line, err := r.scanner.Next()
 		if err != nil {
 			if errors.Is(err, io.EOF) {
@@ -87,10 +94,12 @@ func (r *Reader[T]) Read(out Collector[T]) error {
 			return inFile(r.guard.path, err)
 		}
 		if r.decoder.Blank(record) {
+			r.scanner.SkipEmptyLines()
+			more = out.Busy()
 			continue
 		}
 		if err := r.decoder.Decode(record, &r.record); err != nil {
-			more = out.Reject(string(record), fmt.Errorf("%s: line %d: %w", r.guard.path, line, err))
+			more = out.Reject(format.Raw(record), fmt.Errorf("%s: line %d: %w", r.guard.path, line, err))
 		} else {
 			more = out.Emit(r.record)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
@@ -77,24 +78,28 @@ func (t text) scanBytes(r io.Reader, at scan.Cursor, comma byte) (*scan.Scanner,
 		}
 		r = gzipReader{unzipped}
 	}
-	if t.packing != plain {
-		r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
-		if _, err := io.CopyN(io.Discard, r, at.Offset); errors.Is(err, io.EOF) {
-			return nil, errReplaced
-		} else if err != nil {
-			return nil, err
-		}
-	}
 	config := t.config
 	config.Comma = comma
+	if t.packing == plain {
+		config.Continues = t.hasByteAt
+	} else {
+		r = transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+		config.FromStart = true
+	}
 	return scan.New(r, at, config), nil
+}
+
+// hasByteAt looks at the whole file, and not only at its first size bytes.
+func (t text) hasByteAt(offset int64) bool {
+	_, err := t.file.ReadAt(make([]byte, 1), offset)
+	return !errors.Is(err, io.EOF)
 }
 
 // end returns the cursor after the last complete record.
 func (t text) end(at scan.Cursor, comma byte) (scan.Cursor, error) {
 	scanner, err := t.scan(at, comma)
-	for err == nil {
-		_, _, err = scanner.Next()
+	if err == nil {
+		err = scanner.SkipTo(math.MaxInt64)
 	}
 	if !errors.Is(err, io.EOF) {
 		return at, err

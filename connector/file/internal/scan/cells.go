@@ -11,9 +11,10 @@ import (
 // `5" pipe` is plain text. recordEnd and Splitter.Split must agree on this.
 
 // recordEnd returns the index of the line break that ends the first record in
-// b, or -1, and the number of quoted line breaks before it.
-func recordEnd(b []byte, comma byte) (end, breaks int) {
-	end = bytes.IndexByte(b, '\n')
+// b, or -1, and the number of quoted line breaks before it. With cr, a CR is
+// a line break too.
+func recordEnd(b []byte, comma byte, cr bool) (end, breaks int) {
+	end = indexBreak(b, cr)
 	if comma == 0 {
 		return end, 0
 	}
@@ -33,8 +34,8 @@ func recordEnd(b []byte, comma byte) (end, breaks int) {
 		}
 		i += size + 1
 		if i > end {
-			breaks += countBreaks(b[end:i])
-			if end = bytes.IndexByte(b[i:], '\n'); end >= 0 {
+			breaks += countBreaks(b[end:i], cr)
+			if end = indexBreak(b[i:], cr); end >= 0 {
 				end += i
 			}
 		}

@@ -14,22 +14,43 @@ import (
 	"github.com/weir/weir/restart"
 )
 
-// The buffer starts small, since many scanners read only a header or a trickle.
 const (
+	// The buffer starts small, since many scanners read only a header or a trickle.
 	minBufferBytes = 4 << 10
 	maxBufferBytes = 256 << 10 // exceeded only for a longer record
+	// catchUpBytes is how much text one call of CatchUp passes over.
+	catchUpBytes = 4 << 20
 )
 
 const byteOrderMark = "\xef\xbb\xbf"
 
-// A Cursor is a place between two records.
+var errShorter = restart.Permanent(errors.New("the file was replaced or changed: its text ends before the place that the job has reached"))
+
+// A Cursor is a place between two records. Checkpoints store it.
 type Cursor struct {
 	// Offset and Lines count the bytes and line breaks before it.
 	Offset, Lines int64
 	// Unterminated says that the record before it ended with the text, not
 	// with a line break.
 	Unterminated bool
+	Syntax       Syntax
 }
+
+// A Syntax is what the text before a cursor says about how records end.
+type Syntax uint8
+
+const (
+	// lfLines end in LF or CRLF. A CR alone is text, unless it ends the first line.
+	lfLines Syntax = iota
+	// crLines also end in CR alone, because the first line did.
+	crLines
+	// afterCR is crLines just after a CR, which may be the first half of a CRLF.
+	afterCR
+	// inArray is inside a JSON array, whose elements are the records.
+	inArray
+	// afterArray is behind the bracket that closes such an array.
+	afterArray
+)
 
 // Config says how a text is divided.
 type Config struct {
@@ -40,53 +61,59 @@ type Config struct {
 	// Growing says that more text may follow, so a last record is not complete
 	// without its line break.
 	Growing bool
+	// FromStart says that the scanner is given the text from its first byte, and
+	// not from the cursor on.
+	FromStart bool
+	// Continues reports whether the text goes on at the offset where the scanner's
+	// part of it ends. If it is nil, the scanner has all the rest.
+	Continues func(offset int64) bool
 }
 
 // A Scanner yields the records of a text.
 type Scanner struct {
-	config Config
-	text   io.Reader
-	at     Cursor
-	buf    []byte
-	unread []byte // the part of buf that starts at the cursor
+	config    Config
+	text      io.Reader
+	behind    int64 // bytes of text that are still to come before the cursor
+	at        Cursor
+	buf       []byte
+	unread    []byte // the part of buf that starts at the cursor
+	lineBreak string // after the last record
 }
 
-// New returns a scanner of text, whose first byte is the one at the cursor.
+// New returns a scanner of the records that follow a cursor.
 func New(text io.Reader, at Cursor, config Config) *Scanner {
-	return &Scanner{config: config, text: text, at: at}
+	s := &Scanner{config: config, text: text, at: at}
+	if config.FromStart {
+		s.behind = at.Offset
+	}
+	return s
 }
 
 // Cursor returns the place after the last record.
 func (s *Scanner) Cursor() Cursor { return s.at }
 
+// CatchUp passes over some of the text before the cursor, and reports whether
+// none is left. Next does so too, but cannot be interrupted, and there may be gigabytes.
+func (s *Scanner) CatchUp() (done bool, err error) {
+	if s.behind == 0 {
+		return true, nil
+	}
+	n, err := io.CopyN(io.Discard, s.text, min(s.behind, catchUpBytes))
+	s.behind -= n
+	if errors.Is(err, io.EOF) {
+		err = errShorter
+	}
+	return s.behind == 0, err
+}
+
 // Next returns a record without its line break, valid until the next call, and
 // the number of its first line. After io.EOF it may be called again, to see
 // whether the text has grown.
 func (s *Scanner) Next() (record []byte, line int64, err error) {
-	for {
-		if s.at.Unterminated {
-			if err := s.terminate(); err != nil {
-				return nil, 0, err
-			}
-		}
-		if s.at.Offset == 0 && bytes.HasPrefix(s.unread, []byte(byteOrderMark)) {
-			s.advance(len(byteOrderMark), 0)
-		}
-		if end, breaks := recordEnd(s.unread, s.config.Comma); end >= 0 {
-			return s.take(end+1, end, breaks+1)
-		}
-		if len(s.unread)-len("\r") > s.config.MaxRecordBytes {
-			return nil, 0, s.tooLong()
-		}
-		err := s.fill()
-		if errors.Is(err, io.EOF) && len(s.unread) > 0 && !s.config.Growing {
-			s.at.Unterminated = true
-			return s.take(len(s.unread), len(s.unread), countBreaks(s.unread))
-		}
-		if err != nil {
-			return nil, 0, err
-		}
+	if s.at.InArray() {
+		return s.nextElement()
 	}
+	return s.nextLine()
 }
 
 // SkipTo passes over records until the cursor is at or after offset.
@@ -95,67 +122,46 @@ func (s *Scanner) SkipTo(offset int64) error {
 		if _, _, err := s.Next(); err != nil {
 			return err
 		}
+		if s.at.Syntax != lfLines {
+			continue
+		}
 		// Up to the next quote, every line break ends a record.
 		plain := s.unread[:max(0, min(int64(len(s.unread)), offset-s.at.Offset))]
 		if s.config.Comma != 0 {
 			plain, _, _ = bytes.Cut(plain, []byte{'"'})
 		}
-		plain = plain[:bytes.LastIndexByte(plain, '\n')+1]
-		s.advance(len(plain), countBreaks(plain))
+		s.advance(bytes.LastIndexByte(plain, '\n') + 1)
 	}
 	return nil
 }
 
-// take consumes n bytes, of which the first size are a record.
-func (s *Scanner) take(n, size, breaks int) (record []byte, line int64, err error) {
-	record, line = s.unread[:size], s.at.Lines+1
-	if size > 0 && record[size-1] == '\r' {
-		record = record[:size-1]
-	}
-	if len(record) > s.config.MaxRecordBytes {
-		return nil, 0, s.tooLong()
-	}
-	s.advance(n, breaks)
-	return record, line, nil
+// advance moves the cursor over n bytes.
+func (s *Scanner) advance(n int) {
+	s.move(n, countBreaks(s.unread[:n], s.at.Syntax == crLines))
 }
 
-func (s *Scanner) advance(n, breaks int) {
+// move is advance for a caller that has counted the line breaks.
+func (s *Scanner) move(n, breaks int) {
 	s.unread = s.unread[n:]
 	s.at.Offset += int64(n)
 	s.at.Lines += int64(breaks)
 }
 
-// terminate consumes the line break that the last record lacked. Anything else
-// in its place means that only a part of that record was read.
-func (s *Scanner) terminate() error {
-	for {
-		rest := bytes.TrimPrefix(s.unread, []byte{'\r'})
-		switch {
-		case len(rest) == 0:
-			if err := s.fill(); err != nil {
-				return err
-			}
-		case rest[0] == '\n':
-			s.advance(len(s.unread)-len(rest)+1, 1)
-			s.at.Unterminated = false
-			return nil
-		default:
-			return restart.Permanent(fmt.Errorf(
-				"line %d had no line break when it was read, and has been continued since; follow files that are still being written",
-				s.at.Lines+1))
-		}
+func (s *Scanner) skipByteOrderMark() {
+	if s.at.Offset == 0 && bytes.HasPrefix(s.unread, []byte(byteOrderMark)) {
+		s.move(len(byteOrderMark), 0)
 	}
 }
 
 // fill reads more text, and returns io.EOF if there was none. It fills the
 // whole buffer, so that a long record is searched only once per doubling.
 func (s *Scanner) fill() error {
-	size := max(len(s.buf), minBufferBytes)
-	wasFull := len(s.unread) == cap(s.unread)
-	if len(s.unread) == size || wasFull && size < maxBufferBytes {
-		size *= 2
+	for s.behind > 0 {
+		if _, err := s.CatchUp(); err != nil {
+			return err
+		}
 	}
-	if size > len(s.buf) {
+	if size := s.nextBufferSize(); size > len(s.buf) {
 		s.buf = make([]byte, size)
 	}
 	kept := copy(s.buf, s.unread)
@@ -176,16 +182,35 @@ func (s *Scanner) fill() error {
 	return err
 }
 
+func (s *Scanner) nextBufferSize() int {
+	size := max(len(s.buf), minBufferBytes)
+	wasFull := len(s.unread) == cap(s.unread)
+	switch {
+	case len(s.unread) == size && size >= max(maxBufferBytes, s.config.MaxRecordBytes/2):
+		// This is just enough to tell whether the record is within the limit.
+		return max(size, s.config.MaxRecordBytes) + len("\r\n")
+	case len(s.unread) == size, wasFull && size < maxBufferBytes:
+		return 2 * size
+	}
+	return size
+}
+
 func (s *Scanner) tooLong() error {
 	hint := ""
 	switch line, _, several := bytes.Cut(s.unread[:s.config.MaxRecordBytes], []byte{'\n'}); {
+	case s.at.Syntax == inArray:
+		hint = "; is a quote or bracket left open?"
 	case several:
 		hint = "; is a quote left open?"
-	case bytes.Count(line, []byte{'\r'}) > 1:
-		hint = "; lines must end in LF or CRLF, not in CR alone"
+	case s.at.Syntax == lfLines && bytes.Count(line, []byte{'\r'}) > 1:
+		hint = "; a line can end in CR alone only if the first one does"
 	}
-	return restart.Permanent(fmt.Errorf("line %d: the record is longer than the limit of %s%s",
-		s.at.Lines+1, byteCount(s.config.MaxRecordBytes), hint))
+	return s.refusef("the record is longer than the limit of %s%s", byteCount(s.config.MaxRecordBytes), hint)
+}
+
+// refusef returns an error about the text at the cursor.
+func (s *Scanner) refusef(format string, args ...any) error {
+	return restart.Permanent(fmt.Errorf("line %d: %s", s.at.Lines+1, fmt.Sprintf(format, args...)))
 }
 
 func byteCount(n int) string {
@@ -194,5 +219,3 @@ func byteCount(n int) string {
 	}
 	return fmt.Sprintf("%d bytes", n)
 }
-
-func countBreaks(b []byte) int { return bytes.Count(b, []byte{'\n'}) }
