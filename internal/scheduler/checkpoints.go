@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/checkpoint"
@@ -155,15 +154,18 @@ func (e *era) commit(r checkpoint.Report) {
 	e.record(r)
 	e.background(func(ctx context.Context) func() {
 		swept := make(chan error, 1)
-		sweep := sync.OnceFunc(func() { swept <- e.sweep(ctx, r.ID) })
-		if slices.ContainsFunc(early, func(c *earlyCommit) bool { return c != nil }) {
+		sweep := func() { swept <- e.sweep(ctx, r.ID) }
+		sweepsEarly := slices.ContainsFunc(early, func(c *earlyCommit) bool { return c != nil })
+		if sweepsEarly {
 			e.helpers.Go(sweep) // the next checkpoint need not wait for that after a long commit
 		}
 		err := e.publishOutput(ctx, m, early)
 		committed, took := err == nil, e.Clock.Since(began)
 		results := e.export(ctx, m, committed, waiters)
 		if committed {
-			sweep()
+			if !sweepsEarly {
+				sweep()
+			}
 			err = <-swept
 		}
 		return func() {
