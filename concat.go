@@ -35,7 +35,7 @@ type concat[T, H, L any] struct {
 
 func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]]) (Listing[Either[H, L]], error) {
 	if slices.ContainsFunc(known, func(s Split[Either[H, L]]) bool { return s.Position.IsRight }) {
-		return c.live.list(ctx, known)
+		return c.listLive(ctx, known)
 	}
 	reading := slices.ContainsFunc(known, func(s Split[Either[H, L]]) bool { return !s.Done })
 	if reading && c.listed.Load() {
@@ -45,6 +45,7 @@ func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]
 	if err != nil {
 		return listing, err
 	}
+	listing.Forget = nil // history is listed until the switch, and would be new again
 	ids := map[string]bool{}
 	for _, s := range known {
 		ids[s.ID] = true
@@ -53,13 +54,24 @@ func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]
 		if s.Endless {
 			return listing, restart.Permanent(errors.New("the history of a concatenation must end, but it has an endless split"))
 		}
-		reading = reading || !ids[s.ID]
+		reading = reading || !ids[s.ID] && !s.Done
 	}
 	if c.listed.Store(listing.Again == 0); listing.Again == 0 && !reading {
-		return c.live.list(ctx, known)
+		live, err := c.listLive(ctx, known)
+		live.Warnings = append(listing.Warnings, live.Warnings...)
+		return live, err
 	}
 	listing.Again = cmp.Or(listing.Again, switchPoll)
 	return listing, nil
+}
+
+// listLive keeps at least one live split known, since that is what records the switch.
+func (c *concat[T, H, L]) listLive(ctx context.Context, known []Split[Either[H, L]]) (Listing[Either[H, L]], error) {
+	listing, err := c.live.list(ctx, known)
+	if n := len(listing.Forget); n > 0 && n >= len(c.live.own(known...)) {
+		listing.Forget = listing.Forget[:n-1]
+	}
+	return listing, err
 }
 
 func (c *concat[T, H, L]) Open(ctx context.Context, split Split[Either[H, L]], wake func()) (Reader[T, Either[H, L]], error) {
@@ -101,9 +113,12 @@ func (p phase[T, P, Outer]) own(splits ...Split[Outer]) (own []Split[P]) {
 
 func (p phase[T, P, Outer]) list(ctx context.Context, known []Split[Outer]) (Listing[Outer], error) {
 	inner, err := p.source.Splits(ctx, p.own(known...))
-	outer := Listing[Outer]{Again: inner.Again}
+	outer := Listing[Outer]{Again: inner.Again, Warnings: inner.Warnings}
+	for _, id := range inner.Forget {
+		outer.Forget = append(outer.Forget, p.prefix+id)
+	}
 	for _, s := range inner.Splits {
-		outer.Splits = append(outer.Splits, Split[Outer]{ID: p.prefix + s.ID, Position: p.wrap(s.Position), Endless: s.Endless})
+		outer.Splits = append(outer.Splits, Split[Outer]{ID: p.prefix + s.ID, Position: p.wrap(s.Position), Endless: s.Endless, Done: s.Done})
 	}
 	return outer, err
 }

@@ -148,28 +148,36 @@ func (a *sourceAdapter[T, P]) decode(stored ...snapshot.Split) ([]Split[P], erro
 	return splits, nil
 }
 
-func (a *sourceAdapter[T, P]) List(ctx context.Context, stored []snapshot.Split) ([]snapshot.Split, time.Duration, error) {
+func (a *sourceAdapter[T, P]) List(ctx context.Context, stored []snapshot.Split) (operator.Listing, error) {
 	known, err := a.decode(stored...)
 	if err != nil {
-		return nil, 0, err
+		return operator.Listing{}, err
 	}
 	listing, err := a.source.Splits(ctx, known)
 	if err != nil {
-		return nil, 0, err
-	} else if listing.Again < 0 {
-		return nil, 0, restart.Permanent(fmt.Errorf("a listing asks to be repeated in %v", listing.Again))
+		return operator.Listing{}, err
 	}
-	splits, seen := make([]snapshot.Split, len(listing.Splits)), map[string]bool{}
-	for i, s := range listing.Splits {
+	if listing.Again < 0 {
+		return operator.Listing{}, restart.Permanent(fmt.Errorf("a listing asks to be repeated in %v", listing.Again))
+	}
+	splits, err := a.encode(listing.Splits)
+	return operator.Listing{Splits: splits, Again: listing.Again, Forget: listing.Forget, Warnings: listing.Warnings}, err
+}
+
+func (a *sourceAdapter[T, P]) encode(listed []Split[P]) (splits []snapshot.Split, err error) {
+	seen := map[string]bool{}
+	for _, s := range listed {
 		if seen[s.ID] || !utf8.ValidString(s.ID) {
-			return nil, 0, restart.Permanent(fmt.Errorf("split id %q is listed twice, or is not valid UTF-8", s.ID))
+			return nil, restart.Permanent(fmt.Errorf("split id %q is listed twice, or is not valid UTF-8", s.ID))
 		}
-		seen[s.ID], splits[i] = true, snapshot.Split{ID: s.ID, Endless: s.Endless, Watermark: operator.NoTime}
-		if splits[i].Position, err = a.positions.Append(nil, &s.Position); err != nil {
-			return nil, 0, fmt.Errorf("position of split %q: %w", s.ID, err)
+		seen[s.ID] = true
+		split := snapshot.Split{ID: s.ID, Endless: s.Endless, Done: s.Done, Watermark: operator.NoTime}
+		if split.Position, err = a.positions.Append(nil, &s.Position); err != nil {
+			return nil, fmt.Errorf("position of split %q: %w", s.ID, err)
 		}
+		splits = append(splits, split)
 	}
-	return splits, listing.Again, nil
+	return splits, nil
 }
 
 func (a *sourceAdapter[T, P]) Checkpointed(ctx context.Context, stored []snapshot.Split) error {

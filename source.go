@@ -16,9 +16,10 @@ import (
 type Source[T, P any] interface {
 	// Splits lists the input. It is called at every start, and again whenever
 	// the last listing asked for that, never concurrently. known holds every
-	// split listed so far, also by earlier runs, at its position in the last
-	// complete checkpoint or else as it was listed. The first call of a start is
-	// the place to check that those positions still hold.
+	// split listed so far and not forgotten, also by earlier runs, in that order.
+	// Each is at its position in the last complete checkpoint, or else as it was
+	// listed. The first call of a start is the place to check that those positions
+	// still hold.
 	Splits(ctx context.Context, known []Split[P]) (Listing[P], error)
 
 	// Open starts reading a split at its position. Subtasks call it
@@ -36,7 +37,8 @@ type Split[P any] struct {
 	// Endless splits are dealt out at once and read side by side. The others
 	// wait until a subtask has nothing else to read.
 	Endless bool
-	// Done is set by the job once the split has been read to its end.
+	// Done is set by the job once the split has been read to its end. A split that
+	// is listed as done is never opened; the job only remembers it for the source.
 	Done bool
 }
 
@@ -48,6 +50,12 @@ type Listing[P any] struct {
 	// Again is the time until the next listing. Zero means that there will be
 	// no further splits, so the source ends when all are done.
 	Again time.Duration
+	// Forget has the IDs of known splits that are done, and that later listings and
+	// checkpoints can do without. The job may keep one for longer, so name it as long
+	// as it is known. Such an ID must not be listed again.
+	Forget []string
+	// Warnings go to the job's log. They are for input that the source passes over.
+	Warnings []string
 }
 
 // A Reader reads one split. Its methods are called by one goroutine.

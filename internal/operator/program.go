@@ -57,9 +57,8 @@ type Node struct {
 
 // A Lister finds a source's splits.
 type Lister interface {
-	// List returns new or changed splits, and the time until the next call; zero
-	// if there are no more.
-	List(ctx context.Context, known []snapshot.Split) (splits []snapshot.Split, again time.Duration, err error)
+	// List returns what has changed about the known splits.
+	List(ctx context.Context, known []snapshot.Split) (Listing, error)
 	// Checkpointed reports the splits of a complete checkpoint.
 	Checkpointed(ctx context.Context, splits []snapshot.Split) error
 	// HasRecords reports whether a split has input at hand after its position.
@@ -72,6 +71,14 @@ type Lister interface {
 	MayIdle() bool
 	// ByClock reports whether its time is the wall clock's, whatever its splits do.
 	ByClock() bool
+}
+
+// A Listing is the root package's, with its positions encoded.
+type Listing struct {
+	Splits   []snapshot.Split
+	Again    time.Duration
+	Forget   []string
+	Warnings []string
 }
 
 // A Committer finishes a sink's transactions.

@@ -21,6 +21,9 @@ const (
 	ingestionPeriod = 50
 )
 
+// manySplits is the number of splits above which a task polls the quiet ones together.
+const manySplits = 100
+
 // A SplitReader is a user's reader, with its position encoded.
 type SplitReader[T any] interface {
 	Read(*Collector[T]) error
@@ -80,6 +83,11 @@ type Source[T any] struct {
 	finished []finishedSplit
 	whole    message.Splits // the latest news of the source as a whole
 
+	// These spare a step from going through all splits.
+	active  Marks[*split[T]] // those that are not idle
+	bounded []*split[T]      // those that are not endless
+	changed []*split[T]      // since the last report
+
 	watermark int64
 	news      bool // Assign has been called since the last step
 	drained   bool
@@ -93,8 +101,10 @@ type split[T any] struct {
 	snapshot.Split
 	reader SplitReader[T]
 	woken  atomic.Bool
+	mark   Mark[*split[T]]
 
 	pollAt, wait int64 // wait is zero unless the last turn was empty
+	polledAt     int64 // the time of the last empty turn
 	quiet        int64 // time waited for since the last record
 	idle         bool
 	changed      bool // since the last report
@@ -148,6 +158,10 @@ func (s *Source[T]) Assign(news message.Splits) error {
 			return err
 		}
 		s.splits = append(s.splits, sp)
+		s.active.Set(&sp.mark, sp.Watermark)
+		if !sp.Endless {
+			s.bounded = append(s.bounded, sp)
+		}
 	}
 	return nil
 }
@@ -190,7 +204,7 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	c := &s.collector
 	c.split, c.left, c.now, c.plainUpTo, c.paused, c.worked = sp, quota, now, NoTime, false, false
 	c.others, _ = s.lowest(sp)
-	before := sp.Watermark
+	before, wasChanged := sp.Watermark, sp.changed
 	c.spot.Enter()
 	err := sp.reader.Read(c)
 	n := quota - c.left
@@ -200,28 +214,48 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	switch {
 	case err == io.EOF: //nolint:errorlint // the error of a dropped connection may wrap it
 		s.finish(sp)
+		return true
 	case err != nil:
 		s.env.Fail(err)
+		return true
 	case n > 0 || c.worked || sp.Watermark > before:
 		sp.changed = sp.changed || sp.idle
 		sp.pollAt, sp.wait, sp.quiet, sp.idle = 0, 0, 0, false
+		s.active.Set(&sp.mark, sp.Watermark)
+		progress = true
 	default:
-		// Only time spent waiting for this split counts towards idleness, not
-		// time for which the task was held up.
-		sp.quiet += min(sp.wait, now-(sp.pollAt-sp.wait))
-		if after := s.spec.Time.IdleAfter; after > 0 && sp.quiet >= after && !sp.idle {
-			sp.idle, sp.changed = true, true
-		}
-		sp.wait = min(max(2*sp.wait, 1), maxPoll)
-		sp.pollAt = now + sp.wait
-		return false
+		s.backOff(sp, now)
 	}
-	return true
+	if sp.changed && !wasChanged {
+		s.changed = append(s.changed, sp)
+	}
+	return progress
 }
 
+// backOff sets the time of the next poll for a split that had no record.
+func (s *Source[T]) backOff(sp *split[T], now int64) {
+	// Only time spent waiting for this split counts towards idleness, not
+	// time for which the task was held up.
+	sp.quiet += min(sp.wait, now-sp.polledAt)
+	if after := s.spec.Time.IdleAfter; after > 0 && sp.quiet >= after && !sp.idle {
+		sp.idle, sp.changed = true, true
+		s.active.Remove(&sp.mark)
+	}
+	sp.wait = min(max(2*sp.wait, 1), maxPoll)
+	sp.polledAt, sp.pollAt = now, now+sp.wait
+	if len(s.splits) > manySplits {
+		// Each time that the task wakes, it goes through all splits.
+		sp.pollAt -= sp.pollAt % sp.wait
+	}
+}
+
+// finish closes the split whose turn it is.
 func (s *Source[T]) finish(sp *split[T]) {
 	done, err := s.describe(sp)
-	s.splits = slices.DeleteFunc(s.splits, func(o *split[T]) bool { return o == sp })
+	s.splits = slices.Delete(s.splits, s.turn, s.turn+1)
+	s.bounded = slices.DeleteFunc(s.bounded, func(o *split[T]) bool { return o == sp })
+	s.active.Remove(&sp.mark)
+	sp.changed = false // its last report follows
 	if err = errors.Join(err, sp.reader.Close()); err != nil {
 		s.env.Fail(err)
 	}

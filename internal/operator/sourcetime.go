@@ -10,13 +10,12 @@ import (
 // lowest returns the watermark that the splits other than except allow, and
 // whether any of them is active.
 func (s *Source[T]) lowest(except *split[T]) (watermark int64, active bool) {
-	watermark = s.whole.Unassigned
-	for _, sp := range s.splits {
-		if sp != except && !sp.idle {
-			watermark, active = min(watermark, sp.Watermark), true
-		}
+	var mark *Mark[*split[T]]
+	if except != nil {
+		mark = &except.mark
 	}
-	return watermark, active
+	watermark, holder := s.active.Lowest(mark)
+	return min(watermark, s.whole.Unassigned), holder != nil
 }
 
 // ahead reports whether a split must wait for the slowest of the source.
@@ -57,10 +56,10 @@ func (s *Source[T]) keepTime(now int64) (next int64) {
 // report tells the scheduler how the splits are doing: now and then, and at
 // once when the task depends on the answer. It returns when to call it again.
 func (s *Source[T]) report(now int64, stalled bool) (next int64) {
-	hungry := !s.hungry && !s.whole.NoMore && !slices.ContainsFunc(s.splits, func(sp *split[T]) bool {
-		return !sp.Endless && sp.wait == 0 && !s.ahead(sp)
+	hungry := !s.hungry && !s.whole.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split[T]) bool {
+		return sp.wait == 0 && !s.ahead(sp)
 	})
-	changed := slices.ContainsFunc(s.splits, func(sp *split[T]) bool { return sp.changed })
+	changed := len(s.changed) > 0
 	urgent := hungry || len(s.unsent) > 0 || changed && stalled && s.spec.Time.MaxDrift > 0
 	switch {
 	case !urgent && !changed:
@@ -68,12 +67,13 @@ func (s *Source[T]) report(now int64, stalled bool) (next int64) {
 	case !urgent && now < s.reportAt:
 		return s.reportAt
 	}
-	for _, sp := range s.splits {
+	for _, sp := range s.changed {
 		if sp.changed {
 			sp.changed = false
 			s.unsent = append(s.unsent, message.SplitProgress{ID: sp.ID, Watermark: sp.Watermark, Idle: sp.idle})
 		}
 	}
+	s.changed = slices.Delete(s.changed, 0, len(s.changed))
 	s.env.Send(message.Progress{Splits: s.unsent, Hungry: hungry})
 	s.unsent, s.hungry, s.reportAt = nil, s.hungry || hungry, now+message.ProgressPeriod(s.env.Parallelism).Milliseconds()
 	return state.Never

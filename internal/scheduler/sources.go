@@ -37,21 +37,21 @@ func (e *era) openSources(ctx context.Context) error {
 		}
 		name, stored := node.Signature.Name, e.first.Operator(node.Signature.Name)
 		src := &source{newAssigner(stored.Splits, v.Parallelism, node.Lister.MayIdle()), node.Lister, name, v.Nodes[0], graph.VertexID(id), time.Time{}, time.Time{}}
-		splits, again, err := e.list(ctx, src, stored.Splits)
+		listing, err := e.list(ctx, src, stored.Splits)
 		if err != nil {
 			return err
 		}
 		// Time has ended downstream, so every further record would be late.
 		if stored.Exhausted || e.first.Terminal {
-			if err := e.checkEnded(ctx, src, splits); err != nil {
+			if err := e.checkEnded(ctx, src, listing.Splits); err != nil {
 				return err
 			}
-			again = 0
+			listing.Again = 0
 		}
-		if again > 0 && e.staged {
+		if listing.Again > 0 && e.staged {
 			return restart.Permanent(fmt.Errorf("%s: a staged job needs all its input at the start, but this source will list more", name))
 		}
-		e.listed(src, splits, again)
+		e.listed(src, listing)
 		e.sources = append(e.sources, src)
 	}
 	return nil
@@ -65,13 +65,16 @@ func (s *Scheduler) checkEnded(ctx context.Context, src *source, listed []snapsh
 			"start over with a new checkpoint folder and output", src.name, id))
 	}
 	for _, split := range listed {
-		if src.byID[split.ID] == nil {
+		if src.byID[split.ID] == nil && !split.Done {
 			return refuse(split.ID)
 		}
 	}
 	checks, ctx := errgroup.WithContext(ctx)
 	checks.SetLimit(64) // each may wait for a server
-	for _, k := range src.open {
+	for _, k := range src.splits {
+		if k.Done {
+			continue
+		}
 		checks.Go(func() error {
 			var more bool
 			err := s.call(src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err })
@@ -84,23 +87,27 @@ func (s *Scheduler) checkEnded(ctx context.Context, src *source, listed []snapsh
 	return checks.Wait()
 }
 
-func (s *Scheduler) list(ctx context.Context, src *source, known []snapshot.Split) ([]snapshot.Split, time.Duration, error) {
-	// These are no results, which a call that is left behind would race with.
-	var splits []snapshot.Split
-	var again time.Duration
+func (s *Scheduler) list(ctx context.Context, src *source, known []snapshot.Split) (operator.Listing, error) {
+	// This is no named result, which a call that is left behind would race with.
+	var listing operator.Listing
 	err := s.call(src.name, func() (err error) {
-		splits, again, err = src.List(ctx, known)
+		listing, err = src.List(ctx, known)
 		return err
 	})
 	if err != nil {
-		return nil, 0, err
+		return operator.Listing{}, err
 	}
-	return splits, again, nil
+	for _, warning := range listing.Warnings {
+		s.Logger.Warn(warning, "source", src.name)
+	}
+	return listing, nil
 }
 
-func (e *era) listed(src *source, splits []snapshot.Split, again time.Duration) {
-	if src.add(splits, again == 0); again > 0 {
-		src.listAt = e.Clock.Now().Add(again)
+func (e *era) listed(src *source, listing operator.Listing) {
+	src.forget(listing.Forget)
+	src.add(listing.Splits, listing.Again == 0)
+	if listing.Again > 0 {
+		src.listAt = e.Clock.Now().Add(listing.Again)
 	}
 }
 
@@ -135,12 +142,12 @@ func (e *era) relist(now time.Time) {
 		src.listAt = time.Time{}
 		known, _ := src.snapshot(nil)
 		e.background(func(ctx context.Context) func() {
-			splits, again, err := e.list(ctx, src, known)
+			listing, err := e.list(ctx, src, known)
 			return func() {
 				if err != nil {
 					e.fail(err)
 				} else {
-					e.listed(src, splits, again)
+					e.listed(src, listing)
 				}
 			}
 		})
@@ -172,12 +179,10 @@ func (e *era) publishSources() {
 			continue
 		}
 		t := sourceTime{node: src.node, highest: src.reached, lowest: operator.EndOfTime, owner: -1}
-		for _, k := range src.open {
-			if !k.live.Idle && k.live.Watermark < t.lowest {
-				t.lowest, t.hasSplit, t.split, t.owner = k.live.Watermark, true, k.ID, k.owner
-			}
+		if lowest, holder := src.active.Lowest(nil); lowest < t.lowest {
+			t.lowest, t.hasSplit, t.split, t.owner = lowest, true, holder.Split.ID, holder.Split.owner
 		}
-		if len(src.open) == 0 && !src.listed && !src.mayIdle {
+		if src.open == 0 && !src.listed && !src.mayIdle {
 			t.lowest = src.reached
 		}
 		times = append(times, t)

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weir/weir/internal/message"
@@ -14,11 +15,20 @@ import (
 // It lists every split in every checkpoint, at the position that a task has
 // reported or else at the one it was dealt out with. So a split that is on its
 // way to a task when the barrier passes is neither lost nor there twice.
+//
+// A source may have a great many splits, so a report or a deal touches only those
+// that it is about.
 type assigner struct {
-	splits []*knownSplit
+	splits []*knownSplit // in the order in which they were listed
 	byID   map[string]*knownSplit
-	open   []*knownSplit // not done
-	queue  []*knownSplit // not dealt out
+	added  int // the number of splits so far, including forgotten ones
+
+	open   int                         // the number of splits that are not done
+	active operator.Marks[*knownSplit] // those of them that are not idle
+
+	// These have the open splits that are not dealt out.
+	endless, bounded []*knownSplit
+	unassigned       operator.Marks[*knownSplit]
 
 	listed  bool // there will be no more splits
 	mayIdle bool
@@ -33,6 +43,8 @@ type knownSplit struct {
 	snapshot.Split // as of the last complete checkpoint
 	live           message.SplitProgress
 	owner          int // the subtask that it was dealt to, or -1
+
+	inActive, inUnassigned operator.Mark[*knownSplit]
 }
 
 type sourceTask struct {
@@ -61,42 +73,87 @@ func (a *assigner) lose(subtask int) { a.tasks[subtask].lost = true }
 func (a *assigner) replace(subtask int) {
 	a.changed = true
 	a.tasks[subtask] = sourceTask{hungry: true, told: message.Splits{Unassigned: operator.NoTime, Watermark: operator.NoTime}}
-	a.open, a.queue = nil, nil
 	for _, k := range a.splits {
 		if k.owner == subtask {
-			k.reset()
+			k.owner = -1
+			a.update(k, message.SplitProgress{Watermark: k.Watermark, Done: k.Done})
 		}
-		a.file(k)
+	}
+	a.requeue()
+}
+
+// update sets how far a split has come.
+func (a *assigner) update(k *knownSplit, live message.SplitProgress) {
+	switch {
+	case live.Done && !k.live.Done:
+		a.open--
+	case !live.Done && k.live.Done:
+		a.open++
+	}
+	k.live, a.reached = live, max(a.reached, live.Watermark)
+	if live.Done || live.Idle {
+		a.active.Remove(&k.inActive)
+	} else {
+		a.active.Set(&k.inActive, live.Watermark)
 	}
 }
 
-func (k *knownSplit) reset() {
-	k.owner, k.live = -1, message.SplitProgress{Watermark: k.Watermark, Done: k.Done}
+// requeue lines up the splits that wait for a task, in the order of their listing.
+func (a *assigner) requeue() {
+	a.endless, a.bounded = nil, nil
+	for _, k := range a.splits {
+		if k.live.Done || k.owner >= 0 {
+			continue
+		}
+		a.unassigned.Set(&k.inUnassigned, k.Watermark)
+		if k.Endless {
+			a.endless = append(a.endless, k)
+		} else {
+			a.bounded = append(a.bounded, k)
+		}
+	}
 }
 
-// file enters a split into the lists that it belongs in.
-func (a *assigner) file(k *knownSplit) {
-	if k.live.Done {
-		return
-	}
-	if a.open = append(a.open, k); k.owner < 0 {
-		a.queue = append(a.queue, k)
-	}
-}
+func (a *assigner) queued() int { return len(a.endless) + len(a.bounded) }
 
-// add takes a listing.
+// add takes the splits of a listing.
 func (a *assigner) add(splits []snapshot.Split, last bool) {
 	a.listed, a.changed = last, true
+	if len(splits) == 0 {
+		return
+	}
 	for _, split := range splits {
 		if known := a.byID[split.ID]; known != nil {
 			known.Endless = split.Endless
 			continue
 		}
-		k := &knownSplit{Split: split}
-		k.reset()
-		a.splits, a.byID[split.ID], a.reached = append(a.splits, k), k, max(a.reached, split.Watermark)
-		a.file(k)
+		k := &knownSplit{Split: split, owner: -1, live: message.SplitProgress{Done: true}}
+		k.inActive = operator.Mark[*knownSplit]{Split: k, Order: a.added}
+		a.splits, a.byID[split.ID] = append(a.splits, k), k
+		a.added++
+		a.update(k, message.SplitProgress{Watermark: k.Watermark, Done: k.Done})
 	}
+	a.requeue()
+}
+
+// forget drops those of the named splits that a complete checkpoint has as done.
+// It spares the split with the highest watermark, since a restore learns only from
+// that one how far time had come.
+func (a *assigner) forget(ids []string) {
+	if len(ids) == 0 || len(a.splits) == 0 {
+		return
+	}
+	newest := slices.MaxFunc(a.splits, func(a, b *knownSplit) int { return cmp.Compare(a.Watermark, b.Watermark) })
+	for _, id := range ids {
+		k := a.byID[id]
+		if k == nil || !k.Done || k == newest && k.Watermark != operator.NoTime {
+			continue
+		}
+		// The task's own report of the end may still be on its way.
+		a.follow(k, message.SplitProgress{Watermark: k.Watermark, Done: true})
+		delete(a.byID, id)
+	}
+	a.splits = slices.DeleteFunc(a.splits, func(k *knownSplit) bool { return a.byID[k.ID] == nil })
 }
 
 // progress takes a task's report. It returns true if the source has run out of
@@ -105,14 +162,20 @@ func (a *assigner) progress(subtask int, p message.Progress) (dry bool) {
 	a.changed = true
 	a.tasks[subtask].hungry = a.tasks[subtask].hungry || p.Hungry
 	for _, report := range p.Splits {
-		k := a.byID[report.ID]
-		k.live, a.reached = report, max(a.reached, report.Watermark)
-		if report.Done {
-			a.open = slices.DeleteFunc(a.open, func(o *knownSplit) bool { return o == k })
-			dry = len(a.open) == 0 && !a.listed
+		if k := a.byID[report.ID]; k != nil {
+			a.follow(k, report)
+			dry = report.Done && a.open == 0 && !a.listed
 		}
 	}
 	return dry
+}
+
+// follow is update for what the owner of a split has done with it.
+func (a *assigner) follow(k *knownSplit, report message.SplitProgress) {
+	if report.Done && !k.live.Done && k.Endless && k.owner >= 0 {
+		a.tasks[k.owner].load--
+	}
+	a.update(k, report)
 }
 
 func (a *assigner) finish(subtask int) { a.tasks[subtask].finished, a.changed = true, true }
@@ -127,7 +190,7 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 	if a.needed == 0 {
 		a.needed = len(a.tasks)
 		if a.listed {
-			a.needed = max(1, min(a.needed, len(a.queue)))
+			a.needed = max(1, min(a.needed, a.queued()))
 		}
 	}
 	// Tasks that will never get a split hold time back until they finish. They go
@@ -136,15 +199,12 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 		a.assign(news[:a.needed])
 	}
 
-	unassigned := int64(operator.EndOfTime)
-	for _, k := range a.queue {
-		unassigned = min(unassigned, k.Watermark)
-	}
+	unassigned, _ := a.unassigned.Lowest(nil)
 	watermark, idle := a.time()
 	for i := range news {
 		n, t := &news[i], &a.tasks[i]
 		n.Unassigned, n.Watermark, n.Idle = unassigned, watermark, idle
-		n.NoMore = t.told.NoMore || i >= a.needed || a.listed && len(a.queue) == 0
+		n.NoMore = t.told.NoMore || i >= a.needed || a.listed && a.queued() == 0
 		same := n.Unassigned == t.told.Unassigned && n.Watermark == t.told.Watermark && n.Idle == t.told.Idle && n.NoMore == t.told.NoMore
 		if !t.finished && !t.lost && (!same || len(n.Assigned) > 0) {
 			t.told = *n
@@ -155,35 +215,50 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 
 // assign deals endless splits out evenly, and one other to each hungry task.
 func (a *assigner) assign(news []message.Splits) {
-	a.queue = slices.DeleteFunc(a.queue, func(k *knownSplit) bool {
-		best := -1
-		for i := range news {
-			if t := a.tasks[i]; !t.lost && !t.told.NoMore && (k.Endless || t.hungry) && (best < 0 || t.load < a.tasks[best].load) {
-				best = i
-			}
+	for len(a.endless) > 0 {
+		i := a.leastLoaded(len(news), false)
+		if i < 0 {
+			break
 		}
-		if best < 0 {
-			return false
+		a.give(a.endless[0], i, &news[i])
+		a.endless = a.endless[1:]
+		a.tasks[i].load++
+	}
+	for len(a.bounded) > 0 {
+		i := a.leastLoaded(len(news), true)
+		if i < 0 {
+			break
 		}
-		k.owner, news[best].Assigned = best, append(news[best].Assigned, k.Split)
-		if k.Endless {
-			a.tasks[best].load++
-		} else {
-			a.tasks[best].hungry, news[best].Answered = false, true
+		a.give(a.bounded[0], i, &news[i])
+		a.bounded = a.bounded[1:]
+		a.tasks[i].hungry, news[i].Answered = false, true
+	}
+}
+
+// leastLoaded returns which of the first n tasks is to get a split, or -1 if none can.
+func (a *assigner) leastLoaded(n int, onlyHungry bool) int {
+	best := -1
+	for i := range n {
+		t := &a.tasks[i]
+		if t.lost || t.told.NoMore || onlyHungry && !t.hungry {
+			continue
 		}
-		return true
-	})
+		if best < 0 || t.load < a.tasks[best].load {
+			best = i
+		}
+	}
+	return best
+}
+
+func (a *assigner) give(k *knownSplit, subtask int, news *message.Splits) {
+	k.owner, news.Assigned = subtask, append(news.Assigned, k.Split)
+	a.unassigned.Remove(&k.inUnassigned)
 }
 
 // time returns the watermark of the whole source, and whether it is idle.
 func (a *assigner) time() (watermark int64, idle bool) {
-	watermark, active := a.reached, false
-	for _, k := range a.open {
-		if !k.live.Idle {
-			watermark, active = min(watermark, k.live.Watermark), true
-		}
-	}
-	return watermark, !active && a.mayIdle
+	watermark, holder := a.active.Lowest(nil)
+	return min(watermark, a.reached), holder == nil && a.mayIdle
 }
 
 // snapshot returns all splits, given those that the tasks have reported.
@@ -192,7 +267,7 @@ func (a *assigner) snapshot(reported []snapshot.Split) (splits []snapshot.Split,
 	for _, split := range reported {
 		newer[split.ID] = split
 	}
-	exhausted = a.listed
+	splits, exhausted = slices.Grow(splits, len(a.splits)), a.listed
 	for _, k := range a.splits {
 		split, ok := newer[k.ID]
 		if !ok {
@@ -207,8 +282,10 @@ func (a *assigner) snapshot(reported []snapshot.Split) (splits []snapshot.Split,
 // completed takes the splits of a checkpoint that is now complete.
 func (a *assigner) completed(splits []snapshot.Split) {
 	for _, split := range splits {
-		k := a.byID[split.ID]
-		split.Endless = k.Endless // a listing may have changed it since
-		k.Split = split
+		// A listing may have forgotten or changed the split since.
+		if k := a.byID[split.ID]; k != nil {
+			split.Endless = k.Endless
+			k.Split = split
+		}
 	}
 }

@@ -141,3 +141,72 @@ func TestSourceIsDryOnlyIfMoreSplitsMayCome(t *testing.T) {
 		}
 	}
 }
+
+func knownIDs(a *assigner) (ids string) {
+	all, _ := a.snapshot(nil)
+	for _, split := range all {
+		ids += split.ID
+	}
+	return ids
+}
+
+func TestOnlySplitsThatACheckpointHasAsDoneAreForgotten(t *testing.T) {
+	a := newAssigner(nil, 2, false)
+	a.add(splits("ABC"), false)
+	wantDeal(t, a, "0:AC 1:B")
+	a.progress(1, done("B"))
+	ends := []snapshot.Split{{ID: "A", Watermark: operator.NoTime, Done: true}}
+	all, _ := a.snapshot(ends)
+	a.completed(all)
+
+	a.forget([]string{"A", "B", "C", "unknown"})
+	// A checkpoint and a report that were under way still have the split.
+	a.completed(all)
+	a.progress(0, done("A"))
+	if all, _ = a.snapshot(ends); len(all) != 2 || knownIDs(a) != "BC" || a.open != 1 {
+		t.Errorf("%d splits are open, of %+v", a.open, all)
+	}
+	// Splits that have ended are no load.
+	a.add(splits("DEF"), false)
+	wantDeal(t, a, "0:E 1:DF")
+}
+
+func TestForgettingKeepsTheTimeThatWasReached(t *testing.T) {
+	a := newAssigner([]snapshot.Split{{ID: "a", Watermark: 50, Done: true}, {ID: "b", Watermark: 10, Done: true}}, 1, false)
+	a.forget([]string{"a", "b"})
+	all, _ := a.snapshot(nil)
+	if watermark, _ := newAssigner(all, 1, false).time(); watermark != 50 || knownIDs(a) != "a" {
+		t.Errorf("time resumes at %d, with %+v", watermark, all)
+	}
+}
+
+func TestASplitThatIsListedAsDoneIsOnlyRemembered(t *testing.T) {
+	a := newAssigner(nil, 1, false)
+	listed := splits("ab")
+	listed[0].Done = true
+	a.add(listed, true)
+	wantDeal(t, a, "0:b.")
+	if got := knownIDs(a); got != "ab" {
+		t.Errorf("the checkpoint has %q", got)
+	}
+}
+
+// BenchmarkDeal takes the same time for a split, however many there are.
+func BenchmarkDeal(b *testing.B) {
+	for _, n := range []int{1_000, 100_000} {
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			all := make([]snapshot.Split, n)
+			for i := range all {
+				all[i].ID = fmt.Sprint(i)
+			}
+			for b.Loop() {
+				a := newAssigner(all, 1, false)
+				for _, split := range all {
+					a.deal(func(int, message.Splits) {})
+					a.progress(0, done(split.ID))
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*n), "ns/split")
+		})
+	}
+}
