@@ -80,7 +80,9 @@ func (c SourceContract[T, P]) stableSplits(v *verdict) {
 // readAll reads the splits side by side, until they have ended or all records have come.
 func (c SourceContract[T, P]) readAll(v *verdict, source weir.Source[T, P]) (cursors []*cursor[T, P]) {
 	for _, split := range c.list(v, source, nil).Splits {
-		cursors = append(cursors, openCursor(v, source, split, c.Number))
+		if !split.Done {
+			cursors = append(cursors, openCursor(v, source, split, c.Number))
+		}
 	}
 	var got []int
 	finished := await(func() bool {
