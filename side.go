@@ -55,7 +55,8 @@ func Side[T, O any](s Stream[O], tag Tag[T]) Stream[T] {
 // Late records are counted in the job's status whether or not they are read.
 func Late[T, O any](s Stream[O]) Stream[T] { return sideOf[T](s.emitter("Late"), s.job, lateSide) }
 
-// A DeadLetter is a record on which a function has failed.
+// A DeadLetter is a record on which a function has failed, or that a source could
+// not read or a sink not write.
 type DeadLetter[T any] struct {
 	Record T      `json:"record"`
 	Error  string `json:"error"`
@@ -63,7 +64,8 @@ type DeadLetter[T any] struct {
 
 // DeadLetters makes the operator that emits s set a record aside when its
 // function returns an error, and returns those records. T is the type of its
-// input; for a source it is string, the raw text of what it could not read.
+// input; for a source it is string, the raw text of what it could not read. A sink
+// has [Outlet.DeadLetters].
 //
 // Nothing is undone: state that the function had written, timers that it had
 // set and records that it had emitted before it failed all stay. So check first

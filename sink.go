@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/restart"
 )
 
 // A Sink takes records of type T out of a job, in two phases. At a checkpoint
@@ -56,7 +57,8 @@ type EarlyCommitter[X any] interface {
 // goroutine.
 type Writer[T, X any] interface {
 	// Write adds a record to the open transaction. The writer may keep the
-	// record, but must not change it.
+	// record, but must not change it. An error fails the task, unless it is
+	// marked with [BadRecord].
 	Write(v T) error
 	// Prepare makes the open transaction durable without publishing it, and
 	// begins the next. It returns ok false if there is nothing to commit. last
@@ -66,6 +68,23 @@ type Writer[T, X any] interface {
 	// Close discards what has not been prepared, and leaves the rest alone.
 	Close() error
 }
+
+// BadRecord marks an error of [Writer.Write] as the fault of the record, such as a
+// value that the sink's format cannot hold; err should name the field. The writer
+// must have kept nothing of the record, and be ready for the next.
+//
+// The record goes to the sink's [Outlet.DeadLetters] if the job reads them, and
+// otherwise ends the job, without restarts. BadRecord(nil) is nil.
+func BadRecord(err error) error {
+	if err == nil {
+		return nil
+	}
+	return restart.Permanent(badRecordError{err})
+}
+
+type badRecordError struct{ error }
+
+func (e badRecordError) Unwrap() error { return e.error }
 
 // BufferingWriter is an optional part of a [Writer] that keeps records in memory, to put
 // them into the checkpoint as its transaction. That is limited to 1 GiB, and its byte slices

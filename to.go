@@ -2,10 +2,14 @@ package weir
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
+	"sync"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/jsonform"
 	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
@@ -15,6 +19,7 @@ import (
 func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	n := s.job.addNode(graph.Sink, name, "sink")
 	s.into(n, 1)
+	declareDeadLetters[string](n)
 	txns, err := codec.For[X](s.job.cfg.Codecs...)
 	if err != nil {
 		n.mistake("its transaction: %w", err)
@@ -27,14 +32,63 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	if _, early := sink.(EarlyCommitter[X]); early {
 		n.code.CommitEarly = a.commitEarly
 	}
-	n.code.New = func(env *operator.Env, _ operator.Outputs) operator.Operator {
-		return operator.NewSink(env, func() (operator.SinkWriter[T], error) { return a.open(env) })
+	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
+		open := func() (operator.SinkWriter[T], error) { return a.open(env) }
+		return operator.NewSink(env, open, onWriteFailure[T](n, env, outputs))
 	}
 	return Outlet{n}
 }
 
+// onWriteFailure returns what handles a record that a sink's writer has not taken.
+func onWriteFailure[T any](n *node, env *operator.Env, outputs operator.Outputs) func(T, int64, error) {
+	setAside := onFailure[string](n, env, outputs)
+	show := sync.OnceValue(func() func(T) string { return recordPrinter[T](n.job) })
+	return func(v T, ts int64, err error) {
+		switch _, bad := errors.AsType[badRecordError](err); {
+		case !bad:
+			env.Fail(err)
+		case len(outputs[deadSide]) == 0:
+			env.Fail(fmt.Errorf("%w; to go on without such records, have the job read the sink's DeadLetters", err))
+		default:
+			setAside(show()(v), ts, err)
+		}
+	}
+}
+
+// recordPrinter returns a function that shows a record as valid UTF-8. It prefers the
+// JSON form of savepoints, which is exact, to package fmt, which prints addresses.
+func recordPrinter[T any](job *Job) func(T) string {
+	plain := func(v T) string { return strings.ToValidUTF8(fmt.Sprintf("%+v", v), "\uFFFD") }
+	records, err := codec.For[T](job.cfg.Codecs...)
+	if err != nil {
+		return plain
+	}
+	form := jsonform.New(records.Schema())
+	return func(v T) string {
+		stored, err := records.Append(nil, &v)
+		if err != nil {
+			return plain(v)
+		}
+		text, err := form.JSON(nil, stored)
+		if err != nil {
+			return plain(v)
+		}
+		return string(text)
+	}
+}
+
 // An Outlet is a sink in a job. Its methods are those of [Stream].
 type Outlet struct{ node *node }
+
+// DeadLetters makes the sink set aside each record that it cannot encode, as a NaN
+// in JSON, and returns those records. The job must read them.
+//
+// A letter holds its record as text, so that any sink can write it: in the exact JSON
+// form that savepoints are shown in or, if package codec refuses the type, as %+v
+// prints it. A sink's writer picks the records with [BadRecord].
+func (o Outlet) DeadLetters() Stream[DeadLetter[string]] {
+	return sideOf[DeadLetter[string]](o.node, o.node.job, deadSide).required()
+}
 
 // Formerly gives names that the sink has had.
 func (o Outlet) Formerly(names ...string) Outlet {

@@ -78,7 +78,7 @@ type OperatorStatus struct {
 	Read, Written int64
 	// Late records came after their window had closed.
 	Late int64
-	// DeadLetters were rejected by a source, or failed in a function.
+	// DeadLetters were rejected by a source or a sink, or failed in a function.
 	DeadLetters int64
 	// Future records were set aside for a timestamp too far ahead.
 	Future int64

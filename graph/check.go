@@ -115,8 +115,8 @@ func checkEdges(g *StreamGraph) (m mistakes) {
 			m.add(edge, "no such node")
 		case e.From >= e.To:
 			m.add(edge, "out of order: an edge must lead to a later node")
-		case g.Nodes[e.From].Kind == Sink:
-			m.add(edge, "a sink has no output")
+		case g.Nodes[e.From].Kind == Sink && e.SideOutput == "":
+			m.add(edge, "a sink has no output other than side outputs")
 		case g.Nodes[e.To].Kind == Source:
 			m.add(edge, "a source takes no input")
 		}

@@ -9,7 +9,7 @@ type Kind uint8
 const (
 	Source   Kind = iota // has no inputs
 	Operator             // has inputs, and may have outputs
-	Sink                 // has no outputs
+	Sink                 // has side outputs only
 )
 
 var kindNames = []string{Source: "source", Operator: "operator", Sink: "sink"}

@@ -23,6 +23,7 @@ type Sink[T any] struct {
 	env    *Env
 	open   func() (SinkWriter[T], error)
 	writer SinkWriter[T]
+	failed func(v T, ts int64, err error)
 	// prepared are in no complete checkpoint yet, so they join every next one.
 	prepared []snapshot.Txn
 	ended    bool
@@ -30,9 +31,10 @@ type Sink[T any] struct {
 	full     bool        // and has said so since
 }
 
-// NewSink returns a sink that gets its writer from open.
-func NewSink[T any](env *Env, open func() (SinkWriter[T], error)) *Sink[T] {
-	return &Sink[T]{env: env, open: open}
+// NewSink returns a sink that gets its writer from open, and hands the records
+// that the writer refuses to failed.
+func NewSink[T any](env *Env, open func() (SinkWriter[T], error), failed func(v T, ts int64, err error)) *Sink[T] {
+	return &Sink[T]{env: env, open: open, failed: failed}
 }
 
 // Port implements [Operator]. Were it inlined into its wrapper, the closure would be
@@ -41,15 +43,17 @@ func NewSink[T any](env *Env, open func() (SinkWriter[T], error)) *Sink[T] {
 //go:noinline
 func (s *Sink[T]) Port(int) Port {
 	env, task, spot := s.env, s.env.Task, s.env.Spot()
-	return func(v T, _ int64) {
+	return func(v T, ts int64) {
 		if task.Failed() {
 			return
 		}
 		spot.Enter()
-		env.Counts.Written++
 		if err := s.writer.Writer.Write(v); err != nil {
-			env.Fail(err)
-		} else if s.writer.Full != nil && !s.full && s.writer.Full() {
+			s.failed(v, ts, err)
+			return
+		}
+		env.Counts.Written++
+		if s.writer.Full != nil && !s.full && s.writer.Full() {
 			s.full = true
 			env.Send(message.Full{Sink: env.Node, Since: s.barrier})
 		}

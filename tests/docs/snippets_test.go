@@ -189,3 +189,12 @@ func newCheck(s *weir.Setup[string, Alert]) *check {
 }
 
 var _ = newCheck
+
+// docs/streams.md
+
+type Reading struct{ Value float64 }
+
+func _(readings weir.Stream[Reading]) {
+	out := weir.To(readings, "out", file.JSONLinesSink[Reading]("out"))
+	weir.To(out.DeadLetters(), "unwritten", file.JSONLinesSink[weir.DeadLetter[string]]("unwritten"))
+}
