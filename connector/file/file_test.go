@@ -82,6 +82,7 @@ func TestMistakesInADefinitionArePermanent(t *testing.T) {
 		"do not apply to lines":        firstListing(t, file.Lines("in").TimeFormat("unix")),
 		"SplitSize must be positive":   firstListing(t, file.Lines("in").SplitSize(0)),
 		"RollSize must be positive":    file.LinesSink("out").RollSize(0).Recover(t.Context(), weir.Start{}, nil),
+		"applies only to a CSVSink":    file.LinesSink("out").ForSpreadsheet().Recover(t.Context(), weir.Start{}, nil),
 		"which does not fit in a cell": file.CSVSink[nested]("out").Recover(t.Context(), weir.Start{}, nil),
 	} {
 		if !restart.IsPermanent(err) || !strings.Contains(err.Error(), want) {

@@ -8,11 +8,13 @@ import "github.com/weir/weir/connector/file/internal/format"
 //
 // Fields may be strings, numbers, bools, [time.Time], [time.Duration] and
 // [encoding.TextUnmarshaler]s, or pointers to those, which are nil for an empty
-// cell. The fields of embedded structs count as T's own.
+// cell; to a *string, "" in quotes is a value. The fields of embedded structs count as T's own.
 func CSV[T any](path string) *Source[T] { return newSource(path, format.CSV[T]) }
 
-// JSONLines reads a T from each line, by the rules of encoding/json, except
-// that invalid UTF-8 makes a bad row and times follow [Source.TimeFormat].
+// JSONLines reads a T from each line or, if a file holds an array of objects, from
+// each of those. It follows the rules of encoding/json, except that invalid UTF-8 makes
+// a bad row, times follow [Source.TimeFormat], and an integer beyond 2^53 is an
+// exact [encoding/json.Number] in a field of type any.
 func JSONLines[T any](path string) *Source[T] { return newSource(path, format.JSONLines[T]) }
 
 // Lines reads every line of text, blank ones too, without its line break.

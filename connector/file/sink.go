@@ -16,7 +16,8 @@ const defaultMaxFileBytes = 256 << 20
 
 // A Sink writes records to files named part-* in a folder of its own, which it
 // creates with the first record. By default every checkpoint publishes what was
-// written before it.
+// written before it. A record that cannot be encoded goes to the sink's
+// [weir.Outlet.DeadLetters], or else ends the job.
 //
 // Options change the sink and return it. One that is invalid fails the job as
 // it starts.
@@ -36,9 +37,11 @@ type Txn struct{ Parts []output.Part }
 func JSONLinesSink[T any](dir string) *Sink[T] { return newSink(dir, format.JSONEncoding[T](), nil) }
 
 // CSVSink writes the struct T as rows, with a header in each file. Fields are
-// as for [CSV], and times are written in RFC 3339.
+// as for [CSV], and times are written in RFC 3339. An empty string is written
+// as "" and nil as nothing. What [CSV] would not read back is a bad record: NaN,
+// an infinity or invalid UTF-8.
 func CSVSink[T any](dir string) *Sink[T] {
-	encoding, err := format.CSVEncoding[T]()
+	encoding, err := format.CSVEncoding[T](false)
 	return newSink(dir, encoding, err)
 }
 
@@ -48,6 +51,19 @@ func LinesSink(dir string) *Sink[string] { return newSink(dir, format.LinesEncod
 func newSink[T any](dir string, encoding format.Encoding[T], err error) *Sink[T] {
 	rolling := output.Rolling{MaxBytes: defaultMaxFileBytes}
 	return &Sink[T]{folder: output.Folder{Dir: dir}, rolling: rolling, encoding: encoding, err: err}
+}
+
+// ForSpreadsheet makes the files of a [CSVSink] safe to open in a spreadsheet. Text
+// that starts like a formula, with = + - or @, gets an apostrophe in front, and a
+// byte-order mark announces UTF-8. Numbers stay numbers. A program that reads the
+// files sees the apostrophe.
+func (s *Sink[T]) ForSpreadsheet() *Sink[T] {
+	if s.encoding.Extension == ".csv" {
+		s.encoding, s.err = format.CSVEncoding[T](true)
+	} else if s.err == nil {
+		s.err = errors.New("ForSpreadsheet applies only to a CSVSink")
+	}
+	return s
 }
 
 // RollSize ends a file with the record that brings it to the given size. The

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"net/http/httptest"
 	"os"
 	"os/exec"
@@ -30,6 +31,21 @@ import (
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )
+
+func TestRecordThatCannotBeEncodedIsSetAside(t *testing.T) {
+	t.Parallel()
+	type reading struct{ Value float64 }
+	b := newBroker(t, 1)
+	job := weir.NewJob("test", config(nil))
+	readings := weir.From(job, "in", weirtest.Records([]reading{{1}, {math.Inf(1)}, {2}}))
+	letters := weirtest.NewOutput[weir.DeadLetter[string]]("letters")
+	letters.Collect(weir.To(readings, "out", kafka.JSONSink[reading](b.cluster, "out")).DeadLetters())
+	must(t, run(t, job))
+	want := []weir.DeadLetter[string]{{Record: `{"Value":"+Inf"}`, Error: `a message for topic "out": field "Value": unsupported value: +Inf`}}
+	if diff := cmp.Diff(want, letters.Committed()); diff != "" || len(b.records("out")) != 2 {
+		t.Errorf("the topic has %d records; dead letters (-want +got):\n%s", len(b.records("out")), diff)
+	}
+}
 
 func TestMessagesPassUnchanged(t *testing.T) {
 	t.Parallel()

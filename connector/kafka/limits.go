@@ -11,7 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/weir/weir/restart"
+	"github.com/weir/weir"
 )
 
 // These bound what Kafka's format adds to a batch of one record, and to each header.
@@ -83,5 +83,5 @@ func (e *encoder[T]) message(v T, m *Message) (err error) {
 	default:
 		return nil
 	}
-	return restart.Permanent(fmt.Errorf("a message for topic %q: %w", e.topic, err))
+	return weir.BadRecord(fmt.Errorf("a message for topic %q: %w", e.topic, err))
 }

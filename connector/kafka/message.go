@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weir/weir/connector/internal/jsonrules"
 )
 
 // A Message is what a topic stores.
@@ -31,24 +31,21 @@ type Record struct {
 	Offset    int64
 }
 
-// jsonOptions follow encoding/json, except that text is never altered.
-var jsonOptions = json.JoinOptions(
-	jsonv1.DefaultOptionsV1(),
-	jsonv1.ReportErrorsWithLegacySemantics(false),
-	jsontext.AllowInvalidUTF8(false),
-	jsontext.EscapeForHTML(false),
-	jsontext.EscapeForJS(false),
-)
-
-func decodeJSON[T any](r Record) (v T, err error) {
-	if r.Value == nil {
-		return v, errors.New("a tombstone is not JSON; read such a topic with kafka.Decode")
+func jsonDecoder[T any]() func(Record) (T, error) {
+	options := jsonrules.For[T]()
+	return func(r Record) (v T, err error) {
+		if r.Value == nil {
+			return v, errors.New("a tombstone is not JSON; read such a topic with kafka.Decode")
+		}
+		err = json.Unmarshal(r.Value, &v, options)
+		return v, err
 	}
-	err = json.Unmarshal(r.Value, &v, jsonOptions)
-	return v, err
 }
 
-func encodeJSON[T any](v T) (Message, error) {
-	value, err := json.Marshal(&v, jsonOptions)
-	return Message{Value: value}, err
+func jsonEncoder[T any]() func(T) (Message, error) {
+	options := jsonrules.For[T]()
+	return func(v T) (Message, error) {
+		value, err := json.Marshal(&v, options)
+		return Message{Value: value}, jsonrules.NameField(err)
+	}
 }

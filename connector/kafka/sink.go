@@ -62,11 +62,12 @@ func BytesSink(cluster Cluster, topic string) *Sink[Message] {
 // JSONSink writes each record as a value without a key, by the rules of encoding/json,
 // except that HTML is not escaped and invalid UTF-8 is an error.
 func JSONSink[T any](cluster Cluster, topic string) *Sink[T] {
-	return EncodeSink(cluster, encodeJSON[T], topic)
+	return EncodeSink(cluster, jsonEncoder[T](), topic)
 }
 
 // EncodeSink writes what encode makes of each record. Subtasks call it concurrently, and
-// it must not change a message that it has returned. Its error ends the job.
+// it must not change a message that it has returned. Its error sends the record to the
+// sink's dead letters, or else ends the job.
 func EncodeSink[T any](cluster Cluster, encode func(T) (Message, error), topic string) *Sink[T] {
 	return &Sink[T]{cluster: cluster, topic: topic, encode: encode, renewal: time.Hour}
 }

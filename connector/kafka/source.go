@@ -54,7 +54,7 @@ func Bytes(cluster Cluster, topics ...string) *Source[Record] {
 // JSON reads a T from each value, by the rules of encoding/json. A tombstone or invalid
 // UTF-8 makes a bad record.
 func JSON[T any](cluster Cluster, topics ...string) *Source[T] {
-	return Decode(cluster, decodeJSON[T], topics...)
+	return Decode(cluster, jsonDecoder[T](), topics...)
 }
 
 // Decode reads what decode makes of each record. Subtasks call it concurrently. Its

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"slices"
@@ -14,16 +15,19 @@ func CSV[T any](options Options) (Format[T], error) {
 	if err != nil {
 		return Format[T]{}, err
 	}
+	allPointers := !slices.ContainsFunc(fields, func(f structField) bool { return !f.pointer })
 	style, err := options.style()
 	return Format[T]{
 		Reads: anyName,
 		Open: func(f File) (Decoder[T], error) {
-			return openCSV(f, newRow(columnNames(fields), style), structConverter[T](fields))
+			return openCSV(f, newRow(columnNames(fields), style), structConverter[T](fields), allPointers)
 		},
 	}, err
 }
 
-func openCSV[T any](f File, row *Row, convert func(*Row) (T, error)) (Decoder[T], error) {
+// openCSV returns a decoder of the rows below the header. allPointers says that a
+// record may lack every value.
+func openCSV[T any](f File, row *Row, convert func(*Row) (T, error), allPointers bool) (Decoder[T], error) {
 	h, err := findHeader(f, row.columns, row.style.comma)
 	if err != nil {
 		return Decoder[T]{}, err
@@ -37,19 +41,21 @@ func openCSV[T any](f File, row *Row, convert func(*Row) (T, error)) (Decoder[T]
 	for minCells > slices.Max(places)+1 && h.names[minCells-1] == "" {
 		minCells--
 	}
-	splitter := &scan.Splitter{Comma: h.comma, Padded: h.padded}
+	splitter := &scan.Splitter{Comma: h.comma, Padded: h.padded, LineBreak: h.lineBreak}
+	row.quoted = func(i int) bool { return splitter.Quoted(places[i]) }
 	decode := func(record []byte, v *T) error {
 		cells, count, err := splitter.Split(record, len(h.names))
 		switch {
 		case err != nil && count < len(h.names):
-			return fmt.Errorf("column %q: %w: %s", h.names[count], err, quote(record))
+			return fmt.Errorf("column %s: %w: %s", quote([]byte(h.names[count])), err, quote(record))
 		case err != nil:
 			return fmt.Errorf("%w: %s", err, quote(record))
 		case count > len(h.names):
 			return fmt.Errorf("the row has %d cells and the header %d; a value that holds %q must be quoted: %s",
 				count, len(h.names), h.comma, quote(record))
 		case count < minCells:
-			return fmt.Errorf("the row ends before column %q, with %d of %d cells: %s", h.names[count], count, minCells, quote(record))
+			return fmt.Errorf("the row ends before column %s, with %d of %d cells: %s",
+				quote([]byte(h.names[count])), count, minCells, quote(record))
 		}
 		for i, place := range places {
 			f := &row.fields[i]
@@ -57,7 +63,15 @@ func openCSV[T any](f File, row *Row, convert func(*Row) (T, error)) (Decoder[T]
 		}
 		return build(row, convert, v)
 	}
-	blank := func(record []byte) bool { return blankRow(splitter, record) }
+	// Spreadsheets leave rows of bare delimiters behind, but a program may write a record
+	// whose values are all empty. It shows that by quoting them, unless they are all nil.
+	blank := func(record []byte) bool {
+		if !blankRow(splitter, record) {
+			return false
+		}
+		meant := bytes.IndexByte(record, '"') >= 0 || allPointers && bytes.IndexByte(record, h.comma) >= 0
+		return !meant || decode(record, new(T)) != nil
+	}
 	return Decoder[T]{Body: h.end, Comma: h.comma, Blank: blank, Decode: decode}, nil
 }
 

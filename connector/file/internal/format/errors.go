@@ -20,8 +20,25 @@ func permanentf(format string, args ...any) error {
 }
 
 func cellError(column string, value []byte, err error) error {
-	return fmt.Errorf("column %q: value %s: %w", column, quote(value), err)
+	return fmt.Errorf("column %s: value %s: %w", quote([]byte(column)), quote(value), brief(err))
 }
+
+// brief shortens the message of an error from elsewhere, which may repeat a whole value.
+func brief(err error) error {
+	const maxBytes = 300
+	if err == nil || len(err.Error()) <= maxBytes {
+		return err
+	}
+	return briefError{strings.ToValidUTF8(err.Error()[:maxBytes], "") + "...", err}
+}
+
+type briefError struct {
+	message string
+	whole   error
+}
+
+func (e briefError) Error() string { return e.message }
+func (e briefError) Unwrap() error { return e.whole }
 
 // Raw returns a bad record for its dead letter. Bytes that are not UTF-8 become
 // escapes such as \xe9, or no sink for text could write the letter.
@@ -56,15 +73,25 @@ func quote(value []byte) string {
 	return fmt.Sprintf("%q... (%d bytes)", value[:n], len(value))
 }
 
+const maxNamesShown = 50
+
 // quoteAll shows a list of names in a message, shortened if it is long.
-func quoteAll(names []string) string {
-	const maxNames = 50
+func quoteAll(names []string) string { return quoteSome(names, len(names)) }
+
+// quoteSome is quoteAll for the first names of a list that has count.
+func quoteSome(names []string, count int) string {
+	const maxBytes = 800
 	var quoted []string
-	for _, name := range names[:min(len(names), maxNames)] {
-		quoted = append(quoted, quote([]byte(name)))
+	size := 0
+	for _, name := range names[:min(len(names), maxNamesShown)] {
+		q := quote([]byte(name))
+		if size += len(q); size > maxBytes {
+			break
+		}
+		quoted = append(quoted, q)
 	}
-	if len(names) > maxNames {
-		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-maxNames))
+	if count > len(quoted) {
+		quoted = append(quoted, fmt.Sprintf("and %d more", count-len(quoted)))
 	}
 	return strings.Join(quoted, ", ")
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -83,11 +84,11 @@ func Rows[T any](columns []string, convert func(*Row) (T, error), options Option
 		Open: func(f File) (Decoder[T], error) {
 			switch {
 			case isDelimited(f.Name):
-				return openCSV(f, newRow(columns, style), convert)
+				return openCSV(f, newRow(columns, style), convert, false)
 			case isJSON(f.Name):
-				return openJSONRows(newRow(columns, style), convert), nil
+				return openJSONRows(f, newRow(columns, style), convert)
 			}
-			return Decoder[T]{}, permanentf("the name does not tell the format: it must end in .csv, .tsv or .jsonl, optionally with .gz")
+			return Decoder[T]{}, permanentf("the name does not tell the format: it must end in .csv, .tsv, .jsonl or .json, optionally with .gz")
 		},
 	}, err
 }
@@ -121,5 +122,8 @@ func extension(name string) string {
 
 func anyName(string) bool          { return true }
 func isDelimited(name string) bool { return extension(name) == ".csv" || extension(name) == ".tsv" }
-func isJSON(name string) bool      { return extension(name) == ".jsonl" || extension(name) == ".ndjson" }
 func isBlank(b []byte) bool        { return len(bytes.TrimSpace(b)) == 0 }
+
+func isJSON(name string) bool {
+	return slices.Contains([]string{".jsonl", ".ndjson", ".json"}, extension(name))
+}

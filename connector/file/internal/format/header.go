@@ -16,7 +16,12 @@ import (
 const (
 	// maxHeaderRows is how many rows that are not blank are tried as the header.
 	maxHeaderRows = 50
+	// maxTitleBytes is how much text may stand above the header.
+	maxTitleBytes = 1 << 20
 	maxColumns    = 1 << 16
+	// maxNamePadding is how much longer than a wanted name its match can be. It
+	// spares normalizing a cell of megabytes.
+	maxNamePadding = 1 << 10
 )
 
 // A header is a row of a delimited file, taken as the names of its columns.
@@ -25,6 +30,8 @@ type header struct {
 	names []string
 	line  int64
 	end   scan.Cursor
+	// lineBreak is the one that ends the header.
+	lineBreak string
 	// found is the number of wanted columns among names.
 	found int
 	// padded says that a space follows every delimiter.
@@ -111,6 +118,13 @@ func (s *headerSearch) try(f File, comma byte) error {
 		if s.best.found == len(s.wanted) && scanner.Cursor().Lines >= s.best.line {
 			return nil
 		}
+		if scanner.Cursor().Offset > maxTitleBytes {
+			s.pastTitle = true
+			if rows == 0 {
+				return permanentf("there is no header in the first %d MiB, which is blank", maxTitleBytes>>20)
+			}
+			return nil
+		}
 		record, line, err := scanner.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
@@ -118,13 +132,16 @@ func (s *headerSearch) try(f File, comma byte) error {
 			return err
 		}
 		if _, declares := declaredDelimiter(record); declares || blankRow(&splitter, record) {
+			scanner.SkipEmptyLines()
 			continue
 		}
-		cells, _, err := splitter.Split(record, maxColumns)
+		cells, count, err := splitter.Split(record, maxColumns)
 		if err != nil {
 			cells = [][]byte{record} // a title need not be well-formed
+		} else if count > maxColumns && s.best.found == 0 {
+			return permanentf("line %d: the row has %d columns, more than the limit of %d", line, count, maxColumns)
 		}
-		h := header{comma: comma, line: line, end: scanner.Cursor(), padded: len(cells) > 1}
+		h := header{comma: comma, line: line, end: scanner.Cursor(), lineBreak: scanner.LineBreak(), padded: len(cells) > 1}
 		for i, name := range cells {
 			h.names = append(h.names, strings.TrimSpace(string(name)))
 			h.padded = h.padded && (i == 0 || bytes.HasPrefix(name, []byte{' '}))
@@ -149,7 +166,7 @@ func (h header) matches(column string) (places []int) {
 	for _, normal := range []func(string) string{strings.TrimSpace, joinWords} {
 		want := normal(column)
 		for i, name := range h.names {
-			if strings.EqualFold(normal(name), want) {
+			if len(name) <= len(column)+maxNamePadding && strings.EqualFold(normal(name), want) {
 				places = append(places, i)
 			}
 		}

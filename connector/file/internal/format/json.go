@@ -4,48 +4,67 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/weir/weir/connector/internal/jsonrules"
 )
 
-// jsonOptions make types behave as with encoding/json, which is what users
-// have tagged them for, except that text is never altered.
-func jsonOptions(more ...json.Options) json.Options {
-	return json.JoinOptions(
-		jsonv1.DefaultOptionsV1(),
-		jsonv1.ReportErrorsWithLegacySemantics(false),
-		jsontext.AllowInvalidUTF8(false),
-		jsontext.EscapeForHTML(false),
-		jsontext.EscapeForJS(false),
-		json.JoinOptions(more...),
-	)
-}
-
-// JSONLines is the format in which every line is a T in JSON.
+// JSONLines is the format in which every line, or every element of an array, is a T in JSON.
 func JSONLines[T any](options Options) (Format[T], error) {
 	if options.Delimiter != 0 || options.DecimalComma {
 		return Format[T]{}, errors.New("the options Delimiter and DecimalComma do not apply to JSON Lines")
 	}
 	style, err := options.style()
-	decoding := jsonOptions(json.WithUnmarshalers(json.UnmarshalFromFunc(style.unmarshalTime)))
-	open := func(File) (Decoder[T], error) {
-		decode := func(record []byte, v *T) error {
-			if string(bytes.TrimSpace(record)) == "null" {
-				return errors.New("the line is null, not a record")
-			}
-			*v = *new(T) // or it would be merged with the last record
-			if err := json.Unmarshal(record, v, decoding); err != nil {
-				return jsonError(record, err)
-			}
-			return nil
+	decoding := jsonrules.For[T](json.UnmarshalFromFunc(style.unmarshalTime))
+	decode := func(record []byte, v *T) error {
+		if string(bytes.TrimSpace(record)) == "null" {
+			return errors.New("the line is null, not a record")
 		}
-		return Decoder[T]{Blank: isBlank, Decode: decode}, nil
+		*v = *new(T) // or it would be merged with the last record
+		if err := json.Unmarshal(record, v, decoding); err != nil {
+			return jsonError(record, err)
+		}
+		return nil
+	}
+	open := func(f File) (Decoder[T], error) {
+		if arrayIsRecord(reflect.TypeFor[T](), f.Name) {
+			return Decoder[T]{Blank: isBlank, Decode: decode}, nil
+		}
+		return openJSON(f, decode)
 	}
 	return Format[T]{Reads: anyName, Open: open}, err
+}
+
+// arrayIsRecord reports whether an array at the start of a file is one record of
+// type t, and not a list of them. If t could be either, the file's name decides.
+func arrayIsRecord(t reflect.Type, name string) bool {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if t.Kind() == reflect.Interface || reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+		return extension(name) != ".json"
+	}
+	return t.Kind() == reflect.Slice || t.Kind() == reflect.Array
+}
+
+// openJSON returns a decoder of the file's lines or, if it holds an array of
+// objects, of those.
+func openJSON[T any](f File, decode func(record []byte, v *T) error) (Decoder[T], error) {
+	scanner, err := f.Scan(0)
+	if err != nil {
+		return Decoder[T]{}, err
+	}
+	decoder := Decoder[T]{Blank: isBlank, Decode: decode}
+	entered, err := scanner.EnterArray()
+	if entered {
+		decoder.Body = scanner.Cursor()
+	}
+	return decoder, err
 }
 
 // unmarshalTime reads times by the same rules as in delimited files.
@@ -73,7 +92,7 @@ func jsonError(record []byte, err error) error {
 		}
 		f, _ := jsonField(value, nil)
 		if e.JSONPointer == "" {
-			return fmt.Errorf("value %s: %w", quote(f.text), cause)
+			return fmt.Errorf("value %s: %w", quote(f.text), brief(cause))
 		}
 		return cellError(strings.TrimPrefix(string(e.JSONPointer), "/"), f.text, cause)
 	}

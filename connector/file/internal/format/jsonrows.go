@@ -25,7 +25,7 @@ type jsonKey struct {
 	columns []int
 }
 
-func openJSONRows[T any](row *Row, convert func(*Row) (T, error)) Decoder[T] {
+func openJSONRows[T any](f File, row *Row, convert func(*Row) (T, error)) (Decoder[T], error) {
 	r := &objectReader{row: row}
 	decode := func(record []byte, v *T) error {
 		if err := r.read(record); err != nil {
@@ -33,7 +33,7 @@ func openJSONRows[T any](row *Row, convert func(*Row) (T, error)) Decoder[T] {
 		}
 		return build(row, convert, v)
 	}
-	return Decoder[T]{Blank: isBlank, Decode: decode}
+	return openJSON(f, decode)
 }
 
 func (r *objectReader) read(record []byte) error {
@@ -100,11 +100,15 @@ func keyName(key jsontext.Value) string {
 // keysOf lists the keys of a well-formed object for a message.
 func keysOf(record []byte) string {
 	var names []string
-	_ = new(memberWalker).walk(record, func(_ int, key, _ jsontext.Value) error {
-		names = append(names, keyName(key))
+	count := 0
+	_ = new(memberWalker).walk(record, func(n int, key, _ jsontext.Value) error {
+		if n < maxNamesShown {
+			names = append(names, keyName(key))
+		}
+		count++
 		return nil
 	})
-	return cmp.Or(quoteAll(names), "no keys")
+	return cmp.Or(quoteSome(names, count), "no keys")
 }
 
 // Text and keys are checked where they are used, and nowhere else.

@@ -15,7 +15,9 @@ type Row struct {
 	style   style
 	fields  []field // parallel to columns
 	record  []byte  // set for JSON only, to list its keys in a message
-	err     error
+	// quoted reports whether a column was in quotes. It is set for CSV only.
+	quoted func(i int) bool
+	err    error
 
 	decimal []byte
 	texts   []interner // parallel to columns

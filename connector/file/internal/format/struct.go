@@ -6,6 +6,7 @@ import (
 	"encoding"
 	"errors"
 	"fmt"
+	"math"
 	"reflect"
 	"slices"
 	"strconv"
@@ -28,6 +29,8 @@ type structField struct {
 type conversion struct {
 	read  func(dst reflect.Value, row *Row, i int)
 	write func(src reflect.Value) (string, error)
+	// pointer says that a value may be nil, and text that it is a string.
+	pointer, text bool
 }
 
 // structFields returns the columns of t, all readable or else all writable.
@@ -99,7 +102,7 @@ func structConverter[T any](fields []structField) func(*Row) (T, error) {
 func conversionFor(t reflect.Type) conversion {
 	c := kindConversion(t)
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
-		c.read = readText
+		c.read, c.text = readText, false
 	}
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextMarshaler]()) {
 		c.write = writeText
@@ -107,6 +110,7 @@ func conversionFor(t reflect.Type) conversion {
 	switch t {
 	case reflect.TypeFor[time.Time]():
 		c.read = func(dst reflect.Value, row *Row, i int) { *addressOf[*time.Time](dst) = row.Time(i) }
+		c.write = writeTime
 	case reflect.TypeFor[time.Duration]():
 		c.read = readDuration
 		c.write = func(src reflect.Value) (string, error) { return time.Duration(src.Int()).String(), nil }
@@ -122,6 +126,7 @@ func kindConversion(t reflect.Type) conversion {
 		return conversion{
 			read:  func(dst reflect.Value, row *Row, i int) { dst.SetString(row.Text(i)) },
 			write: func(src reflect.Value) (string, error) { return src.String(), nil },
+			text:  true,
 		}
 	case t.Kind() == reflect.Bool:
 		return conversion{
@@ -148,18 +153,20 @@ func kindConversion(t reflect.Type) conversion {
 		bits := t.Bits()
 		return conversion{
 			read:  func(dst reflect.Value, row *Row, i int) { dst.SetFloat(row.Float(i, bits)) },
-			write: func(src reflect.Value) (string, error) { return strconv.FormatFloat(src.Float(), 'f', -1, bits), nil },
+			write: func(src reflect.Value) (string, error) { return writeFloat(src.Float(), bits) },
 		}
 	}
 	return conversion{}
 }
 
-// pointerConversion makes nil stand for an empty cell.
-func pointerConversion(elem reflect.Type) (c conversion) {
+// pointerConversion makes nil stand for an empty cell. For a string that is one
+// without quotes, as in PostgreSQL, since "" is a value of its own.
+func pointerConversion(elem reflect.Type) conversion {
 	inner := conversionFor(elem)
+	c := conversion{pointer: true, text: inner.text}
 	if inner.read != nil {
 		c.read = func(dst reflect.Value, row *Row, i int) {
-			if !row.IsEmpty(i) {
+			if !row.IsEmpty(i) || inner.text && row.quoted(i) {
 				dst.Set(reflect.New(elem))
 				inner.read(dst.Elem(), row, i)
 			}
@@ -203,6 +210,22 @@ func readText(dst reflect.Value, row *Row, i int) {
 	}
 	// An unmarshaler ought to copy what it keeps, but the cost of trusting it is silent corruption.
 	row.fail(i, addressOf[encoding.TextUnmarshaler](dst).UnmarshalText(bytes.Clone(text)))
+}
+
+func writeFloat(f float64, bits int) (string, error) {
+	if math.IsNaN(f) || math.IsInf(f, 0) {
+		return "", fmt.Errorf("%v is not a finite number; use a pointer, and nil for a missing value", f)
+	}
+	return strconv.FormatFloat(f, 'f', -1, bits), nil
+}
+
+func writeTime(src reflect.Value) (string, error) {
+	t := *addressOf[*time.Time](src)
+	if _, offset := t.Zone(); offset%60 != 0 {
+		t = t.UTC() // RFC 3339 would drop the seconds of the offset, and so change the instant
+	}
+	text, err := t.MarshalText()
+	return string(text), err
 }
 
 func writeText(src reflect.Value) (string, error) {

@@ -28,13 +28,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"tab.csv":            "the_key\tn\né\t1\n\t2\n",
 		"utf16.tsv":          utf16Text(t, "the_key\tn\r\né\t1\r\n\t2\r\n"),
 		"sep.csv":            "sep=:\nthe_key:n\né:1\n:2\n",
-		"blank.csv":          "\n,\nthe_key,n\n\né,1\n , \n\"\",\"\"\n,2\n,,,\n",
+		"blank.csv":          "\n,\nthe_key,n\n\né,1\n , \n\"\"\n,2\n,,,\n",
 		"names.csv":          " The Key ,N \né,1\n,2\n",
 		"padded.csv":         "n, the_key\n1, é\n2, \"\"\n",
 		"title.csv":          "\"Q1\" report, final; 2024\nn\n\nthe_key;n\né;1\n;2\n",
 		"unnamed.csv":        "the_key,n,,\né,1,,\n,2\n",
 		"unused.csv":         "the_key,x,x,n\né,\xff,5\" pipe,1\n,,,2\n",
 		"clean.jsonl":        `{"the_key":"é","n":1}` + "\n" + `{"the_key":"","n":2}` + "\n",
+		"array.json":         "\ufeff[\r\n  {\r\n    \"the_key\": \"é\",\r\n    \"n\": 1\r\n  },\r\n  {\"the_key\": \"\", \"n\": 2}\r\n]\r\n",
+		"array.json.gz":      zipped(`[{"the_key":"é","n":1,"x":["]"]},{"the_key":"","n":2}]`),
+		"lines.json":         `{"the_key":"é","n":1}` + "\n" + `{"the_key":"","n":2}`,
 		"loose.jsonl":        "\ufeff" + `{ "N": "1", "x": {"n": [3]}, "the_key": "\u00e9" }` + "\r\n\r\n" + `{"n":2,"the_key":null}`,
 		"unused-bytes.jsonl": `{"the_key":"é","n":1,"x":"` + "\xff" + `"}` + "\n" + `{"the_key":"","n":2}`,
 	} {
@@ -99,7 +102,7 @@ func TestBadRowsSayWhy(t *testing.T) {
 		`{"key":1,"total":`:                            "not one JSON value on one line",
 		`{"key":1,}`:                                   "not one JSON value on one line",
 		`{"key":1},`:                                   "text follows the JSON object",
-		`[`:                                            "not a JSON object",
+		`[1]`:                                          "not a JSON object",
 	} {
 		path := write(t, t.TempDir(), "in.jsonl", row+"\n"+`{"key":1,"total":2,"at":"2024-01-02"}`)
 		expectReject(t, newJob(path, f, err), 1, "in.jsonl: line 1: "+want)

@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/connector/file/internal/format"
-	"github.com/weir/weir/restart"
 )
 
 const flushBytes = 64 << 10
@@ -48,15 +48,22 @@ func NewWriter[T any](f Folder, start Start, subtask int, rolling Rolling, encod
 	return w
 }
 
-// Write adds a record. After an error the writer can only be closed.
+// Write adds a record. After an error other than a [weir.BadRecord], the writer
+// can only be closed.
 func (w *Writer[T]) Write(v T) error {
+	before := w.buf.Len()
+	if w.file == nil {
+		w.buf.Write(w.encoding.Header)
+	}
+	if err := w.encode(v); err != nil {
+		w.buf.Truncate(before)
+		return weir.BadRecord(fmt.Errorf("%s: cannot write a record: %w", w.folder.Dir, err))
+	}
+	// Only a good record starts a file, so that none is ever empty.
 	if w.file == nil {
 		if err := w.create(); err != nil {
 			return err
 		}
-	}
-	if err := w.encode(v); err != nil {
-		return restart.Permanent(fmt.Errorf("%s: cannot write a record: %w", w.folder.Dir, err))
 	}
 	switch {
 	case w.part.Size+int64(w.buf.Len()) >= w.rolling.MaxBytes:
@@ -120,7 +127,6 @@ func (w *Writer[T]) create() error {
 	w.created++
 	w.part, w.opened, w.synced = Part{Name: name}, time.Now(), 0
 	w.unprepared = append(w.unprepared, name)
-	w.buf.Write(w.encoding.Header)
 	return nil
 }
 

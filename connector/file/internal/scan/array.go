@@ -12,34 +12,31 @@ import (
 // EnterArray looks at the start of a text. If that is the start of a JSON array
 // of objects, it moves the cursor inside, and the records are the elements from
 // then on. It returns io.EOF if a growing text is too short to tell.
-func (s *Scanner) EnterArray() error {
-	err := s.fill()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
+func (s *Scanner) EnterArray() (entered bool, err error) {
+	if err := s.fill(); err != nil && !errors.Is(err, io.EOF) {
+		return false, err
 	}
 	s.skipByteOrderMark()
 	open := spaceSize(s.unread)
 	first := len(s.unread)
 	if open < len(s.unread) {
 		if s.unread[open] != '[' {
-			return nil
+			return false, nil
 		}
 		first = open + 1 + spaceSize(s.unread[open+1:])
 	}
 	switch {
 	case first < len(s.unread) && s.unread[first] != '{' && s.unread[first] != ']':
-		return nil // a line such as "[INFO] started"
+		return false, nil // a line such as "[INFO] started"
 	case first == len(s.unread) && s.config.Growing && len(s.unread) < cap(s.unread):
-		return io.EOF
-	case open < len(s.unread):
-		s.advance(open + 1)
-		s.at.Syntax = inArray
+		return false, io.EOF
+	case open == len(s.unread):
+		return false, nil
 	}
-	return nil
+	s.advance(open + 1)
+	s.at.Syntax = inArray
+	return true, nil
 }
-
-// InArray reports whether the records are the elements of an array.
-func (c Cursor) InArray() bool { return c.Syntax >= inArray }
 
 // nextElement is Next for an array. So that the caller can pause in any amount of
 // white space, it returns an empty record when a buffer holds nothing else.

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/bits"
+	"slices"
 )
 
 // A quote is special only at the start of a cell, after optional spaces, so
@@ -83,8 +84,12 @@ type Splitter struct {
 	Comma byte
 	// Padded drops the spaces at the start of unquoted cells.
 	Padded bool
+	// LineBreak is the one that the file's lines end in. An editor that converts
+	// those does so inside quotes too, so there it becomes LF again.
+	LineBreak string
 
 	cells     [][]byte
+	quoted    []int // indexes into cells, ascending
 	unescaped []byte
 }
 
@@ -92,6 +97,7 @@ type Splitter struct {
 // counts all of them. With an error, count is the number of good cells before
 // the bad one.
 func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, err error) {
+	s.quoted = s.quoted[:0]
 	if !s.Padded && bytes.IndexByte(record, '"') < 0 && s.splitPlain(record, limit) {
 		return s.cells, len(s.cells), nil
 	}
@@ -101,6 +107,9 @@ func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, e
 		if trimmed := skipSpaces(record); len(trimmed) > 0 && trimmed[0] == '"' {
 			if cell, record, err = s.unquote(trimmed[1:]); err != nil {
 				return cells, count, err
+			}
+			if count < limit {
+				s.quoted = append(s.quoted, count)
 			}
 			if more = len(record) > 0; more {
 				record = record[1:]
@@ -121,6 +130,12 @@ func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, e
 	}
 	s.cells = cells
 	return cells, count, nil
+}
+
+// Quoted reports whether a cell of the last record was in quotes.
+func (s *Splitter) Quoted(cell int) bool {
+	_, found := slices.BinarySearch(s.quoted, cell)
+	return found
 }
 
 // splitPlain splits a record without quotes, and gives up beyond limit cells.
@@ -157,15 +172,22 @@ func (s *Splitter) unquote(b []byte) (cell, rest []byte, err error) {
 	if len(rest) > 0 && rest[0] != s.Comma {
 		return nil, nil, errAfterQuote
 	}
-	if !doubled && bytes.IndexByte(cell, '\r') < 0 {
+	converted := s.LineBreak != "\n"
+	if !doubled && (!converted || bytes.IndexByte(cell, '\r') < 0) {
 		return cell, rest, nil
 	}
 	start := len(s.unescaped)
 	for i := 0; i < len(cell); i++ {
-		if cell[i] == '"' || cell[i] == '\r' && i+1 < len(cell) && cell[i+1] == '\n' {
+		c := cell[i]
+		switch {
+		case c == '"':
 			i++
+		case c == '\r' && converted && i+1 < len(cell) && cell[i+1] == '\n':
+			continue
+		case c == '\r' && s.LineBreak == "\r":
+			c = '\n'
 		}
-		s.unescaped = append(s.unescaped, cell[i])
+		s.unescaped = append(s.unescaped, c)
 	}
 	return s.unescaped[start:], rest, nil
 }

@@ -110,7 +110,7 @@ func (s *Scanner) CatchUp() (done bool, err error) {
 // the number of its first line. After io.EOF it may be called again, to see
 // whether the text has grown.
 func (s *Scanner) Next() (record []byte, line int64, err error) {
-	if s.at.InArray() {
+	if s.at.Syntax == inArray || s.at.Syntax == afterArray {
 		return s.nextElement()
 	}
 	return s.nextLine()
