@@ -26,10 +26,10 @@ func (s *Source[T]) MaxRecord(bytes int) *Source[T] {
 	return s
 }
 
-// TimeFormat says how times are written: as a pattern such as
-// "DD/MM/YYYY HH:mm", a strftime format, a Go layout, "unix" or "unixms".
-// With the default, "", dates must start with their year. A time without a
-// zone is in UTC.
+// TimeFormat says how times are written: as a pattern such as "DD/MM/YYYY HH:mm"
+// or one from Java or Spark, a strftime format, a Go layout, "unix", "unixms",
+// "unixus" or "unixns". With the default, "", dates must start with their year.
+// A time without a zone is in UTC. One with only an abbreviation such as EST is refused.
 func (s *Source[T]) TimeFormat(format string) *Source[T] {
 	s.options.TimeFormat = format
 	return s

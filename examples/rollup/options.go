@@ -34,7 +34,7 @@ func (o *options) declare(f *pflag.FlagSet) {
 	})
 	f.BoolVar(&o.follow, "follow", false, "keep reading as files grow and appear; needs --max-delay")
 	f.Float64Var(&o.rate, "rate", 0, "read at most `N` rows per second")
-	f.StringVar(&o.timeFormat, "time-format", "", "the `FORMAT` of dates that do not start with the year: 'DD/MM/YYYY HH:mm', unix, unixms")
+	f.StringVar(&o.timeFormat, "time-format", "", "the `FORMAT` of dates that do not start with the year: 'DD/MM/YYYY HH:mm', unix, unixms, unixus, unixns")
 	f.BoolVar(&o.decimalComma, "decimal-comma", false, "numbers are written like 12,5")
 	f.StringVar(&o.deadLetters, "dead-letters", "", "write bad rows to `DIR`, and do not stop at them")
 }

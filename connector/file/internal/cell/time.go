@@ -31,40 +31,63 @@ func YearFirst(text []byte) (time.Time, error) {
 	}
 	text = bytes.TrimSpace(text)
 	p := timeText{rest: text}
-	year := p.number(4, 4)
+	y := p.number(4, 4)
 	separator := byte('-')
 	if p.peek() == '/' {
 		separator = '/'
 	}
 	p.expect(separator)
-	month := p.number(1, 2)
+	m := p.number(1, 2)
 	p.expect(separator)
-	day := p.number(1, 2)
+	d := p.number(1, 2)
 
-	var hour, minute, second, nanos int
-	zone := time.UTC
-	if p.accept('T') || p.accept(' ') || p.accept('t') {
-		hour = p.number(1, 2)
+	var hours, minutes, seconds, nanos int
+	var z zone
+	hourOK := true
+	if p.accept('T') || p.accept('t') || p.acceptSpaces() {
+		hours = p.number(1, 2)
 		p.expect(':')
-		minute = p.number(2, 2)
+		minutes = p.number(2, 2)
 		if p.accept(':') {
-			second = p.number(2, 2)
-			if p.accept('.') || p.accept(',') {
+			seconds = p.number(2, 2)
+			if p.acceptDecimalMark() {
 				nanos = p.nanos()
 			}
 		}
-		if len(p.rest) > 0 {
-			zone = p.zone()
+		p.acceptSpaces()
+		marked := p
+		if half := marked.meridiem(); !marked.failed && !isLetter(rune(marked.peek())) {
+			hours, hourOK = hourOfDay(hours, half)
+			p = marked
 		}
+		p.trailingZone(&z)
 	}
-	if p.failed || len(p.rest) > 0 {
+	if !p.done() {
 		return time.Time{}, whyNotTime(text)
 	}
-	t, ok := date(year, month, day, hour, minute, second, nanos, zone)
-	if !ok {
+	wall, ok := date(y, m, d, hours, minutes, seconds, nanos)
+	if !ok || !hourOK {
 		return time.Time{}, errNoSuchTime
 	}
-	return t, nil
+	return z.instant(wall)
+}
+
+// trailingZone reads the zone that ends a time, if there is one. Go prints a name
+// after the offset, and Java one in brackets.
+func (p *timeText) trailingZone(z *zone) {
+	p.acceptSpaces()
+	if len(p.rest) == 0 {
+		return
+	}
+	if p.peek() != '[' {
+		p.zone(z)
+	}
+	if p.accept('[') {
+		p.zone(z)
+		p.expect(']')
+	} else if (z.hasOffset || isUTC(z.name)) && p.acceptSpaces() {
+		p.zone(z)
+	}
 }
 
 // commonTime is a short cut for 2024-01-31 15:04:05, with or without T and Z.
@@ -79,7 +102,7 @@ func commonTime(b []byte) (time.Time, bool) {
 	d, ok2 := digitPairs(b[8:], dayDigits)
 	hms, ok3 := digitPairs(b[11:], clockDigits)
 	at := func(pairs uint64, i int) int { return int(byte(pairs >> (8 * i))) }
-	t, ok := date(at(ym, 0)*100+at(ym, 2), at(ym, 5), at(d, 0), at(hms, 0), at(hms, 3), at(hms, 6), 0, time.UTC)
+	t, ok := date(at(ym, 0)*100+at(ym, 2), at(ym, 5), at(d, 0), at(hms, 0), at(hms, 3), at(hms, 6), 0)
 	return t, ok && ok1 && ok2 && ok3
 }
 
@@ -91,10 +114,15 @@ func digitPairs(b []byte, mask uint64) (pairs uint64, ok bool) {
 	return x*10 + x>>8, (x|(x+6*ones))&(0xf0*ones) == 0
 }
 
-// date is time.Date, but refuses a field that is out of range.
-func date(year, month, day, hour, minute, second, nanos int, zone *time.Location) (time.Time, bool) {
-	t := time.Date(year, time.Month(month), day, hour, minute, second, nanos, zone)
-	return t, month >= 1 && month <= 12 && day >= 1 && hour < 24 && minute < 60 && second < 60 && (day <= 28 || t.Day() == day)
+// date is time.Date in UTC, but refuses a field that is out of range.
+func date(y, m, d, hours, minutes, seconds, nanos int) (time.Time, bool) {
+	t := time.Date(y, time.Month(m), d, hours, minutes, seconds, nanos, time.UTC)
+	return t, m >= 1 && m <= 12 && d >= 1 && hours < 24 && minutes < 60 && seconds < 60 && (d <= 28 || t.Day() == d)
+}
+
+// hourOfDay applies what [timeText.meridiem] has returned to an hour.
+func hourOfDay(hours, half int) (int, bool) {
+	return hours%12 + 12*half, hours <= 12 || half == 1 && hours < 24
 }
 
 func whyNotTime(text []byte) error {
@@ -111,76 +139,4 @@ func whyNotTime(text []byte) error {
 		return errNotYearFirst
 	}
 	return errOddTime
-}
-
-// timeText is the unread part of a time. It remembers a mismatch, so that the
-// grammar reads straight through.
-type timeText struct {
-	rest   []byte
-	failed bool
-}
-
-func (p *timeText) peek() byte {
-	if len(p.rest) == 0 {
-		return 0
-	}
-	return p.rest[0]
-}
-
-func (p *timeText) accept(c byte) bool {
-	if p.peek() != c {
-		return false
-	}
-	p.rest = p.rest[1:]
-	return true
-}
-
-func (p *timeText) expect(c byte) {
-	if !p.accept(c) {
-		p.failed = true
-	}
-}
-
-func (p *timeText) number(minDigits, maxDigits int) (n int) {
-	rest, i := p.rest, 0
-	for ; i < maxDigits && i < len(rest) && rest[i]-'0' <= 9; i++ {
-		n = n*10 + int(rest[i]-'0')
-	}
-	p.rest, p.failed = rest[i:], p.failed || i < minDigits
-	return n
-}
-
-func (p *timeText) nanos() int {
-	digits, rest := cutDigits(p.rest)
-	n := p.number(1, 9)
-	for range 9 - len(digits) {
-		n *= 10
-	}
-	p.rest = rest
-	return n
-}
-
-func (p *timeText) zone() *time.Location {
-	p.accept(' ')
-	switch string(p.rest) {
-	case "Z", "z", "UTC", "GMT", "+0000 UTC":
-		p.rest = nil
-		return time.UTC
-	}
-	sign := -1
-	if !p.accept('-') {
-		sign = 1
-		p.expect('+')
-	}
-	hours, minutes := p.number(2, 2), 0
-	if p.accept(':') || len(p.rest) > 0 {
-		minutes = p.number(2, 2)
-	}
-	if hours > 23 || minutes > 59 {
-		p.failed = true
-	}
-	if hours == 0 && minutes == 0 {
-		return time.UTC
-	}
-	return time.FixedZone("", sign*(hours*3600+minutes*60))
 }
