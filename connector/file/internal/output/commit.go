@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/weir/weir/checkpoint"
 )
@@ -44,7 +45,11 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 		if err != nil {
 			return l, nil, err
 		}
-		parts, err := f.unpublished(l, latestParts(pending))
+		all := latestParts(pending)
+		parts, err := f.unpublished(l, all)
+		if err == nil && len(parts) == 0 {
+			err = f.checkFormerFolders(l, all)
+		}
 		return l, parts, err
 	}
 	if _, _, err := plan(); err != nil {
@@ -69,6 +74,7 @@ type txnPart struct {
 	Part
 	lineage    string
 	checkpoint checkpoint.ID
+	path       string // at which it has been found, staged or held
 }
 
 // latestParts returns the last word of txns on each file.
@@ -87,7 +93,7 @@ func latestParts(txns []Txn) (parts []txnPart) {
 	return parts
 }
 
-// unpublished returns the parts that are still staged, after making sure that
+// unpublished returns the parts that are still staged or held, after making sure that
 // they are whole and that the others have been published.
 func (f Folder) unpublished(l ledger, parts []txnPart) (staged []txnPart, err error) {
 	for _, p := range parts {
@@ -96,7 +102,13 @@ func (f Folder) unpublished(l ledger, parts []txnPart) (staged []txnPart, err er
 		if !visible && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
-		switch info, err := os.Stat(f.staged(p.Name)); {
+		p.path = f.staged(p.Name)
+		info, err := os.Stat(p.path)
+		if errors.Is(err, fs.ErrNotExist) {
+			p.path = f.held(p.Name)
+			info, err = os.Stat(p.path)
+		}
+		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			if !visible && !l.accountsFor(p) {
 				return nil, f.refusef("the unfinished file .%s, whose records checkpoint %v counts as written, is gone; if the output folder has changed, go back to the old one; else put the file back, or start afresh", p.Name, p.checkpoint)
@@ -104,7 +116,7 @@ func (f Folder) unpublished(l ledger, parts []txnPart) (staged []txnPart, err er
 		case err != nil:
 			return nil, err
 		case visible:
-			return nil, f.refusef("%s exists already, and is never overwritten; remove it, or .%[1]s if that is a copy", p.Name)
+			return nil, f.refusef("%s exists already, and is never overwritten; remove it, or %s if that is a copy", p.Name, p.path)
 		case info.Size() < p.Size || info.Size() > p.Size && !p.Open:
 			return nil, f.refusef("the unfinished file .%s has %d bytes, but had %d at checkpoint %v", p.Name, info.Size(), p.Size, p.checkpoint)
 		default:
@@ -114,62 +126,72 @@ func (f Folder) unpublished(l ledger, parts []txnPart) (staged []txnPart, err er
 	return staged, nil
 }
 
-// accountsFor reports whether a part may be missing without having been lost.
-func (l ledger) accountsFor(p txnPart) bool {
-	done, wroteHere := l.Progress[p.lineage]
-	switch {
-	case !wroteHere:
-		return true // an ancestor's, in the folder that the ancestor used
-	case p.Open:
-		// After a rewind, a later checkpoint may have completed the file.
-		return p.checkpoint.Compare(done.Recovered) <= 0 || p.checkpoint.Compare(done.Committed) < 0
+// checkFormerFolders refuses a job that is restored into a new folder while complete
+// files of its checkpoint still wait in the old one, where nobody would publish them.
+// Open files are left to their writer, which may still run.
+func (f Folder) checkFormerFolders(l ledger, parts []txnPart) error {
+	for _, p := range parts {
+		if _, wroteHere := l.Progress[p.lineage]; wroteHere || p.Open || p.Dir == "" {
+			continue
+		}
+		former := Folder{Dir: p.Dir}
+		formerLedger, err := former.loadLedger()
+		if err != nil {
+			return err
+		}
+		waiting, err := former.unpublished(formerLedger, []txnPart{p})
+		if err != nil {
+			return err
+		}
+		if len(waiting) > 0 {
+			return f.refusef("%s, which checkpoint %v counts as written, has not been published in %s; start the job once with that folder", p.Name, p.checkpoint, p.Dir)
+		}
 	}
-	return p.checkpoint.Compare(done.Committed) <= 0
+	return nil
 }
 
-// publish records parts in the ledger, and then makes them visible.
+// publish holds parts, records them in the ledger, and then makes them visible.
 func (f Folder) publish(l ledger, parts []txnPart) error {
 	for _, p := range parts {
-		done := l.Progress[p.lineage]
-		done.Committed = newer(done.Committed, p.checkpoint)
 		if p.Open {
-			done.Recovered = newer(done.Recovered, p.checkpoint)
-			if err := f.cut(p.Part); err != nil {
+			if err := f.cut(p); err != nil {
 				return err
 			}
 		}
-		l.Progress[p.lineage] = done
+		if err := f.rename(p.path, f.held(p.Name)); err != nil {
+			return err
+		}
+		l.record(p)
 	}
+	// This syncs the ledger's folder, and with it the names of the held files.
 	if err := f.storeLedger(l); err != nil {
 		return err
 	}
 	for _, p := range parts {
-		if err := f.rename(f.staged(p.Name), f.visible(p.Name)); err != nil {
+		if err := f.rename(f.held(p.Name), f.visible(p.Name)); errors.Is(err, fs.ErrNotExist) {
+			return f.refusef("%s was deleted as it was being published, and its records are lost; leave %s alone", p.Name, ledgerDir)
+		} else if err != nil {
 			return err
 		}
 	}
 	// Also if nothing was renamed: an earlier try may have failed at this step.
-	return f.sync(f.Dir)
-}
-
-func newer(a, b checkpoint.ID) checkpoint.ID {
-	if a.Compare(b) > 0 {
-		return a
+	if err := f.sync(f.Dir); err != nil {
+		return err
 	}
-	return b
+	return f.sync(filepath.Join(f.Dir, ledgerDir))
 }
 
 // cut replaces an open file by a copy of what the checkpoint holds. To truncate it would not
 // do: its writer may be in a frozen process, and write on when that wakes.
-func (f Folder) cut(p Part) error {
-	path, draft := f.staged(p.Name), filepath.Join(f.Dir, ledgerDir, "part.new")
-	if err := f.change(func() error { return copyStart(draft, path, p.Size) }); err != nil {
+func (f Folder) cut(p txnPart) error {
+	draft := filepath.Join(f.Dir, ledgerDir, "part.new")
+	if err := f.change(func() error { return copyStart(draft, p.path, p.Size) }); err != nil {
 		return err
 	}
-	if err := f.rename(draft, path); err != nil {
+	if err := f.rename(draft, p.path); err != nil {
 		return err
 	}
-	return f.sync(f.Dir)
+	return f.sync(filepath.Dir(p.path))
 }
 
 func copyStart(to, from string, size int64) error {
@@ -186,27 +208,45 @@ func copyStart(to, from string, size int64) error {
 	return errors.Join(err, dst.Sync(), dst.Close())
 }
 
-// discard removes the staged files of earlier starts. Those of other lineages
+// discard removes the staged and held files of earlier starts. Those of other lineages
 // stay: they may be the only copy of what some checkpoint counts as written.
 func (f Folder) discard(start Start, subtasks []int) error {
-	entries, err := os.ReadDir(f.Dir)
+	paths, err := f.hidden()
 	if err != nil {
 		return err
 	}
-	for _, e := range entries {
-		m := partPattern.FindStringSubmatch(e.Name())
-		if m == nil || m[1] != "." || !start.inherits(m[2]) {
+	for path, name := range paths {
+		m := partPattern.FindStringSubmatch(name)
+		if m == nil || !start.inherits(m[1]) {
 			continue
 		}
-		if epoch, _ := strconv.ParseUint(m[3], 10, 64); m[2] == start.Lineage && epoch > start.Epoch {
+		if epoch, _ := strconv.ParseUint(m[2], 10, 64); m[1] == start.Lineage && epoch > start.Epoch {
 			continue
 		}
-		if subtask, _ := strconv.Atoi(m[4]); subtasks != nil && !slices.Contains(subtasks, subtask) {
+		if subtasks != nil && !slices.Contains(subtasks, subtaskOf(name)) {
 			continue
 		}
-		if err := f.change(func() error { return os.Remove(f.visible(e.Name())) }); err != nil {
+		if err := f.change(func() error { return os.Remove(path) }); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// hidden maps the paths of the staged and held files to their visible names.
+func (f Folder) hidden() (map[string]string, error) {
+	staged, stagedErr := os.ReadDir(f.Dir)
+	held, heldErr := os.ReadDir(filepath.Join(f.Dir, ledgerDir))
+	paths := map[string]string{}
+	for _, e := range staged {
+		if strings.HasPrefix(e.Name(), ".part-") {
+			paths[f.staged(e.Name()[1:])] = e.Name()[1:]
+		}
+	}
+	for _, e := range held {
+		if rest, ok := strings.CutSuffix(e.Name(), heldSuffix); ok {
+			paths[f.held("part-"+rest)] = "part-" + rest
+		}
+	}
+	return paths, errors.Join(stagedErr, heldErr)
 }

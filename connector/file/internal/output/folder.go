@@ -1,9 +1,12 @@
 // Package output publishes files in a folder exactly once.
 //
-// A writer stages a file under a name that starts with a dot, and a commit
-// renames it. Consumers may take visible files away, so a missing staged file
-// does not tell whether it was published or lost. The ledger does: a commit is
-// recorded there after its files have been seen, and before the first rename.
+// A file has three names in turn. A writer stages it under one that starts with a
+// dot. A commit first moves it into the ledger's folder, where it is held, then
+// records it in the ledger, and then renames it to its visible name.
+//
+// Consumers may take visible files away, so a missing file does not tell whether it
+// was published or lost. The ledger does: it vouches only for files that have been
+// held, and those are out of reach of whatever cleans up dot files.
 package output
 
 import (
@@ -14,6 +17,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/restart"
@@ -41,6 +46,8 @@ type Part struct {
 	// Open says that the writer goes on with the file, and will name it again
 	// in every transaction until it is complete.
 	Open bool
+	// Dir is the absolute path of its folder. The first release left it empty.
+	Dir string
 }
 
 // A Txn is the parts that one writer prepared for one checkpoint.
@@ -61,11 +68,26 @@ func partName(s Start, subtask, counter int, extension string) string {
 	return fmt.Sprintf("part-%s-%06d-%04d-%09d%s", s.Lineage, s.Epoch, subtask, counter, extension)
 }
 
-// partPattern captures the dot of a staged file, the lineage, the epoch and the subtask.
-var partPattern = regexp.MustCompile(`^(\.?)part-([a-z0-9]+)-(\d+)-(\d+)-\d+\.\w+$`)
+// partPattern captures the lineage, the epoch and the subtask.
+var partPattern = regexp.MustCompile(`^part-([a-z0-9]+)-(\d+)-(\d+)-\d+\.\w+$`)
 
 func (f Folder) visible(name string) string { return filepath.Join(f.Dir, name) }
 func (f Folder) staged(name string) string  { return filepath.Join(f.Dir, "."+name) }
+
+// held has a name that no pattern for parts or their extensions matches.
+func (f Folder) held(name string) string {
+	return filepath.Join(f.Dir, ledgerDir, strings.TrimPrefix(name, "part-")+heldSuffix)
+}
+
+const heldSuffix = ".held"
+
+// subtaskOf returns the subtask that wrote a part.
+func subtaskOf(name string) (subtask int) {
+	if m := partPattern.FindStringSubmatch(name); m != nil {
+		subtask, _ = strconv.Atoi(m[3])
+	}
+	return subtask
+}
 
 func (f Folder) refusef(format string, args ...any) error {
 	return restart.Permanent(fmt.Errorf("%s: %s", f.Dir, fmt.Sprintf(format, args...)))

@@ -16,7 +16,7 @@ import (
 
 const (
 	ledgerDir     = ".weir"
-	ledgerVersion = 1
+	ledgerVersion = 2
 )
 
 // A ledger says who writes to a folder, and how far they have published.
@@ -32,11 +32,64 @@ type ledger struct {
 	Progress map[string]progress `json:"progress"`
 }
 
+// progress has the marks of a lineage as a whole, and those of each subtask. Subtasks
+// can be recovered one by one, so one's commit vouches for no other's files.
 type progress struct {
+	marks
+	Subtasks map[int]marks `json:"subtasks,omitempty"`
+}
+
+// everySubtask is the key for the marks of version 1, which did not tell subtasks apart.
+const everySubtask = -1
+
+type marks struct {
 	// Committed is the newest checkpoint whose complete parts may be visible.
 	Committed checkpoint.ID `json:"committed"`
 	// Recovered is the newest checkpoint whose open parts may be visible too.
 	Recovered checkpoint.ID `json:"recovered"`
+}
+
+func (m marks) raise(p txnPart) marks {
+	m.Committed = newer(m.Committed, p.checkpoint)
+	if p.Open {
+		m.Recovered = newer(m.Recovered, p.checkpoint)
+	}
+	return m
+}
+
+func (m marks) cover(p txnPart) bool {
+	if p.Open {
+		// After a rewind, a later checkpoint may have completed the file.
+		return p.checkpoint.Compare(m.Recovered) <= 0 || p.checkpoint.Compare(m.Committed) < 0
+	}
+	return p.checkpoint.Compare(m.Committed) <= 0
+}
+
+func newer(a, b checkpoint.ID) checkpoint.ID {
+	if a.Compare(b) > 0 {
+		return a
+	}
+	return b
+}
+
+// record notes that a part may be visible from now on.
+func (l ledger) record(p txnPart) {
+	done, subtask := l.Progress[p.lineage], subtaskOf(p.Name)
+	if done.Subtasks == nil {
+		done.Subtasks = map[int]marks{}
+	}
+	done.marks = done.raise(p)
+	done.Subtasks[subtask] = done.Subtasks[subtask].raise(p)
+	l.Progress[p.lineage] = done
+}
+
+// accountsFor reports whether a part may be missing without having been lost.
+func (l ledger) accountsFor(p txnPart) bool {
+	done, wroteHere := l.Progress[p.lineage]
+	if !wroteHere {
+		return true // an ancestor's, in the folder that the ancestor used
+	}
+	return done.Subtasks[subtaskOf(p.Name)].cover(p) || done.Subtasks[everySubtask].cover(p)
 }
 
 func (f Folder) ledgerPath() string { return filepath.Join(f.Dir, ledgerDir, "ledger.json") }
@@ -49,8 +102,14 @@ func (f Folder) loadLedger() (l ledger, err error) {
 	} else if err != nil {
 		return l, err
 	}
-	if err := json.Unmarshal(data, &l); err != nil || l.Version != ledgerVersion || l.Progress == nil {
+	if err := json.Unmarshal(data, &l); err != nil || l.Version < 1 || l.Version > ledgerVersion || l.Progress == nil {
 		return l, f.refusef("%s is damaged, or from a newer version of weir", f.ledgerPath())
+	}
+	if l.Version == 1 {
+		for lineage, done := range l.Progress {
+			l.Progress[lineage] = progress{done.marks, map[int]marks{everySubtask: done.marks}}
+		}
+		l.Version = ledgerVersion
 	}
 	return l, nil
 }
@@ -133,7 +192,7 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 			continue
 		}
 		// Once the folder is ours, what consumers make of its files is their affair.
-		if m := partPattern.FindStringSubmatch(e.Name()); m == nil && !start.inherits(l.Lineage) || m != nil && !start.inherits(m[2]) {
+		if m := partPattern.FindStringSubmatch(e.Name()); m == nil && !start.inherits(l.Lineage) || m != nil && !start.inherits(m[1]) {
 			return l, f.refusef("the folder holds the output of another run, such as %s; resume that run from its checkpoint folder, move its output away, or choose another folder", e.Name())
 		}
 	}

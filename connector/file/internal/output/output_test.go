@@ -154,7 +154,7 @@ func TestCrashAtEveryStep(t *testing.T) {
 					got = append(got, consume(t, j.folder.Dir)...)
 				}
 				got = append(got, consume(t, j.folder.Dir)...)
-				if left := files(t, j.folder.Dir, ".part-*"); strings.Join(got, "") != "a\nb\nc\nd\ne\n" || slices.Contains(got, "") || len(left) > 0 {
+				if left, _ := j.folder.hidden(); strings.Join(got, "") != "a\nb\nc\nd\ne\n" || slices.Contains(got, "") || len(left) > 0 {
 					t.Fatalf("crash at step %d: published %q, left %q", first, got, left)
 				}
 				crashed = steps >= first

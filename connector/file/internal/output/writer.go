@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/weir/weir"
@@ -86,7 +87,15 @@ func (w *Writer[T]) Prepare(last bool) ([]Part, error) {
 		if err := w.sync(); err != nil {
 			return nil, err
 		}
-		parts = append(parts, Part{Name: w.part.Name, Size: w.part.Size, Open: true})
+		open := w.part
+		open.Open = true
+		parts = append(parts, open)
+	}
+	// So far a restart would write the records again. Once the checkpoint is complete, none would.
+	for _, p := range parts {
+		if _, err := os.Stat(w.folder.staged(p.Name)); err != nil {
+			return nil, fmt.Errorf("an unfinished file has vanished: %w", err)
+		}
 	}
 	if len(w.unprepared) > 0 {
 		if err := w.folder.sync(w.folder.Dir); err != nil {
@@ -117,7 +126,11 @@ func (w *Writer[T]) create() error {
 		}
 	}
 	name := partName(w.start, w.subtask, w.created, w.encoding.Extension)
-	err := w.folder.change(func() (err error) {
+	dir, err := filepath.Abs(w.folder.Dir)
+	if err != nil {
+		return err
+	}
+	err = w.folder.change(func() (err error) {
 		w.file, err = os.OpenFile(w.folder.staged(name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
 		return err
 	})
@@ -125,7 +138,7 @@ func (w *Writer[T]) create() error {
 		return err
 	}
 	w.created++
-	w.part, w.opened, w.synced = Part{Name: name}, time.Now(), 0
+	w.part, w.opened, w.synced = Part{Name: name, Dir: dir}, time.Now(), 0
 	w.unprepared = append(w.unprepared, name)
 	return nil
 }
