@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 )
 
@@ -44,7 +45,7 @@ func (j *Job) checkStaged(plan *graph.JobGraph, program *operator.Program) (err 
 		if n.Lister == nil {
 			continue
 		}
-		if cause := operator.Protect(n.Lister.CheckBounded); cause != nil {
+		if cause := safe.Call(n.Lister.CheckBounded); cause != nil {
 			err = errors.Join(err, fmt.Errorf("operator %q: %s, so its input must end by itself, but %w", n.Signature.Name, why, cause))
 		}
 	}

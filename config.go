@@ -91,8 +91,8 @@ type Config struct {
 	// 25s, which leaves a little of the 30s that Kubernetes grants.
 	StopGrace time.Duration
 	// StuckAfter is how long a function, source or sink may take over one call before
-	// status and log name it as stuck. It is also how long a restart or a stop waits
-	// for a call that it has cancelled, before it leaves it behind. The default is 10s.
+	// status and log name it as stuck. A restart or a stop waits this long and StopGrace
+	// for such a call, and then leaves it behind and fails the job. The default is 10s.
 	StuckAfter time.Duration
 	// Standby makes the job wait while another instance has its checkpoints, and take
 	// over when that one ends or dies. Otherwise it is refused, or fences the other.
@@ -128,7 +128,6 @@ func (c Config) validate() error {
 		_, err := storage.Open(pathOrURL, c.Schemes...)
 		check(err == nil, "the %s: %w", name, err)
 	}
-	checkPlace("checkpoint folder", c.CheckpointDir)
 	checkPlace("savepoint folder", c.SavepointDir)
 	if _, own := restore.Own(c.Storage, c.Restore.Path); !own {
 		checkPlace("path to restore", c.Restore.Path)
@@ -167,11 +166,19 @@ func (c Config) withDefaults() Config {
 	c.Parameters, c.Workers = maps.Clone(c.Parameters), slices.Clone(c.Workers)
 	c.Schemes = slices.Clone(c.Schemes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.CheckpointDir != "" {
-		c.Storage, _ = storage.Open(c.CheckpointDir, c.Schemes...) // validate reports the error
-	}
 	if c.Backend == nil {
 		c.Backend = memory.New()
 	}
 	return c
+}
+
+// openStorage sets Storage from CheckpointDir.
+func (c *Config) openStorage() (err error) {
+	if c.CheckpointDir == "" {
+		return nil
+	}
+	if c.Storage, err = storage.Open(c.CheckpointDir, c.Schemes...); err != nil {
+		return fmt.Errorf("the checkpoint folder: %w", err)
+	}
+	return nil
 }

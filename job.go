@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/location"
 	"github.com/weir/weir/internal/restore"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/scheduler"
 	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/internal/worker"
@@ -46,7 +47,9 @@ type Job struct {
 // NewJob returns a job without operators.
 func NewJob(name string, cfg Config) *Job {
 	paced := cfg.Checkpoints.Interval != 0 || cfg.Checkpoints.MinPause != 0 || cfg.Checkpoints.Alignment != checkpoint.Aligned
-	return &Job{name: name, cfg: cfg.withDefaults(), paced: paced, ceiling: cfg.Parallelism, pinned: map[string]string{}, mistakes: []error{cfg.validate()}}
+	j := &Job{name: name, cfg: cfg.withDefaults(), paced: paced, ceiling: cfg.Parallelism, pinned: map[string]string{}}
+	j.mistakes = []error{safe.Call(cfg.validate), safe.Call(j.cfg.openStorage)}
+	return j
 }
 
 // Pin records a setting that gives the job's state its meaning, such as the
@@ -114,11 +117,7 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 	}
 	warnOfDeadEnds(spec.Graph.Stream, spec.Logger)
 	h := &Handle{job: j}
-	if err = spec.CheckStorage(ctx); err == nil {
-		h.scheduler, err = scheduler.Start(ctx, spec, j.cfg.Listeners)
-	}
-	if err != nil {
-		spec.Disconnect()
+	if h.scheduler, err = scheduler.Start(ctx, spec, j.cfg.Listeners); err != nil {
 		return nil, err
 	}
 	for _, started := range j.onStart {
@@ -130,7 +129,8 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 func (j *Job) spec() (launch.Spec, error) {
 	c := j.cfg
 	plan, program, err := j.compile(c.Parallelism)
-	logger, wall := c.Logger.With("job", j.name), clock.New()
+	wall := clock.New()
+	logger := safe.Logger(c.Logger, wall, c.StuckAfter).With("job", j.name)
 	if c.ID != "" {
 		logger = logger.With("id", c.ID)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
 )
@@ -74,7 +75,7 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 		Context: context.Background(), Parallelism: 1, Interrupts: mailbox.NewSignal(), Parameters: n.job.cfg.Parameters,
 	}}
 	var declared snapshot.Signature
-	n.mistakes = append(n.mistakes, operator.Protect(func() (err error) {
+	n.mistakes = append(n.mistakes, safe.Call(func() (err error) {
 		declared, err = build(env, nil).Signature()
 		return err
 	}))

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/jsonform"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/scheduler"
 )
 
@@ -126,7 +127,7 @@ func ask[V any](ctx context.Context, t target, key []byte, decode func([]byte, *
 	a := Answer[V]{Checkpoint: t.scheduler.Latest()}
 	stored, err := t.scheduler.Query(ctx, t.node.id, t.state, key)
 	if a.Found = stored != nil; a.Found {
-		err = decode(stored, &a.Value)
+		err = safe.Call(func() error { return decode(stored, &a.Value) })
 	}
 	if err != nil {
 		return Answer[V]{}, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/restart"
 )
 
@@ -49,7 +50,7 @@ func (s *scope) base() *scope                         { return s }
 func (s *scope) OnOpen(f func(context.Context) error) { s.local.OnOpen = append(s.local.OnOpen, f) }
 func (s *scope) OnClose(f func() error)               { s.local.OnClose = append(s.local.OnClose, f) }
 func (s *scope) Subtask() (int, int)                  { return s.local.Env.Subtask, s.local.Env.Parallelism }
-func (s *scope) Logger() *slog.Logger                 { return s.local.Env.Logger }
+func (s *scope) Logger() *slog.Logger                 { return safe.Raw(s.local.Env.Logger) }
 
 func (s *scope) Parameter(name string) (string, bool) {
 	value, ok := s.local.Env.Parameters[name]

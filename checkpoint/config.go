@@ -17,8 +17,8 @@ type Config struct {
 	Interval time.Duration
 	// MinPause is the least time from the end of one to the start of the next.
 	MinPause time.Duration
-	// Timeout fails a checkpoint that takes longer. It also bounds each commit,
-	// and the recovery of sinks at a start. The default is 10 minutes.
+	// Timeout fails a checkpoint that takes longer. It also bounds each commit, the
+	// recovery of sinks at a start, and each listing of a source's splits. The default is 10 minutes.
 	Timeout time.Duration
 	// TolerableFailures is how many checkpoints in a row may fail before the job
 	// restarts. The default is 3; [NoFailures] tolerates none.

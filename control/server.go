@@ -8,10 +8,17 @@ import (
 	"log/slog"
 	"net"
 	"strings"
+	"time"
+
+	"github.com/benbjohnson/clock"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/serve"
 )
+
+// loggerPatience is how long the server waits for its logger to take a message.
+const loggerPatience = 10 * time.Second
 
 // Options set up a [Server].
 type Options struct {
@@ -77,7 +84,8 @@ func (s *Server) Serve(job *weir.Handle) error {
 		defer close(over)
 		pages.await(job.Done(), closed)
 	}()
-	return serve.Until(over, s.listener, pages, cmp.Or(s.options.Logger, slog.Default()))
+	logger := safe.Logger(cmp.Or(s.options.Logger, slog.Default()), clock.New(), loggerPatience)
+	return serve.Until(over, s.listener, pages, logger)
 }
 
 // Close frees the address, if Serve has not.

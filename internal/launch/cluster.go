@@ -15,7 +15,7 @@ import (
 type Runner interface {
 	Deploy(context.Context, message.Deployment) (start func())
 	Send(message.Command)
-	Cancel([]message.TaskID) (wait func() error)
+	Cancel(tasks []message.TaskID, patience time.Duration) (wait func() error)
 	Release(message.PartitionID)
 	Sample(id message.TaskID, attempt int, checkpoint snapshot.ID) message.Sample
 }

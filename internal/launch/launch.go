@@ -92,20 +92,19 @@ func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schem
 // wrong credentials or a missing bucket would pass for an outage.
 func (s *Spec) CheckStorage(ctx context.Context) error {
 	if remote, ok := s.Storage.(storage.Remote); ok {
-		if err := operator.Protect(func() error { return remote.Check(ctx) }); err != nil {
-			return fmt.Errorf("%s: %w", StorageName, err)
-		}
+		return remote.Check(ctx)
 	}
 	return nil
 }
 
 // Disconnect closes the connections that the job's remote storage has left open.
-func (s *Spec) Disconnect() {
+func (s *Spec) Disconnect() error {
 	for _, scheme := range s.Schemes {
 		if s, ok := scheme.(interface{ CloseIdleConnections() }); ok {
 			s.CloseIdleConnections()
 		}
 	}
+	return nil
 }
 
 // Acquire locks the storage and makes the job's scratch folder. It replaces a

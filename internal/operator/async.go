@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/mailbox"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
 )
@@ -86,13 +87,14 @@ func NewAsync[I, O any](l *Local, spec AsyncSpec[I, O]) *Async[I, O] {
 func (a *Async[I, O]) start() {
 	for ; a.started < min(len(a.queue), a.spec.Concurrency); a.started++ {
 		r := a.queue[a.started]
-		a.calls.Go(func() {
-			defer a.answers.Put(r)
-			r.panicked = ErrExited
-			r.panicked = Protect(func() error {
-				r.result, r.err = a.spec.Call(a.ctx, r.Record)
-				return nil
-			})
+		a.calls.Add(1)
+		safe.Go(func() error {
+			r.result, r.err = a.spec.Call(a.ctx, r.Record)
+			return nil
+		}, func(panicked error) {
+			r.panicked = panicked
+			a.answers.Put(r)
+			a.calls.Done()
 		})
 	}
 }

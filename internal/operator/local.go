@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/redistribute"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 )
 
@@ -165,12 +166,11 @@ func (l *Local) Snapshot(message.Barrier) (Snapshot, error) {
 }
 
 // Close implements [Operator].
-func (l *Local) Close() (err error) {
+func (l *Local) Close() error {
 	if !l.opened {
 		return nil
 	}
-	for _, release := range slices.Backward(l.OnClose) {
-		err = errors.Join(err, Protect(release))
-	}
-	return err
+	closers := slices.Clone(l.OnClose)
+	slices.Reverse(closers)
+	return safe.CloseAll(closers)
 }

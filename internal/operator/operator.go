@@ -12,12 +12,12 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
-	"runtime/debug"
 	"sync/atomic"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/watchdog"
@@ -33,9 +33,6 @@ const (
 
 // ErrNoTime is the error of an operator that needs a timestamp and has none.
 var ErrNoTime = restart.Permanent(errors.New("a record has no event time: give its source an EventTime, or set Config.Time"))
-
-// ErrExited is the error of code that ends its goroutine, as a test's Fatal does.
-var ErrExited = errors.New("its goroutine was made to exit")
 
 // An Operator is one subtask of one node. Making one does no I/O.
 type Operator interface {
@@ -202,7 +199,7 @@ func (s Spot) Take() {
 // Fail fails the task, unless it has failed already.
 func (e *Env) Fail(err error) {
 	if e.Err == nil {
-		e.Err = e.Wrap(err)
+		e.Err = e.Wrap(safe.Protect(func() error { return err })) // which vets the error
 		e.Halt()
 	}
 }
@@ -216,20 +213,6 @@ func (e *Env) Wrap(err error) error {
 		return fmt.Errorf("%s: %w", e.Name, err)
 	}
 	return fmt.Errorf("%s (subtask %d): %w", e.Name, e.Subtask, err)
-}
-
-// Protect calls users' code, and turns a panic into an error.
-func Protect(f func() error) (err error) {
-	defer func() {
-		switch p := recover().(type) {
-		case nil:
-		case error:
-			err = fmt.Errorf("panic: %w\n\n%s", p, debug.Stack())
-		default:
-			err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
-		}
-	}()
-	return f()
 }
 
 // Plus adds without overflow: the result stops at NoTime and EndOfTime.

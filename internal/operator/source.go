@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir/internal/apart"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
 )
@@ -308,9 +309,10 @@ func (s *Source[T]) Snapshot(b message.Barrier) (Snapshot, error) {
 }
 
 // Close implements [Operator].
-func (s *Source[T]) Close() (err error) {
+func (s *Source[T]) Close() error {
+	var closers []func() error
 	for _, sp := range s.splits {
-		err = errors.Join(err, Protect(sp.reader.Close))
+		closers = append(closers, sp.reader.Close)
 	}
-	return err
+	return safe.CloseAll(closers)
 }

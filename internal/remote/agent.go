@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/launch"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/transport"
 )
 
@@ -79,9 +80,9 @@ func (a *Agent) Joined() bool { return a.session.Load() != nil }
 // the worker. When ctx ends, it has the job take a checkpoint and move its tasks elsewhere.
 func (a *Agent) Run(ctx context.Context) (err error) {
 	defer a.server.Close()
-	defer a.spec.Disconnect()
-	if err := a.spec.CheckStorage(ctx); err != nil {
-		return err
+	defer func() { err = errors.Join(err, safe.Call(a.spec.Disconnect)) }()
+	if err := safe.Call(func() error { return a.spec.CheckStorage(ctx) }); err != nil {
+		return fmt.Errorf("%s: %w", launch.StorageName, err)
 	}
 	a.spec.Faults = fault.From(ctx)
 	release, err := a.spec.AcquireScratch()

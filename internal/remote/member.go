@@ -56,14 +56,14 @@ func (m *member) Release(id message.PartitionID) { m.send(release{id}) }
 
 // Cancel does not wait for a worker that is lost. Should that still run, it does so under an
 // epoch that is over, and its messages have nowhere to go.
-func (m *member) Cancel(tasks []message.TaskID) (wait func() error) {
+func (m *member) Cancel(tasks []message.TaskID, patience time.Duration) (wait func() error) {
 	answer := make(chan error, 1)
 	m.mu.Lock()
 	m.requests++
 	request := m.requests
 	m.cancels[request] = answer
 	m.mu.Unlock()
-	m.send(cancel{request, tasks})
+	m.send(cancel{request, tasks, patience})
 	return func() error {
 		select {
 		case err := <-answer:

@@ -11,6 +11,7 @@ import (
 	"encoding/gob"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/message"
@@ -63,8 +64,9 @@ type (
 		Lineage   string
 	}
 	cancel struct {
-		Request uint64
-		Tasks   []message.TaskID
+		Request  uint64
+		Tasks    []message.TaskID
+		Patience time.Duration
 	}
 	release  struct{ Partition message.PartitionID }
 	poll     struct{ Checkpoint snapshot.ID }

@@ -68,7 +68,7 @@ func (s *session) run() (err error) {
 	s.mu.Lock()
 	tasks := slices.Collect(maps.Keys(s.attempts))
 	s.mu.Unlock()
-	s.cancel(cancel{Tasks: tasks})
+	s.cancel(cancel{Tasks: tasks, Patience: s.agent.spec.Dog.Timeout})
 	s.helpers.Wait()
 	_ = os.RemoveAll(s.dir) // what stays goes with the scratch folder
 	return err
@@ -118,7 +118,7 @@ func (s *session) cancel(c cancel) {
 	}
 	s.cancelling++
 	s.mu.Unlock()
-	wait := s.worker.Cancel(c.Tasks)
+	wait := s.worker.Cancel(c.Tasks, c.Patience)
 	s.agent.links.drop(c.Tasks)
 	s.helpers.Go(func() {
 		s.send(cancelled{c.Request, seal(wait())})

@@ -114,7 +114,7 @@ func (e *era) write() {
 		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 		defer cancel()
 		err := e.between(ctx, fault.Write, fault.Written, func() error {
-			return e.guard(moving{}, func() error { return e.store.Write(ctx, m) })
+			return e.guard(ctx, moving{}, func() error { return e.store.Write(ctx, m) })
 		})
 		if err != nil {
 			callOff(early, err)
@@ -185,7 +185,7 @@ func (e *era) publishOutput(ctx context.Context, m *snapshot.Metadata, early []*
 	err := e.commitSinks(ctx, m, early)
 	for _, src := range e.sources {
 		if err == nil {
-			err = e.call(src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })
+			err = e.call(ctx, src.name, func() error { return src.Checkpointed(ctx, m.Operators[src.node].Splits) })
 		}
 	}
 	return err
@@ -248,7 +248,7 @@ func (s *Scheduler) sweep(ctx context.Context, through checkpoint.ID) error {
 	defer cancel()
 	err := s.Faults.Scheduler(ctx, fault.Sweep)
 	if err == nil {
-		err = s.guard(moving{}, func() error { return s.store.Sweep(ctx, through) })
+		err = s.guard(ctx, moving{}, func() error { return s.store.Sweep(ctx, through) })
 	}
 	if permanent(err) {
 		return err

@@ -113,7 +113,7 @@ func (e *era) awaitWorkers(ctx context.Context) error {
 		case <-alarm.C:
 		case <-fence.C:
 			// No checkpoint would find out, and two leaders could split the workers for good.
-			if err := e.guard(callOf(launch.StorageName), func() error { return e.store.CheckFence(ctx) }); permanent(err) {
+			if err := e.guard(ctx, callOf(launch.StorageName), func() error { return e.store.CheckFence(ctx) }); permanent(err) {
 				return err
 			}
 		case <-ctx.Done():

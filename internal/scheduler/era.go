@@ -59,28 +59,34 @@ func (s *Scheduler) runEra(ctx context.Context) (execution.State, error) {
 	}
 	e := &era{Scheduler: s, results: mailbox.New[func()](s.signal)}
 	// Until the tasks run, a stop has nothing to wait for.
-	if err := e.prepare(s.stopping); err != nil {
-		if s.stopping.Err() != nil && errors.Is(err, s.stopping.Err()) {
-			return execution.Stopped, errStopped
-		}
-		return execution.Failed, err
-	}
-	if e.first.Terminal {
+	err := e.prepare(s.stopping)
+	switch {
+	case err != nil && s.stopping.Err() != nil && errors.Is(err, s.stopping.Err()):
+		return execution.Stopped, errStopped
+	case err != nil:
+		e.outcome, e.err = execution.Failed, err
+	case e.first.Terminal:
 		return execution.Finished, nil
+	default:
+		e.run(ctx)
 	}
-	e.run(ctx)
-	if cause := e.err; errors.Is(cause, snapshot.ErrDamaged) {
-		start, id := s.Start(s.store, ""), e.first.ID
-		e.err = s.guard(moving{}, func() error { return start.SuggestOlder(ctx, cause, id) })
+	// A start that fails before its first checkpoint has given its own advice.
+	if cause := e.err; e.first != nil && errors.Is(cause, snapshot.ErrDamaged) {
+		start, bad := s.Start(s.store, ""), e.first.ID
+		_, e.err = moveState(ctx, s, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, start.SuggestOlder(ctx, cause, bad)
+		})
 	}
 	return e.outcome, e.err
 }
 
 // prepare settles what earlier eras have left.
-func (e *era) prepare(ctx context.Context) (err error) {
-	if e.first, err = e.begin(ctx, e.newName()); err != nil {
+func (e *era) prepare(ctx context.Context) error {
+	first, err := e.begin(ctx, e.newName())
+	if err != nil {
 		return err
 	}
+	e.first = first
 	e.begun = true
 	// The job has its own copy now, so no restart depends on what is at that path.
 	e.Restore.Path, e.Restore.Rewind = "", false
@@ -114,7 +120,7 @@ func (s *Scheduler) begin(ctx context.Context, lineage string) (*snapshot.Metada
 	}
 	start := s.Start(s.store, lineage)
 	start.Restart = s.begun
-	return guarded(s, moving{}, func() (*snapshot.Metadata, error) {
+	return moveState(ctx, s, func(ctx context.Context) (*snapshot.Metadata, error) {
 		first, _, err := start.Begin(ctx)
 		return first, err
 	})
@@ -128,17 +134,14 @@ func (e *era) run(ctx context.Context) {
 	e.loop()
 
 	cancel()
-	left := e.cancel(e.allTasks())()
+	e.cancel(e.allTasks())()
 	// No write of this era is under way when the next chooses its restore point.
 	e.helpers.Wait()
 	e.releaseOutput(e.allTasks())
 	e.abandonCheckpoint()
 	e.publishTasks()
-	switch {
-	case e.err == nil:
+	if e.err == nil {
 		e.err = e.sweep(ctx, e.pending.id) // uploads that came too late for the last one
-	case left != nil:
-		e.err = errors.Join(e.err, left)
 	}
 }
 

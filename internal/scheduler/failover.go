@@ -53,7 +53,7 @@ func (e *era) lose(lost []int, err error) {
 	f, wait := e.failover, e.cancel(lost)
 	f.busy++
 	e.background(func(context.Context) func() {
-		_ = wait() // status and log name what it leaves behind
+		wait()
 		// A stop needs the region back for its last checkpoint.
 		ctx, cancel := context.WithCancel(e.ctx)
 		defer cancel()

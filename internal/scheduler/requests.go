@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/archive"
 	"github.com/weir/weir/internal/message"
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/restart"
 )
@@ -67,13 +67,13 @@ func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string,
 			if n.Lister == nil {
 				continue
 			}
-			if err := operator.Protect(n.Lister.CheckStop); err != nil {
+			if err := safe.Call(n.Lister.CheckStop); err != nil {
 				return "", fmt.Errorf("%w: a source cannot be stopped: %s: %w", execution.ErrRefused, n.Signature.Name, err)
 			}
 		}
 	}
 	// A drain cannot be undone, so the likeliest fault is looked for first.
-	if err := archive.Prepare(ctx, s.SavepointDir, s.Schemes); err != nil {
+	if err := safe.Call(func() error { return archive.Prepare(ctx, s.SavepointDir, s.Schemes) }); err != nil {
 		return "", err
 	}
 	r := s.ask(ctx, req)
@@ -181,13 +181,14 @@ func (e *era) export(ctx context.Context, m *snapshot.Metadata, committed bool, 
 			identity := fmt.Sprintf("%s-%s-%v-%d", m.Created.UTC().Format("20060102-150405"), m.Lineage, m.ID, i)
 			path, err := archive.SavepointIn(e.SavepointDir, identity)
 			if err == nil {
-				err = e.guard(moving{}, func() error {
-					return e.Tools().Export(ctx, archive.Snapshot{Metadata: m, Storage: e.Storage}, path, identity)
+				results[i].path, err = moveState(ctx, e.Scheduler, func(ctx context.Context) (string, error) {
+					if err := e.Tools().Export(ctx, archive.Snapshot{Metadata: m, Storage: e.Storage}, path, identity); err != nil {
+						return "", err
+					}
+					return path, nil
 				})
 			}
-			if results[i].err = err; err == nil {
-				results[i].path = path
-			}
+			results[i].err = err
 		}
 	}
 	return results

@@ -16,6 +16,8 @@ import (
 )
 
 const (
+	// strategyName stands in for an operator where the restart strategy is to blame.
+	strategyName = "restart strategy"
 	// failureHistory bounds [Status.Failures].
 	failureHistory = 100
 	// The bounds of the delay between tries during an outage.
@@ -68,7 +70,14 @@ func (s *Scheduler) incident(cause error, tasks int) (time.Time, error) {
 	} else {
 		var again bool
 		s.outageDelay = 0
-		if delay, again = s.counter.Fail(now); !again {
+		err := s.callBriefly(strategyName, func() error {
+			delay, again = s.counter.Fail(now)
+			return nil
+		})
+		if err != nil {
+			return now, restart.Permanent(errors.Join(cause, err))
+		}
+		if !again {
 			if s.status.Restarts > 0 {
 				cause = fmt.Errorf("gave up after %d restarts: %w", s.status.Restarts, cause)
 			}

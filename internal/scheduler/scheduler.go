@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,7 @@ import (
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/watchdog"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 )
@@ -40,12 +42,15 @@ type Scheduler struct {
 	staged      bool
 	begun       bool // an epoch of this run has its first checkpoint
 
-	signal    *mailbox.Signal
-	requests  *mailbox.Box[*request]
-	events    *mailbox.Box[message.Event]
-	stopping  context.Context // ends when a stop is asked for
-	stop      func()
-	graceOver <-chan struct{}
+	signal   *mailbox.Signal
+	requests *mailbox.Box[*request]
+	events   *mailbox.Box[message.Event]
+	stopping context.Context // ends when a stop is asked for
+	stop     func()
+	// abandon ends the job without a last checkpoint, and closes graceOver.
+	abandon    context.CancelCauseFunc
+	graceOver  <-chan struct{}
+	leftBehind atomic.Pointer[error] // names the first calls that were given up on
 
 	attempts int // deployments so far
 	// nextGraph, if set, is that of the next era. rescaled are answered when the job runs again.
@@ -60,7 +65,7 @@ type Scheduler struct {
 
 // Start takes the job's folders, unless it is to stand by for them, and starts
 // it. The job stops when ctx ends.
-func Start(ctx context.Context, spec launch.Spec, listeners []execution.Listener) (_ *Scheduler, err error) {
+func Start(ctx context.Context, spec launch.Spec, listeners []execution.Listener) (*Scheduler, error) {
 	s := &Scheduler{
 		Spec:      spec,
 		graph:     newTopology(spec.Graph),
@@ -75,44 +80,66 @@ func Start(ctx context.Context, spec launch.Spec, listeners []execution.Listener
 	s.observatory.graph = s.graph
 	s.Standby = s.Standby || s.Elect != nil
 	s.Faults = fault.From(ctx)
+	s.requests, s.events = mailbox.New[*request](s.signal), mailbox.New[message.Event](s.signal)
+	s.stopping, s.stop = context.WithCancel(ctx)
+	// Work outlives a request to stop, for the grace period.
+	work, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
+	s.abandon, s.graceOver = abandon, work.Done()
+	release, err := s.open()
+	if err != nil {
+		s.disconnect()
+		s.stop()
+		abandon(nil)
+		return nil, err
+	}
+	s.publish()
+	go s.main(work, release)
+	return s, nil
+}
+
+// open does what Start waits for. release is nil for a standby, which has no folders yet.
+func (s *Scheduler) open() (release func() error, err error) {
 	strategy := s.Restart
 	if strategy == nil {
 		strategy = restart.Default()
 	}
-	s.counter = strategy.NewCounter(s.random)
-	s.requests, s.events = mailbox.New[*request](s.signal), mailbox.New[message.Event](s.signal)
-	var release func() error
-	if !s.Standby {
-		if release, err = s.acquire(); err != nil {
-			return nil, err
-		}
-		s.status.State = execution.Starting
+	err = s.callBriefly(strategyName, func() error {
+		s.counter = strategy.NewCounter(s.random)
+		return nil
+	})
+	if err != nil {
+		return nil, err
 	}
-	s.stopping, s.stop = context.WithCancel(ctx)
-	// Work outlives a request to stop, for the grace period.
-	work, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
-	s.graceOver = work.Done()
-	s.publish()
-	go s.main(work, abandon, release)
-	return s, nil
+	err = s.call(s.stopping, launch.StorageName, func() error { return s.CheckStorage(s.stopping) })
+	if err != nil || s.Standby {
+		return nil, err
+	}
+	s.status.State = execution.Starting
+	return s.acquire()
+}
+
+func (s *Scheduler) disconnect() {
+	if err := s.callBriefly(launch.StorageName, s.Disconnect); err != nil {
+		s.Logger.Warn("could not close the storage's connections", "error", err)
+	}
 }
 
 // acquire takes the job's folders, and makes what depends on them.
 func (s *Scheduler) acquire() (release func() error, err error) {
 	_, locks := s.Storage.(storage.Locker)
-	unlock, err := s.Acquire()
+	unlock, err := guarded(s.stopping, s, callOf(launch.StorageName), s.Acquire)
 	if err != nil {
 		return nil, err
 	}
 	s.store = coordinator.NewStore(s.Storage, s.Checkpoints, s.newName())
 	s.hire()
-	if locks || !s.Standby {
-		return unlock, nil
-	}
-	return func() error {
-		ctx, cancel := s.Clock.WithTimeout(context.Background(), s.Dog.Timeout)
-		defer cancel()
-		return errors.Join(s.guard(moving{}, func() error { return s.store.Release(ctx) }), unlock())
+	return func() (err error) {
+		if s.Standby && !locks {
+			ctx, cancel := s.Clock.WithTimeout(context.Background(), s.Dog.Timeout)
+			defer cancel()
+			err = s.guard(ctx, moving{}, func() error { return s.store.Release(ctx) })
+		}
+		return errors.Join(err, s.callBriefly(launch.StorageName, unlock))
 	}, nil
 }
 
@@ -125,13 +152,13 @@ func (s *Scheduler) receive(e message.Event) {
 	}
 }
 
-func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, release func() error) {
+func (s *Scheduler) main(ctx context.Context, release func() error) {
 	defer close(s.done)
-	defer s.Disconnect()
+	defer s.disconnect()
 	defer s.stop()
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
-	defer abandon(nil)
+	defer s.abandon(nil)
 	helpers.Go(func() { s.Dog.Run(ctx) })
 	helpers.Go(func() {
 		select {
@@ -139,7 +166,7 @@ func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, r
 		case <-s.stopping.Done():
 			s.signal.Wake()
 			if s.sleep(ctx, s.Grace) {
-				abandon(fmt.Errorf("no last checkpoint within the grace period of %v", s.Grace))
+				s.abandon(fmt.Errorf("no last checkpoint within the grace period of %v", s.Grace))
 			}
 		}
 	})
@@ -147,7 +174,7 @@ func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, r
 	s.announce()
 	state, err := execution.Stopped, error(nil)
 	if release == nil {
-		if release, err = s.standBy(func() { abandon(errDeposed); s.stop() }); err == nil {
+		if release, err = s.standBy(func() { s.abandon(errDeposed); s.stop() }); err == nil {
 			s.Logger.Info("taking over")
 		}
 	}
@@ -162,9 +189,13 @@ func (s *Scheduler) main(ctx context.Context, abandon context.CancelCauseFunc, r
 		err = errDeposed
 	}
 	if errors.Is(err, errStopped) {
-		state = execution.Stopped
-	} else if s.err = err; err != nil {
-		state, s.status.Err = execution.Failed, err
+		state, err = execution.Stopped, nil
+	}
+	if left := s.leftBehind.Load(); left != nil && !errors.Is(err, *left) {
+		err = errors.Join(err, *left)
+	}
+	if err != nil {
+		state, s.err, s.status.Err = execution.Failed, err, err
 	}
 	s.enter(state)
 }
@@ -180,6 +211,8 @@ func (s *Scheduler) run(ctx context.Context) (execution.State, error) {
 		s.collect()
 		state, err := s.runEra(ctx)
 		switch {
+		case s.leftBehind.Load() != nil:
+			return execution.Failed, err
 		case err == nil && state == execution.Starting:
 			if !s.underWay {
 				s.enter(execution.Starting) // it has ended an era on purpose
@@ -225,10 +258,19 @@ func (s *Scheduler) publish() { s.published.Store(new(s.status)) }
 
 func (s *Scheduler) announce() {
 	s.publish()
-	for _, listen := range s.listeners {
+	for i, listen := range s.listeners {
 		status := s.Status()
-		if err := s.guard(callOf("status listener"), func() error { listen(status); return nil }); err != nil {
+		err := s.callBriefly("status listener", func() error {
+			listen(status)
+			return nil
+		})
+		if err != nil {
 			s.Logger.Error("a status listener failed", "error", err)
+		}
+		if errors.Is(err, watchdog.ErrLeftBehind) {
+			// Calls of a listener never overlap, so it does not hear of the job's end.
+			s.listeners = slices.Concat(s.listeners[:i], s.listeners[i+1:])
+			return
 		}
 	}
 }

@@ -33,7 +33,7 @@ func (s *Scheduler) recoverSinks(ctx context.Context, first *snapshot.Metadata, 
 			txns = slices.DeleteFunc(slices.Clone(txns), func(t snapshot.Txn) bool { return !slices.Contains(subtasks, t.Subtask) })
 		}
 		err := s.between(ctx, fault.Recover, fault.Recovered, func() error {
-			return s.call(name, func() error { return node.Committer.Recover(ctx, first, subtasks, txns) })
+			return s.call(ctx, name, func() error { return node.Committer.Recover(ctx, first, subtasks, txns) })
 		})
 		if err != nil {
 			return err
@@ -64,7 +64,7 @@ func (s *Scheduler) commitSinks(ctx context.Context, m *snapshot.Metadata, early
 				if early[i] != nil {
 					return early[i].finish(nil)
 				}
-				return s.call(op.Signature.Name, func() error { return s.Program.Nodes[i].Committer.Commit(ctx, op.Txns) })
+				return s.call(ctx, op.Signature.Name, func() error { return s.Program.Nodes[i].Committer.Commit(ctx, op.Txns) })
 			})
 		})
 	}

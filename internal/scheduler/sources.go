@@ -77,7 +77,7 @@ func (s *Scheduler) checkEnded(ctx context.Context, src *source, listed []snapsh
 		}
 		checks.Go(func() error {
 			var more bool
-			err := s.call(src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err })
+			err := s.call(ctx, src.name, func() (err error) { more, err = src.HasRecords(ctx, k.Split); return err })
 			if err == nil && more {
 				err = refuse(k.ID)
 			}
@@ -88,9 +88,11 @@ func (s *Scheduler) checkEnded(ctx context.Context, src *source, listed []snapsh
 }
 
 func (s *Scheduler) list(ctx context.Context, src *source, known []snapshot.Split) (operator.Listing, error) {
+	ctx, cancel := s.Clock.WithTimeout(ctx, s.Checkpoints.Timeout)
+	defer cancel()
 	// This is no named result, which a call that is left behind would race with.
 	var listing operator.Listing
-	err := s.call(src.name, func() (err error) {
+	err := s.call(ctx, src.name, func() (err error) {
 		listing, err = src.List(ctx, known)
 		return err
 	})

@@ -58,7 +58,7 @@ func (e *era) finishStaged(i int, body message.Finished) {
 	wait := e.end(region)
 	e.retiring++
 	e.background(func(context.Context) func() {
-		_ = wait() // status and log name what it leaves behind
+		wait()
 		return func() {
 			if e.retiring--; !t.gone {
 				e.restage = true

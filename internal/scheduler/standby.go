@@ -60,7 +60,7 @@ func (s *Scheduler) outlastOwner() bool {
 	}
 	var last sighting
 	for since := s.Clock.Now(); ; {
-		seen, err := guarded(s, callOf(launch.StorageName), func() (v sighting, err error) {
+		seen, err := guarded(s.stopping, s, callOf(launch.StorageName), func() (v sighting, err error) {
 			v.progress, v.owned, err = store.Observe(s.stopping)
 			return v, err
 		})

@@ -2,10 +2,11 @@ package scheduler
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/message"
@@ -141,7 +142,7 @@ func (e *era) checkDeployment(now time.Time) (next time.Time) {
 }
 
 // cancel gives up attempts, and returns what waits for their end.
-func (e *era) cancel(tasks []int) (wait func() error) {
+func (e *era) cancel(tasks []int) (wait func()) {
 	for _, i := range tasks {
 		t := &e.tasks[i]
 		if t.gone = true; t.state == execution.Starting || t.state == execution.Running {
@@ -151,8 +152,9 @@ func (e *era) cancel(tasks []int) (wait func() error) {
 	return e.end(tasks)
 }
 
-// end has the workers end attempts, and returns what waits for that.
-func (e *era) end(tasks []int) (wait func() error) {
+// end has the workers end attempts, and returns what waits for that. One that does not
+// end is left behind, which fails the job.
+func (e *era) end(tasks []int) (wait func()) {
 	e.keepSamples(tasks)
 	ids := make([][]message.TaskID, len(e.workers))
 	for _, i := range tasks {
@@ -163,14 +165,18 @@ func (e *era) end(tasks []int) (wait func() error) {
 	var waits []func() error
 	for w, worker := range e.workers {
 		if len(ids[w]) > 0 {
-			waits = append(waits, worker.Cancel(ids[w]))
+			waits = append(waits, worker.Cancel(ids[w], e.patience()))
 		}
 	}
-	return func() (err error) {
+	return func() {
+		// The workers' patience must run out side by side.
+		var waiting errgroup.Group
 		for _, wait := range waits {
-			err = errors.Join(err, wait())
+			waiting.Go(wait)
 		}
-		return err
+		if err := waiting.Wait(); err != nil {
+			_ = e.leaveBehind(err)
+		}
 	}
 }
 

@@ -113,12 +113,17 @@ func Read(ctx context.Context, s storage.Storage, name string, read func(io.Read
 	if errors.Is(err, fs.ErrNotExist) {
 		err = ErrMissing
 	} else if err == nil {
-		err = errors.Join(read(contextReader{ctx, r}), r.Close())
+		err = readAndClose(ctx, r, read)
 	}
 	if err != nil {
 		return fmt.Errorf("read %s: %w", s.Location(name), err)
 	}
 	return nil
+}
+
+func readAndClose(ctx context.Context, r io.ReadCloser, read func(io.Reader) error) (err error) {
+	defer func() { err = errors.Join(err, r.Close()) }()
+	return read(contextReader{ctx, r})
 }
 
 // contextReader lets a long restore be cancelled.

@@ -3,11 +3,11 @@ package snapshot
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/storage"
 )
 
@@ -70,16 +70,11 @@ func Each(ctx context.Context, remote bool, n int, move func(ctx context.Context
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(sideBySide)
 	for i := range n {
-		group.Go(func() (err error) {
-			defer func() {
-				if cause := recover(); cause != nil { // the caller's guard does not reach here
-					err = fmt.Errorf("panic in the storage: %v", cause)
-				}
-			}()
+		group.Go(func() error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			return move(ctx, i)
+			return safe.Call(func() error { return move(ctx, i) })
 		})
 	}
 	return group.Wait()

@@ -6,14 +6,18 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/benbjohnson/clock"
+
+	"github.com/weir/weir/restart"
 )
 
 // Stuck describes a call that does not return.
@@ -109,12 +113,32 @@ func (w *Watch) End() {
 	d.watched = slices.DeleteFunc(d.watched, func(o *Watch) bool { return o == w })
 }
 
-// Blame takes the goroutine for stuck, however long it has been.
-func (w *Watch) Blame() Stuck {
-	w.dog.mu.Lock()
-	defer w.dog.mu.Unlock()
-	w.blame(allStacks)
-	return *w.stuck
+// ErrLeftBehind marks the error of [Dog.LeftBehind].
+var ErrLeftBehind = errors.New("does not return, and is left behind")
+
+// maxStacks bounds those in one error. A hang in every subtask has the same one many times.
+const maxStacks = 3
+
+// LeftBehind takes goroutines for stuck, however long they have been, and returns the error
+// that the job ends with. It also has the stacks of other stuck calls, which they may wait for.
+func (d *Dog) LeftBehind(watches ...*Watch) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	stacks := sync.OnceValue(allStacks)
+	var names, traces []string
+	for _, w := range watches {
+		w.blame(stacks)
+		names = append(names, w.stuck.String())
+	}
+	// The calls that were stuck first are the likely cause.
+	for _, w := range d.stuckWatches() {
+		if len(traces) < maxStacks {
+			traces = append(traces, fmt.Sprintf("%v is in %s", w.stuck, w.stuck.Stack))
+		}
+	}
+	return restart.Permanent(fmt.Errorf("a call to %s %w; "+
+		"make it heed its context, or raise Config.StuckAfter if it is only slow\n\n%s",
+		strings.Join(names, ", "), ErrLeftBehind, strings.Join(traces, "\n\n")))
 }
 
 func (w *Watch) blame(stacks func() []byte) {
@@ -189,11 +213,17 @@ func (d *Dog) inspect(now time.Time) {
 func (d *Dog) Stuck() (all []Stuck) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, w := range d.watched {
-		if w.stuck != nil {
-			all = append(all, *w.stuck)
-		}
+	for _, w := range d.stuckWatches() {
+		all = append(all, *w.stuck)
 	}
-	slices.SortFunc(all, func(a, b Stuck) int { return cmp.Or(a.Since.Compare(b.Since), a.Subtask-b.Subtask) })
 	return all
+}
+
+// stuckWatches is called with the lock held.
+func (d *Dog) stuckWatches() []*Watch {
+	stuck := slices.DeleteFunc(slices.Clone(d.watched), func(w *Watch) bool { return w.stuck == nil })
+	slices.SortFunc(stuck, func(a, b *Watch) int {
+		return cmp.Or(a.stuck.Since.Compare(b.stuck.Since), a.stuck.Subtask-b.stuck.Subtask)
+	})
+	return stuck
 }

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/state"
 )
 
@@ -60,7 +60,7 @@ func (l *link) sent() (n int64) {
 // call runs one of the operator's methods.
 func (l *link) call(method func() error) error {
 	l.env.Spot().Enter()
-	return operator.Protect(method)
+	return safe.Protect(method)
 }
 
 type stage struct {
@@ -189,13 +189,14 @@ func (c *chain) open() error {
 	return nil
 }
 
-func (c *chain) close() (err error) {
+func (c *chain) close() error {
+	var closers []func() error
 	for _, l := range c.links {
 		if l.opened {
-			err = errors.Join(err, l.env.Wrap(l.call(l.Close)))
+			closers = append(closers, func() error { return l.env.Wrap(l.call(l.Close)) })
 		}
 	}
-	return err
+	return safe.CloseAll(closers)
 }
 
 // advance passes the input's watermark down the tree, from one stage on, and reports

@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
 )
@@ -132,19 +133,19 @@ func (t *task) save(ctx context.Context, u *upload) error {
 	to := state.Destination{Storage: t.Storage, ID: u.ID, Prefix: fmt.Sprintf("%d-%d", head.node, t.Subtask)}
 	var uploads errgroup.Group
 	if c := u.capture; c != nil {
-		if err := operator.Protect(c.Cut); err != nil {
-			return fatal{head.env.Wrap(errors.Join(err, c.Close()))}
+		if err := safe.Call(c.Cut); err != nil {
+			return fatal{head.env.Wrap(errors.Join(err, safe.Call(c.Close)))}
 		}
 		uploads.Go(func() error {
-			return errors.Join(operator.Protect(func() (err error) {
+			return errors.Join(safe.Call(func() (err error) {
 				part.Keyed, part.Uploaded, err = c.Upload(ctx, to)
 				return err
-			}), c.Close())
+			}), safe.Call(c.Close))
 		})
 	}
 	if len(u.records) > 0 {
 		uploads.Go(func() error {
-			return operator.Protect(func() error {
+			return safe.Call(func() error {
 				f, err := snapshot.Pack(ctx, t.Storage, to.Path("records"), func(w io.Writer) error {
 					return snapshot.WriteRecords(w, u.records, t.Faults.Thresholds().FileBlock)
 				})
@@ -153,11 +154,7 @@ func (t *task) save(ctx context.Context, u *upload) error {
 			})
 		})
 	}
-	err := uploads.Wait()
-	if err == nil && (u.capture != nil && part.Keyed == nil || len(u.records) > 0 && part.Backlog.File == nil) {
-		err = operator.ErrExited
-	}
-	if err != nil {
+	if err := uploads.Wait(); err != nil {
 		return head.env.Wrap(err)
 	}
 	if len(u.records) > 0 {

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"runtime/pprof"
@@ -17,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/mailbox"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/safe"
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/watchdog"
@@ -114,25 +114,30 @@ func (t *task) ended() bool {
 	}
 }
 
-func (t *task) main() {
-	defer close(t.done)
-	pprof.SetGoroutineLabels(t.Context)
-	watch := t.Dog.Watch(t)
-	t.watch <- watch
-	defer watch.End()
-	defer context.AfterFunc(t.Context, t.Halt)()
-
-	var err error // stays nil if user code ends the goroutine, as a test's Fatal does
-	defer func() {
+// start runs the task on a goroutine of its own.
+func (t *task) start() {
+	var watch *watchdog.Watch
+	var failure error
+	stopHalting := context.AfterFunc(t.Context, t.Halt)
+	safe.Go(func() error {
+		pprof.SetGoroutineLabels(t.Context)
+		watch = t.Dog.Watch(t)
+		t.watch <- watch
+		failure = t.run()
+		return nil
+	}, func(panicked error) {
+		defer close(t.done)
+		defer watch.End()
+		defer stopHalting()
+		if panicked != nil {
+			failure = errors.Join(t.Err, t.blame(panicked))
+		}
 		// The failure goes first: it cancels whatever the rest has to wait for.
 		if t.Context.Err() == nil {
-			t.Send(message.Failed{Err: cmp.Or(err, t.blame(operator.ErrExited))})
+			t.Send(message.Failed{Err: failure})
 		}
 		t.close()
-	}()
-	if panicked := operator.Protect(func() error { err = t.run(); return nil }); panicked != nil {
-		err = errors.Join(t.Err, t.blame(panicked))
-	}
+	})
 }
 
 // blame names the operator whose code the task was in.

@@ -4,12 +4,11 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"path/filepath"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/benbjohnson/clock"
 
@@ -90,7 +89,7 @@ func (w *Worker) Deploy(ctx context.Context, order message.Deployment) (start fu
 	}
 	return func() {
 		for _, t := range tasks {
-			go t.main()
+			t.start()
 		}
 	}
 }
@@ -108,9 +107,9 @@ func (w *Worker) Send(c message.Command) {
 func (w *Worker) Release(id message.PartitionID) { w.cfg.Shuffle.Release(id) }
 
 // Cancel cancels tasks, so that they emit and report nothing more. The function
-// that it returns waits for their end, but no longer than the watchdog's timeout.
+// that it returns waits for their end, but no longer than patience.
 // Its error names those that it leaves behind.
-func (w *Worker) Cancel(ids []message.TaskID) (wait func() error) {
+func (w *Worker) Cancel(ids []message.TaskID, patience time.Duration) (wait func() error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var cancelled []*task
@@ -122,18 +121,22 @@ func (w *Worker) Cancel(ids []message.TaskID) (wait func() error) {
 			delete(w.tasks, id)
 		}
 	}
-	return func() (err error) {
-		patience, cancel := w.cfg.Clock.WithTimeout(context.Background(), w.cfg.Dog.Timeout)
+	return func() error {
+		deadline, cancel := w.cfg.Clock.WithTimeout(context.Background(), patience)
 		defer cancel()
+		var stuck []*watchdog.Watch
 		for _, t := range cancelled {
 			select {
 			case <-t.done:
-			case <-patience.Done():
+			case <-deadline.Done():
 				if !t.ended() {
-					err = errors.Join(err, fmt.Errorf("%v does not return, and is left behind", (<-t.watch).Blame()))
+					stuck = append(stuck, <-t.watch)
 				}
 			}
 		}
-		return err
+		if len(stuck) == 0 {
+			return nil
+		}
+		return w.cfg.Dog.LeftBehind(stuck...)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"log/slog"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/watchdog"
 )
 
 // A logbook keeps what a job logs.
@@ -94,16 +94,25 @@ func TestHungCallIsNamedAndAStopLeavesItBehind(t *testing.T) {
 	}
 }
 
-func TestJobRestartsWithoutItsHungTaskWhichThenEmitsNothing(t *testing.T) {
+// wantLeftBehind waits for the end of a job whose restart a hung call is in the way of.
+func (r *rig) wantLeftBehind(h *weir.Handle, within time.Duration, words ...string) {
+	r.Helper()
+	select {
+	case <-h.Done():
+	case <-time.After(within):
+		r.Fatalf("after %v the job is still %s", within, h.Status().State)
+	}
+	r.wantError(h.Wait(), watchdog.ErrLeftBehind, append(words, "(*hooks).hold")...)
+}
+
+func TestHungTaskEndsTheJobAndThenEmitsNothing(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.cfg.Checkpoints.Interval, r.cfg.Checkpoints.Timeout = time.Second, time.Minute
 		_, release := r.hold("map")
-		h := r.start(r.job())
-		r.must(h.Wait())
-		status := h.Status()
-		equal(r, "restarts", status.Restarts, 1)
-		r.wantError(status.Failures[0].Err, nil, "timed out", "map (subtask", "left behind")
+		r.wantLeftBehind(r.start(r.job()), 5*time.Minute, "timed out", "map (subtask")
 
+		_, err := r.run()
+		r.must(err)
 		r.on("write", func() error {
 			r.Error("the abandoned attempt has reached its sink")
 			return nil
@@ -111,6 +120,56 @@ func TestJobRestartsWithoutItsHungTaskWhichThenEmitsNothing(t *testing.T) {
 		release()
 		settle()
 		r.wantExact()
+	})
+}
+
+func TestCallThatHangsThroughARestartEndsTheJob(t *testing.T) {
+	for point, name := range map[string]string{
+		"map":                "map (subtask",
+		"commit":             "a call to ",
+		"create data":        "checkpoint storage",
+		"create checkpoints": "checkpoint storage",
+		"delete checkpoints": "checkpoint storage",
+	} {
+		t.Run(point, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				r.cfg.Checkpoints.Interval, r.in.endless = time.Second, true
+				h := r.startAt(100)
+				reached, release := r.hold(point)
+				defer release()
+				r.in.limit.Store(101)
+				<-reached
+				r.on("read", fail)
+				r.in.limit.Store(200)
+				r.wantLeftBehind(h, time.Minute, name, errInjected.Error())
+			})
+		})
+	}
+}
+
+func TestCallThatOutlastsTheCheckpointTimeoutEndsTheJob(t *testing.T) {
+	for _, point := range []string{"list", "recover", "commit", "create checkpoints", "listener"} {
+		t.Run(point, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				r.cfg.Listeners = []execution.Listener{func(execution.Status) { _ = r.pass("listener") }}
+				_, release := r.hold(point)
+				defer release()
+				r.cfg.Checkpoints.Timeout = time.Minute
+				r.wantLeftBehind(r.start(r.job()), 2*time.Minute)
+			})
+		})
+	}
+}
+
+func TestRestartWaitsForACallThatIsOnlySlow(t *testing.T) {
+	simulate(t, func(r *rig) {
+		reached, release := r.hold("map")
+		h := r.start(r.job())
+		<-reached
+		r.on("process", nth(1, fail))
+		time.Sleep(30 * time.Second)
+		release()
+		equal(r, "restarts", r.complete(h).Restarts, 1)
 	})
 }
 
@@ -141,20 +200,6 @@ func TestAsyncCallThatIgnoresItsTimeoutIsNamed(t *testing.T) {
 		release()
 		r.complete(h)
 	})
-}
-
-func TestPanicOrExitOutsideTasksOnlyRestartsTheJob(t *testing.T) {
-	for _, point := range []string{"list", "recover", "commit", "create epochs", "create checkpoints", "create data"} {
-		for name, end := range map[string]func(){"panics": func() { panic("boom") }, "exits": runtime.Goexit} {
-			t.Run(point+" "+name, func(t *testing.T) {
-				simulate(t, func(r *rig) {
-					r.on(point, nth(1, func() error { end(); return nil }))
-					status := r.finish()
-					equal(r, "it is noticed", status.Restarts+status.Checkpoints.Failed > 0, true)
-				})
-			})
-		}
-	}
 }
 
 func TestAbandonedAttemptCallsNoFurtherSink(t *testing.T) {
@@ -197,7 +242,7 @@ func TestAbandonedAttemptLeavesTheFilesOfTheNextRunAlone(t *testing.T) {
 	})
 }
 
-func TestAttemptThatHangsBeforeItRunsIsNamedAndReplaced(t *testing.T) {
+func TestAttemptThatHangsBeforeItRunsEndsTheJob(t *testing.T) {
 	for point, operator := range map[string]string{"open data": "checkpoint storage", "open writer": "copies"} {
 		simulate(t, func(r *rig) {
 			var h *weir.Handle
@@ -213,10 +258,7 @@ func TestAttemptThatHangsBeforeItRunsIsNamedAndReplaced(t *testing.T) {
 			r.advance(200)
 			time.Sleep(time.Minute)
 			r.wantStuck(h, point != "open data", operator)
-			time.Sleep(10 * time.Minute)
-			equal(r, "state", h.Status().State, execution.Running)
-			r.wantError(h.Status().Err, nil, "tasks do not start", operator)
-			r.checkpoint(h)
+			r.wantLeftBehind(h, 11*time.Minute, "tasks do not start", operator)
 		})
 	}
 }
