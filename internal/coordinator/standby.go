@@ -20,16 +20,17 @@ func (s *Store) Release(ctx context.Context) error {
 // Observe returns how far the owner of the storage has come, and whether there is
 // one. It changes nothing.
 func (s *Store) Observe(ctx context.Context) (progress checkpoint.ID, owned bool, err error) {
-	if progress.Epoch, err = s.highestEpoch(ctx); err != nil || progress.Epoch == 0 {
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	progress.Epoch = highestEpoch(claims)
+	if err != nil || progress.Epoch == 0 {
 		return progress, false, err
 	}
-	ids, err := s.list(ctx, snapshot.MetadataFolder, snapshot.MetadataPath)
+	ids, err := s.list(ctx)
 	if err != nil {
 		return progress, false, err
 	}
 	if len(ids) > 0 && ids[0].Compare(progress) > 0 {
 		progress = ids[0]
 	}
-	names, err := s.storage.List(ctx, snapshot.EpochFolder)
-	return progress, !slices.Contains(names, snapshot.ReleasePath(progress)), err
+	return progress, !slices.Contains(claims, snapshot.ReleasePath(progress)), nil
 }

@@ -22,6 +22,7 @@ type Store struct {
 
 	epoch   uint64 // the last one claimed
 	claimed bool   // a claim has been made, even if its outcome is unknown
+	receipt string // of the last checkpoint that this store has completed
 
 	retained []*snapshot.Metadata // newest first; transactions are large, and left out
 	// doubtful checkpoints failed while their metadata was written. If it was, a
@@ -34,13 +35,12 @@ func NewStore(s storage.Storage, cfg checkpoint.Config, owner string) *Store {
 	return &Store{storage: s, owner: owner, retain: cfg.WithDefaults().Retain}
 }
 
-// list returns the checkpoints that the whole objects in a folder are named
-// after, newest first.
-func (s *Store) list(ctx context.Context, folder string, name func(checkpoint.ID) string) ([]checkpoint.ID, error) {
-	names, err := s.storage.List(ctx, folder)
+// list returns the checkpoints that have metadata, newest first.
+func (s *Store) list(ctx context.Context) ([]checkpoint.ID, error) {
+	names, err := s.storage.List(ctx, snapshot.MetadataFolder)
 	var ids []checkpoint.ID
-	for _, n := range names {
-		if id, ok := snapshot.WrittenFor(n); ok && n == name(id) {
+	for _, name := range names {
+		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.MetadataPath(id) {
 			ids = append(ids, id)
 		}
 	}
@@ -48,12 +48,14 @@ func (s *Store) list(ctx context.Context, folder string, name func(checkpoint.ID
 	return ids, err
 }
 
-func (s *Store) highestEpoch(ctx context.Context) (uint64, error) {
-	claims, err := s.list(ctx, snapshot.EpochFolder, snapshot.EpochPath)
-	if len(claims) == 0 {
-		return 0, err
+// highestEpoch returns the highest that is claimed in a listing of the claims, or zero.
+func highestEpoch(claims []string) (epoch uint64) {
+	for _, name := range claims {
+		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.EpochPath(id) {
+			epoch = max(epoch, id.Epoch)
+		}
 	}
-	return claims[0].Epoch, err
+	return epoch
 }
 
 // Claim takes a new epoch, which fences every instance with a lower one. An
@@ -62,17 +64,22 @@ func (s *Store) highestEpoch(ctx context.Context) (uint64, error) {
 func (s *Store) Claim(ctx context.Context, above uint64) (epoch uint64, err error) {
 	// These are listed before the claims, so that a successor's checkpoint is
 	// never seen without its claim.
-	checkpoints, err := s.list(ctx, snapshot.MetadataFolder, snapshot.MetadataPath)
+	checkpoints, err := s.list(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if epoch, err = s.highestEpoch(ctx); err != nil {
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
 		return 0, err
 	}
+	epoch = highestEpoch(claims)
 	if s.claimed && epoch > s.epoch {
 		if err := s.checkOwner(ctx, epoch); err != nil {
 			return 0, err
 		}
+	}
+	if err := s.checkReceipt(ctx, claims); err != nil {
+		return 0, err
 	}
 	// A folder that was copied without its claims must not repeat an ID either.
 	if len(checkpoints) > 0 {
@@ -113,19 +120,29 @@ func (s *Store) CheckFence(ctx context.Context) error {
 
 // fencedBy returns [ErrFenced] if a listing of the claims has a higher epoch.
 func (s *Store) fencedBy(claims []string) error {
-	for _, name := range claims {
-		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.EpochPath(id) && id.Epoch > s.epoch {
-			return fmt.Errorf("%w in %s", checkpoint.ErrFenced, s.storage.Location("."))
-		}
+	if highestEpoch(claims) > s.epoch {
+		return fmt.Errorf("%w in %s", checkpoint.ErrFenced, s.storage.Location("."))
 	}
 	return nil
 }
 
-// Checkpoints lists the checkpoints, newest first.
+// Checkpoints lists the checkpoints, newest first. The newest is among them even if only its
+// receipt is left, so that reading it fails and no older one is resumed in its place.
 func (s *Store) Checkpoints(ctx context.Context) ([]checkpoint.ID, error) {
-	ids, err := s.list(ctx, snapshot.MetadataFolder, snapshot.MetadataPath)
-	if err != nil || len(ids) > 0 {
-		return ids, err
+	// A receipt is written after its metadata, so receipts must be listed first.
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if promised := newestReceipt(claims); !promised.IsZero() && (len(ids) == 0 || promised.Compare(ids[0]) > 0) {
+		ids = slices.Insert(ids, 0, promised)
+	}
+	if len(ids) > 0 {
+		return ids, nil
 	}
 	// No state is uploaded before an epoch's first metadata is durable.
 	files, err := s.storage.List(ctx, snapshot.DataFolder)
@@ -134,6 +151,12 @@ func (s *Store) Checkpoints(ctx context.Context) ([]checkpoint.ID, error) {
 			snapshot.ErrDamaged, s.storage.Location(snapshot.DataFolder))
 	}
 	return nil, err
+}
+
+// Newest returns the last checkpoint that this store has completed, or zero.
+func (s *Store) Newest() checkpoint.ID {
+	id, _ := snapshot.WrittenFor(s.receipt)
+	return id
 }
 
 // Read returns the metadata of a checkpoint.
@@ -174,10 +197,22 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	if err != nil {
 		return err
 	}
-	// A successor that listed before this write resumes an older checkpoint.
-	if err := s.CheckFence(ctx); err != nil {
+	receipt := snapshot.ReceiptPath(m.ID, s.owner)
+	if err := s.writeReceipt(ctx, receipt); err != nil {
 		return err
 	}
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return err
+	}
+	// A successor that listed before this write resumes an older checkpoint.
+	if err := s.fencedBy(claims); err != nil {
+		return err
+	}
+	if err := s.checkReceipt(ctx, claims); err != nil {
+		return err
+	}
+	s.receipt = receipt
 	kept := []*snapshot.Metadata{m.Committed()}
 	var spared []*snapshot.Metadata
 	for _, old := range s.retained {

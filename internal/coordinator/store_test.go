@@ -111,6 +111,7 @@ func (in *instance) want(folder string, want ...string) {
 	in.t.Helper()
 	names, err := in.flaky.Storage.List(in.t.Context(), folder)
 	in.check(err, nil)
+	names = slices.DeleteFunc(names, snapshot.IsReceipt)
 	for i, name := range names {
 		if id, ok := snapshot.WrittenFor(name); ok {
 			names[i] = id.String()

@@ -23,7 +23,15 @@ func (s *Store) Sweep(ctx context.Context, through checkpoint.ID) error {
 	} else if err := s.fencedBy(claims); err != nil {
 		return err
 	}
-	keep := map[string]bool{snapshot.EpochPath(checkpoint.ID{Epoch: s.epoch}): true}
+	files, err := s.storage.List(ctx, snapshot.DataFolder)
+	if err != nil {
+		return err
+	}
+	// Older checkpoints are the way back, so they stay if the newest is not whole.
+	if err := s.checkFiles(ctx, s.retained[0], files); err != nil {
+		return err
+	}
+	keep := map[string]bool{snapshot.EpochPath(checkpoint.ID{Epoch: s.epoch}): true, s.receipt: true}
 	for _, m := range slices.Concat(s.retained, s.doubtful) {
 		keep[snapshot.MetadataPath(m.ID)] = true
 		for f := range m.Files() {
@@ -43,11 +51,12 @@ func (s *Store) Sweep(ctx context.Context, through checkpoint.ID) error {
 		return errors.Join(append(errs, err)...)
 	}
 	// Metadata goes first, so that every checkpoint that exists is whole.
-	for _, folder := range []string{snapshot.MetadataFolder, snapshot.DataFolder} {
-		names, err := s.storage.List(ctx, folder)
-		if err = errors.Join(err, sweep(names)); err != nil {
-			return err
-		}
+	metadata, err := s.storage.List(ctx, snapshot.MetadataFolder)
+	if err = errors.Join(err, sweep(metadata)); err != nil {
+		return err
+	}
+	if err := sweep(files); err != nil {
+		return err
 	}
 	return sweep(claims)
 }

@@ -88,7 +88,7 @@ func (s Start) Begin(ctx context.Context) (*snapshot.Metadata, Report, error) {
 		return nil, c.Report, errors.Join(err, w.Discard(ctx))
 	}
 	if c.Rewinds {
-		s.Logger.Warn("rewinding; output committed since then will be repeated", "to", c.From)
+		s.Logger.Warn("rewinding; output committed since then will be repeated, and pushes into an inbox since then must be made again", "to", c.From)
 	}
 	for _, change := range c.Changes {
 		if level := slog.LevelInfo; change.Fate == Migrated || change.Fate == Dropped {
@@ -241,7 +241,7 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 		newest, err := s.Store.Read(ctx, ids[0])
 		if damage = err; err == nil {
 			own.Metadata, own.From = newest, s.Storage.Location(snapshot.MetadataPath(ids[0]))
-		} else if !s.Rewind || !errors.Is(err, snapshot.ErrDamaged) {
+		} else if !s.Rewind || !errors.Is(err, snapshot.ErrDamaged) || s.hasRewound(ctx, src, ids[1:]) {
 			return own, s.SuggestOlder(ctx, err, ids[0])
 		}
 	}
@@ -287,6 +287,17 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	return s.branch(ctx, src, newest), nil
 }
 
+// hasRewound reports whether the newest readable checkpoint among ids descends from a rewind to
+// src. A setting that was left in place since then is no consent to going back once more.
+func (s Start) hasRewound(ctx context.Context, src source, ids []snapshot.ID) bool {
+	for _, id := range ids {
+		if m, err := s.Store.Read(ctx, id); err == nil {
+			return src.err == nil && m.Restored.Rewound && m.Restored.Identity == src.Identity()
+		}
+	}
+	return false
+}
+
 func (s Start) descends() string {
 	return fmt.Sprintf("not from %s: the checkpoint folder has newer checkpoints that descend from it, and going back takes --rewind", s.Path)
 }
@@ -314,9 +325,14 @@ func (s Start) ownID(ctx context.Context, src source) snapshot.ID {
 	return snapshot.ID{}
 }
 
+// An advisedError is damage that says the way out already.
+type advisedError struct{ error }
+
+func (e advisedError) Unwrap() error { return e.error }
+
 // SuggestOlder adds the way out to an error about damage to a checkpoint.
 func (s Start) SuggestOlder(ctx context.Context, err error, bad snapshot.ID) error {
-	if !errors.Is(err, snapshot.ErrDamaged) {
+	if !errors.Is(err, snapshot.ErrDamaged) || errors.As(err, new(advisedError)) {
 		return err
 	}
 	// The advice is worth having even if it cannot name a checkpoint.
@@ -327,9 +343,10 @@ func (s Start) SuggestOlder(ctx context.Context, err error, bad snapshot.ID) err
 	}
 	for _, id := range ids {
 		if m, readErr := s.Store.Read(ctx, id); readErr == nil && id.Compare(bad) < 0 && (origin.IsZero() || m.Origin.Compare(origin) < 0) {
-			return fmt.Errorf("%w\nto go back to an older checkpoint, and repeat the output since then, use: restore %s --rewind (Config.Restore)",
-				err, s.Storage.Location(snapshot.MetadataPath(id)))
+			return advisedError{fmt.Errorf("%w\nto go back to an older checkpoint, and repeat the output since then, use: restore %s --rewind (Config.Restore)",
+				err, s.Storage.Location(snapshot.MetadataPath(id)))}
 		}
 	}
-	return fmt.Errorf("%w\nthere is no older checkpoint to go back to with restore --rewind (Config.Restore)", err)
+	return advisedError{fmt.Errorf("%w\nthere is no older checkpoint to go back to; put the files back as they were, or else repeat output: "+
+		"go back to a savepoint with restore PATH --rewind (Config.Restore), or start over with a new checkpoint folder", err)}
 }

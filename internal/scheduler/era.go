@@ -70,9 +70,8 @@ func (s *Scheduler) runEra(ctx context.Context) (execution.State, error) {
 	default:
 		e.run(ctx)
 	}
-	// A start that fails before its first checkpoint has given its own advice.
-	if cause := e.err; e.first != nil && errors.Is(cause, snapshot.ErrDamaged) {
-		start, bad := s.Start(s.store, ""), e.first.ID
+	if cause := e.err; errors.Is(cause, snapshot.ErrDamaged) && s.begun && s.leftBehind.Load() == nil {
+		start, bad := s.Start(s.store, ""), s.store.Newest()
 		_, e.err = moveState(ctx, s, func(ctx context.Context) (struct{}, error) {
 			return struct{}{}, start.SuggestOlder(ctx, cause, bad)
 		})

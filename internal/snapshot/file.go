@@ -33,6 +33,17 @@ func EpochPath(id ID) string { return path.Join(EpochFolder, stampOf(ID{Epoch: i
 // ReleasePath names the note that the owner of an epoch has ended.
 func ReleasePath(id ID) string { return EpochPath(id) + ".released" }
 
+// receiptMark is in the name of each receipt.
+const receiptMark = ".complete-"
+
+// ReceiptPath names the note by which owner says that a checkpoint's metadata is durable.
+func ReceiptPath(id ID, owner string) string {
+	return path.Join(EpochFolder, stampOf(id)+receiptMark+owner)
+}
+
+// IsReceipt reports whether a name is one of [ReceiptPath].
+func IsReceipt(name string) bool { return strings.Contains(path.Base(name), receiptMark) }
+
 // MetadataPath names the metadata of a checkpoint.
 func MetadataPath(id ID) string { return path.Join(MetadataFolder, stampOf(id)) }
 

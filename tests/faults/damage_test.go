@@ -37,6 +37,7 @@ func TestDamagedCheckpointStopsTheJobUntilItIsRewound(t *testing.T) {
 		damage func(*rig, string)
 	}{
 		"corrupt metadata": {metadata, (*rig).corrupt},
+		"missing metadata": {metadata, (*rig).remove},
 		"corrupt data":     {data, (*rig).corrupt},
 		"missing data":     {data, (*rig).remove},
 	} {

@@ -69,5 +69,9 @@ func (r *rig) wantTidy() {
 			r.Errorf("%s belongs to no checkpoint", name)
 		}
 	}
-	equal(r, "claims", len(r.list(snapshot.EpochFolder)), 1)
+	claims := slices.DeleteFunc(r.list(snapshot.EpochFolder), func(name string) bool {
+		id, _ := snapshot.WrittenFor(name)
+		return snapshot.IsReceipt(name) && slices.Contains(checkpoints, snapshot.MetadataPath(id))
+	})
+	equal(r, "claims, and receipts of checkpoints that are gone", len(claims), 1)
 }
