@@ -6,15 +6,20 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/launch"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/restart"
 )
 
 var errNotShared = errors.New("this worker does not see what its coordinator stores; all processes must share that folder")
+
+// errSuperseded is an outage: the coordinator deploys again, or finds that it has been fenced.
+var errSuperseded = restart.Outage(errors.New("a later one has taken its place"))
 
 // stored is what a worker has of the checkpoint storage.
 type stored struct {
@@ -36,14 +41,36 @@ func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot
 	if s.first != nil && s.first.ID == named.ID {
 		return s.first, nil
 	}
-	m, err := coordinator.NewStore(s.spec.Storage, s.spec.Checkpoints, "").Read(ctx, named.ID)
+	store := coordinator.NewStore(s.spec.Storage, s.spec.Checkpoints, "")
+	m, err := store.Read(ctx, named.ID)
 	if errors.Is(err, snapshot.ErrMissing) || err == nil && m.Lineage != named.Lineage {
-		return nil, fmt.Errorf("checkpoint %v is not in %s: %w", named.ID, s.spec.Storage.Location("."), errNotShared)
+		return nil, fmt.Errorf("checkpoint %v is not in %s: %w", named.ID, s.spec.Storage.Location("."), whyAbsent(ctx, store, named))
 	} else if err != nil {
 		return nil, err
 	}
 	s.first = m.Committed() // transactions are the coordinator's
 	return s.first, nil
+}
+
+// whyAbsent tells a checkpoint that a successor has swept from one that was never in this storage.
+func whyAbsent(ctx context.Context, store *coordinator.Store, named *snapshot.Metadata) error {
+	ids, err := store.Checkpoints(ctx)
+	if err != nil && !errors.Is(err, snapshot.ErrDamaged) {
+		return err
+	}
+	if len(ids) == 0 || ids[0].Compare(named.ID) <= 0 {
+		return errNotShared
+	}
+	newest, err := store.Read(ctx, ids[0])
+	switch {
+	case errors.Is(err, snapshot.ErrMissing): // the successor has gone on once more
+		return errSuperseded
+	case err != nil:
+		return err
+	case newest.Lineage == named.Lineage || slices.Contains(newest.Ancestors, named.Lineage):
+		return errSuperseded
+	}
+	return errNotShared
 }
 
 // reset is called when tasks come, which have had no part in the recent checkpoints.
