@@ -29,6 +29,8 @@ type Inbox[T any] struct {
 	stream Stream[T]
 	// id tells this inbox from that of an earlier process, whose records are gone.
 	id string
+	// durable says that the job's checkpoints outlast a run. Otherwise each run starts from nothing.
+	durable bool
 
 	mu      sync.Mutex
 	records []T
@@ -41,7 +43,7 @@ type Inbox[T any] struct {
 
 // NewInbox adds an inbox to the job. Its name is its identity in checkpoints.
 func NewInbox[T any](job *Job, name string) *Inbox[T] {
-	in := &Inbox[T]{id: rand.Text(), wake: func() {}, changed: make(chan struct{})}
+	in := &Inbox[T]{id: rand.Text(), durable: job.cfg.Storage != nil, wake: func() {}, changed: make(chan struct{})}
 	in.stream = From(job, name, inboxSource[T]{in}).Parallelism(1)
 	in.stream.emitter("NewInbox").embedded = true
 	job.onStart = append(job.onStart, func(h *Handle) {
@@ -80,12 +82,17 @@ func (in *Inbox[T]) Push(ctx context.Context, v T) (Receipt, error) {
 		if err != nil {
 			return Receipt{}, err
 		}
+		var done <-chan struct{}
 		if job != nil {
-			_, _ = job.Checkpoint(ctx) // the next round sees any error that is ours
-			continue
+			// The next round sees any other error that is ours. A standby refuses at once.
+			if _, err := job.Checkpoint(ctx); !errors.Is(err, execution.ErrRefused) {
+				continue
+			}
+			done = job.Done()
 		}
 		select {
 		case <-changed:
+		case <-done:
 		case <-ctx.Done():
 		}
 	}
@@ -158,6 +165,15 @@ func (s inboxSource[T]) Splits(ctx context.Context, known []Split[inboxPosition]
 	s.Checkpointed(ctx, known)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var resumed uint64
+	if len(known) > 0 && known[0].Position.Inbox == s.id {
+		resumed = known[0].Position.Next
+	}
+	if resumed < s.covered && s.durable {
+		return Listing[inboxPosition]{}, restart.Permanent(fmt.Errorf(
+			"the job's checkpoint lacks %d records that the inbox has confirmed and let go of; "+
+				"put back its newest checkpoint, or build the job anew and push them again", s.covered-resumed))
+	}
 	// An earlier process may have closed the inbox, and then nothing reads it.
 	if len(known) > 0 && known[0].Done {
 		if s.closed = true; len(s.records) > 0 {

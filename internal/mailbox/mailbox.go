@@ -3,6 +3,7 @@
 package mailbox
 
 import (
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -87,6 +88,13 @@ func (b *Box[T]) Put(m T) {
 	b.queue = append(b.queue, m)
 	b.mu.Unlock()
 	b.signal.Interrupt()
+}
+
+// Remove drops the messages that match.
+func (b *Box[T]) Remove(match func(T) bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.queue = slices.DeleteFunc(b.queue, match)
 }
 
 // Take removes and returns all messages, oldest first.

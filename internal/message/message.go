@@ -138,6 +138,10 @@ type Query struct {
 	Key   []byte
 }
 
+// Withdraw takes back a [Query], if the task has not come to it yet.
+type Withdraw struct{ ID uint64 }
+
+func (Withdraw) command() {}
 func (Pause) command()    {}
 func (Readable) command() {}
 func (Probe) command()    {}

@@ -93,7 +93,7 @@ type (
 var bodies = []any{
 	hello{}, leaving{}, cancelled{}, measured{}, welcome{}, deploy{}, cancel{}, release{}, poll{}, finished{}, linkID{}, fetch{}, sealedError{},
 	message.Command{}, message.Event{},
-	message.Trigger{}, message.Abort{}, message.Drain{}, message.Splits{}, message.Pause{}, message.Readable{}, message.Probe{}, message.Query{},
+	message.Trigger{}, message.Abort{}, message.Drain{}, message.Splits{}, message.Pause{}, message.Readable{}, message.Probe{}, message.Query{}, message.Withdraw{},
 	message.Running{}, message.Finished{}, message.Failed{}, message.Ack{}, message.Decline{}, message.Counted{}, message.Progress{},
 	message.Full{}, message.Stirred{}, message.Probed{}, message.Answer{},
 }

@@ -32,15 +32,14 @@ type pendingCheckpoint struct {
 	early      []*earlyCommit  // by node
 	outcome    execution.State // if it is the last, and that is not Stopped
 	waiters    []*request      // for this one
-	next       []*request      // for a later one
 }
 
 // driveCheckpoints carries out the coordinator's commands.
 func (e *era) driveCheckpoints(now time.Time) {
 	p := &e.pending
-	p.next = append(p.next, e.requests.Take()...)
-	for _, r := range p.next {
-		e.pursue(r)
+	// Until a checkpoint can start, a caller that gives up can still withdraw its request.
+	if e.coordinator.Idle() && e.failover == nil {
+		e.requests.offer(e.pursue)
 	}
 	e.coordinator.Tick(now)
 	for _, c := range e.coordinator.Ready() {
@@ -63,7 +62,6 @@ func (e *era) driveCheckpoints(now time.Time) {
 }
 
 func (e *era) trigger(c coordinator.Command) {
-	requests := e.pending.next
 	e.pending = pendingCheckpoint{
 		id:       c.Checkpoint.ID,
 		started:  c.Checkpoint.Started,
@@ -72,13 +70,7 @@ func (e *era) trigger(c coordinator.Command) {
 		parts:    make([]map[graph.NodeID]snapshot.Part, len(e.tasks)),
 		timings:  make([]message.Timing, len(e.tasks)),
 	}
-	for _, r := range requests {
-		if p := &e.pending; r.rides(c.Last, p.terminal) {
-			p.waiters = append(p.waiters, r)
-		} else {
-			p.next = append(p.next, r)
-		}
-	}
+	e.pending.waiters = e.requests.take(func(r *request) bool { return r.rides(c.Last, e.pending.terminal) })
 	if e.staged {
 		e.acknowledgeAll()
 	} else {
@@ -209,7 +201,7 @@ func (e *era) abort(r checkpoint.Report) {
 				if waiter.then == carryOn && !errors.Is(r.Err, checkpoint.ErrAbandoned) {
 					waiter.answer <- result{id: r.ID, err: r.Err}
 				} else {
-					p.next = append(p.next, waiter)
+					e.requests.put(waiter)
 				}
 			}
 			p.waiters = nil
@@ -265,7 +257,5 @@ func (e *era) abandonCheckpoint() {
 	if p.open {
 		e.record(checkpoint.Report{ID: p.id, Started: p.started, Duration: e.Clock.Since(p.started), Err: fmt.Errorf("%w: %w", checkpoint.ErrAbandoned, e.err)})
 	}
-	for _, waiter := range slices.Concat(p.waiters, p.next) {
-		e.requests.Put(waiter)
-	}
+	e.requests.put(p.waiters...)
 }

@@ -67,12 +67,19 @@ func (r *registry) update(g *topology, addresses []address) {
 	r.graph, r.locations, r.moved = g, locations, make(chan struct{})
 }
 
-// ask sends a query to the task that has the key. If none runs, it returns what to wait for.
-func (r *registry) ask(node graph.NodeID, q message.Query) (_ <-chan message.Answer, moved <-chan struct{}, _ error) {
+// An inquiry is what the caller of a query waits for: the answer, or else a task to ask.
+type inquiry struct {
+	answer   <-chan message.Answer
+	withdraw func() // set with answer
+	moved    <-chan struct{}
+}
+
+// ask sends a query to the task that has the key, if that runs.
+func (r *registry) ask(node graph.NodeID, q message.Query) (inquiry, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.graph == nil {
-		return nil, r.moved, nil
+		return inquiry{moved: r.moved}, nil
 	}
 	id := message.TaskID{Vertex: r.graph.Job.VertexOf(node)}
 	v := &r.graph.Job.Vertices[id.Vertex]
@@ -80,17 +87,23 @@ func (r *registry) ask(node graph.NodeID, q message.Query) (_ <-chan message.Ans
 	l := r.locations[r.graph.first[id.Vertex]+id.Subtask]
 	switch {
 	case l.over:
-		return nil, nil, fmt.Errorf("%w: the subtask with this key has finished; its state will be in the job's last checkpoint", execution.ErrRefused)
+		return inquiry{}, fmt.Errorf("%w: the subtask with this key has finished; its state will be in the job's last checkpoint", execution.ErrRefused)
 	case l.worker == nil:
-		return nil, r.moved, nil
+		return inquiry{moved: r.moved}, nil
 	case len(l.pending) == maxQueries:
-		return nil, nil, fmt.Errorf("%w: %d queries wait for subtask %d already", execution.ErrRefused, maxQueries, id.Subtask)
+		return inquiry{}, fmt.Errorf("%w: %d queries wait for subtask %d already", execution.ErrRefused, maxQueries, id.Subtask)
 	}
 	answer := make(chan message.Answer, 1)
 	r.queries++
 	q.ID, l.pending[r.queries] = r.queries, answer
 	l.worker.Send(message.Command{Attempt: l.attempt, Task: id, Body: q})
-	return answer, nil, nil
+	withdraw := func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(l.pending, q.ID)
+		l.worker.Send(message.Command{Attempt: l.attempt, Task: id, Body: message.Withdraw{ID: q.ID}})
+	}
+	return inquiry{answer: answer, withdraw: withdraw}, nil
 }
 
 func (r *registry) answer(from message.TaskID, a message.Answer) {
@@ -112,17 +125,20 @@ func (s *Scheduler) Query(ctx context.Context, node graph.NodeID, state string, 
 		return nil, errStandby
 	}
 	for {
-		answer, moved, err := s.registry.ask(node, message.Query{State: state, Key: key})
+		asked, err := s.registry.ask(node, message.Query{State: state, Key: key})
 		if err != nil {
 			return nil, err
 		}
 		select {
-		case a, ok := <-answer:
+		case a, ok := <-asked.answer:
 			if ok {
 				return a.Value, a.Err
 			}
-		case <-moved:
+		case <-asked.moved:
 		case <-ctx.Done():
+			if asked.withdraw != nil {
+				asked.withdraw()
+			}
 			return nil, ctx.Err()
 		case <-s.done:
 			return nil, errors.Join(execution.ErrEnded, s.err)

@@ -22,6 +22,8 @@ type request struct {
 	then      sequel
 	graph     *graph.JobGraph // to rescale to
 	answer    chan result
+	// These two are under the lock of the [requestQueue].
+	accepted, withdrawn bool
 }
 
 type sequel uint8
@@ -103,12 +105,16 @@ func (s *Scheduler) ask(ctx context.Context, r request) result {
 	} else if s.staged {
 		return result{err: errStaged}
 	}
+	if err := ctx.Err(); err != nil {
+		return result{err: err}
+	}
 	r.answer = make(chan result, 1)
-	s.requests.Put(&r)
+	s.requests.put(&r)
 	select {
 	case answer := <-r.answer:
 		return answer
 	case <-ctx.Done():
+		s.requests.withdraw(&r)
 		return result{err: ctx.Err()}
 	case <-s.done:
 		if len(r.answer) > 0 {
@@ -128,28 +134,29 @@ func answer(requests []*request, with result) {
 	}
 }
 
-// pursue brings about a checkpoint that a request can ride.
-func (e *era) pursue(r *request) {
+// pursue brings about a checkpoint that a request can ride. It reports whether it has set the
+// job on a course that cannot be taken back.
+func (e *era) pursue(r *request) (accepted bool) {
 	switch {
 	case r.then == carryOn:
 		e.coordinator.Request()
 	case r.then != drain:
+		accepted = !e.coordinator.Ending()
 		e.coordinator.RequestLast()
 	case !e.draining:
+		accepted = true
 		e.drain()
 	}
+	return accepted
 }
 
 // refuseAligned answers the stops and rescales whose checkpoints keep timing out. They
 // are aligned, and after the restart would again keep the job from taking any other.
 func (e *era) refuseAligned(cause error) {
-	e.pending.next = slices.DeleteFunc(e.pending.next, func(r *request) bool {
-		refused := errors.Is(cause, checkpoint.ErrTimeout) && (r.then == stop || r.then == rescale)
-		if refused {
-			r.answer <- result{err: fmt.Errorf("its aligned checkpoint has failed too often, and the job restarts as it was: %w", cause)}
-		}
-		return refused
-	})
+	if errors.Is(cause, checkpoint.ErrTimeout) {
+		refused := e.requests.take(func(r *request) bool { return r.then == stop || r.then == rescale })
+		answer(refused, result{err: fmt.Errorf("its aligned checkpoint has failed too often, and the job restarts as it was: %w", cause)})
+	}
 }
 
 func (e *era) drain() {

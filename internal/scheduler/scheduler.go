@@ -43,7 +43,7 @@ type Scheduler struct {
 	begun       bool // an epoch of this run has its first checkpoint
 
 	signal   *mailbox.Signal
-	requests *mailbox.Box[*request]
+	requests requestQueue
 	events   *mailbox.Box[message.Event]
 	stopping context.Context // ends when a stop is asked for
 	stop     func()
@@ -80,7 +80,7 @@ func Start(ctx context.Context, spec launch.Spec, listeners []execution.Listener
 	s.observatory.graph = s.graph
 	s.Standby = s.Standby || s.Elect != nil
 	s.Faults = fault.From(ctx)
-	s.requests, s.events = mailbox.New[*request](s.signal), mailbox.New[message.Event](s.signal)
+	s.requests.signal, s.events = s.signal, mailbox.New[message.Event](s.signal)
 	s.stopping, s.stop = context.WithCancel(ctx)
 	// Work outlives a request to stop, for the grace period.
 	work, abandon := context.WithCancelCause(context.WithoutCancel(ctx))

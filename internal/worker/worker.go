@@ -98,9 +98,19 @@ func (w *Worker) Deploy(ctx context.Context, order message.Deployment) (start fu
 func (w *Worker) Send(c message.Command) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if t := w.tasks[c.Task]; t != nil && c.Attempt == t.Attempt {
-		t.mail.Put(c.Body)
+	t := w.tasks[c.Task]
+	if t == nil || c.Attempt != t.Attempt {
+		return
 	}
+	if withdrawal, ok := c.Body.(message.Withdraw); ok {
+		// The task cannot do this itself: it is the one that is held up.
+		t.mail.Remove(func(body message.CommandBody) bool {
+			q, ok := body.(message.Query)
+			return ok && q.ID == withdrawal.ID
+		})
+		return
+	}
+	t.mail.Put(c.Body)
 }
 
 // Release deletes a blocking partition that one of its tasks has written.
