@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	// capacity is the number of elements at which a channel is full. Its producer
-	// then stops between two records until half of them are gone.
-	capacity = 8
+	// maxCapacity is the number of elements at which a channel is full, unless its [window]
+	// says fewer. Its producer then stops between two records until half of them are gone.
+	maxCapacity = 8
 	// overdraft is the number at which it stops even in the middle of a record.
-	overdraft = 4 * capacity
+	overdraft = 4 * maxCapacity
 )
 
 // Kind says what an [Element] is.
@@ -81,6 +81,8 @@ type Channel struct {
 	inbox  *Inbox
 	index  int
 	queued atomic.Int32
+	// resumeAt is the number of elements at which a producer that has stopped goes on.
+	resumeAt atomic.Int32
 }
 
 // Attach adds a channel, before either end runs. Channels count from zero.
@@ -129,9 +131,12 @@ func (in *Inbox) deliver(e Element) {
 	in.consumer.Wake()
 }
 
+// hasRoom reports whether a producer that has stopped can go on.
+func (c *Channel) hasRoom() bool { return c.queued.Load() <= c.resumeAt.Load() }
+
 // dequeue reports whether it has woken the producer.
 func (c *Channel) dequeue() bool {
-	room := c.queued.Add(-1) == capacity/2
+	room := c.queued.Add(-1) == c.resumeAt.Load()
 	if c.taken != nil {
 		c.taken()
 		return false

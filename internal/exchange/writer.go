@@ -45,9 +45,10 @@ type Producer interface {
 // A Writer is an [Output] of items of type E.
 type Writer[E any] struct {
 	producer  Producer
+	now       func() int64
 	lanes     []lane[E]
 	watermark int64
-	size      int
+	size      int // the most items in a batch
 	sent      int64
 	full      []*Channel
 	pool      sync.Pool
@@ -58,16 +59,24 @@ type lane[E any] struct {
 	watermark int64
 	batch     *batch[E]
 	channel   *Channel
+	window    *window
 }
 
-// NewWriter returns a writer to the channels, whose batches hold at most limit items.
-func NewWriter[E any](producer Producer, channels []*Channel, limit int) *Writer[E] {
+func (l *lane[E]) full() bool { return l.channel.queued.Load() >= l.window.capacity() }
+
+// NewWriter returns a writer to the channels, whose batches hold at most limit items. now
+// gives the time in milliseconds.
+func NewWriter[E any](producer Producer, now func() int64, channels []*Channel, limit int) *Writer[E] {
 	var item E
 	w := apart.New[Writer[E]]()
 	w.producer, w.lanes, w.watermark = producer, apart.Slice[lane[E]](len(channels)), math.MinInt64
+	w.now = now
 	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), limit)
 	for i, c := range channels {
-		w.lanes[i] = lane[E]{channel: c, watermark: math.MinInt64}
+		w.lanes[i] = lane[E]{channel: c, watermark: math.MinInt64, window: &window{records: minWindow, most: w.size}}
+		if c.unbounded {
+			w.lanes[i].window.records = w.size * maxCapacity
+		}
 	}
 	return w
 }
@@ -90,20 +99,17 @@ func (w *Writer[E]) Add(channel int) *E {
 }
 
 func (w *Writer[E]) prepare(l *lane[E]) {
-	if len(l.items) == cap(l.items) {
+	switch n := len(l.items); {
+	case n < cap(l.items):
+	case l.batch != nil && n < w.size && l.full():
+		// The task would have stopped by now, were it not in the middle of a record. It cannot
+		// take a barrier until that ends, so the overdraft is in whole batches.
+		l.items = l.batch.items[:n:min(n+l.window.batch(), w.size)]
+	default:
 		if w.sendBatch(l) >= overdraft {
 			w.wait(l.channel)
 		}
-		b, _ := w.pool.Get().(*batch[E])
-		if b == nil {
-			b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool, pointers: hasPointers(reflect.TypeFor[E]())}
-		}
-		if !b.pointers {
-			// The consumer's core has the batch in its cache. One sweep takes it back
-			// faster than the stores of single records, each of which would wait for it.
-			clear(b.items[:cap(b.items)])
-		}
-		l.batch, l.items = b, b.items
+		w.open(l)
 	}
 	if l.watermark != w.watermark {
 		l.watermark = w.watermark
@@ -111,8 +117,23 @@ func (w *Writer[E]) prepare(l *lane[E]) {
 	}
 }
 
+// open begins a batch.
+func (w *Writer[E]) open(l *lane[E]) {
+	b, _ := w.pool.Get().(*batch[E])
+	if b == nil {
+		b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool, pointers: hasPointers(reflect.TypeFor[E]())}
+	}
+	size := l.window.batch()
+	if !b.pointers {
+		// The consumer's core has the batch in its cache. One sweep takes it back
+		// faster than the stores of single records, each of which would wait for it.
+		clear(b.items[:size])
+	}
+	l.batch, l.items = b, b.items[:0:size]
+}
+
 func (w *Writer[E]) wait(c *Channel) {
-	for c.queued.Load() > capacity/2 && !w.producer.Failed() {
+	for !c.hasRoom() && !w.producer.Failed() {
 		w.producer.AwaitRoom()
 	}
 	w.producer.Signal().Wake() // one of those may have been for the task's main loop
@@ -123,17 +144,23 @@ func (w *Writer[E]) sendBatch(l *lane[E]) int32 {
 	if b == nil {
 		return 0
 	}
-	w.sent += int64(len(l.items))
-	b.items, l.batch, l.items = l.items, nil, nil
-	return w.send(l.channel, Element{Kind: Records, Batch: b})
+	records := len(l.items)
+	w.sent += int64(records)
+	b.items, l.batch, l.items = b.items[:records], nil, nil
+	return w.send(l, Element{Kind: Records, Batch: b}, records)
 }
 
-func (w *Writer[E]) send(c *Channel, e Element) int32 {
+func (w *Writer[E]) send(l *lane[E], e Element, records int) int32 {
 	// What a task computes after its state has failed it is not to be trusted.
 	if w.producer.Failed() {
 		return 0
 	}
+	c := l.channel
 	n := c.send(e)
+	l.window.adjust(w.now(), records, n)
+	capacity := l.window.capacity()
+	// An element that the consumer takes before it sees this is one that hasRoom no longer counts.
+	c.resumeAt.Store(capacity / 2)
 	if n >= capacity {
 		w.full = append(w.full, c)
 		w.producer.Signal().Interrupt()
@@ -147,7 +174,7 @@ func (w *Writer[E]) flush(l *lane[E]) {
 	case l.batch != nil:
 		l.batch.marks = append(l.batch.marks, mark{len(l.items), w.watermark})
 	default:
-		w.send(l.channel, Element{Kind: Watermark, Watermark: w.watermark})
+		w.send(l, Element{Kind: Watermark, Watermark: w.watermark}, 0)
 	}
 	l.watermark = w.watermark
 	w.sendBatch(l)
@@ -162,7 +189,7 @@ func (w *Writer[E]) Advance(watermark int64) { w.watermark = watermark }
 // Flush implements [Output].
 func (w *Writer[E]) Flush() {
 	for i := range w.lanes {
-		if l := &w.lanes[i]; l.channel.queued.Load() < capacity {
+		if l := &w.lanes[i]; !l.full() {
 			w.flush(l)
 		}
 	}
@@ -172,14 +199,14 @@ func (w *Writer[E]) Flush() {
 func (w *Writer[E]) Broadcast(e Element) {
 	for i := range w.lanes {
 		w.flush(&w.lanes[i])
-		w.send(w.lanes[i].channel, e)
+		w.send(&w.lanes[i], e, 0)
 	}
 }
 
 // Blocked implements [Output].
 func (w *Writer[E]) Blocked() bool {
 	for n := len(w.full); n > 0; n-- {
-		if w.full[n-1].queued.Load() > capacity/2 {
+		if !w.full[n-1].hasRoom() {
 			return true
 		}
 		w.full = w.full[:n-1]

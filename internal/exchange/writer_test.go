@@ -19,17 +19,25 @@ type pipe struct {
 	failed atomic.Bool
 	inbox  *Inbox
 	added  atomic.Int64
+	millis int64
 }
 
 func (p *pipe) Signal() *mailbox.Signal { return p.signal }
 func (p *pipe) AwaitRoom()              { p.signal.Wait() }
 func (p *pipe) Failed() bool            { return p.failed.Load() }
 
+// newPipe returns one whose consumer has proved to be fast.
 func newPipe() *pipe {
+	p := newColdPipe()
+	p.lanes[0].window.records = p.size * maxCapacity
+	return p
+}
+
+func newColdPipe() *pipe {
 	p := &pipe{signal: mailbox.NewSignal(), inbox: NewInbox(mailbox.NewSignal())}
 	c := &Channel{Producer: p.signal}
 	p.inbox.Attach(c)
-	p.Writer = NewWriter[int](p, []*Channel{c}, 1024)
+	p.Writer = NewWriter[int](p, func() int64 { return p.millis }, []*Channel{c}, 1024)
 	return p
 }
 
@@ -106,12 +114,12 @@ func TestFullChannelStopsItsProducerUntilHalfIsRead(t *testing.T) {
 	for !p.signal.Interrupted() {
 		p.add(1)
 	}
-	if n := int(p.added.Load()); n != capacity*p.size+1 {
+	if n := int(p.added.Load()); n != maxCapacity*p.size+1 {
 		t.Fatalf("interrupted after %d items, in batches of %d", n, p.size)
 	}
 	<-p.signal.Woken()
 	p.Flush() // must not add to a full channel
-	for range capacity / 2 {
+	for range maxCapacity / 2 {
 		if !p.Blocked() || len(p.signal.Woken()) > 0 {
 			t.Fatal("the producer goes on too soon")
 		}
@@ -125,7 +133,7 @@ func TestFullChannelStopsItsProducerUntilHalfIsRead(t *testing.T) {
 func TestElementsOfABlockedChannelStillFillIt(t *testing.T) {
 	p := newPipe()
 	p.inbox.Block(0)
-	for range capacity {
+	for range maxCapacity {
 		p.add(1)
 		p.Flush()
 		p.inbox.Poll()

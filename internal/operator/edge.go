@@ -43,7 +43,7 @@ func (e PlainEdge[T]) Chain(consumer Port) Port { return keeping(e.Keep, consume
 
 // Writer implements [Edge].
 func (e PlainEdge[T]) Writer(env *Env, route Route) (Port, exchange.Output) {
-	w := exchange.NewWriter[exchange.Record[T]](env.Task, route.Channels, env.Turn)
+	w := exchange.NewWriter[exchange.Record[T]](env.Task, env.Now, route.Channels, env.Turn)
 	n := len(route.Channels)
 	send := func(channel int, v T, ts int64) { *w.Add(channel) = exchange.Record[T]{Value: v, Time: ts} }
 	var emit func(T, int64)
@@ -104,7 +104,7 @@ func (KeyedEdge[K, T]) Chain(Port) Port { panic("a hash edge is never chained") 
 
 // Writer implements [Edge].
 func (e KeyedEdge[K, T]) Writer(env *Env, route Route) (Port, exchange.Output) {
-	w := exchange.NewWriter[exchange.Keyed[K, T]](env.Task, route.Channels, env.Turn)
+	w := exchange.NewWriter[exchange.Keyed[K, T]](env.Task, env.Now, route.Channels, env.Turn)
 	groups := route.Groups
 	owners := make([]uint16, groups) // a table is faster than the division
 	for g := range owners {

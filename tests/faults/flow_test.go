@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/checkpoint"
 )
 
 func TestBufferTimeoutBoundsTheWaitInABusyTask(t *testing.T) {
@@ -52,4 +53,27 @@ func TestBackPressureBoundsRecordsInFlight(t *testing.T) {
 		r.must(h.Wait())
 		equal(r, "rows", len(r.output()), events)
 	})
+}
+
+func TestStopBehindASlowOperatorCommitsWellWithinTheGracePeriod(t *testing.T) {
+	for _, alignment := range []checkpoint.Alignment{checkpoint.Aligned, checkpoint.Unaligned} {
+		for _, perRecord := range []time.Duration{2 * time.Millisecond, 200 * time.Millisecond} {
+			simulate(t, func(r *rig) {
+				r.cfg.Parallelism, r.cfg.DisableChaining = 4, true
+				r.cfg.Checkpoints = checkpoint.Config{Alignment: alignment}
+				r.in = newFeed(r.hooks, 4, 20_000, 200)
+				r.on("process", func() error {
+					time.Sleep(perRecord)
+					return nil
+				})
+				h := r.start(r.job())
+				time.Sleep(10 * time.Second)
+				began := time.Now()
+				r.must(h.Stop())
+				if took := time.Since(began); took > 8*time.Second || len(r.output()) == 0 {
+					r.Errorf("%v, at %v a record: the stop took %v, and %d rows are committed", alignment, perRecord, took, len(r.output()))
+				}
+			})
+		}
+	}
 }
