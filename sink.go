@@ -53,6 +53,25 @@ type EarlyCommitter[X any] interface {
 	CommitEarly(ctx context.Context, txns []Txn[X], complete func() error) error
 }
 
+// Confirmer is an optional part of a [Sink] whose destination can lose what has been
+// committed, as a database does when it fails over to a lagging replica. For such a sink the
+// job keeps the [CommitID] of the last commit in its checkpoints and savepoints, and passes it
+// as Previous in [Start] and in each [Txn]. A sink that finds that commit gone should refuse
+// to go on.
+type Confirmer interface {
+	// Confirm returns an error if the destination lacks the last commit. It takes the place
+	// of Commit when the job ends with a checkpoint that holds no transaction of the sink.
+	Confirm(ctx context.Context, last CommitID) error
+}
+
+// A CommitID names a commit by its newest transaction. The zero value stands for none.
+type CommitID struct {
+	// Job and Sink are the names that they had when the transaction was prepared.
+	Job, Sink  string
+	Lineage    string
+	Checkpoint checkpoint.ID
+}
+
 // A Writer writes the records of one subtask. Its methods are called by one
 // goroutine.
 type Writer[T, X any] interface {
@@ -115,6 +134,9 @@ type Start struct {
 	// Rewound says that the user has asked to repeat what ancestors committed after
 	// the lineage branched off. Otherwise a sink that finds such output should refuse.
 	Rewound bool
+	// Previous is the last commit before that of the pending transactions. Only a
+	// [Confirmer] is told.
+	Previous CommitID
 }
 
 // A Txn is a prepared transaction.
@@ -122,6 +144,9 @@ type Txn[X any] struct {
 	ID TxnID
 	// Value is a copy of what [Writer.Prepare] returned. It must not be changed.
 	Value X
+	// Previous is the last commit before the one that includes this transaction. Only a
+	// [Confirmer] is told.
+	Previous CommitID
 }
 
 // TxnID identifies a transaction among all those of one sink, for good.

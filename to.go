@@ -32,6 +32,9 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	if _, early := sink.(EarlyCommitter[X]); early {
 		n.code.CommitEarly = a.commitEarly
 	}
+	if c, ok := sink.(Confirmer); ok {
+		n.code.Confirm = func(ctx context.Context, last snapshot.CommitID) error { return c.Confirm(ctx, CommitID(last)) }
+	}
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		open := func() (operator.SinkWriter[T], error) { return a.open(env) }
 		return operator.NewSink(env, open, onWriteFailure[T](n, env, outputs))
@@ -149,6 +152,7 @@ func (a *sinkAdapter[T, X]) start(first *snapshot.Metadata) Start {
 	return Start{
 		Job: first.Job, Sink: a.name, Lineage: first.Lineage, Ancestors: first.Ancestors,
 		Epoch: first.ID.Epoch, Resumed: first.Origin, Rewound: first.Restored.Rewound,
+		Previous: CommitID(first.Operator(a.name).Previous),
 	}
 }
 
@@ -174,10 +178,10 @@ func (a *sinkAdapter[T, X]) open(env *operator.Env) (operator.SinkWriter[T], err
 	return writer, nil
 }
 
-func (a *sinkAdapter[T, X]) decode(stored []snapshot.Txn) ([]Txn[X], error) {
+func (a *sinkAdapter[T, X]) decode(previous snapshot.CommitID, stored []snapshot.Txn) ([]Txn[X], error) {
 	txns := make([]Txn[X], len(stored))
 	for i, t := range stored {
-		txns[i].ID = txnID(t)
+		txns[i].ID, txns[i].Previous = txnID(t), CommitID(previous)
 		if err := a.txns.DecodeShared(t.Value, &txns[i].Value); err != nil {
 			return nil, restart.Permanent(fmt.Errorf("transaction of checkpoint %v: %w", t.Checkpoint, err))
 		}
@@ -186,7 +190,7 @@ func (a *sinkAdapter[T, X]) decode(stored []snapshot.Txn) ([]Txn[X], error) {
 }
 
 func (a *sinkAdapter[T, X]) Recover(ctx context.Context, first *snapshot.Metadata, subtasks []int, stored []snapshot.Txn) error {
-	txns, err := a.decode(stored)
+	txns, err := a.decode(first.Operator(a.name).Previous, stored)
 	if err != nil {
 		return err
 	}
@@ -196,16 +200,16 @@ func (a *sinkAdapter[T, X]) Recover(ctx context.Context, first *snapshot.Metadat
 	return a.sink.Recover(ctx, a.start(first), txns)
 }
 
-func (a *sinkAdapter[T, X]) Commit(ctx context.Context, stored []snapshot.Txn) error {
-	txns, err := a.decode(stored)
+func (a *sinkAdapter[T, X]) Commit(ctx context.Context, previous snapshot.CommitID, stored []snapshot.Txn) error {
+	txns, err := a.decode(previous, stored)
 	if err != nil {
 		return err
 	}
 	return a.sink.Commit(ctx, txns)
 }
 
-func (a *sinkAdapter[T, X]) commitEarly(ctx context.Context, stored []snapshot.Txn, complete func() error) error {
-	txns, err := a.decode(stored)
+func (a *sinkAdapter[T, X]) commitEarly(ctx context.Context, previous snapshot.CommitID, stored []snapshot.Txn, complete func() error) error {
+	txns, err := a.decode(previous, stored)
 	if err != nil {
 		return err
 	}

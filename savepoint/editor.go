@@ -101,6 +101,7 @@ func (e *Editor) Drop(ctx context.Context, operator, state string) error {
 	if i := snapshot.StateIndex(op.Signature.Local, state); i >= 0 {
 		// A source or a sink has no other state than its splits or transactions.
 		op.Signature.Local, op.Splits, op.Txns, op.Exhausted = slices.Delete(op.Signature.Local, i, i+1), nil, nil, false
+		op.Previous, op.Latest = snapshot.CommitID{}, snapshot.CommitID{}
 		for _, lists := range op.Lists {
 			delete(lists, state)
 		}

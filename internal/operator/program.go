@@ -50,7 +50,9 @@ type Node struct {
 	Lister    Lister
 	Committer Committer
 	// CommitEarly, if set, takes the place of Committer.Commit. See weir.EarlyCommitter.
-	CommitEarly func(ctx context.Context, txns []snapshot.Txn, complete func() error) error
+	CommitEarly func(ctx context.Context, previous snapshot.CommitID, txns []snapshot.Txn, complete func() error) error
+	// Confirm is set for a sink whose checkpoints name its last commit. See weir.Confirmer.
+	Confirm func(ctx context.Context, last snapshot.CommitID) error
 	// NewFeedback is set for the head of a loop.
 	NewFeedback func(head *mailbox.Signal) Feedback
 }
@@ -86,7 +88,7 @@ type Committer interface {
 	// Recover runs at the start of the epoch whose first checkpoint is given.
 	// subtasks are those that start with it, or nil for all.
 	Recover(ctx context.Context, first *snapshot.Metadata, subtasks []int, txns []snapshot.Txn) error
-	Commit(ctx context.Context, txns []snapshot.Txn) error
+	Commit(ctx context.Context, previous snapshot.CommitID, txns []snapshot.Txn) error
 }
 
 // A Port is an operator's typed entrance, with its type hidden while the task

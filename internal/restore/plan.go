@@ -91,6 +91,9 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 	}
 	for _, op := range m.Operators {
 		op.Edges = p.planEdges(op, heirs, job)
+		if op.Latest == (snapshot.CommitID{}) {
+			op.NoteLatest(m.Job) // the first release did not note it, and the names may be about to change
+		}
 		if sig, ok := heirs[op.Signature.Name]; ok {
 			p.planOperator(op, sig)
 		} else if holdsState(op) {
@@ -164,14 +167,27 @@ func (p *plan) upgrade(sig snapshot.Signature, find snapshot.Upgrader, stored co
 	return u, nil
 }
 
+// keepsLastCommit reports whether from names a last commit that the job's sink can know of.
+// One with other transactions is another sink under the same name.
+func (p *plan) keepsLastCommit(from snapshot.Operator, sig snapshot.Signature) bool {
+	if from.Latest == (snapshot.CommitID{}) || len(from.Signature.Local) == 0 || len(sig.Local) == 0 {
+		return false
+	}
+	_, err := p.upgrade(sig, sig.Local[0].UpgradeValue, from.Signature.Local[0].Value)
+	return err == nil
+}
+
 func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 	old := from.Signature
 	op := operatorPlan{from: from, to: sig}
 	op.to.States, op.to.Local = nil, nil
 	same := sig.Kind == old.Kind && (sig.Key == nil) == (old.Key == nil)
 	if !holdsState(from) {
-		// Whatever has changed, only watermarks, counts and queued records are left to keep.
+		// Whatever has changed, only watermarks, counts, queued records and a sink's last commit are left to keep.
 		op.from = snapshot.Operator{Counts: from.Counts, Exhausted: from.Exhausted, Backlog: from.Backlog, Edges: from.Edges}
+		if same && p.keepsLastCommit(from, sig) {
+			op.from.Previous, op.from.Latest, op.to.Local = from.Previous, from.Latest, sig.Local
+		}
 		for _, part := range from.Keyed {
 			if sig.Key != nil {
 				op.from.Keyed = append(op.from.Keyed, part.Flat(nil))

@@ -37,6 +37,10 @@ func (e *era) assemble() *snapshot.Metadata {
 	for i := range m.Operators {
 		op := &m.Operators[i]
 		slices.SortStableFunc(op.Txns, func(a, b snapshot.Txn) int { return a.Checkpoint.Compare(b.Checkpoint) })
+		if e.Program.Nodes[i].Confirm != nil {
+			op.Previous = e.lastCommits[i]
+			op.NoteLatest(m.Job)
+		}
 		if overtook[i] {
 			op.Edges = e.describeEdges(graph.NodeID(i), op)
 		} else {

@@ -126,7 +126,8 @@ func (e *era) commit(r checkpoint.Report) {
 	for f := range m.Files() {
 		r.Size += f.Size
 	}
-	for _, op := range m.Operators {
+	for i, op := range m.Operators {
+		e.lastCommits[i] = op.Latest
 		for edge := range op.Edges {
 			r.InFlight += op.Queued(edge)
 		}

@@ -28,7 +28,7 @@ func (e *era) commitEarly(m *snapshot.Metadata) []*earlyCommit {
 			defer close(c.done)
 			ctx, cancel := e.Clock.WithTimeout(e.ctx, 2*e.Checkpoints.Timeout) // the write's and its own
 			defer cancel()
-			c.err = e.call(ctx, op.Signature.Name, func() error { return commit(ctx, op.Txns, func() error { return c.await(ctx) }) })
+			c.err = e.call(ctx, op.Signature.Name, func() error { return commit(ctx, op.Previous, op.Txns, func() error { return c.await(ctx) }) })
 		})
 	}
 	return commits

@@ -21,15 +21,17 @@ import (
 // back.
 type era struct {
 	*Scheduler
-	first   *snapshot.Metadata // of the current epoch
-	latest  snapshot.ID        // the origin of the newest complete checkpoint
-	base    []snapshot.Counts  // by node, as the era found them
-	sources []*source
-	tasks   []task                 // as in graph.Vertices
-	index   map[message.TaskID]int // into tasks
-	stages  *stages
-	loops   []*loop
-	crew    crew
+	first  *snapshot.Metadata // of the current epoch
+	latest snapshot.ID        // the origin of the newest complete checkpoint
+	base   []snapshot.Counts  // by node, as the era found them
+	// lastCommits name, by node, the last commit that the newest complete checkpoint has led to.
+	lastCommits []snapshot.CommitID
+	sources     []*source
+	tasks       []task                 // as in graph.Vertices
+	index       map[message.TaskID]int // into tasks
+	stages      *stages
+	loops       []*loop
+	crew        crew
 	// unshown counts the events that the status does not reflect yet, but will by showAt.
 	unshown int
 	showAt  time.Time
@@ -91,7 +93,8 @@ func (e *era) prepare(ctx context.Context) error {
 	e.Restore.Path, e.Restore.Rewind = "", false
 	e.latest, e.status.Resumed, e.draining = e.first.Origin, e.first.Origin, e.first.Drained
 	for _, node := range e.Program.Nodes {
-		e.base = append(e.base, e.first.Operator(node.Signature.Name).Counts)
+		op := e.first.Operator(node.Signature.Name)
+		e.base, e.lastCommits = append(e.base, op.Counts), append(e.lastCommits, op.Latest)
 	}
 	e.publishCounts()
 	if err := e.recoverSinks(ctx, e.first, nil); err != nil {

@@ -56,6 +56,12 @@ func (s *Scheduler) commitSinks(ctx context.Context, m *snapshot.Metadata, early
 	var commits errgroup.Group
 	for i, op := range m.Operators {
 		if len(op.Txns) == 0 {
+			// No later commit would notice that the last one has been lost.
+			if m.Terminal && op.Previous != (snapshot.CommitID{}) {
+				commits.Go(func() error {
+					return s.call(ctx, op.Signature.Name, func() error { return s.Program.Nodes[i].Confirm(ctx, op.Previous) })
+				})
+			}
 			continue
 		}
 		commits.Go(func() error {
@@ -64,7 +70,7 @@ func (s *Scheduler) commitSinks(ctx context.Context, m *snapshot.Metadata, early
 				if early[i] != nil {
 					return early[i].finish(nil)
 				}
-				return s.call(ctx, op.Signature.Name, func() error { return s.Program.Nodes[i].Committer.Commit(ctx, op.Txns) })
+				return s.call(ctx, op.Signature.Name, func() error { return s.Program.Nodes[i].Committer.Commit(ctx, op.Previous, op.Txns) })
 			})
 		})
 	}

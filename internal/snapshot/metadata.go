@@ -63,7 +63,10 @@ type Operator struct {
 	Splits    []Split // of a source, in the order in which they were listed
 	Exhausted bool    // the source will list no more splits, and all are done
 	Txns      []Txn   // of a sink, oldest first
-	Counts    Counts
+	// Previous is a sink's last commit before that of Txns. Latest is that of Txns, or
+	// Previous if there are none. They are kept for a weir.Confirmer.
+	Previous, Latest CommitID `json:",omitzero"`
+	Counts           Counts
 	// Backlog has all subtasks, unless the barriers overtook nothing in any. Its
 	// records came by Edges.
 	Backlog []Backlog `json:",omitempty"`
@@ -213,6 +216,22 @@ type Txn struct {
 	Value []byte `json:"-"`
 }
 
+// A CommitID names a sink's commit by its newest transaction. See weir.CommitID.
+type CommitID struct {
+	Job, Sink  string
+	Lineage    string
+	Checkpoint ID
+}
+
+// NoteLatest sets Latest from Previous and Txns, which the named job has prepared.
+func (op *Operator) NoteLatest(job string) {
+	op.Latest = op.Previous
+	if len(op.Txns) > 0 {
+		newest := op.Txns[len(op.Txns)-1]
+		op.Latest = CommitID{job, op.Signature.Name, newest.Lineage, newest.Checkpoint}
+	}
+}
+
 // Counts are an operator's running totals. They are part of the checkpoint, so
 // records that are read again after a failure count once.
 type Counts struct {
@@ -273,7 +292,8 @@ func (m *Metadata) Clone() *Metadata {
 func (m *Metadata) Committed() *Metadata {
 	c := m.Clone()
 	for i := range c.Operators {
-		c.Operators[i].Txns = nil
+		op := &c.Operators[i]
+		op.Txns, op.Previous = nil, op.Latest
 	}
 	return c
 }
