@@ -23,16 +23,13 @@ func (s *session) recover(ctx context.Context, start weir.Start, pending []weir.
 		}
 	}
 	own := markerKey{start.Job, start.Sink, start.Lineage}
-	keys := []markerKey{own}
-	for _, lineage := range start.Ancestors {
-		keys = append(keys, markerKey{start.Job, start.Sink, lineage})
-	}
-	markers, err := s.begin(ctx, holder{own, start.Epoch}, append(keys, keysOf(pending)...))
+	keys := slices.Concat([]markerKey{own}, ancestorKeys(start), keysToCommit(start.Previous, pending))
+	markers, err := s.begin(ctx, holder{own, start.Epoch}, keys)
 	if err != nil {
 		return err
 	}
-	if err := admit(start, markers); err != nil {
-		return restart.Permanent(err)
+	if err := s.admit(ctx, start, markers); err != nil {
+		return err
 	}
 	if err := s.rehearse(ctx, s.columns); err != nil {
 		return s.explain(err)
@@ -40,29 +37,30 @@ func (s *session) recover(ctx context.Context, start weir.Start, pending []weir.
 	if err := s.rehearseRejects(ctx); err != nil {
 		return err
 	}
-	return s.apply(ctx, markers, pending)
+	if err := s.adoptEmptyTable(ctx, markers, start, pending); err != nil {
+		return err
+	}
+	return s.apply(ctx, markers, start.Previous, pending)
 }
 
-// admit returns why a start would repeat rows without having been asked to, or nil.
-func admit(start weir.Start, markers map[markerKey]marker) error {
+// admit gives the table to a start, unless that would repeat rows without having been asked to.
+func (s *session) admit(ctx context.Context, start weir.Start, markers map[markerKey]marker) error {
 	own := markers[markerKey{start.Job, start.Sink, start.Lineage}]
 	if own.applied.Compare(start.Resumed) > 0 {
-		return fmt.Errorf("it has the rows of checkpoint %v, but the job resumes the older %v and would repeat them; "+
-			"is the checkpoint folder an old copy?", own.applied, start.Resumed)
+		return restart.Permanent(fmt.Errorf("it has the rows of checkpoint %v, but the job resumes the older %v and would repeat them; "+
+			"is the checkpoint folder an old copy?", own.applied, start.Resumed))
 	}
-	if !own.isNew || start.Rewound {
-		return nil
+	if !own.isNew || len(start.Ancestors) == 0 {
+		return s.takeOver(ctx, start.Lineage, start.Lineage, false)
 	}
-	// The nearest ancestor that wrote here has answered for those before it.
-	for _, lineage := range start.Ancestors {
-		if m := markers[markerKey{start.Job, start.Sink, lineage}]; m.applied.Compare(start.Resumed) > 0 {
-			return fmt.Errorf("it has the rows of checkpoint %v, but the job is restored from the older %v and would repeat them; "+
-				"choose another table and MarkerTable, or go back on purpose with restore --rewind", m.applied, start.Resumed)
-		} else if !m.isNew {
-			break
-		}
+	// The nearest ancestor that has been here has answered for those before it.
+	ancestors := ancestorKeys(start)
+	nearest := ancestors[max(0, slices.IndexFunc(ancestors, func(key markerKey) bool { return !markers[key].isNew }))]
+	if applied := markers[nearest].applied; applied.Compare(start.Resumed) > 0 && !start.Rewound {
+		return restart.Permanent(fmt.Errorf("it has the rows of checkpoint %v, but the job is restored from the older %v and would repeat them; "+
+			"choose another table and MarkerTable, or go back on purpose with restore --rewind", applied, start.Resumed))
 	}
-	return nil
+	return s.takeOver(ctx, start.Lineage, nearest.lineage, start.Rewound)
 }
 
 // explain adds advice to the error of a rehearsal.
@@ -101,16 +99,19 @@ func (s *session) ensureTable(ctx context.Context, table, columns string) error 
 
 func (s *session) commit(ctx context.Context, txns []weir.Txn[Txn]) error {
 	newest := slices.MaxFunc(txns, byAge)
-	markers, err := s.begin(ctx, holder{keyOf(newest), newest.ID.Checkpoint.Epoch}, keysOf(txns))
+	markers, err := s.begin(ctx, holder{keyOf(newest), newest.ID.Checkpoint.Epoch}, keysToCommit(newest.Previous, txns))
 	if err != nil {
 		return err
 	}
-	return s.apply(ctx, markers, txns)
+	if err := s.checkOwner(ctx, newest.ID.Lineage); err != nil {
+		return err
+	}
+	return s.apply(ctx, markers, newest.Previous, txns)
 }
 
-// confirm fails unless txns have been committed. They cannot be applied without those of
+// checkCommitted fails unless txns have been committed. They cannot be applied without those of
 // the other subtasks, since a marker stands for all of a checkpoint.
-func (s *session) confirm(ctx context.Context, txns []weir.Txn[Txn]) error {
+func (s *session) checkCommitted(ctx context.Context, txns []weir.Txn[Txn]) error {
 	newest := slices.MaxFunc(txns, byAge)
 	applied, err := s.readMarker(ctx, keyOf(newest), "")
 	if err == nil && applied.Compare(newest.ID.Checkpoint) < 0 {
@@ -125,7 +126,10 @@ func byAge(a, b weir.Txn[Txn]) int {
 
 // apply loads the transactions that are newer than their markers, and commits. If the answer
 // to that is lost, the job restarts, and the markers tell how it ended.
-func (s *session) apply(ctx context.Context, markers map[markerKey]marker, txns []weir.Txn[Txn]) error {
+func (s *session) apply(ctx context.Context, markers map[markerKey]marker, previous weir.CommitID, txns []weir.Txn[Txn]) error {
+	if err := s.verify(markers, previous, txns); err != nil {
+		return err
+	}
 	txns = slices.DeleteFunc(slices.SortedFunc(slices.Values(txns), byAge), func(txn weir.Txn[Txn]) bool {
 		return txn.ID.Checkpoint.Compare(markers[keyOf(txn)].applied) <= 0
 	})

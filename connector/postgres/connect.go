@@ -6,7 +6,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -49,10 +51,13 @@ func (s *session) exec(ctx context.Context, sql string, args ...any) error {
 // the password pass for a host, a user or a database, so hiding just the password won't do.
 func connector(conn string) func(context.Context) (*pgx.Conn, error) {
 	return func(ctx context.Context) (*pgx.Conn, error) {
-		config, err := pgx.ParseConfig(conn)
+		config, err := parseConfig(conn)
 		if err != nil {
 			return nil, restart.Permanent(errors.New("the connection string is malformed, or names a file that cannot be read; " +
 				"its form is postgres://USER:PASSWORD@HOST:PORT/DATABASE, with special characters percent-encoded"))
+		}
+		if err := verifyAsLibpq(&config.Config); err != nil {
+			return nil, restart.Permanent(err)
 		}
 		config.ConnectTimeout = cmp.Or(config.ConnectTimeout, defaultConnectTimeout)
 		config.RuntimeParams["client_encoding"] = "UTF8"
@@ -72,12 +77,18 @@ func anonymous(err error) error {
 		switch {
 		case transient(e):
 			return e
+		case e.Code == wrongState:
+			return errors.New("the database takes no connections at present")
 		case class(e) == "28":
 			refusal = "the user or the password, or has no rule for them in pg_hba.conf"
 		case class(e) == "3D":
 			refusal = "the database, which does not exist"
 		}
-		return restart.Permanent(fmt.Errorf("the server refuses %s (SQLSTATE %s)", refusal, e.Code))
+		refused := fmt.Errorf("the server refuses %s (SQLSTATE %s)", refusal, e.Code)
+		if e.Code == noAccessRule && interrupted(err) {
+			return refused
+		}
+		return restart.Permanent(refused)
 	}
 	for {
 		switch e := err.(type) { //nolint:errorlint // unwraps step by step
@@ -86,7 +97,7 @@ func anonymous(err error) error {
 		case *net.AddrError:
 			return errors.New(e.Err)
 		case *tls.CertificateVerificationError:
-			return errors.New("the server's certificate has expired, is not trusted, or is for another host")
+			return errors.New("the server's certificate has expired, is revoked or not trusted, or is for another host")
 		case interface{ Unwrap() []error }:
 			all := e.Unwrap()
 			err = all[len(all)-1]
@@ -98,4 +109,20 @@ func anonymous(err error) error {
 			err = cause
 		}
 	}
+}
+
+// interrupted reports whether any attempt to connect has failed in a way that may pass. With
+// sslmode prefer, a server that insists on TLS refuses the plain attempt that follows it.
+func interrupted(err error) bool {
+	switch e := err.(type) { //nolint:errorlint // unwraps step by step
+	case nil:
+		return false
+	case *pgconn.PgError:
+		return transient(e)
+	case net.Error:
+		return true
+	case interface{ Unwrap() []error }:
+		return slices.ContainsFunc(e.Unwrap(), interrupted)
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || interrupted(errors.Unwrap(err))
 }

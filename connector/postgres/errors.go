@@ -13,10 +13,14 @@ import (
 
 // SQLSTATE codes, from the appendix "PostgreSQL Error Codes" of the server's manual.
 const (
+	intervalOverflow = "22015"
 	badEncoding      = "22021"
+	noAccessRule     = "28000"
 	undefinedColumn  = "42703"
 	undefinedTable   = "42P01"
 	noMatchingIndex  = "42P10"
+	wrongState       = "55000"
+	fixedSetting     = "55P02"
 	lockNotAvailable = "55P03"
 )
 
@@ -30,6 +34,10 @@ func hasCode(err error, code string) bool {
 // transient reports whether an error is about the state of the server, and not about what
 // it was asked: the connection, a standby, a deadlock, resources, locks, a shutdown, I/O.
 func transient(e *pgconn.PgError) bool {
+	// These two are about how a table or the connection is set up, which no wait will change.
+	if e.Code == wrongState || e.Code == fixedSetting {
+		return false
+	}
 	return slices.Contains([]string{"08", "25", "40", "53", "55", "57", "58"}, class(e))
 }
 
@@ -39,9 +47,9 @@ func rejection(err error) *pgconn.PgError {
 	if !ok || transient(e) {
 		return nil
 	}
-	// Rights, names, features and damage are no fault of a row, unless a type's parser has
+	// Rights, names, features, set-up and damage are no fault of a row, unless a type's parser has
 	// borrowed their codes. Of the rest, a trigger may raise any.
-	if slices.Contains([]string{"0A", "3F", "42", "XX"}, class(e)) && !strings.Contains(e.Where, ", column ") {
+	if slices.Contains([]string{"0A", "3F", "42", "55", "XX"}, class(e)) && !strings.Contains(e.Where, ", column ") {
 		return nil
 	}
 	return e

@@ -200,7 +200,9 @@ func TestTroubleOfTheServerRejectsNoRow(t *testing.T) {
 	for _, name := range []string{"deadlock_detected", "serialization_failure", "disk_full", "read_only_sql_transaction", "query_canceled"} {
 		wantTransient(t, sink.Commit(t.Context(), prepare(d, sink, 1, 1, item{1, name})))
 	}
-	wantPermanent(t, sink.Commit(t.Context(), prepare(d, sink, 1, 1, item{1, "insufficient_privilege"})))
+	for _, name := range []string{"insufficient_privilege", "object_not_in_prerequisite_state"} {
+		wantPermanent(t, sink.Commit(t.Context(), prepare(d, sink, 1, 1, item{1, name})))
+	}
 	d.want("SELECT count(*) FROM rejects", "(0)")
 }
 

@@ -79,10 +79,21 @@ func (l *loader) load(ctx context.Context, lines []byte) error {
 		}
 		l.textOnly = true
 	}
-	return l.attempt(ctx, func() error {
-		_, err := l.conn.PgConn().CopyFrom(ctx, bytes.NewReader(lines), "COPY "+l.into+" FROM STDIN")
+	err := l.attempt(ctx, func() error { return l.copyText(ctx, lines) })
+	if !hasCode(err, intervalOverflow) {
 		return err
+	}
+	return l.attempt(ctx, func() error {
+		if err := l.learnTypes(ctx); err != nil {
+			return err
+		}
+		return l.copyText(ctx, copytext.UpgradeDurations(lines, l.types))
 	})
+}
+
+func (l *loader) copyText(ctx context.Context, lines []byte) error {
+	_, err := l.conn.PgConn().CopyFrom(ctx, bytes.NewReader(lines), "COPY "+l.into+" FROM STDIN")
+	return err
 }
 
 func (l *loader) attempt(ctx context.Context, copyLines func() error) error {
@@ -102,19 +113,27 @@ func (l *loader) attempt(ctx context.Context, copyLines func() error) error {
 	return l.undo(ctx, "load", err)
 }
 
+func (l *loader) learnTypes(ctx context.Context) error {
+	if l.types != nil {
+		return nil
+	}
+	// Unlike a look at the catalog, this locks the table, so the types stay as they are.
+	values := make([]string, len(l.columns))
+	for i := range values {
+		values[i] = fmt.Sprint("$", i+1)
+	}
+	insert := fmt.Sprintf("INSERT INTO %s OVERRIDING SYSTEM VALUE VALUES (%s)", l.into, strings.Join(values, ", "))
+	described, err := l.conn.PgConn().Prepare(ctx, "", insert, nil)
+	if err != nil {
+		return err
+	}
+	l.types = described.ParamOIDs
+	return nil
+}
+
 func (l *loader) copyBinary(ctx context.Context, lines []byte) error {
-	if l.types == nil {
-		// Unlike a look at the catalog, this locks the table, so the types stay as they are.
-		values := make([]string, len(l.columns))
-		for i := range values {
-			values[i] = fmt.Sprint("$", i+1)
-		}
-		insert := fmt.Sprintf("INSERT INTO %s OVERRIDING SYSTEM VALUE VALUES (%s)", l.into, strings.Join(values, ", "))
-		described, err := l.conn.PgConn().Prepare(ctx, "", insert, nil)
-		if err != nil {
-			return err
-		}
-		l.types = described.ParamOIDs
+	if err := l.learnTypes(ctx); err != nil {
+		return err
 	}
 	rows := copytext.NewBinaryReader(lines, l.types)
 	if rows == nil {

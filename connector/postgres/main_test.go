@@ -37,12 +37,17 @@ func TestMain(m *testing.M) {
 type db struct {
 	testing.TB
 	schema, url string
+	address     string // of the server
 	conn        *pgx.Conn
 }
 
 func newDB(tb testing.TB, ddl string) *db {
 	server.Start(tb)
-	d := &db{TB: tb, schema: "s" + strings.ToLower(rand.Text())}
+	return newDBOn(tb, &server, ddl)
+}
+
+func newDBOn(tb testing.TB, server *testserver.Postgres, ddl string) *db {
+	d := &db{TB: tb, address: server.Address(), schema: "s" + strings.ToLower(rand.Text())}
 	d.url = server.URL() + "&search_path=" + d.schema
 	d.connect()
 	d.exec("CREATE SCHEMA " + d.schema + ";" + ddl)
@@ -136,7 +141,8 @@ type txns = []weir.Txn[postgres.Txn]
 func startAt(epoch uint64, held txns) weir.Start {
 	start := weir.Start{Job: "job", Sink: "out", Lineage: "a", Epoch: epoch}
 	if len(held) > 0 {
-		start.Resumed = held[len(held)-1].ID.Checkpoint
+		last := held[len(held)-1]
+		start.Resumed, start.Previous = last.ID.Checkpoint, last.Previous
 	}
 	return start
 }

@@ -25,6 +25,28 @@ func keyOf(txn weir.Txn[Txn]) markerKey {
 	return markerKey{txn.Value.Job, txn.Value.Sink, txn.ID.Lineage}
 }
 
+func keyOfCommit(id weir.CommitID) markerKey { return markerKey{id.Job, id.Sink, id.Lineage} }
+
+// keysToCommit returns the keys of the markers that a commit depends on.
+func keysToCommit(previous weir.CommitID, txns []weir.Txn[Txn]) []markerKey {
+	keys := keysOf(txns)
+	if previous != (weir.CommitID{}) {
+		keys = append(keys, keyOfCommit(previous))
+	}
+	return keys
+}
+
+// ancestorKeys returns the keys under which a start's ancestors may have written, nearest first.
+func ancestorKeys(start weir.Start) (keys []markerKey) {
+	for _, lineage := range start.Ancestors {
+		if lineage == start.Previous.Lineage {
+			keys = append(keys, keyOfCommit(start.Previous)) // the job or the sink may have been renamed
+		}
+		keys = append(keys, markerKey{start.Job, start.Sink, lineage})
+	}
+	return keys
+}
+
 func keysOf(txns []weir.Txn[Txn]) (keys []markerKey) {
 	for _, txn := range txns {
 		keys = append(keys, keyOf(txn))

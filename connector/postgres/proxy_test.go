@@ -36,15 +36,15 @@ func (d *db) proxy(traps ...trap) string {
 	}
 	wg.Go(func() {
 		for client, err := l.Accept(); err == nil; client, err = l.Accept() {
-			wg.Go(func() { relay(client, next) })
+			wg.Go(func() { relay(client, d.address, next) })
 		}
 	})
-	return strings.Replace(d.url, server.Address(), l.Addr().String(), 1)
+	return strings.Replace(d.url, d.address, l.Addr().String(), 1)
 }
 
-func relay(client net.Conn, next func([]byte) (trap, bool)) {
+func relay(client net.Conn, address string, next func([]byte) (trap, bool)) {
 	defer client.Close()
-	upstream, err := net.Dial("tcp", server.Address())
+	upstream, err := net.Dial("tcp", address)
 	if err != nil {
 		return
 	}

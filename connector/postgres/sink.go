@@ -103,7 +103,7 @@ func (s *Sink[T]) RecoverSubtasks(ctx context.Context, _ weir.Start, _ []int, pe
 	if len(pending) == 0 {
 		return nil
 	}
-	return s.withSession(ctx, func(c *session) error { return c.confirm(ctx, pending) })
+	return s.withSession(ctx, func(c *session) error { return c.checkCommitted(ctx, pending) })
 }
 
 // Commit implements [weir.Sink].
@@ -112,6 +112,11 @@ func (s *Sink[T]) Commit(ctx context.Context, txns []weir.Txn[Txn]) error {
 		return err
 	}
 	return s.withSession(ctx, func(c *session) error { return c.commit(ctx, txns) })
+}
+
+// Confirm implements [weir.Confirmer].
+func (s *Sink[T]) Confirm(ctx context.Context, last weir.CommitID) error {
+	return s.withSession(ctx, func(c *session) error { return c.confirm(ctx, last) })
 }
 
 // Open implements [weir.Sink].

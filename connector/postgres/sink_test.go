@@ -164,6 +164,8 @@ func TestMistakesFailTheStart(t *testing.T) {
 	d := newDB(t, items+"CREATE TABLE narrow (id int PRIMARY KEY)")
 	for want, sink := range map[string]*postgres.Sink[item]{
 		`relation "nothing" does not exist`:                 postgres.Append[item](d.url, "nothing"),
+		"SQLSTATE 55P02":                                    postgres.Append[item](d.url+"&ssl_min_protocol_version=TLSv1.3", "items"),
+		"need a root certificate":                           postgres.Append[item](d.url+"&sslmode=verify-ca&sslrootcert=", "items"),
 		"option Schema":                                     postgres.Append[item](d.url, d.schema+".items"),
 		`column "name" of relation "narrow" does not exist`: postgres.Append[item](d.url, "narrow"),
 		`table "narrow": ERROR: column "name" does not`:     postgres.Upsert[item](d.url, "narrow", "id"),

@@ -1,6 +1,7 @@
 package testserver
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -98,9 +99,60 @@ func (p *Postgres) stop() error {
 	return p.run("pg_ctl", "stop", "--wait", "--pgdata=data", "--mode=immediate")
 }
 
+// Program returns the path of a program that comes with the server, such as psql.
+func (p *Postgres) Program(name string) string { return filepath.Join(p.bin, name) }
+
+// Configure restarts the server with these files, by name, in its data folder. Settings go
+// into postgresql.auto.conf.
+func (p *Postgres) Configure(tb testing.TB, files map[string]string) {
+	tb.Helper()
+	p.whileDown(tb, func() error {
+		for name, text := range files {
+			path := filepath.Join(p.dir, "data", name)
+			if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+				return err
+			}
+			if err := giveToServer(path); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Backup copies the server's files. The function that it returns restarts the server on the
+// copy, which is what a client sees of a failover to a replica that has lagged since.
+func (p *Postgres) Backup(tb testing.TB) (restore func()) {
+	tb.Helper()
+	p.whileDown(tb, func() error { return p.runAsServer("cp", "-Rp", "data", "backup") })
+	return func() {
+		p.whileDown(tb, func() error {
+			data := filepath.Join(p.dir, "data")
+			return errors.Join(os.RemoveAll(data), os.Rename(filepath.Join(p.dir, "backup"), data))
+		})
+	}
+}
+
+func (p *Postgres) whileDown(tb testing.TB, change func() error) {
+	tb.Helper()
+	// After a crash the server would sync all its files, which takes long.
+	p.running = false
+	if err := p.run("pg_ctl", "stop", "--wait", "--pgdata=data", "--mode=fast"); err != nil {
+		tb.Fatal(err)
+	}
+	if err := change(); err != nil {
+		tb.Fatal(err)
+	}
+	p.Start(tb)
+}
+
 // postgresPrograms returns the folder of the server's programs, which Debian keeps off the PATH.
+// WEIR_POSTGRES_BIN names that of another version.
 func postgresPrograms(tb testing.TB) string {
 	tb.Helper()
+	if dir := os.Getenv("WEIR_POSTGRES_BIN"); dir != "" {
+		return dir
+	}
 	if found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(found) > 0 {
 		return filepath.Dir(found[len(found)-1])
 	}
@@ -115,21 +167,31 @@ func (p *Postgres) create() (err error) {
 	if err := os.WriteFile(filepath.Join(p.dir, "password"), []byte(PostgresPassword), 0o644); err != nil {
 		return err
 	}
-	if os.Geteuid() == 0 {
-		owner, err := user.Lookup("postgres")
-		if err != nil {
-			return fmt.Errorf("PostgreSQL does not run as root: %w", err)
-		}
-		uid, _ := strconv.Atoi(owner.Uid)
-		if err := os.Chown(p.dir, uid, -1); err != nil {
-			return err
-		}
+	if err := giveToServer(p.dir); err != nil {
+		return err
 	}
 	return p.run("initdb", "--pgdata=data", "--username=weir", "--pwfile=password", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale", "--no-sync")
 }
 
+// giveToServer makes a file belong to the user that the server runs as.
+func giveToServer(path string) error {
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	owner, err := user.Lookup("postgres")
+	if err != nil {
+		return fmt.Errorf("PostgreSQL does not run as root: %w", err)
+	}
+	uid, _ := strconv.Atoi(owner.Uid)
+	return os.Chown(path, uid, -1)
+}
+
 func (p *Postgres) run(program string, args ...string) error {
-	args = append([]string{filepath.Join(p.bin, program)}, args...)
+	return p.runAsServer(p.Program(program), args...)
+}
+
+func (p *Postgres) runAsServer(program string, args ...string) error {
+	args = append([]string{program}, args...)
 	if os.Geteuid() == 0 {
 		args = append([]string{"runuser", "-u", "postgres", "--"}, args...)
 	}

@@ -128,10 +128,6 @@ func appendBytes(dst []byte, v reflect.Value) ([]byte, error) {
 	return hex.AppendEncode(append(dst, `\x`...), v.Bytes()), nil
 }
 
-func appendDuration(dst []byte, v reflect.Value) ([]byte, error) {
-	return append(strconv.AppendInt(dst, time.Duration(v.Int()).Microseconds(), 10), " us"...), nil
-}
-
 func appendTimeValue(dst []byte, v reflect.Value) ([]byte, error) {
 	t, _ := reflect.TypeAssert[*time.Time](v.Addr())
 	return appendTime(dst, *t), nil
