@@ -113,7 +113,8 @@ func (m *MinIO) Env() []string {
 	return []string{
 		"AWS_ENDPOINT_URL_S3=" + m.Endpoint, "AWS_REGION=" + MinIORegion,
 		"AWS_ACCESS_KEY_ID=" + MinIOAccessKey, "AWS_SECRET_ACCESS_KEY=" + MinIOSecretKey, "AWS_SESSION_TOKEN=",
-		"AWS_PROFILE=", "AWS_CA_BUNDLE=", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
+		"AWS_PROFILE=", "AWS_DEFAULT_PROFILE=", "AWS_IGNORE_CONFIGURED_ENDPOINT_URLS=",
+		"AWS_CA_BUNDLE=", "AWS_CONFIG_FILE=" + os.DevNull, "AWS_SHARED_CREDENTIALS_FILE=" + os.DevNull,
 		"AWS_EC2_METADATA_DISABLED=true",
 	}
 }

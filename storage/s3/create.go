@@ -3,8 +3,10 @@ package s3
 import (
 	"bytes"
 	"context"
+	"crypto/md5"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"io"
@@ -107,18 +109,19 @@ func (w *writer) close() {
 func (s *store) put(ctx context.Context, name string, content []byte, writer string) error {
 	opts := minio.PutObjectOptions{DisableContentSha256: true, UserMetadata: map[string]string{writerHeader: writer}}
 	opts.SetMatchETagExcept("*")
-	sum := digest(content)
+	md5Sum, shaSum := digests(content)
 	return s.do(ctx, func(ctx context.Context, c *minio.Core) error {
-		_, err := c.PutObject(ctx, s.bucket(), s.key(name), bytes.NewReader(content), int64(len(content)), "", sum, opts)
+		_, err := c.PutObject(ctx, s.bucket(), s.key(name), bytes.NewReader(content), int64(len(content)), md5Sum, shaSum, opts)
 		return err
 	})
 }
 
-// digest is what the store verifies a body by. With it, the client's own signing of
-// each chunk can be turned off, which not every store understands.
-func digest(content []byte) string {
-	sum := sha256.Sum256(content)
-	return hex.EncodeToString(sum[:])
+// digests are what the store verifies a body by. With the SHA-256, the client's own signing of
+// each chunk can be turned off, which not every store understands. A bucket with a default
+// retention under Object Lock takes no body without the MD5.
+func digests(content []byte) (md5Base64, sha256Hex string) {
+	md5Sum, shaSum := md5.Sum(content), sha256.Sum256(content)
+	return base64.StdEncoding.EncodeToString(md5Sum[:]), hex.EncodeToString(shaSum[:])
 }
 
 // writerOf returns the name of the call that has created an object.

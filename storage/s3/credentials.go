@@ -2,110 +2,110 @@ package s3
 
 import (
 	"cmp"
+	"context"
 	"errors"
-	"fmt"
 	"net/http"
+	"net/netip"
+	"net/url"
 	"os"
 	"strings"
 	"time"
 
-	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/credentials/endpointcreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
 )
-
-// A source is where credentials come from.
-type source string
 
 const (
-	fromOptions     source = "the options"
-	fromEnvironment source = "the environment"
-	fromWebIdentity source = "the web identity"
-	fromProfile     source = "the profile"
-	fromContainer   source = "the container's role"
-	fromInstance    source = "the instance's role, for lack of any other"
+	// roleTimeout bounds a request for a role's keys. Outside EC2 nobody may answer it.
+	roleTimeout = 5 * time.Second
+	// renewBefore keeps temporary keys from expiring on their way to the store.
+	renewBefore = time.Minute
+	// noRegion stands in for a region that no setting names. It leads to the global STS.
+	noRegion = "aws-global"
 )
 
-// roleTimeout bounds a request for a role's keys. Outside EC2 nobody may answer it.
-const roleTimeout = 5 * time.Second
-
-// credentialSource picks the first source that is set up. The client's own chain would
-// pass over one that fails, and end up with another identity or with none.
-func (s settings) credentialSource() (source, error) {
-	set := func(variable string) bool { return os.Getenv(variable) != "" }
-	has := func(key string) bool { return s.profile.values[key] != "" }
-	ambient := s.Profile == "" // a profile in the options outranks the environment
+// loadConfig has Amazon's package read the environment and the shared files. That makes no
+// request for keys yet.
+func loadConfig(ctx context.Context, opts Options) (aws.Config, error) {
+	client := awshttp.NewBuildableClient().WithTimeout(roleTimeout).WithTransportOptions(func(t *http.Transport) {
+		t.DisableKeepAlives = true // nobody could close these connections when the job ends
+		t.Proxy = proxyUnlessLinkLocal
+	})
+	load := []func(*config.LoadOptions) error{
+		config.WithSharedConfigProfile(opts.Profile),
+		config.WithRegion(opts.Region),
+		config.WithDefaultRegion(noRegion),
+		config.WithHTTPClient(client),
+		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }),
+		config.WithCredentialsCacheOptions(func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = renewBefore }),
+	}
 	switch {
-	case s.AccessKey != "" || s.SecretKey != "" || s.SessionToken != "":
-		if s.AccessKey == "" || s.SecretKey == "" {
-			return "", errors.New("s3.Options needs both an AccessKey and a SecretKey, or neither")
-		}
-		return fromOptions, nil
-	case ambient && (set("AWS_ACCESS_KEY_ID") || set("AWS_SECRET_ACCESS_KEY")):
-		if !set("AWS_ACCESS_KEY_ID") || !set("AWS_SECRET_ACCESS_KEY") {
-			return "", errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set")
-		}
-		return fromEnvironment, nil
-	case ambient && set("AWS_WEB_IDENTITY_TOKEN_FILE"):
-		return fromWebIdentity, nil
-	case has("role_arn"):
-		return "", fmt.Errorf("the AWS profile %q has a role_arn, which is not supported; "+
-			"use one with: credential_process = aws configure export-credentials --profile %[1]s", s.profile.name)
-	case has("aws_access_key_id") || has("aws_secret_access_key") || has("credential_process") || has("sso_session") || has("sso_start_url"):
-		return fromProfile, nil
-	case set("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI") || set("AWS_CONTAINER_CREDENTIALS_FULL_URI"):
-		return fromContainer, nil
-	case strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true"):
-		return "", errors.New("there are no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE")
+	case opts.AccessKey != "" && opts.SecretKey != "":
+		load = append(load, config.WithCredentialsProvider(credentials.NewStaticCredentialsProvider(opts.AccessKey, opts.SecretKey, opts.SessionToken)))
+	case opts.AccessKey != "" || opts.SecretKey != "" || opts.SessionToken != "":
+		return aws.Config{}, errors.New("s3.Options needs both an AccessKey and a SecretKey, or neither")
+	case opts.Profile == "" && (os.Getenv("AWS_ACCESS_KEY_ID") == "") != (os.Getenv("AWS_SECRET_ACCESS_KEY") == ""):
+		// The package would go on to the next source, and end up with another identity.
+		return aws.Config{}, errors.New("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set")
 	}
-	return fromInstance, nil
-}
-
-func (s settings) credentials(from source, transport *http.Transport) *credentials.Credentials {
-	role := func(endpoint string, proxied bool) credentials.Provider {
-		transport := transport.Clone()
-		if transport.DisableKeepAlives = true; !proxied {
-			transport.Proxy = nil // a role's keys are served on the local link
-		}
-		return &credentials.IAM{Client: &http.Client{Transport: transport, Timeout: roleTimeout}, Endpoint: endpoint, Region: s.Region}
+	cfg, err := config.LoadDefaultConfig(ctx, load...)
+	if err == nil && cfg.BaseEndpoint != nil {
+		cfg, err = config.LoadDefaultConfig(ctx, append(load, stsAt(cfg.BaseEndpoint)...)...)
 	}
-	var p credentials.Provider
-	switch from {
-	case fromOptions:
-		return credentials.NewStaticV4(s.AccessKey, s.SecretKey, s.SessionToken)
-	case fromEnvironment:
-		return credentials.NewEnvAWS()
-	case fromProfile:
-		p = &credentials.FileAWSCredentials{Profile: s.profile.name}
-	case fromWebIdentity:
-		p = role(cmp.Or(os.Getenv("AWS_ENDPOINT_URL_STS"), os.Getenv("AWS_ENDPOINT_URL")), true)
-	case fromContainer:
-		p = role("", false)
-	case fromInstance:
-		p = role(os.Getenv("AWS_EC2_METADATA_SERVICE_ENDPOINT"), false)
-	}
-	return credentials.New(namedProvider{p, from})
-}
-
-// A namedProvider says in its errors where it has looked.
-type namedProvider struct {
-	credentials.Provider
-	from source
-}
-
-func (p namedProvider) RetrieveWithCredContext(cc *credentials.CredContext) (credentials.Value, error) {
-	v, err := p.Provider.RetrieveWithCredContext(cc)
 	if err != nil {
-		return v, credentialError{p.from, err.Error()}
+		// Wrapped, a file of settings that is missing would pass for an object that is.
+		return cfg, errors.New("the AWS settings: " + err.Error())
 	}
-	return v, nil
+	return cfg, nil
+}
+
+// stsAt applies the endpoint that is set for all services to STS, unless that has its own. The
+// config package makes its STS client before it reads that setting, and would send a token
+// that is meant for another store to Amazon.
+func stsAt(endpoint *string) []func(*config.LoadOptions) error {
+	redirect := func(client *sts.Client) *sts.Client {
+		return sts.New(client.Options(), func(o *sts.Options) { o.BaseEndpoint = cmp.Or(o.BaseEndpoint, endpoint) })
+	}
+	return []func(*config.LoadOptions) error{
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = redirect(client)
+			}
+		}),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = redirect(client)
+			}
+		}),
+	}
+}
+
+// proxyUnlessLinkLocal asks for the keys of a container or an instance directly, since a proxy
+// would get those of its own machine.
+func proxyUnlessLinkLocal(req *http.Request) (*url.URL, error) {
+	if address, err := netip.ParseAddr(req.URL.Hostname()); err == nil && address.IsLinkLocalUnicast() {
+		return nil, nil
+	}
+	return http.ProxyFromEnvironment(req)
 }
 
 // A credentialError does not wrap its cause: a token file that is missing must not
 // pass for an object that is.
-type credentialError struct {
-	from  source
-	cause string
+type credentialError struct{ cause string }
+
+func newCredentialError(err error) credentialError {
+	// What a credential_process has printed is likely to hold a key.
+	if before, _, quotesOutput := strings.Cut(err.Error(), "process output: "); quotesOutput {
+		return credentialError{before + "process output"}
+	}
+	return credentialError{err.Error()}
 }
 
 func (e credentialError) Error() string {
-	return fmt.Sprintf("no AWS credentials from %s: %s", e.from, e.cause)
+	return "there are no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, or mend this: " + e.cause
 }

@@ -23,19 +23,28 @@ const (
 )
 
 // do makes a request, and repeats it while it fails in a way that may pass.
-func (s *Scheme) do(ctx context.Context, request func(context.Context, *minio.Core) error) error {
-	client, err := s.connect()
+func (s *store) do(ctx context.Context, request func(context.Context, *minio.Core) error) error {
+	conn, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
 	for try, delay := 1, firstDelay; ; try, delay = try+1, 2*delay {
 		bounded, cancel := context.WithTimeout(ctx, tryTimeout)
-		err := request(bounded, client)
-		if cancel(); err == nil {
+		client, err := conn.clientFor(bounded, s.bucket())
+		if err == nil {
+			err = request(bounded, client.Core)
+		}
+		cancel()
+		switch {
+		case err == nil:
 			return nil
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		} else if try == maxTries || !transient(err) {
+		case try == maxTries:
+			return explain(err)
+		case conn.learn(s.bucket(), client, err):
+			continue
+		case !transient(err):
 			return explain(err)
 		}
 		select {
@@ -58,8 +67,13 @@ func transient(err error) bool {
 	case http.StatusNotImplemented:
 		return false
 	}
-	// The completion of an upload can fail after its status has been sent.
-	return reply.StatusCode >= 500 || reply.Code == "InternalError" || reply.Code == "SlowDown" || reply.Code == "RequestTimeout"
+	switch reply.Code {
+	case "InternalError", "SlowDown", "ServiceUnavailable": // the completion of an upload can fail after its status has been sent
+		return true
+	case "RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch": // the body has suffered on its way
+		return true
+	}
+	return reply.StatusCode >= 500
 }
 
 // A refusal is an error that the store has answered with.

@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"strings"
 	"testing"
 
@@ -17,7 +18,19 @@ import (
 	"github.com/weir/weir/storage/s3"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// No test may reach Amazon, or ask the machine that it runs on for a role. Go sends all
+// requests through the proxy, except those to loopback.
+func TestMain(m *testing.M) {
+	deadEnd := httptest.NewServer(http.NotFoundHandler())
+	for name, value := range map[string]string{
+		"AWS_EC2_METADATA_DISABLED": "true", "HTTP_PROXY": deadEnd.URL, "HTTPS_PROXY": deadEnd.URL, "NO_PROXY": "127.0.0.1",
+	} {
+		if err := os.Setenv(name, value); err != nil {
+			panic(err)
+		}
+	}
+	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())
+}
 
 func TestAgainstMinIO(t *testing.T) {
 	server := testserver.StartMinIO(t)
@@ -40,6 +53,7 @@ func TestAgainstMinIO(t *testing.T) {
 			"a lost reply to a create":           lostReply,
 			"a lost reply to a loser":            lostReplyToLoser,
 			"conflicts and broken replies":       conflictsAndBrokenReplies,
+			"bodies are checked":                 bodiesAreChecked,
 			"no upload is abandoned":             noUploadIsAbandoned,
 			"a store that ignores the condition": ignoredCondition,
 			"a start with bad settings":          badStart,

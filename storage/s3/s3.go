@@ -11,11 +11,10 @@
 package s3
 
 import (
+	"context"
 	"fmt"
-	"net/http"
 	"sync"
 
-	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"golang.org/x/sync/semaphore"
 
@@ -28,7 +27,7 @@ import (
 type Options struct {
 	// Endpoint is the URL of a store other than Amazon's, such as "http://127.0.0.1:9000".
 	Endpoint string
-	// Region is asked of the store if no setting names it.
+	// Region is where a bucket is looked for first. The store tells if it is elsewhere.
 	Region     string
 	Addressing Addressing
 	// Profile names a section of the shared files.
@@ -68,9 +67,8 @@ type Scheme struct {
 	spare    *semaphore.Weighted
 	pageKeys int
 
-	mu        sync.Mutex
-	client    *minio.Core // nil until the settings have been read
-	transport *http.Transport
+	mu   sync.Mutex
+	conn *connection // nil until the settings have been read
 }
 
 // Name implements [storage.Scheme].
@@ -91,17 +89,21 @@ func (s *Scheme) Open(bucket, folder string) (storage.Remote, error) {
 func (s *Scheme) CloseIdleConnections() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.transport != nil {
-		s.transport.CloseIdleConnections()
+	if s.conn != nil {
+		s.conn.transport.CloseIdleConnections()
 	}
 }
 
-// connect returns the client. After an error, the next call reads the settings again.
-func (s *Scheme) connect() (_ *minio.Core, err error) {
+// connect reads the settings at its first call, and again after an error.
+func (s *Scheme) connect(ctx context.Context) (*connection, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.client == nil {
-		s.client, s.transport, err = newClient(s.opts)
+	if s.conn == nil {
+		settings, err := readSettings(ctx, s.opts)
+		if err != nil {
+			return nil, err
+		}
+		s.conn = &connection{settings: settings, regions: map[string]string{}, clients: map[string]client{}}
 	}
-	return s.client, err
+	return s.conn, nil
 }

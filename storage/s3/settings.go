@@ -2,33 +2,63 @@ package s3
 
 import (
 	"cmp"
-	"crypto/tls"
-	"crypto/x509"
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/minio/minio-go/v7"
 )
 
 // settings are the options, filled in from the environment and then from the profile.
 type settings struct {
-	Options
-	profile  profile
-	caBundle string
+	endpoint    *url.URL
+	region      string // empty if none is named
+	lookup      minio.BucketLookupType
+	credentials aws.CredentialsProvider
+	transport   *http.Transport
 }
 
-func readSettings(opts Options) (settings, error) {
-	p, err := readProfile(cmp.Or(opts.Profile, os.Getenv("AWS_PROFILE")))
-	s := settings{opts, p, cmp.Or(os.Getenv("AWS_CA_BUNDLE"), p.values["ca_bundle"])}
-	s.Region = cmp.Or(s.Region, os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), p.values["region"])
-	s.Addressing = cmp.Or(s.Addressing, Addressing(p.values["s3.addressing_style"]))
-	s.Endpoint = cmp.Or(s.Endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"),
-		p.values["s3.endpoint_url"], p.values["endpoint_url"], amazonEndpoint(s.Region))
-	return s, err
+func readSettings(ctx context.Context, opts Options) (settings, error) {
+	cfg, err := loadConfig(ctx, opts)
+	if err != nil {
+		return settings{}, err
+	}
+	s := settings{credentials: cfg.Credentials}
+	if cfg.Region != noRegion {
+		s.region = cfg.Region
+	}
+
+	env, profile := sourceOf[config.EnvConfig](cfg), sourceOf[config.SharedConfig](cfg)
+	nested := nestedSettings(env, profile)
+	// These only look values up, and return no errors.
+	endpoint := opts.Endpoint
+	if ignore, _, _ := config.GetIgnoreConfiguredEndpoints(ctx, cfg.ConfigSources); !ignore {
+		ofEnv, _, _ := env.GetServiceBaseEndpoint(ctx, "S3")
+		ofProfile, _, _ := profile.GetServiceBaseEndpoint(ctx, "S3")
+		endpoint = cmp.Or(endpoint, ofEnv, env.BaseEndpoint, ofProfile, nested["endpoint_url"], profile.BaseEndpoint)
+	}
+
+	var endpointErr, lookupErr, transportErr error
+	s.endpoint, endpointErr = parseEndpoint(cmp.Or(endpoint, amazonEndpoint(s.region)))
+	s.lookup, lookupErr = cmp.Or(opts.Addressing, Addressing(nested["addressing_style"])).lookup()
+	s.transport, transportErr = newTransport(cfg)
+	return s, errors.Join(endpointErr, lookupErr, transportErr)
+}
+
+// sourceOf returns what the config package has read from one of its sources.
+func sourceOf[S config.EnvConfig | config.SharedConfig](cfg aws.Config) (none S) {
+	for _, source := range cfg.ConfigSources {
+		if s, ok := source.(S); ok {
+			return s
+		}
+	}
+	return none
 }
 
 // amazonEndpoint leaves it to the client to find the host of the bucket's region.
@@ -61,45 +91,14 @@ func (a Addressing) lookup() (minio.BucketLookupType, error) {
 	return 0, fmt.Errorf("the S3 addressing style is %q; it must be %q or %q", a, PathStyle, VirtualHost)
 }
 
-func (s settings) newTransport() (*http.Transport, error) {
+// newTransport trusts the CA bundle that the config package has read, if there is one.
+func newTransport(cfg aws.Config) (*http.Transport, error) {
 	transport, err := minio.DefaultTransport(true)
-	if err != nil || s.caBundle == "" {
-		return transport, err
-	}
-	bundle, err := os.ReadFile(s.caBundle)
 	if err != nil {
-		return nil, fmt.Errorf("the CA bundle: %w", err)
+		return nil, err
 	}
-	transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-	if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(bundle) {
-		return nil, fmt.Errorf("the CA bundle %s holds no certificate", s.caBundle)
+	if roots := cfg.HTTPClient.(*awshttp.BuildableClient).GetTransport().TLSClientConfig.RootCAs; roots != nil {
+		transport.TLSClientConfig.RootCAs = roots
 	}
 	return transport, nil
-}
-
-func newClient(opts Options) (*minio.Core, *http.Transport, error) {
-	s, err := readSettings(opts)
-	if err != nil {
-		return nil, nil, err
-	}
-	endpoint, endpointErr := parseEndpoint(s.Endpoint)
-	lookup, lookupErr := s.Addressing.lookup()
-	transport, transportErr := s.newTransport()
-	source, sourceErr := s.credentialSource()
-	if err := errors.Join(endpointErr, lookupErr, transportErr, sourceErr); err != nil {
-		return nil, nil, err
-	}
-	client, err := minio.NewCore(endpoint.Host, &minio.Options{
-		Creds:        s.credentials(source, transport),
-		Secure:       endpoint.Scheme == "https",
-		Transport:    transport,
-		Region:       s.Region,
-		BucketLookup: lookup,
-		MaxRetries:   1, // its own retries cover neither a conflict nor a body that breaks off
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	client.SetS3EnableDualstack(false) // as in Amazon's own clients
-	return client, transport, nil
 }

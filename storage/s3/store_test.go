@@ -185,6 +185,24 @@ func conflictsAndBrokenReplies(r *rig) {
 	r.wantNoSecret("a proxy's error", err.Error())
 }
 
+func bodiesAreChecked(r *rig) {
+	var puts atomic.Int64
+	r.intercept(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
+		switch {
+		case req.Method == http.MethodPut && req.Header.Get("Content-Md5") == "":
+			refuse(w, http.StatusBadRequest, "InvalidRequest") // as under Object Lock
+			return
+		case req.Method == http.MethodPut && puts.Add(1) == 1:
+			req.Body = io.NopCloser(strings.NewReader("wrong"))
+		}
+		server.ServeHTTP(w, req)
+	})
+	s := r.open("")
+	r.must(s.Create(r.Context(), "small", contract.Text("right")))
+	contract.WantContent(r.T, s, "small", "right")
+	r.must(s.Create(r.Context(), "large", contract.Text(noise(0, s3.PartBytes+1))))
+}
+
 func noUploadIsAbandoned(r *rig) {
 	direct := r.open("")
 	var cutOff atomic.Bool

@@ -55,7 +55,7 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestPlainJobLinksNothingHeavy(t *testing.T) {
 	for _, dep := range goList(t, "-deps", module, module+"/connector/file") {
-		for _, heavy := range []string{"pebble", "protobuf", "cobra", "minio", "franz-go", "pgx", "grpc", "k8s.io"} {
+		for _, heavy := range []string{"pebble", "protobuf", "cobra", "minio", "aws-sdk", "franz-go", "pgx", "grpc", "k8s.io"} {
 			if strings.Contains(dep, heavy) {
 				t.Errorf("a job with only the file connector links %s", dep)
 			}
