@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"os"
 	"testing"
 
 	"github.com/weir/weir/restart"
@@ -97,4 +98,17 @@ func TestRacingRestoresHaveOneWriter(t *testing.T) {
 		}
 	}
 	d.wantIDs("1")
+}
+
+func TestTwoJobsFromCopiesOfOneFolder(t *testing.T) {
+	t.Parallel()
+	d := newDB(t, items)
+	original, twin := d.feeder().start().commit(1), d.feeder()
+	original.stop()
+	d.ok(os.CopyFS(twin.cfg.CheckpointDir, os.DirFS(original.cfg.CheckpointDir)))
+	twin.start().stop() // which puts it in a later epoch
+	twin.start()
+	original.start().commit(2)
+	wantPermanent(t, twin.tryCommit(2), "a copy of the checkpoint folder")
+	d.wantIDs("1-2")
 }

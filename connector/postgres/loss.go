@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -32,6 +33,11 @@ func (s *session) verify(markers map[markerKey]marker, previous weir.CommitID, t
 			return s.missingMarker(key, previous.Checkpoint, txns)
 		case m.applied.Compare(previous.Checkpoint) < 0:
 			return s.wentBack(key, m.applied, previous.Checkpoint)
+		case m.applied != previous.Checkpoint && slices.ContainsFunc(txns, func(txn weir.Txn[Txn]) bool {
+			return keyOf(txn) == key && txn.ID.Checkpoint.Compare(m.applied) > 0
+		}):
+			return restart.Permanent(fmt.Errorf("it has the rows of a checkpoint %v that this job has not committed, and would get them twice; "+
+				"does another job run on a copy of the checkpoint folder?", m.applied))
 		}
 	}
 	for _, key := range keysOf(txns) {
