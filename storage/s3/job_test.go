@@ -223,7 +223,10 @@ func requestsOfSmallCheckpoint(r *rig) {
 	c.settle(h)
 	mu.Lock()
 	defer mu.Unlock()
-	if want := map[string]int{"PUT checkpoints": 1, "GET epochs": 2, "GET checkpoints": 1, "GET data": 1, "DELETE checkpoints": 1}; !maps.Equal(requests, want) {
+	want := map[string]int{
+		"PUT checkpoints": 1, "PUT epochs": 1, "GET epochs": 2, "GET checkpoints": 1, "GET data": 1, "DELETE checkpoints": 1, "DELETE epochs": 1,
+	}
+	if !maps.Equal(requests, want) {
 		r.Errorf("got %v, want %v", requests, want)
 	}
 }
