@@ -2,12 +2,14 @@ package postgres_test
 
 import (
 	"fmt"
+	"log/slog"
 	"math"
 	"testing"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/connector/postgres"
 	"github.com/weir/weir/storage"
+	"github.com/weir/weir/weirtest"
 )
 
 type order struct {
@@ -129,4 +131,20 @@ func TestRowThatCannotBeEncoded(t *testing.T) {
 	type row struct{ Name map[string]float64 }
 	d := newDB(t, items)
 	wantPermanent(t, run(t, weir.Config{}, postgres.Append[row](d.url, "items"), row{map[string]float64{"x": math.NaN()}}), `table "items"`, `column "name"`, "NaN")
+
+	job := weir.NewJob("job", weir.Config{Parallelism: 1, Logger: slog.New(slog.DiscardHandler)})
+	rows := weir.From(job, "in", weirtest.Records([]row{{map[string]float64{"x": math.NaN()}}, {map[string]float64{"x": 1}}}))
+	out := weir.To(rows, "out", postgres.Append[row](d.url, "items"))
+	d.exec("CREATE TABLE letters (record text, error text)")
+	weir.To(out.DeadLetters(), "letters", postgres.Append[weir.DeadLetter[string]](d.url, "letters"))
+	d.ok(job.Run(t.Context()))
+	d.want("SELECT name::jsonb -> 'x', strpos(error, 'column \"name\"') > 0 FROM items, letters", "(1,t)")
+}
+
+// The server reports this only once there is a row, and in the class of a lock that is taken.
+func TestDeferrableKeyIsNoOutageAndRejectsNoRow(t *testing.T) {
+	t.Parallel()
+	d := newDB(t, "CREATE TABLE items (id int PRIMARY KEY DEFERRABLE, name text)")
+	sink := begin(d, postgres.Upsert[item](d.url, "items", "id").RejectTable("rejects"))
+	wantPermanent(t, sink.Commit(t.Context(), prepare(d, sink, 1, 1, item{1, "a"})), "deferrable")
 }

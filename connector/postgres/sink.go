@@ -141,7 +141,7 @@ func (w *writer[T]) Write(v T) (err error) {
 	}
 	w.row = v
 	if w.txn.Rows, err = w.sink.layout.Append(w.txn.Rows, &w.row); err != nil {
-		return w.sink.failure(restart.Permanent(fmt.Errorf("cannot encode a row: %w", err)))
+		return w.sink.failure(weir.BadRecord(fmt.Errorf("cannot encode a row: %w", err)))
 	}
 	return nil
 }
