@@ -3,7 +3,6 @@ package file_test
 import (
 	"fmt"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -65,10 +64,7 @@ func TestRecordThatCannotBeEncodedIsSetAside(t *testing.T) {
 
 func TestBadRowInAnotherEncodingCanBeWrittenAsADeadLetter(t *testing.T) {
 	t.Parallel()
-	in, out := filepath.Join(t.TempDir(), "in.csv"), t.TempDir()
-	if err := os.WriteFile(in, []byte("sensor,value\ncaf\xe9,1\n"), 0o666); err != nil {
-		t.Fatal(err)
-	}
+	in, out := fileWith(t, "in.csv", "sensor,value\ncaf\xe9,1\n"), t.TempDir()
 	job := weir.NewJob("job", quietConfig())
 	letters := weir.DeadLetters[string](weir.From(job, "in", file.CSV[reading](in)))
 	weir.To(letters, "letters", file.JSONLinesSink[weir.DeadLetter[string]](out))

@@ -13,8 +13,8 @@ func CSV[T any](path string) *Source[T] { return newSource(path, format.CSV[T]) 
 
 // JSONLines reads a T from each line or, if a file holds an array of objects, from
 // each of those. It follows the rules of encoding/json, except that invalid UTF-8 makes
-// a bad row, times follow [Source.TimeFormat], and an integer beyond 2^53 is an
-// exact [encoding/json.Number] in a field of type any.
+// a bad row, times follow [Source.TimeFormat], 12 may be written as 12.0 or "12", and an
+// integer beyond 2^53 is an exact [encoding/json.Number] in a field of type any.
 func JSONLines[T any](path string) *Source[T] { return newSource(path, format.JSONLines[T]) }
 
 // Lines reads every line of text, blank ones too, without its line break.

@@ -6,10 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"math/big"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,16 +22,22 @@ func quietConfig() weir.Config {
 	return weir.Config{Parallelism: 1, Logger: slog.New(slog.DiscardHandler)}
 }
 
-// readAll returns the records of a source.
-func readAll[T any](t *testing.T, source *file.Source[T]) []T {
-	t.Helper()
+// tryReadAll returns the records of a source, or the error that ends a job which reads it.
+func tryReadAll[T any](t *testing.T, source *file.Source[T]) ([]T, error) {
 	job := weir.NewJob("read", quietConfig())
 	out := weirtest.NewOutput[T]("out")
 	weir.To(weir.From(job, "in", source), "out", out.Sink())
-	if err := job.Run(t.Context()); err != nil {
+	err := job.Run(t.Context())
+	return out.Committed(), err
+}
+
+func readAll[T any](t *testing.T, source *file.Source[T]) []T {
+	t.Helper()
+	records, err := tryReadAll(t, source)
+	if err != nil {
 		t.Fatal(err)
 	}
-	return out.Committed()
+	return records
 }
 
 // expectRoundTrip writes records as CSV, checks that they read back, and returns the text.
@@ -147,13 +150,8 @@ func TestLineBreaksInCellsAreConvertedWithTheFile(t *testing.T) {
 	t.Parallel()
 	type note struct{ Text string }
 	for _, lineBreak := range []string{"\n", "\r\n", "\r"} {
-		path := filepath.Join(t.TempDir(), "in.csv")
-		if err := os.WriteFile(path, []byte(strings.ReplaceAll("text\n\"a\nb\"\n", "\n", lineBreak)), 0o666); err != nil {
-			t.Fatal(err)
-		}
-		if got := readAll(t, file.CSV[note](path)); !slices.Equal(got, []note{{"a\nb"}}) {
-			t.Errorf("with %q: got %q", lineBreak, got)
-		}
+		path := fileWith(t, "in.csv", strings.ReplaceAll("text\n\"a\nb\"\n", "\n", lineBreak))
+		expectRecords(t, file.CSV[note](path), note{"a\nb"})
 	}
 }
 

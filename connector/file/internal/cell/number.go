@@ -73,6 +73,20 @@ func AppendDecimal(dst, text []byte, mark byte) ([]byte, error) {
 	return dst, nil
 }
 
+// CheckDigits applies the limit on digits to a number that another package is to parse.
+func CheckDigits(text []byte) error {
+	digits := 0
+	for _, c := range text {
+		if isDigit(c) || isLetter(rune(c)) {
+			digits++
+		}
+	}
+	if digits > maxDigits {
+		return errOutOfRange
+	}
+	return nil
+}
+
 // CommonDecimal is a short cut for [AppendDecimal], for a number such as 12.50,
 // whose text starts with its canonical form.
 func CommonDecimal(text []byte, mark byte) (canonical []byte, ok bool) {

@@ -63,14 +63,16 @@ func openCSV[T any](f File, row *Row, convert func(*Row) (T, error), allPointers
 		}
 		return build(row, convert, v)
 	}
-	// Spreadsheets leave rows of bare delimiters behind, but a program may write a record
-	// whose values are all empty. It shows that by quoting them, unless they are all nil.
+	unreadable := func(record []byte) bool { return decode(record, new(T)) != nil }
 	blank := func(record []byte) bool {
 		if !blankRow(splitter, record) {
-			return false
+			// Files that were joined have a header each.
+			return repeats(record, h.text) && unreadable(record)
 		}
+		// Spreadsheets leave rows of bare delimiters behind, but a program may write a record
+		// whose values are all empty. It shows that by quoting them, unless they are all nil.
 		meant := bytes.IndexByte(record, '"') >= 0 || allPointers && bytes.IndexByte(record, h.comma) >= 0
-		return !meant || decode(record, new(T)) != nil
+		return !meant || unreadable(record)
 	}
 	return Decoder[T]{Body: h.end, Comma: h.comma, Blank: blank, Decode: decode}, nil
 }

@@ -27,6 +27,7 @@ const (
 // A header is a row of a delimited file, taken as the names of its columns.
 type header struct {
 	comma byte
+	text  []byte
 	names []string
 	line  int64
 	end   scan.Cursor
@@ -44,6 +45,12 @@ func (h header) better(other header) bool {
 		return len(h.names) > len(other.names)
 	}
 	return cmp.Or(h.found-other.found, int(other.line-h.line), len(h.names)-len(other.names)) > 0
+}
+
+// repeats reports whether a record is the header's text again, perhaps after a byte-order mark.
+func repeats(record, text []byte) bool {
+	before, ok := bytes.CutSuffix(record, text)
+	return ok && (len(before) == 0 || string(before) == "\ufeff")
 }
 
 // findHeader returns the first row that, under some delimiter, names the most
@@ -151,6 +158,7 @@ func (s *headerSearch) try(f File, comma byte) error {
 		}
 		if h.better(s.best) {
 			s.best = h
+			s.best.text = bytes.Clone(record)
 		}
 		if rows++; len(cells) > 1 {
 			wideRows++

@@ -20,13 +20,20 @@ func JSONLines[T any](options Options) (Format[T], error) {
 		return Format[T]{}, errors.New("the options Delimiter and DecimalComma do not apply to JSON Lines")
 	}
 	style, err := options.style()
-	decoding := jsonrules.For[T](json.UnmarshalFromFunc(style.unmarshalTime))
+	always := json.JoinUnmarshalers(json.UnmarshalFromFunc(style.unmarshalTime), bigNumbers)
+	strict, lenient := jsonrules.For[T](always), jsonrules.For[T](always, json.UnmarshalFromFunc(unmarshalLooseNumber))
 	decode := func(record []byte, v *T) error {
 		if string(bytes.TrimSpace(record)) == "null" {
 			return errors.New("the line is null, not a record")
 		}
 		*v = *new(T) // or it would be merged with the last record
-		if err := json.Unmarshal(record, v, decoding); err != nil {
+		err := json.Unmarshal(record, v, strict)
+		if _, misfit := errors.AsType[*json.SemanticError](err); misfit {
+			// The lenient rules cost a call for each value, and few records need them.
+			*v = *new(T)
+			err = json.Unmarshal(record, v, lenient)
+		}
+		if err != nil {
 			return jsonError(record, err)
 		}
 		return nil
@@ -74,10 +81,16 @@ func (s style) unmarshalTime(dec *jsontext.Decoder, t *time.Time) error {
 		return err
 	}
 	f, _ := jsonField(value, nil)
-	if *t, err = s.parseTime(f.text); err != nil {
-		return &json.SemanticError{JSONPointer: dec.StackPointer(), JSONValue: value.Clone(), Err: err}
+	*t, err = s.parseTime(f.text)
+	return valueError(dec, value, err)
+}
+
+// valueError adds the value that has just been read, and its place, to an error or nil.
+func valueError(dec *jsontext.Decoder, value jsontext.Value, err error) error {
+	if err == nil {
+		return nil
 	}
-	return nil
+	return &json.SemanticError{JSONPointer: dec.StackPointer(), JSONValue: value.Clone(), Err: err}
 }
 
 func jsonError(record []byte, err error) error {
@@ -97,7 +110,11 @@ func jsonError(record []byte, err error) error {
 		return cellError(strings.TrimPrefix(string(e.JSONPointer), "/"), f.text, cause)
 	}
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
-		err = fmt.Errorf("at byte %d: %w", e.ByteOffset+1, e.Err)
+		place := fmt.Sprint("at byte ", e.ByteOffset+1)
+		if e.JSONPointer != "" {
+			place += ", in " + quote([]byte(e.JSONPointer[1:]))
+		}
+		err = fmt.Errorf("%s: %w", place, e.Err)
 	}
 	return fmt.Errorf("not one JSON value on one line (%w): %s", err, quote(record))
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/big"
 	"reflect"
 	"slices"
 	"strconv"
@@ -108,6 +109,8 @@ func conversionFor(t reflect.Type) conversion {
 		c.write = writeText
 	}
 	switch t {
+	case reflect.TypeFor[big.Int](), reflect.TypeFor[big.Float](), reflect.TypeFor[big.Rat]():
+		c.read = readBig
 	case reflect.TypeFor[time.Time]():
 		c.read = func(dst reflect.Value, row *Row, i int) { *addressOf[*time.Time](dst) = row.Time(i) }
 		c.write = writeTime
@@ -210,6 +213,15 @@ func readText(dst reflect.Value, row *Row, i int) {
 	}
 	// An unmarshaler ought to copy what it keeps, but the cost of trusting it is silent corruption.
 	row.fail(i, addressOf[encoding.TextUnmarshaler](dst).UnmarshalText(bytes.Clone(text)))
+}
+
+// readBig spares package math/big megabytes of digits, which it would parse for minutes.
+func readBig(dst reflect.Value, row *Row, i int) {
+	if err := cell.CheckDigits(row.bytes(i)); err != nil {
+		row.fail(i, err)
+		return
+	}
+	readText(dst, row, i)
 }
 
 func writeFloat(f float64, bits int) (string, error) {

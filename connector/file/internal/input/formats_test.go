@@ -164,7 +164,10 @@ func TestTypedJSON(t *testing.T) {
 	j.expect(t, j.run(-1), event{9007199254740993, []string{"a"}, &day}, event{Tags: []string{"b"}})
 
 	for row, want := range map[string]string{
-		`{"id": "x"}`:                 `column "id": value "x": does not fit the type int64`,
+		`{"id": "x"}`:                 `column "id": value "x": not a number`,
+		`{"id": 1.5}`:                 `column "id": value "1.5": not a whole number`,
+		`{"id": true}`:                `column "id": value "true": does not fit the type int64`,
+		`{"id": NaN}`:                 `at byte 8, in "id": invalid character 'N'`,
 		`{"at":"1/2/2024"}`:           `column "at": value "1/2/2024": a date that`,
 		`{"tags":["` + "\xff" + `"]}`: "invalid UTF-8",
 		`{"id":1} {"id":2}`:           "not one JSON value",
@@ -179,4 +182,45 @@ func TestLines(t *testing.T) {
 	j := newJob(write(t, t.TempDir(), "in", "\ufeff\"a\r\n\n b"), f, err)
 	j.expect(t, j.run(-1), `"a`, "", " b")
 	expectReject(t, newJob(write(t, t.TempDir(), "in", "caf\xe9\nb\n"), f, err), 1, `line 1: value "caf\xe9": not valid UTF-8`)
+}
+
+// An impatient collector wants a pause at every chance.
+type impatient struct{ records int }
+
+func (c *impatient) Emit(string) bool {
+	c.records++
+	return false
+}
+
+func (*impatient) Reject(string, error) bool { return false }
+func (*impatient) Busy() bool                { return false }
+
+func TestReaderPausesInBlankTextAndWhileItCatchesUp(t *testing.T) {
+	t.Parallel()
+	const blankBytes = 16 << 20
+	blank := strings.Repeat("\n", blankBytes)
+	for name, text := range map[string]string{"in.csv.gz": "a\n" + blank + "1\n", "in.json.gz": "[" + blank + `{"a":1}]`} {
+		j := textJob(write(t, t.TempDir(), name, zipped(text)), "a")
+		must(t, j.list())
+		// read returns the number of calls that it takes to get a record or to reach the end.
+		at := j.known[0].Position
+		read := func() (calls, records int) {
+			r, err := j.source.Open(at)
+			must(t, err)
+			var out impatient
+			for ; err == nil && out.records == 0; calls++ {
+				err = r.Read(&out)
+			}
+			at = r.Position()
+			must(t, r.Close())
+			return calls, out.records
+		}
+		// One call for each line would be far too slow.
+		if calls, records := read(); records != 1 || calls < blankBytes>>20 || calls > 1000 {
+			t.Errorf("%s: %d records after %d calls", name, records, calls)
+		}
+		if calls, records := read(); records != 0 || calls < 4 {
+			t.Errorf("%s, resumed: %d records after %d calls", name, records, calls)
+		}
+	}
 }
