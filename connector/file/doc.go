@@ -3,9 +3,10 @@
 //	payments := weir.From(job, "payments", file.CSV[Payment]("in/*.csv.gz"))
 //	weir.To(alerts, "alerts", file.JSONLinesSink[Alert]("out"))
 //
-// A source's path is a file, a folder or a glob. Files may be compressed with
-// gzip. A row that cannot be read goes to the source's dead letters, or ends
-// the job, with its file, line, column and value.
+// A source's path is a file, a folder with its subfolders, or a glob. Files may
+// be compressed with gzip, and followed logs may be rotated. A row that cannot be
+// read goes to the source's dead letters, or ends the job, with its file, line,
+// column and value.
 //
 // A sink's files appear as part-* when a checkpoint is complete, and never
 // change after that. Consumers may move them away at any time.

@@ -20,8 +20,9 @@ const (
 	listInterval = 500 * time.Millisecond
 )
 
-// A Source reads the files at a path: a file, the files in a folder, or those
-// that match a glob. Names that start with a dot are left out of the last two.
+// A Source reads the files at a path: a file, a folder with its subfolders, or a
+// glob, in which ** stands for any number of folders. The last two leave out names
+// that start with a dot, and markers such as _SUCCESS.
 //
 // Options change the source and return it. One that is invalid, or does not
 // apply to the format, fails the job as it starts.
@@ -32,6 +33,7 @@ type Source[T any] struct {
 
 	mu     sync.Mutex // for a source that is given to several jobs
 	memory input.Memory
+	pool   input.Pool
 }
 
 // Position is how a checkpoint stores a place in a file. Its fields are not
@@ -44,7 +46,8 @@ func newSource[T any](path string, f func(format.Options) (format.Format[T], err
 }
 
 // Follow keeps reading as files grow and appear, so the source never ends. A
-// last line waits for its line break. A job may be resumed with or without it.
+// last line waits for its line break. Logs may be rotated and compressed meanwhile.
+// A job may be resumed with or without it.
 func (s *Source[T]) Follow() *Source[T] {
 	s.config.Follow = true
 	return s
@@ -87,15 +90,17 @@ func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (l
 	}
 	splits := make([]input.Split, len(known))
 	for i, k := range known {
-		splits[i] = input.Split{ID: k.ID, Position: input.Position(k.Position), Done: k.Done}
+		splits[i] = input.Split{ID: k.ID, Position: input.Position(k.Position), Endless: k.Endless, Done: k.Done}
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if splits, err = in.Splits(ctx, splits, &s.memory); err != nil {
+	found, err := in.Splits(ctx, splits, &s.memory)
+	if err != nil {
 		return listing, err
 	}
-	for _, split := range splits {
-		listing.Splits = append(listing.Splits, weir.Split[Position]{ID: split.ID, Position: Position(split.Position), Endless: split.Endless})
+	listing.Forget, listing.Warnings = found.Forget, found.Warnings
+	for _, split := range found.Splits {
+		listing.Splits = append(listing.Splits, weir.Split[Position]{ID: split.ID, Position: Position(split.Position), Endless: split.Endless, Done: split.Done})
 	}
 	if s.config.Follow {
 		listing.Again = listInterval
@@ -109,11 +114,7 @@ func (s *Source[T]) Open(_ context.Context, split weir.Split[Position], _ func()
 	if err != nil {
 		return nil, err
 	}
-	r, err := in.Open(input.Position(split.Position))
-	if err != nil {
-		return nil, err
-	}
-	return reader[T]{r}, nil
+	return reader[T]{in.Open(input.Position(split.Position), &s.pool)}, nil
 }
 
 type reader[T any] struct{ *input.Reader[T] }

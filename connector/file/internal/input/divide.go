@@ -1,14 +1,14 @@
 package input
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -22,8 +22,8 @@ var errFollowUTF16 = restart.Permanent(errors.New("a UTF-16 file cannot be follo
 // divide returns splits for the part of a file that follows the split at last,
 // whose stamp is empty if the file is new. There are none until that part
 // holds a complete record.
-func (s Source[T]) divide(ctx context.Context, file *os.File, info os.FileInfo, last Position) ([]Split, error) {
-	t, err := newText(file, info.Size(), s.MaxRecordBytes)
+func (s Source[T]) divide(ctx context.Context, where place, c *content, last Position) ([]Split, error) {
+	t, err := newText(c, c.size, s.MaxRecordBytes)
 	switch {
 	case err != nil:
 		return nil, err
@@ -33,7 +33,7 @@ func (s Source[T]) divide(ctx context.Context, file *os.File, info os.FileInfo, 
 		return nil, nil
 	}
 	t.config.Growing = s.Follow && t.packing == plain
-	decoder, err := s.Format.Open(t.start(filepath.Base(file.Name())))
+	decoder, err := s.Format.Open(t.start(s.formatName(where, last)))
 	if errors.Is(err, io.EOF) {
 		return nil, nil
 	} else if err != nil {
@@ -44,6 +44,11 @@ func (s Source[T]) divide(ctx context.Context, file *os.File, info os.FileInfo, 
 	switch {
 	case from == 0:
 		at = decoder.Body
+		if at.Offset == 0 && last.Followed {
+			if at.Offset, err = holeSize(t); err != nil {
+				return nil, err
+			}
+		}
 	case last.Packed:
 		// The last split may be unfinished, and knows its end only in the file.
 		old := t
@@ -52,8 +57,19 @@ func (s Source[T]) divide(ctx context.Context, file *os.File, info os.FileInfo, 
 			return nil, err
 		}
 	}
-	if ok, err := hasRecord(t, at, decoder); !ok {
+	// The reader of a rotated file gives up waiting for a last line break.
+	t.config.Growing = t.config.Growing && last.MovedTo == ""
+	leadEnd, err := firstRecordEnd(t, at, decoder)
+	if leadEnd == 0 {
 		return nil, err
+	}
+	if from == 0 && t.packing == plain {
+		if last.Lead, err = newLead(c, leadEnd); err != nil {
+			return nil, err
+		}
+	}
+	if c.unpacked {
+		s.SplitBytes = t.size // each split would unpack all that precedes it
 	}
 
 	var splits []Split
@@ -62,29 +78,56 @@ func (s Source[T]) divide(ctx context.Context, file *os.File, info os.FileInfo, 
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
-		p := Position{File: last.File, Name: last.Name, Cursor: at, Packed: t.packing != plain}
+		p := last
+		p.Cursor, p.Packed, p.OpenEnded = at, t.packing != plain, false
 		to := next.Offset
 		if !ok {
 			to, p.OpenEnded = t.size, !p.Packed
 		}
 		p.Stamp = Stamp{From: from, To: to}
-		id := fmt.Sprintf("%d:%s@%d", p.File, p.Name, from)
-		splits = append(splits, Split{ID: id, Position: p, Endless: p.OpenEnded && s.Follow})
+		splits = append(splits, Split{ID: splitID(p), Position: p, Endless: p.OpenEnded && s.Follow})
 		at, from = next, to
 	}
-	return splits, stampAll(ctx, file, info, splits)
+	return splits, stampAll(ctx, c, splits)
+}
+
+func splitID(p Position) string {
+	return fmt.Sprintf("%d:%s@%d", p.File, strings.ToValidUTF8(p.home(), "?"), p.Stamp.From)
+}
+
+// holeSize returns the number of NUL bytes that a text starts with. A log gets those
+// if it is truncated under a writer that did not open it for appending.
+func holeSize(t text) (int64, error) {
+	file := t.file
+	if t.packing == gzipped {
+		file = &unpacker{file: file}
+	}
+	buf := make([]byte, 1)
+	for size := int64(0); ; {
+		n, err := file.ReadAt(buf, size)
+		rest := bytes.TrimLeft(buf[:n], "\x00")
+		size += int64(n - len(rest))
+		if len(rest) > 0 || errors.Is(err, io.EOF) {
+			return size, nil
+		} else if err != nil {
+			return 0, err
+		}
+		if len(buf) == 1 {
+			buf = make([]byte, 256<<10)
+		}
+	}
 }
 
 // stampAll completes stamps that have only their ranges. No task can start
 // before that is done, so it takes all cores.
-func stampAll(ctx context.Context, file *os.File, info os.FileInfo, splits []Split) error {
+func stampAll(ctx context.Context, c *content, splits []Split) error {
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range splits {
 		s := &splits[i].Position.Stamp
 		g.Go(func() (err error) {
 			if err = ctx.Err(); err == nil {
-				*s, err = newStamp(file, info, s.From, s.To)
+				*s, err = newStamp(c, c.info, s.From, s.To)
 			}
 			return err
 		})
@@ -92,24 +135,24 @@ func stampAll(ctx context.Context, file *os.File, info os.FileInfo, splits []Spl
 	return g.Wait()
 }
 
-// hasRecord reports whether a record may follow a cursor. It leaves a long run
-// of blank lines to a reader, which can pause for a checkpoint.
-func hasRecord[T any](t text, at scan.Cursor, decoder format.Decoder[T]) (bool, error) {
+// firstRecordEnd returns the offset after the first record that follows a cursor, or
+// zero if there is none. It leaves a long run of blank lines to a reader, which can
+// pause for a checkpoint, as if that were a record.
+func firstRecordEnd[T any](t text, at scan.Cursor, decoder format.Decoder[T]) (int64, error) {
 	const maxBlankBytes = 1 << 20
 	scanner, err := t.scan(at, decoder.Comma)
 	for err == nil {
-		if scanner.Cursor().Offset-at.Offset > maxBlankBytes {
-			return true, nil
-		}
 		var record []byte
-		if record, _, err = scanner.Next(); err == nil && !decoder.Blank(record) {
-			return true, nil
+		record, _, err = scanner.Next()
+		end := scanner.Cursor().Offset
+		if err == nil && (!decoder.Blank(record) || end-at.Offset > maxBlankBytes) {
+			return end, nil
 		}
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
 	}
-	return false, err
+	return 0, err
 }
 
 // cut returns the end of the split that starts at a cursor, unless that split

@@ -10,6 +10,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -28,12 +31,14 @@ type tester interface {
 type job[T any] struct {
 	source  Source[T]
 	memory  Memory
+	pool    *Pool
 	known   []Split
 	readers map[string]*Reader[T]
 
-	budget  int // records until the job pauses
-	records []T
-	rejects []string
+	budget   int // records until the job pauses
+	records  []T
+	rejects  []string
+	warnings []string
 }
 
 func newJob[T any](path string, f format.Format[T], err error) *job[T] {
@@ -41,7 +46,7 @@ func newJob[T any](path string, f format.Format[T], err error) *job[T] {
 		panic(err)
 	}
 	config := Config{Path: path, MaxRecordBytes: 1 << 20, SplitBytes: 1 << 20}
-	return &job[T]{source: Source[T]{Config: config, Format: f}, readers: map[string]*Reader[T]{}}
+	return &job[T]{source: Source[T]{Config: config, Format: f}, pool: new(Pool), readers: map[string]*Reader[T]{}}
 }
 
 // textJob reads the given columns as text, joined by bars.
@@ -71,8 +76,10 @@ func (j *job[T]) Reject(_ string, err error) bool {
 func (j *job[T]) Busy() bool { return true }
 
 func (j *job[T]) list() error {
-	splits, err := j.source.Splits(context.Background(), slices.Clone(j.known), &j.memory)
-	for _, split := range splits {
+	listing, err := j.source.Splits(context.Background(), slices.Clone(j.known), &j.memory)
+	j.warnings = append(j.warnings, listing.Warnings...)
+	j.known = slices.DeleteFunc(j.known, func(k Split) bool { return k.Done && slices.Contains(listing.Forget, k.ID) })
+	for _, split := range listing.Splits {
 		if i := slices.IndexFunc(j.known, func(k Split) bool { return k.ID == split.ID }); i >= 0 {
 			j.known[i].Endless = split.Endless
 		} else {
@@ -83,7 +90,7 @@ func (j *job[T]) list() error {
 }
 
 // read reads up to n records, or all at hand if n is negative.
-func (j *job[T]) read(n int) (err error) {
+func (j *job[T]) read(n int) error {
 	j.budget = n
 	for i := 0; i < len(j.known) && j.budget != 0; i++ {
 		split := &j.known[i]
@@ -92,9 +99,7 @@ func (j *job[T]) read(n int) (err error) {
 		}
 		r := j.readers[split.ID]
 		if r == nil {
-			if r, err = j.source.Open(split.Position); err != nil {
-				return err
-			}
+			r = j.source.Open(split.Position, j.pool)
 			j.readers[split.ID] = r
 		}
 		err := r.Read(j)
@@ -102,6 +107,10 @@ func (j *job[T]) read(n int) (err error) {
 			return err
 		}
 		split.Position = r.Position()
+		if split.Done {
+			_ = r.Close()
+			delete(j.readers, split.ID)
+		}
 	}
 	return nil
 }
@@ -113,13 +122,25 @@ func (j *job[T]) poll() error {
 	return j.read(-1)
 }
 
+// follow polls for a while, which is to be on a simulated clock.
+func (j *job[T]) follow(d time.Duration) error {
+	const period = 250 * time.Millisecond
+	for range d / period {
+		if err := j.poll(); err != nil {
+			return err
+		}
+		time.Sleep(period)
+	}
+	return nil
+}
+
 // stop forgets all but the checkpoint.
 func (j *job[T]) stop() {
 	for _, r := range j.readers {
 		_ = r.Close()
 	}
 	clear(j.readers)
-	j.memory = Memory{}
+	j.memory, j.pool = Memory{}, new(Pool)
 }
 
 // run starts the job, reads up to n records and stops it.
@@ -138,6 +159,23 @@ func (j *job[T]) expect(t tester, err error, want ...T) {
 		t.Fatalf("error %v, rejects %q, records (-want +got):\n%s", err, j.rejects, diff)
 	}
 	j.records = nil
+}
+
+// simulate runs a subtest on a simulated clock, in a folder of its own.
+func simulate(t *testing.T, name string, test func(t *testing.T, dir string)) {
+	t.Run(name, func(t *testing.T) {
+		t.Parallel()
+		synctest.Test(t, func(t *testing.T) { test(t, t.TempDir()) })
+	})
+}
+
+// follower returns a job that follows lines.
+func follower(t *testing.T, path string) *job[string] {
+	f, err := format.Lines(format.Options{})
+	j := newJob(path, f, err)
+	j.source.Follow = true
+	t.Cleanup(j.stop)
+	return j
 }
 
 func expectRefusal(t tester, err error, want string) {

@@ -3,206 +3,316 @@ package input
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io/fs"
-	"maps"
-	"os"
+	"fmt"
 	"slices"
+	"time"
 )
 
-// A history is the splits of one file, in order.
-type history []Split
+const (
+	// startID names the split that a job gets when it first follows its files. Rotated files
+	// that turn up after that are input. It has the ID of the source's folder.
+	startID = "start"
+	// forgetTime is how long a file that has been read must be gone to be forgotten.
+	forgetTime = 2 * time.Second
+)
 
-func (h history) last() Split { return h[len(h)-1] }
+// A Listing mirrors the root package's.
+type Listing struct {
+	Splits   []Split
+	Forget   []string
+	Warnings []string
+}
 
-func histories(known []Split) []history {
-	byFile := map[int]history{}
+// A listing is one call of Splits.
+type listing[T any] struct {
+	Source[T]
+	*survey
+	result Listing
+	before *Memory
+	// These replace those of the memory.
+	traces    map[traceKey]trace
+	strangers map[string]stranger
+
+	start    *Split // nil unless an earlier listing has followed the files
+	lastFile int
+	// owners has, for each file that is accounted for, the last position in it.
+	owners map[*entry]*Position
+	owned  entrySet
+	// reserved are those of them that a reader may yet choose, or not.
+	reserved map[*entry]bool
+	// originals has the last positions of all files, by the names that their copies are named after.
+	originals map[string][]*Position
+	positions []*Position // those that are yet to be entered there
+}
+
+func (s Source[T]) newSurvey() (*survey, error) { return newSurvey(s.Path, s.Format.Reads) }
+
+// Splits checks the known splits against the files, and returns the new ones,
+// and those that have changed between endless and not.
+func (s Source[T]) Splits(ctx context.Context, known []Split, memory *Memory) (Listing, error) {
+	if !s.Follow {
+		*memory = Memory{omitted: memory.omitted}
+	} else if memory.canSkip(known) {
+		return Listing{}, nil
+	}
+	v, err := s.newSurvey()
+	if err != nil {
+		return Listing{}, err
+	}
+	if len(known) == 0 && !s.Follow && !slices.ContainsFunc(v.files, func(e *entry) bool { return e.role == wanted }) {
+		return Listing{}, v.nothingFound(new(Memory).warnings(v.omissions))
+	}
+
+	all, start := histories(known)
+	l := listing[T]{
+		Source: s, survey: v, before: memory, start: start, lastFile: memory.lastFile,
+		traces: make(map[traceKey]trace, len(all)), strangers: map[string]stranger{},
+		owners: make(map[*entry]*Position, len(all)), owned: make(entrySet, len(all)),
+		reserved: map[*entry]bool{}, originals: map[string][]*Position{},
+	}
 	for _, split := range known {
-		byFile[split.Position.File] = append(byFile[split.Position.File], split)
+		l.lastFile = max(l.lastFile, split.Position.File)
+		if split.Position.OpenEnded && !split.Done && split.Endless != s.Follow {
+			split.Endless = s.Follow
+			l.add(split)
+		}
 	}
-	var all []history
-	for _, file := range slices.Sorted(maps.Keys(byFile)) {
-		h := byFile[file]
-		slices.SortFunc(h, func(a, b Split) int { return cmp.Compare(a.Position.Stamp.From, b.Position.Stamp.From) })
-		all = append(all, h)
+	if err := l.findKnown(ctx, all); err != nil {
+		return Listing{}, err
 	}
-	return all
+	if err := l.admitNew(ctx); err != nil {
+		return Listing{}, err
+	}
+	if s.Follow && start == nil {
+		l.add(Split{ID: startID, Position: Position{ID: FileID{Inode: v.rootInode()}}, Done: true})
+	}
+
+	l.result.Warnings = memory.warnings(v.omissions)
+	memory.traces, memory.strangers, memory.lastFile = l.traces, l.strangers, l.lastFile
+	memory.noteListing(v, known, len(l.result.Splits) > 0)
+	return l.result, nil
 }
 
-// mayVanish reports whether nothing is lost if the file is gone.
-func (h history) mayVanish(p place) bool {
-	return !slices.ContainsFunc(h, func(s Split) bool { return !s.Done && !s.Position.mayVanish(p) })
-}
+func (l *listing[T]) add(splits ...Split) { l.result.Splits = append(l.result.Splits, splits...) }
 
-// A followed file has no end, but files that have been read must be allowed to
-// leave a folder. The only file of a source is expected to stay.
-func (p Position) mayVanish(from place) bool {
-	return p.caughtUp() && (!p.OpenEnded || from.kind != oneFile)
-}
-
-// check returns an error unless the file holds what the history stamped.
-func (h history) check(ctx context.Context, file *os.File, size int64, thorough bool) error {
-	if err := h.last().Position.Stamp.check(file, size, false); err != nil || !thorough {
-		return err
+func (v *survey) rootInode() uint64 {
+	if len(v.folders) == 0 {
+		return 0
 	}
-	for _, split := range h {
-		if err := cmp.Or(ctx.Err(), split.Position.Stamp.check(file, size, true)); err != nil {
+	return v.folders[0].inode
+}
+
+// findKnown pairs histories with files. Each kind of suspect is tried for all histories
+// before the next, so that a guess never takes the file of a history that is sure of it.
+func (l *listing[T]) findKnown(ctx context.Context, all []history) error {
+	for _, h := range all {
+		l.positions = append(l.positions, h.end())
+	}
+	missing := slices.DeleteFunc(all, l.isUnchanged)
+	// The generations of a log that is truncated have one ID, and the file is the newest.
+	slices.Reverse(missing)
+	for _, suspects := range []func(Position) []suspect{l.renames, l.substitutes, l.shortCopies, l.lookalikes} {
+		var rest []history
+		for _, h := range missing {
+			found, err := l.claim(ctx, h, suspects)
+			if err != nil {
+				return err
+			}
+			if !found {
+				rest = append(rest, h)
+			}
+		}
+		// Of two files that start alike, the shorter could pass for the longer.
+		slices.SortStableFunc(rest, func(a, b history) int { return cmp.Compare(b.last().Position.Stamp.To, a.last().Position.Stamp.To) })
+		missing = rest
+	}
+	for _, h := range missing {
+		if err := l.miss(h); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Memory spares a source that follows its input from examining files that have
-// not changed since the last listing. The zero value knows nothing.
-type Memory struct {
-	files map[string]sighting
+// isUnchanged claims the file of a history if both are as the last listing has left them.
+func (l *listing[T]) isUnchanged(h history) bool {
+	p := h.end()
+	t := l.before.traces[keyOf(*p)]
+	e := l.byName[t.name]
+	if t.info == nil || t.last != h.last() || e == nil || e.role == bystander || !unchanged(t.info, e.info) {
+		return false
+	}
+	l.traces[keyOf(*p)] = t
+	l.own(e, p)
+	return true
 }
 
-type sighting struct {
-	info os.FileInfo
-	// settled says that the file had nothing to add to after, which is the last
-	// split of its history, if it has one.
-	settled bool
-	after   Split
+func (l *listing[T]) own(e *entry, p *Position) {
+	l.owners[e] = p
+	l.owned.add(e)
 }
 
-// Splits checks the known splits against the files, and returns the new ones,
-// and those that may have changed between endless and not.
-func (s Source[T]) Splits(ctx context.Context, known []Split, memory *Memory) ([]Split, error) {
-	where := resolve(s.Path)
-	entries, err := where.list(s.Format.Reads)
-	if err != nil {
-		return nil, err
+// lookalikes returns the suspects for a position without a file's ID, as the first release
+// stored them. Its file may have been renamed to anything.
+func (l *listing[T]) lookalikes(p Position) (suspects []suspect) {
+	if p.ID.Inode != 0 || !l.before.traces[keyOf(p)].missedAt.IsZero() {
+		return nil
 	}
-	if len(entries) == 0 && len(known) == 0 && !s.Follow {
-		return nil, where.nothingFound()
-	}
-	l := listing[T]{Source: s, present: map[string]history{}, lasts: map[Split]bool{}, nextFile: 1}
-	if s.Follow {
-		l.before = memory.files
-	}
-	if err := l.match(where, entries, histories(known)); err != nil {
-		return nil, err
-	}
-
-	var splits []Split
-	for _, split := range known {
-		if split.Position.OpenEnded && !split.Done {
-			split.Endless = s.Follow
-			splits = append(splits, split)
+	for _, e := range l.files {
+		if e.role != bystander && l.owners[e] == nil && e.info.Size() >= p.Stamp.To {
+			suspects = append(suspects, suspect{e, anyName})
 		}
 	}
-	now := make(map[string]sighting, len(entries))
-	for _, e := range entries {
-		fresh, seen, err := l.examine(ctx, e)
-		if s.Follow && errors.Is(err, fs.ErrNotExist) {
-			continue // moved away just now
-		} else if err != nil {
-			return nil, inFile(e.path, err)
-		}
-		splits, now[e.name] = append(splits, fresh...), seen
-	}
-	memory.files = now
-	return splits, nil
+	return suspects
 }
 
-// A listing is one call of Splits.
-type listing[T any] struct {
-	Source[T]
-	before   map[string]sighting // nil at the first listing
-	present  map[string]history  // by name
-	gone     []history
-	lasts    map[Split]bool
-	nextFile int
-}
+// claim looks for the file of a history among some suspects, and lists what it has gained.
+func (l *listing[T]) claim(ctx context.Context, h history, suspects func(Position) []suspect) (found bool, err error) {
+	last := h.last()
+	p := last.Position
+	before, seen := l.before.traces[keyOf(p)]
+	p.Vacated = p.Vacated || before.vacated
+	// The reader of an unfinished split keeps a closer watch.
+	thorough := !seen || last.Done && (p.OpenEnded || before.last.Done)
 
-// match pairs histories with entries by name.
-func (l *listing[T]) match(where place, entries []entry, all []history) error {
-	if where.kind == oneFile && len(entries) == 1 && len(all) == 1 {
-		entries[0].name = all[0].last().Position.Name
-	}
-	for _, e := range entries {
-		l.present[e.name] = nil
-	}
-	for _, h := range all {
-		last := h.last()
-		l.lasts[last], l.nextFile = true, last.Position.File+1
-		if _, ok := l.present[last.Position.Name]; ok {
-			l.present[last.Position.Name] = h
+	for _, s := range suspects(p) {
+		taken := l.owners[s.entry] != nil && !l.reserved[s.entry]
+		// A reader keeps to its file wherever that goes. After that it can leave the input.
+		if taken && (last.Done || s.kin != sameFile) || s.role == bystander && last.Done {
 			continue
 		}
-		// Later on, readers are ahead of known, so it is for them to complain.
-		if l.before == nil && !h.mayVanish(where) {
-			return inFile(where.locate(last.Position.Name), errVanished)
+		c, err := l.try(s, p, thorough)
+		if isMismatch(err) {
+			continue
+		} else if err != nil {
+			return false, err
 		}
-		l.gone = append(l.gone, h)
+		if thorough {
+			err = h.checkEarlier(ctx, c)
+		}
+		if err == nil {
+			err = l.resume(ctx, h, s, c)
+		}
+		changedMeanwhile := err != nil && l.Follow && isMismatch(p.Stamp.check(c, c.size, false))
+		c.close()
+		if err != nil && !changedMeanwhile {
+			return false, inFile(c.path, err)
+		}
+		l.own(s.entry, h.end())
+		found = true
+		// The reader knows more of the file than the checkpoint, and may choose a later suspect.
+		l.reserved[s.entry] = l.Follow && h.isOpen() && s.kin != sameFile
+		if !l.reserved[s.entry] {
+			break
+		}
+	}
+	return found, nil
+}
+
+// resume lists what the file of a history has gained, and notes where it is now.
+func (l *listing[T]) resume(ctx context.Context, h history, s suspect, c *content) error {
+	last := h.last()
+	key := keyOf(last.Position)
+	t := trace{name: s.name, info: c.info, last: last, appearedAt: l.before.traces[key].appearedAt}
+	if s.kin != sameFile && l.Follow && h.isOpen() {
+		t.info = nil // there may be more suspects to keep
+	}
+	// Only the listing finds a file by its bytes alone, so the reader will end without it.
+	if h.isOpen() && (l.Follow || s.kin != anyName) {
+		l.traces[key] = t
+		return nil
+	}
+
+	p := last.Position
+	p.Followed = p.Followed || l.Follow
+	if err := p.moveTo(c); err != nil {
+		return err
+	}
+	if s.role == wanted && p.MovedTo != "" && !l.isCopyName(s.name, last.Position) {
+		p.Name, p.MovedTo = p.MovedTo, "" // it was renamed, not rotated
+	}
+	var splits []Split
+	if c.size > p.Stamp.To && !p.Skipped {
+		var err error
+		if splits, err = l.divide(ctx, l.place, c, p); err != nil {
+			return err
+		}
+	}
+	if len(splits) == 0 && last.Done && (c.renamed || l.Follow && p.ID != last.Position.ID) {
+		splits = append(splits, note(p))
+		if l.Follow && last.Position.Stamp.From == last.Position.Stamp.To && splits[0].ID != last.ID {
+			l.result.Forget = append(l.result.Forget, last.ID) // an earlier note
+		}
+	}
+	if len(splits) > 0 {
+		t.last = splits[len(splits)-1]
+	}
+	l.add(splits...)
+	l.traces[keyOf(t.last.Position)] = t
+	return nil
+}
+
+func (p place) isCopyName(name string, of Position) bool {
+	names := p.namesOf(of)
+	return slices.ContainsFunc(p.originalsOf(name), func(original string) bool { return slices.Contains(names, original) })
+}
+
+// note returns a split without bytes, which has the job remember the end of a file.
+func note(p Position) Split {
+	p.Stamp.From, p.Stamp.Sum = p.Stamp.To, 0
+	return Split{ID: fmt.Sprintf("%s#%d.%d", splitID(p), p.ID.Inode, p.ID.Born), Position: p, Done: true}
+}
+
+// miss deals with a history whose bytes are nowhere.
+func (l *listing[T]) miss(h history) error {
+	p := h.last().Position
+	p.Followed = p.Followed || l.Follow
+	before := l.before.traces[keyOf(p)]
+	home := l.byName[l.home(p)]
+	t := trace{missedAt: cmp.Or(before.missedAt, time.Now()), vacated: before.vacated}
+	missedBefore := !before.missedAt.IsZero()
+	if l.isUnmounted(p) {
+		l.traces[keyOf(p)] = trace{}
+		if !l.Follow && !h.isDone() {
+			return inFile(l.locate(l.home(p)), errVanished)
+		}
+		l.omissions = append(l.omissions, omission{path: l.Path, reason: "it has gone as a whole, and may come back"})
+		return nil
+	}
+	t.vacated = t.vacated || missedBefore && home == nil && !h.isOpen()
+	p.Vacated = p.Vacated || t.vacated
+	l.traces[keyOf(p)] = t
+
+	succeeded := home != nil && l.owners[home] == nil
+	if succeeded {
+		// A survey can miss a file that is renamed under it, so a running job looks twice.
+		if err := l.checkSuccessor(p); err != nil && l.Follow && !missedBefore {
+			l.own(home, &p)
+		} else if err != nil {
+			return err
+		}
+	}
+	switch {
+	case !p.Followed && (!h.mayVanish() || h.isOpen() && l.kind == oneFile && home == nil):
+		return inFile(l.locate(l.home(p)), errVanished)
+	case !l.Follow || !h.isDone() || time.Since(t.missedAt) < forgetTime:
+		return nil
+	}
+	for _, split := range h {
+		l.result.Forget = append(l.result.Forget, split.ID)
+	}
+	if home != nil && home.role == wanted && !p.Vacated && p.MovedTo == "" && !p.Packed {
+		l.omissions = append(l.omissions, omission{
+			path:   fmt.Sprintf("whatever the earlier %s held after byte %d", home.path, p.Stamp.To),
+			reason: "it was truncated or replaced, and no rotated copy of it is left",
+		})
 	}
 	return nil
 }
 
-// examine returns the splits for what no known split covers in a file.
-func (l *listing[T]) examine(ctx context.Context, e entry) ([]Split, sighting, error) {
-	before, seen := l.before[e.name]
-	same := seen && unchanged(before.info, e.info)
-	if same && before.settled && (before.after == Split{} || l.lasts[before.after]) {
-		return nil, before, nil
-	}
-	file, info, err := openFile(e.path)
-	if err != nil {
-		return nil, sighting{}, err
-	}
-	defer func() { _ = file.Close() }() // only ever read
-
-	h := l.present[e.name]
-	renamed := h == nil
-	if renamed {
-		h, err = l.formerSelf(ctx, file, info.Size())
-	} else if !same {
-		// The reader of an unfinished split keeps a closer watch.
-		err = h.check(ctx, file, info.Size(), !seen || h.last().Done)
-	}
-	if err != nil {
-		return nil, sighting{}, err
-	}
-
-	now := sighting{info: info, settled: true}
-	from := Position{File: l.nextFile}
-	if h != nil {
-		now.after = h.last()
-		from = now.after.Position
-		// A reader that follows keeps its file open through a rename.
-		stillRead := from.OpenEnded && !now.after.Done && (!renamed || l.Follow)
-		if stillRead || info.Size() == from.Stamp.To {
-			return nil, now, nil
-		}
-	}
-	from.Name = e.name
-	splits, err := l.divide(ctx, file, info, from)
-	if now.settled = len(splits) == 0; h == nil && !now.settled {
-		l.nextFile++
-	}
-	return splits, now, err
-}
-
-// formerSelf returns the history of a file that has gone, if the given one
-// starts with all its bytes, and so is that file under a new name.
-func (l *listing[T]) formerSelf(ctx context.Context, file *os.File, size int64) (history, error) {
-	best := -1
-	for i, h := range l.gone {
-		if best >= 0 && h.last().Position.Stamp.To <= l.gone[best].last().Position.Stamp.To {
-			continue
-		}
-		if err := h.check(ctx, file, size, true); err == nil {
-			best = i
-		} else if !errors.Is(err, errShrank) && !errors.Is(err, errReplaced) {
-			return nil, err
-		}
-	}
-	if best < 0 {
-		return nil, nil
-	}
-	h := l.gone[best]
-	l.gone = slices.Delete(l.gone, best, best+1)
-	return h, nil
+// isUnmounted reports whether the folder of a position's file seems to be away as a whole.
+// Its files must not be forgotten, or they would be read again when it comes back.
+func (l *listing[T]) isUnmounted(p Position) bool {
+	// An unused mount point is another folder, and empty.
+	return l.isAway(p) || len(l.files) == 0 && l.start != nil && l.start.Position.ID.Inode != 0 && l.start.Position.ID.Inode != l.rootInode()
 }

@@ -109,14 +109,13 @@ var longFile = "a\n" + strings.Repeat("1\n", edgeBytes) + "middle\n" + strings.R
 func TestChangedFilesAreRefused(t *testing.T) {
 	later := time.Now().Add(time.Hour)
 	changes := []struct{ name, content, want string }{
-		{"shorter", "a\n1\n", "shrank"},
+		{"shorter", longFile[:len(longFile)/2], "shrank"},
 		{"same size", strings.Replace(longFile, "middle", "muddle", 1), "replaced"},
 		{"longer", strings.Replace(longFile, "middle", "in the middle", 1), "replaced"},
 	}
 	for _, change := range changes {
 		for _, when := range []string{"stopped", "finished", "followed", "followed and swapped"} {
-			t.Run(change.name+"/"+when, func(t *testing.T) {
-				dir := t.TempDir()
+			simulate(t, change.name+"/"+when, func(t *testing.T, dir string) {
 				path := write(t, dir, "in.csv", longFile)
 				j := textJob(path, "a")
 				defer j.stop()
@@ -134,7 +133,7 @@ func TestChangedFilesAreRefused(t *testing.T) {
 				}
 				must(t, os.Chtimes(write(t, dir, "in.csv", change.content), later, later))
 				j.records = nil
-				expectRefusal(t, j.poll(), change.want)
+				expectRefusal(t, j.follow(5*time.Second), change.want)
 				j.expect(t, nil)
 			})
 		}
@@ -193,85 +192,68 @@ func TestOnlyFinishedFilesMayVanish(t *testing.T) {
 	expectRefusal(t, j.run(-1), "2.csv: the file vanished")
 }
 
-func TestFollowedFilesMayLeaveTheirFolder(t *testing.T) {
-	dir := t.TempDir()
-	j := textJob(dir, "a")
-	defer j.stop()
-	j.source.Follow = true
-	j.expect(t, j.poll())
-
-	path := write(t, dir, "1.csv", "a\n1\n")
-	j.expect(t, j.poll(), "1")
-	appendTo(t, path, "2\n")
-	must(t, os.Remove(path))
-	j.expect(t, j.poll(), "2")
-
-	path = write(t, dir, "2.csv", "a\n3\nhalf")
-	j.expect(t, j.poll(), "3")
-	must(t, os.Remove(path))
-	expectRefusal(t, j.poll(), "vanished")
-}
-
-func TestTheOnlyFollowedFileMustStay(t *testing.T) {
-	path := write(t, t.TempDir(), "in.csv", "a\n1\n")
-	j := textJob(path, "a")
-	j.source.Follow = true
-	j.expect(t, j.poll(), "1")
-	must(t, os.Remove(path))
-	expectRefusal(t, j.poll(), "vanished")
-	j.stop()
-	expectRefusal(t, j.run(-1), "vanished")
-}
-
 func TestRenamedFilesAreNotReadAgain(t *testing.T) {
 	for _, follow := range []bool{false, true} {
 		for _, restarts := range []bool{false, true} {
-			t.Run(fmt.Sprintf("follow=%v,restarts=%v", follow, restarts), func(t *testing.T) {
-				dir := t.TempDir()
+			simulate(t, fmt.Sprintf("follow=%v,restarts=%v", follow, restarts), func(t *testing.T, dir string) {
 				path := write(t, dir, "log.csv", "a\n1\n")
 				j := textJob(dir, "a")
 				defer j.stop()
 				j.source.Follow = follow
 				j.expect(t, j.poll(), "1")
-				for i, name := range []string{"log.1.csv", "log.2.csv", "log.csv"} {
+				for i, name := range []string{"log.1.csv", "other.csv", "log.csv"} {
 					if restarts {
 						j.stop()
 					}
 					old := path
 					path = filepath.Join(dir, name)
 					must(t, os.Rename(old, path))
-					j.expect(t, j.poll())
+					j.expect(t, j.follow(time.Duration(i+1)*time.Second))
 					appendTo(t, path, fmt.Sprintln(i+2))
-					j.expect(t, j.poll(), fmt.Sprint(i+2))
+					j.expect(t, j.follow(time.Second), fmt.Sprint(i+2))
 				}
 
 				must(t, os.Rename(path, filepath.Join(dir, "a-log.csv")))
-				write(t, dir, "log.csv", "a\n5\n6\n7\n8\n9\n")
-				expectRefusal(t, j.list(), "replaced")
+				write(t, dir, "log.csv", "a\n1\n2\n3\n4\n5\n")
+				j.expect(t, j.follow(5*time.Second), "1", "2", "3", "4", "5")
 			})
 		}
 	}
 }
 
-func TestPaths(t *testing.T) {
-	dir := t.TempDir()
-	must(t, os.Mkdir(filepath.Join(dir, "sub"), 0o777))
-	for name, content := range map[string]string{
-		"1.csv": "a\n1\n", "2.JSONL.gz": zipped(`{"a":2}`), "[3].csv": "a\n3\n", "empty.csv": "", "header.csv": "a\n",
-		".hidden.csv": "a\n4\n", "notes.md": "a\n5\n", "sub/6.csv": "a\n6\n",
-	} {
-		write(t, dir, name, content)
+// firstRelease cuts the checkpoint of a job down to what the first release stored.
+func (j *job[T]) firstRelease() {
+	j.stop()
+	j.known = slices.DeleteFunc(j.known, func(s Split) bool { return s.ID == startID || s.Position.Skipped })
+	for i := range j.known {
+		p := &j.known[i].Position
+		p.Stamp.Head = 0
+		*p = Position{File: p.File, Name: p.Name, Cursor: p.Cursor, Stamp: p.Stamp, OpenEnded: p.OpenEnded, Packed: p.Packed}
 	}
-	for path, want := range map[string][]string{
-		"": {"1", "2", "3"}, "*.csv": {"1", "3"}, "[3].csv": {"3"}, "*/*.csv": {"6"}, ".hidden.csv": {"4"},
-	} {
-		j := textJob(filepath.Join(dir, path), "a")
-		j.expect(t, j.run(-1), want...)
-	}
-	for path, want := range map[string]string{
-		filepath.Join(dir, "*.tsv"): "no file matches", filepath.Join(dir, "none.csv"): "no such file",
-		filepath.Join(dir, "notes.md"): "must end in .csv", t.TempDir(): "no input files",
-	} {
-		expectRefusal(t, textJob(path, "a").run(-1), want)
+}
+
+func TestPositionsWithoutFileIDsResume(t *testing.T) {
+	for _, follow := range []bool{false, true} {
+		simulate(t, fmt.Sprint("follow=", follow), func(t *testing.T, dir string) {
+			write(t, dir, "1-renamed", "r1\n")
+			write(t, dir, "2-deleted", "d1\n")
+			write(t, dir, "3.log", "l1\nl2\n")
+			write(t, dir, "4.gz", zipped("z1\n"))
+			j := follower(t, dir)
+			j.expect(t, j.run(3), "r1", "d1", "l1")
+			j.firstRelease()
+
+			must(t, os.Rename(filepath.Join(dir, "1-renamed"), filepath.Join(dir, "anything")))
+			appendTo(t, filepath.Join(dir, "anything"), "r2\n")
+			must(t, os.Remove(filepath.Join(dir, "2-deleted")))
+			must(t, os.Rename(filepath.Join(dir, "3.log"), filepath.Join(dir, "3.log.1")))
+			write(t, dir, "3.log", "l3\n")
+			j.source.Follow = follow
+			err := j.follow(10 * time.Second)
+			slices.Sort(j.records)
+			j.expect(t, err, "l2", "l3", "r2", "z1")
+			j.stop()
+			j.expect(t, j.follow(10*time.Second))
+		})
 	}
 }

@@ -5,10 +5,29 @@
 // last split of a plain file runs to wherever the file ends when it is read,
 // which lets a job change between following and reading once. What a file gains
 // after its last split is done becomes another split.
+//
+// # Files that move
+//
+// A log's bytes get other names, are copied and are compressed. Two parties look
+// for them, perhaps in different processes: the reader of a split, and the
+// listing, which must not take them for a new file. Both make a survey of the
+// folder, and try the same suspects in the same order (search.go). The listing
+// knows a position only as of the last checkpoint, so the two could still differ.
+// Therefore one of them decides at a time:
+//
+//   - While the last split is followed, its reader does. It goes after the bytes,
+//     notes in its position where they are, and ends the split once a file that has
+//     moved stops growing. The listing keeps its hands off every file that the
+//     reader might choose.
+//   - Once a checkpoint has that split as done, the listing does. It lists what the
+//     file has gained, notes a move in an empty split that is done from the start,
+//     and has the job forget a file that has gone.
 package input
 
 import (
+	"cmp"
 	"fmt"
+	"path"
 
 	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/connector/file/internal/scan"
@@ -27,6 +46,44 @@ type Position struct {
 	OpenEnded bool
 	// Packed says that the file is gzip or UTF-16, and read from its start.
 	Packed bool
+
+	// The fields below are zero in the positions of the first release.
+
+	// ID is that of the file that held the bytes when they were last seen.
+	ID FileID
+	// Lead vouches for the file up to the end of its first record.
+	Lead Lead
+	// MovedTo is the name that the bytes have now, if they were rotated away from Name.
+	MovedTo string
+	// Followed says that a job has followed the file, which may therefore be a log.
+	Followed bool
+	// Vacated says that the file's name was seen unused. What takes it next is
+	// another file, whatever it holds.
+	Vacated bool
+	// Skipped says that the file is no input, and is known only so that it is not
+	// taken for some under a later name.
+	Skipped bool
+}
+
+// home returns the name that the file had when it was last seen.
+func (p Position) home() string { return cmp.Or(p.MovedTo, p.Name) }
+
+// moveTo makes p a position in c, which holds its bytes or, as a copy, the first of them.
+func (p *Position) moveTo(c *content) (err error) {
+	p.ID, p.Vacated = c.id, false
+	if c.renamed {
+		p.MovedTo = c.name
+	}
+	if p.MovedTo == p.Name {
+		p.MovedTo = ""
+	}
+	if c.size < p.Stamp.To {
+		p.Cursor.Offset = min(p.Cursor.Offset, c.size)
+		p.Stamp, err = newStamp(c, c.info, min(p.Stamp.From, c.size), c.size)
+	} else if p.Stamp.Head == 0 {
+		p.Stamp.Head, _, err = edges(c, p.Stamp.To)
+	}
+	return err
 }
 
 // caughtUp reports whether every byte that has been seen has been read.
@@ -52,6 +109,16 @@ type Config struct {
 type Source[T any] struct {
 	Config
 	Format format.Format[T]
+}
+
+// formatName returns the name by which the format knows a file: app.csv for app.csv.1.
+func (s Source[T]) formatName(where place, p Position) string {
+	name := p.Name
+	if where.kind == oneFile && p.MovedTo == "" {
+		name = where.only()
+	}
+	name, _ = readsAs(name, s.Format.Reads)
+	return path.Base(name)
 }
 
 func inFile(path string, err error) error { return fmt.Errorf("%s: %w", path, err) }

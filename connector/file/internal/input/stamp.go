@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/weir/weir/restart"
@@ -20,6 +21,29 @@ type Stamp struct {
 	Edges uint32
 	// ModTime, in Unix nanoseconds, only decides how thoroughly to check.
 	ModTime int64
+	// Head is the CRC-32C of the start of the file alone.
+	Head uint32
+}
+
+// A Lead has the edges of a file up to the end of its first record. It tells a copy
+// of the file that is too short for the stamp. The zero value tells none.
+type Lead struct {
+	To    int64
+	Edges uint32
+}
+
+func newLead(f io.ReaderAt, to int64) (Lead, error) {
+	_, sum, err := edges(f, to)
+	return Lead{To: to, Edges: sum}, err
+}
+
+// check returns an error unless f starts with the lead.
+func (l Lead) check(f io.ReaderAt) error {
+	other, err := newLead(f, l.To)
+	if err == nil && other != l {
+		return errReplaced
+	}
+	return err
 }
 
 const edgeBytes = 1 << 10
@@ -32,23 +56,25 @@ var (
 	errVanished = restart.Permanent(errors.New("the file vanished before the job had finished reading it"))
 )
 
+// isMismatch reports whether err says that a file is not the one that was stamped.
+func isMismatch(err error) bool {
+	return errors.Is(err, errShrank) || errors.Is(err, errReplaced) || errors.Is(err, fs.ErrNotExist)
+}
+
 func newStamp(f io.ReaderAt, info os.FileInfo, from, to int64) (s Stamp, err error) {
 	s = Stamp{From: from, To: to, ModTime: info.ModTime().UnixNano()}
 	if s.Sum, err = checksum(0, f, from, to); err != nil {
 		return s, err
 	}
-	s.Edges, err = edges(f, to)
+	s.Head, s.Edges, err = edges(f, to)
 	return s, err
 }
 
-// extend adds the bytes that follow the range.
-func (s *Stamp) extend(f io.ReaderAt, more []byte) error {
-	to := s.To + int64(len(more))
-	sum, err := edges(f, to)
-	if err == nil {
-		s.To, s.Sum, s.Edges = to, crc32.Update(s.Sum, castagnoli, more), sum
-	}
-	return err
+// extended returns the stamp with the bytes that follow its range.
+func (s Stamp) extended(f io.ReaderAt, more []byte) (_ Stamp, err error) {
+	s.To, s.Sum = s.To+int64(len(more)), crc32.Update(s.Sum, castagnoli, more)
+	s.Head, s.Edges, err = edges(f, s.To)
+	return s, err
 }
 
 // check returns an error unless f still holds the range. Unless thorough, it
@@ -57,7 +83,7 @@ func (s Stamp) check(f io.ReaderAt, size int64, thorough bool) error {
 	if size < s.To {
 		return fmt.Errorf("%w to %d bytes, from at least %d", errShrank, size, s.To)
 	}
-	sum, err := edges(f, s.To)
+	_, sum, err := edges(f, s.To)
 	same := sum == s.Edges
 	if err == nil && same && thorough {
 		sum, err = checksum(0, f, s.From, s.To)
@@ -69,13 +95,15 @@ func (s Stamp) check(f io.ReaderAt, size int64, thorough bool) error {
 	return err
 }
 
-func edges(f io.ReaderAt, to int64) (uint32, error) {
-	head := min(to, edgeBytes)
-	sum, err := checksum(0, f, 0, head)
-	if err != nil {
-		return 0, err
+// edges returns the checksum of the start of the first to bytes, and that of their
+// start and end together.
+func edges(f io.ReaderAt, to int64) (head, both uint32, err error) {
+	headEnd := min(to, edgeBytes)
+	if head, err = checksum(0, f, 0, headEnd); err != nil {
+		return 0, 0, err
 	}
-	return checksum(sum, f, max(head, to-edgeBytes), to)
+	both, err = checksum(head, f, max(headEnd, to-edgeBytes), to)
+	return head, both, err
 }
 
 func checksum(sum uint32, f io.ReaderAt, from, to int64) (uint32, error) {

@@ -1,0 +1,53 @@
+package input
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// generationMark matches what rotation adds to a name: a number after a dot, or a
+// date or time after a dot, hyphen or underscore.
+var generationMark = regexp.MustCompile(`^(\.\d+|[._-]\d{4}-?\d\d[\d._T:Z-]*)$`)
+
+// rotatedFrom returns the names of the logs that a file could be an older generation
+// of, longest first. It gives app.log for app.log.1, app.log-20240131.gz and app.2.log.
+func rotatedFrom(name string) (logs []string) {
+	name = strings.TrimSuffix(name, ".gz")
+	base, extension := strings.LastIndexByte(name, '/')+1, path.Ext(name)
+	stem := strings.TrimSuffix(name, extension)
+	for i := len(name) - 2; i > base; i-- {
+		switch {
+		case !strings.ContainsRune("._-", rune(name[i])) || name[i+1] < '0' || name[i+1] > '9':
+		case generationMark.MatchString(name[i:]):
+			logs = append(logs, name[:i])
+		case i < len(stem) && generationMark.MatchString(stem[i:]):
+			logs = append(logs, name[:i]+extension)
+		}
+	}
+	return logs
+}
+
+// readsAs returns the name, out of a file's own and those that it could be rotated
+// from, that reads accepts. If there is none, it returns the file's own.
+func readsAs(name string, reads func(name string) bool) (string, bool) {
+	if reads(name) {
+		return name, true
+	}
+	logs := rotatedFrom(name)
+	if i := slices.IndexFunc(logs, reads); i >= 0 {
+		return logs[i], true
+	}
+	return name, false
+}
+
+// isMarkerFile reports whether a name is like _SUCCESS, which Hadoop and Spark leave
+// beside their data.
+func isMarkerFile(base string) bool { return strings.HasPrefix(base, "_") && path.Ext(base) == "" }
+
+// isMarkerFolder reports whether a name is like _temporary or _delta_log, and not
+// like the partition _day=2024-01-31.
+func isMarkerFolder(base string) bool {
+	return strings.HasPrefix(base, "_") && !strings.Contains(base, "=")
+}
