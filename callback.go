@@ -38,7 +38,7 @@ func (eachWriter[T]) Close() error                                { return nil }
 // the batches of the checkpoint that it resumes, with the same ids and records:
 // store the id together with the effect to make that exactly once too.
 //
-// The records of one checkpoint interval must fit in memory, and in 512 MiB when
+// The records of one checkpoint interval must fit in memory, and in 1 GiB when
 // encoded. If f takes longer than an interval over them, the sources wait for it. The
 // sink can be used for one call of [To].
 func CommitFunc[T any](f func(ctx context.Context, id TxnID, records []T) error) Sink[T, []T] {

@@ -43,8 +43,8 @@
 // # What is not kept
 //
 // Values are trees: two pointers to one object decode as two objects. A cycle,
-// or a chain of more than 10,000 pointers, slices and maps, is an error. A time
-// loses its monotonic clock reading. If the decoding machine lacks its zone, or
-// gives that zone another offset at that instant, it comes back in a fixed zone
-// of the same name and offset.
+// a chain of more than 10,000 pointers, slices and maps, or a value that takes
+// more than 1 GiB as bytes, is an error. A time loses its monotonic clock reading.
+// If the decoding machine lacks its zone, or gives that zone another offset at that
+// instant, it comes back in a fixed zone of the same name and offset.
 package codec

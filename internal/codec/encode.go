@@ -2,6 +2,7 @@ package codec
 
 import (
 	"errors"
+	"math"
 	"time"
 	"unsafe"
 
@@ -14,10 +15,10 @@ const maxDepth = 10_000
 
 var (
 	errTooDeep = errors.New("the value has a cycle or is nested more than 10,000 deep")
-	errTooLong = errors.New("the length exceeds msgpack's limit of 2^32-1")
+	errTooLong = TooLarge(MaxBytes)
 )
 
-func tooLong(n int) bool { return uint64(n) > wire.MaxLen }
+func tooLong(n int) bool { return n > MaxBytes }
 
 // append appends the value at p.
 func (n *node) append(dst []byte, p unsafe.Pointer, depth int) ([]byte, error) {
@@ -105,13 +106,30 @@ func (n *node) appendArray(dst []byte, p unsafe.Pointer, count, depth int) (_ []
 			dst = wire.AppendFloat64(dst, v)
 		}
 	default:
+		trusted := trialEnd(dst, depth)
 		for i := range count {
 			if dst, err = n.append(dst, unsafe.Add(p, uintptr(i)*n.size), depth); err != nil {
 				return nil, atIndex(i, err)
 			}
+			if len(dst) > trusted {
+				if err := n.measureArray(p, count, depth); err != nil {
+					return nil, err
+				}
+				trusted = math.MaxInt
+			}
 		}
 	}
 	return dst, nil
+}
+
+func (n *node) measureArray(p unsafe.Pointer, count, depth int) error {
+	sizer := Sizer{Limit: MaxBytes}
+	for i := range count {
+		if err := sizer.Add(n.append(sizer.Scratch, unsafe.Add(p, uintptr(i)*n.size), depth)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func appendFloat(dst []byte, p unsafe.Pointer, size uintptr) []byte {

@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"errors"
+	"math"
 	"reflect"
 	"slices"
 	"sync"
@@ -46,7 +47,7 @@ func (n *node) appendMap(dst []byte, m unsafe.Pointer, depth int) (_ []byte, err
 	}
 	dst = wire.AppendMapLen(dst, s.m.Len())
 
-	base := len(dst)
+	base, trusted := len(dst), trialEnd(dst, depth)
 	s.spans = s.spans[:0]
 	for it := s.m.MapRange(); it.Next(); {
 		s.key.SetIterKey(it)
@@ -59,9 +60,30 @@ func (n *node) appendMap(dst []byte, m unsafe.Pointer, depth int) (_ []byte, err
 			return nil, at("[]", err)
 		}
 		s.spans = append(s.spans, span{start - base, len(dst) - base})
+		if len(dst) > trusted {
+			if err := n.measureMap(s, depth); err != nil {
+				return nil, err
+			}
+			trusted = math.MaxInt
+		}
 	}
 	s.sort(dst[base:])
 	return dst, nil
+}
+
+func (n *node) measureMap(s *sorter, depth int) error {
+	sizer := Sizer{Limit: MaxBytes}
+	for it := s.m.MapRange(); it.Next(); {
+		s.key.SetIterKey(it)
+		s.elem.SetIterValue(it)
+		if err := sizer.Add(n.key.append(sizer.Scratch, address(s.key), depth)); err != nil {
+			return err
+		}
+		if err := sizer.Add(n.elem.append(sizer.Scratch, address(s.elem), depth)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // sort orders the entries in b. No key is a prefix of another, so comparing

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/weir/weir/internal/apart"
@@ -85,14 +86,7 @@ func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save fun
 	}
 	l.lists = append(l.lists, localList{
 		State: snapshot.State{Name: name, Kind: kind, Value: c.Schema(), UpgradeValue: c.Upgrade},
-		save: func() (encoded [][]byte, err error) {
-			items := save()
-			encoded = make([][]byte, len(items))
-			for i := 0; i < len(items) && err == nil; i++ {
-				encoded[i], err = c.Append(nil, &items[i])
-			}
-			return encoded, err
-		},
+		save:  func() ([][]byte, error) { return encodeList(c, save()) },
 		restore: func(encoded [][]byte) error {
 			items := make([]V, len(encoded))
 			for i := range items {
@@ -104,6 +98,36 @@ func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save fun
 			return nil
 		},
 	})
+}
+
+// encodeList encodes each item, and refuses a list that is too large for a checkpoint's metadata.
+func encodeList[V any](c *codec.Codec[V], items []V) (encoded [][]byte, err error) {
+	encoded = make([][]byte, len(items))
+	trusted := codec.TrialBytes
+	for i := range items {
+		if encoded[i], err = c.Append(nil, &items[i]); err != nil {
+			return nil, err
+		}
+		trusted -= len(encoded[i])
+		if trusted < 0 {
+			if err := checkSize(c, snapshot.MaxEmbedded, len(items), func(i int) *V { return &items[i] }); err != nil {
+				return nil, fmt.Errorf("its %d items are %w", len(items), err)
+			}
+			trusted = math.MaxInt
+		}
+	}
+	return encoded, nil
+}
+
+// checkSize returns an error if n values take more than limit bytes together.
+func checkSize[V any](c *codec.Codec[V], limit, n int, value func(i int) *V) error {
+	sizer := codec.Sizer{Limit: limit}
+	for i := range n {
+		if err := sizer.Add(c.Append(sizer.Scratch, value(i))); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Signature returns what the operator has declared, and its mistakes.

@@ -2,8 +2,11 @@ package operator
 
 import (
 	"encoding/binary"
+	"fmt"
+	"math"
 	"slices"
 
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/exchange"
 )
 
@@ -13,7 +16,14 @@ import (
 func (c edgeCodec[T, E]) Pack(dst []byte, b exchange.Batch) ([]byte, error) {
 	return exchange.Pack(dst, b, func(dst []byte, items []E) (_ []byte, err error) {
 		var last int64
+		trusted := len(dst) + codec.TrialBytes
 		for i := range items {
+			if len(dst) > trusted {
+				if err := c.checkBatch(items); err != nil {
+					return nil, err
+				}
+				trusted = math.MaxInt
+			}
 			value, time := c.parts(&items[i])
 			// Most lengths fit in a byte, so the value is encoded in its place.
 			dst, last = append(binary.AppendVarint(dst, *time-last), 0), *time
@@ -30,6 +40,17 @@ func (c edgeCodec[T, E]) Pack(dst []byte, b exchange.Batch) ([]byte, error) {
 		}
 		return dst, nil
 	})
+}
+
+func (c edgeCodec[T, E]) checkBatch(items []E) error {
+	err := checkSize(c.Codec, codec.MaxBytes, len(items), func(i int) *T {
+		value, _ := c.parts(&items[i])
+		return value
+	})
+	if err != nil {
+		return fmt.Errorf("a batch of %d records: %w", len(items), err)
+	}
+	return nil
 }
 
 func (c edgeCodec[T, E]) Unpack(packed exchange.Packed) (exchange.Batch, error) {

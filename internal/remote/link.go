@@ -3,17 +3,16 @@ package remote
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"sync"
 
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/transport"
 	"github.com/weir/weir/restart"
 )
-
-// maxBatch bounds the bytes of one batch of records.
-const maxBatch = 1 << 30
 
 // A link carries the pipelined channels between two workers that start with one attempt, in
 // both directions. It takes whatever arrives at once, since each channel's credit bounds
@@ -52,7 +51,11 @@ func (l *link) outgoing(key channelKey, task message.TaskID, pack func([]byte, e
 			return // no barrier may pass records that were not sent
 		}
 		var err error
-		if scratch, err = appendElement(scratch[:0], key, e, pack); err != nil {
+		scratch, err = appendElement(scratch[:0], key, e, pack)
+		if len(scratch) > transport.MaxMessage { // the connection would break, and pass for an outage
+			err = fmt.Errorf("a batch of records: %w", codec.TooLarge(codec.MaxBytes))
+		}
+		if err != nil {
 			failed = true
 			l.fail(task, err)
 			return
@@ -94,7 +97,7 @@ func (l *link) run(c *transport.Conn) (err error) {
 	defer context.AfterFunc(l.ctx, func() { c.Close(nil) })()
 	for err == nil {
 		var m []byte
-		if m, err = c.Receive(maxBatch); err == nil {
+		if m, err = c.Receive(transport.MaxMessage); err == nil {
 			err = l.deliver(m)
 		}
 	}

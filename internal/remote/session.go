@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/shuffle"
 	"github.com/weir/weir/internal/snapshot"
@@ -148,6 +150,9 @@ func (s *session) endIfFree() {
 
 // report takes an event from a task, on the task's goroutine.
 func (s *session) report(e message.Event) {
+	if err := checkSize(e.Body); err != nil {
+		e.Body = message.Failed{Err: err}
+	}
 	switch body := e.Body.(type) {
 	case message.Ack:
 		s.stored.acknowledged(body)
@@ -156,6 +161,29 @@ func (s *session) report(e message.Event) {
 		s.sendSample(e, snapshot.ID{})
 	}
 	s.send(sealEvent(e))
+}
+
+// checkSize refuses a task's part of a checkpoint that no message can hold. Sending it would
+// break the connection, which passes for an outage.
+func checkSize(body message.EventBody) error {
+	var parts map[graph.NodeID]snapshot.Part
+	switch body := body.(type) {
+	case message.Ack:
+		parts = body.Parts
+	case message.Finished:
+		parts = body.Parts
+	}
+	size := 0
+	for _, part := range parts {
+		size += part.Lists.Size()
+		for _, txn := range part.Txns {
+			size += len(txn.Value)
+		}
+	}
+	if size > codec.MaxBytes {
+		return fmt.Errorf("the transactions and lists of one task are %w", codec.TooLarge(codec.MaxBytes))
+	}
+	return nil
 }
 
 // sendSample goes before an event after which the scheduler may take the task's last.

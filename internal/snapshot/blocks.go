@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+
+	"github.com/weir/weir/internal/codec"
 )
 
 // Version is the format version that this build writes, and the newest it reads.
@@ -24,7 +26,10 @@ const (
 const headerSize = 8 + 8 + 4
 
 // maxBlock bounds one block, and so one entry of state and the metadata.
-const maxBlock = 1 << 30
+const maxBlock = codec.MaxBytes
+
+// MaxEmbedded bounds the byte strings inside one checkpoint's metadata, which are base64.
+const MaxEmbedded = maxBlock / 4 * 3
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -53,7 +58,7 @@ func writeHeader(w io.Writer, magic string) error {
 
 func writeBlock(w io.Writer, payload []byte) error {
 	if len(payload) > maxBlock {
-		return fmt.Errorf("%d bytes of state in one piece; the limit is %d", len(payload), maxBlock)
+		return fmt.Errorf("one piece of state is %w", codec.TooLarge(maxBlock))
 	}
 	var head [8]byte
 	binary.BigEndian.PutUint32(head[:], uint32(len(payload)))

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path"
 	"strings"
 
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
 )
 
@@ -23,6 +25,18 @@ func ReadEpoch(r io.Reader) (owner string, err error) {
 
 // WriteMetadata writes m.
 func WriteMetadata(w io.Writer, m *Metadata) error {
+	embedded := 0
+	for _, op := range m.Operators {
+		for _, lists := range op.Lists {
+			embedded += lists.Size()
+		}
+		for _, split := range op.Splits {
+			embedded += len(split.Position)
+		}
+		if embedded > MaxEmbedded {
+			return fmt.Errorf("with operator %q, the state that belongs to no key is %w", op.Signature.Name, codec.TooLarge(MaxEmbedded))
+		}
+	}
 	return writeDocument(w, metadataMagic, m, m.txnValues()...)
 }
 

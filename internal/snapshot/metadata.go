@@ -198,6 +198,16 @@ type Floor struct {
 // Lists holds the encoded items of one subtask's list states, by state name.
 type Lists map[string][][]byte
 
+// Size returns the bytes of all items.
+func (l Lists) Size() (bytes int) {
+	for _, items := range l {
+		for _, item := range items {
+			bytes += len(item)
+		}
+	}
+	return bytes
+}
+
 // Split is a source's split.
 type Split struct {
 	ID        string

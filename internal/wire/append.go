@@ -1,6 +1,7 @@
 // Package wire reads and writes single msgpack values.
 //
 // Writers always choose the shortest form, so equal values give equal bytes.
+// Their callers keep lengths below 2^32, which is all that msgpack can express.
 // Readers check every length against the input before they act on it.
 package wire
 
@@ -9,10 +10,6 @@ import (
 	"math"
 	"time"
 )
-
-// MaxLen is the greatest length that msgpack can express. Callers check their
-// strings, byte strings, arrays and maps against it.
-const MaxLen = math.MaxUint32
 
 // The first byte of a value. A fix form carries a small value or length in its
 // low bits.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/exchange"
 	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
@@ -115,7 +116,7 @@ func (t *task) conclude(u *upload, err error) {
 	switch {
 	case isFatal:
 		t.Send(message.Failed{Err: f.error})
-	case err != nil && t.Graph.Staged:
+	case err != nil && t.Graph.Staged, errors.Is(err, codec.ErrTooLarge):
 		t.Send(message.Failed{Err: err})
 	case err != nil:
 		t.Send(message.Decline{ID: u.ID, Err: err})
