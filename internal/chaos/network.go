@@ -171,3 +171,5 @@ func (f Fault) delay() time.Duration {
 	}
 	return 0
 }
+
+func (p *process) QueueWait() time.Duration { return 0 }

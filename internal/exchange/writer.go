@@ -64,19 +64,19 @@ type lane[E any] struct {
 
 func (l *lane[E]) full() bool { return l.channel.queued.Load() >= l.window.capacity() }
 
-// NewWriter returns a writer to the channels, whose batches hold at most limit items. now
-// gives the time in milliseconds.
-func NewWriter[E any](producer Producer, now func() int64, channels []*Channel, limit int) *Writer[E] {
+// NewWriter returns a writer to the channels.
+func NewWriter[E any](producer Producer, channels []*Channel, limits Limits) *Writer[E] {
 	var item E
 	w := apart.New[Writer[E]]()
 	w.producer, w.lanes, w.watermark = producer, apart.Slice[lane[E]](len(channels)), math.MinInt64
-	w.now = now
-	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), limit)
+	w.now = limits.Now
+	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), limits.Batch)
 	for i, c := range channels {
-		w.lanes[i] = lane[E]{channel: c, watermark: math.MinInt64, window: &window{records: minWindow, most: w.size}}
+		maxWait := limits.Wait
 		if c.unbounded {
-			w.lanes[i].window.records = w.size * maxCapacity
+			maxWait = 0
 		}
+		w.lanes[i] = lane[E]{channel: c, watermark: math.MinInt64, window: newWindow(w.size, maxWait)}
 	}
 	return w
 }

@@ -37,7 +37,7 @@ func newColdPipe() *pipe {
 	p := &pipe{signal: mailbox.NewSignal(), inbox: NewInbox(mailbox.NewSignal())}
 	c := &Channel{Producer: p.signal}
 	p.inbox.Attach(c)
-	p.Writer = NewWriter[int](p, func() int64 { return p.millis }, []*Channel{c}, 1024)
+	p.Writer = NewWriter[int](p, []*Channel{c}, Limits{Batch: 1024, Wait: 250, Now: func() int64 { return p.millis }})
 	return p
 }
 

@@ -4,6 +4,7 @@ package fault
 
 import (
 	"context"
+	"time"
 
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/threshold"
@@ -58,7 +59,10 @@ type Injector interface {
 	// Batch is the most records in a batch, and the most records or timers in one
 	// run. A small number brings a small job to the states of a large one.
 	Batch() int
-	// Thresholds does the same for the sizes of state and files.
+	// QueueWait is how long records should wait in a channel at most. With zero a channel is
+	// bounded in records alone, as it is in effect for a consumer that has just turned slow.
+	QueueWait() time.Duration
+	// Thresholds does what Batch does for the sizes of state and files.
 	Thresholds() *threshold.Set
 }
 
@@ -95,6 +99,9 @@ func (None) Channel(_, _ message.TaskID) func(func()) { return nil }
 
 // Batch implements [Injector].
 func (None) Batch() int { return 1024 }
+
+// QueueWait implements [Injector]. A barrier waits up to about twice as long at each task.
+func (None) QueueWait() time.Duration { return 250 * time.Millisecond }
 
 // Thresholds implements [Injector].
 func (None) Thresholds() *threshold.Set { return new(threshold.Default()) }

@@ -15,7 +15,8 @@ import (
 type Route struct {
 	Partitioner graph.Partitioner
 	Channels    []*exchange.Channel // in the order of the consumers
-	Groups      int                 // the consumer's key groups
+	Limits      exchange.Limits
+	Groups      int // the consumer's key groups
 	Random      *rand.Rand
 }
 
@@ -43,7 +44,7 @@ func (e PlainEdge[T]) Chain(consumer Port) Port { return keeping(e.Keep, consume
 
 // Writer implements [Edge].
 func (e PlainEdge[T]) Writer(env *Env, route Route) (Port, exchange.Output) {
-	w := exchange.NewWriter[exchange.Record[T]](env.Task, env.Now, route.Channels, env.Turn)
+	w := exchange.NewWriter[exchange.Record[T]](env.Task, route.Channels, route.Limits)
 	n := len(route.Channels)
 	send := func(channel int, v T, ts int64) { *w.Add(channel) = exchange.Record[T]{Value: v, Time: ts} }
 	var emit func(T, int64)
@@ -104,7 +105,7 @@ func (KeyedEdge[K, T]) Chain(Port) Port { panic("a hash edge is never chained") 
 
 // Writer implements [Edge].
 func (e KeyedEdge[K, T]) Writer(env *Env, route Route) (Port, exchange.Output) {
-	w := exchange.NewWriter[exchange.Keyed[K, T]](env.Task, env.Now, route.Channels, env.Turn)
+	w := exchange.NewWriter[exchange.Keyed[K, T]](env.Task, route.Channels, route.Limits)
 	groups := route.Groups
 	owners := make([]uint16, groups) // a table is faster than the division
 	for g := range owners {

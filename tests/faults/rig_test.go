@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/storage"
@@ -34,6 +35,7 @@ type rig struct {
 	cfg     weir.Config
 	objects storage.Storage // without the hooks
 	in      *feed
+	faults  fault.Injector
 	// copies is fed by the source's own task, and results by keyed operators.
 	copies, results *ledger
 }
@@ -42,7 +44,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	h, objects := new(hooks), storage.Memory()
 	return &rig{
-		T: t, hooks: h, objects: objects,
+		T: t, hooks: h, objects: objects, faults: fault.None{},
 		in: newFeed(h, 3, length, 200), copies: newLedger(t, h), results: newLedger(t, h),
 		cfg: weir.Config{
 			Storage:     hookedStorage{objects, h},
@@ -163,7 +165,7 @@ func (r *rig) startAt(position int) *weir.Handle {
 
 func (r *rig) start(job *weir.Job) *weir.Handle {
 	r.Helper()
-	h, err := job.Start(r.Context())
+	h, err := job.Start(fault.With(r.Context(), r.faults))
 	r.must(err)
 	r.Cleanup(func() { <-h.Done() })
 	return h

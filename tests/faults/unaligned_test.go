@@ -15,8 +15,14 @@ import (
 	"github.com/weir/weir/savepoint"
 )
 
-// slow makes each pass of a point take a while.
+// longQueues lets channels fill up however slow their consumer is.
+type longQueues struct{ fault.None }
+
+func (longQueues) QueueWait() time.Duration { return 0 }
+
+// slow makes each pass of a point take a while, with full queues before it.
 func (r *rig) slow(point string, d time.Duration) {
+	r.faults = longQueues{}
 	r.on(point, func() error {
 		time.Sleep(d)
 		return nil
@@ -161,7 +167,7 @@ func TestSecondCheckpointKeepsTheWatermarksOfAnInputThatHasEnded(t *testing.T) {
 			return h
 		}
 		r.slow("process", 10*time.Millisecond)
-		for _, ctx := range []context.Context{r.Context(), fault.With(r.Context(), noSplits{})} {
+		for _, ctx := range []context.Context{fault.With(r.Context(), longQueues{}), fault.With(r.Context(), noSplits{})} {
 			h := start(ctx)
 			settle()
 			equal(r, "it holds records", r.latest(h).InFlight > 0, true)
