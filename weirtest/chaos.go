@@ -56,7 +56,7 @@ func TryChaos[T any](t *testing.T, cfg weir.Config, seeds int, setup func(t *tes
 	}
 	fired, checkpoints := 0, 0
 	for seed := first; seed <= last; seed++ {
-		schedule := chaos.Plan(seed)
+		schedule := chaos.Plan(seed, chaos.AnyJob)
 		outcome, err := e.runFaulty(schedule)
 		if err != nil {
 			return fmt.Errorf("seed %d: %w\n\n%s\nto replay: %s=%d go test -run '^%s$' -count 20",
@@ -79,6 +79,9 @@ const (
 	minPatience   = time.Minute
 	slowdown      = 50
 )
+
+// realPatience is how long any run may take in real time.
+const realPatience = 5 * time.Minute
 
 // An experiment is one call of Chaos.
 type experiment[T any] struct {
@@ -121,7 +124,7 @@ func (e *experiment[T]) runFaulty(s chaos.Schedule) (chaos.Outcome, error) {
 
 func (e *experiment[T]) run(run *chaos.Trial, judge func(Trial[T], []T) error) (outcome chaos.Outcome, err error) {
 	outcomes := make(chan chaos.Outcome, 1)
-	err = chaos.Bubble(e.t, func(t *testing.T) error {
+	err = chaos.Bubble(e.t, realPatience, func(t *testing.T) error {
 		trial := e.setup(t)
 		if trial.Build == nil || trial.Committed == nil {
 			return errors.New("a Trial needs Build and Committed")
@@ -133,6 +136,10 @@ func (e *experiment[T]) run(run *chaos.Trial, judge func(Trial[T], []T) error) (
 		}
 		return judge(trial, trial.Committed())
 	})
-	close(outcomes)
-	return <-outcomes, err
+	select {
+	case outcome = <-outcomes:
+	default:
+		outcome = run.Progress() // it hangs, or has never begun
+	}
+	return outcome, err
 }

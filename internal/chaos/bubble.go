@@ -8,13 +8,41 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 // Bubble calls f on a clock of its own. Goroutines that it leaves behind make an
 // error, where [synctest.Test] would end the whole test binary.
-func Bubble(t *testing.T, f func(*testing.T) error) (err error) {
+//
+// That clock stands still while a goroutine spins or waits for a mutex, so no timeout
+// inside the bubble can tell such a hang. The limit is therefore in real time.
+func Bubble(t *testing.T, limit time.Duration, f func(*testing.T) error) error {
+	label := make(chan string, 1)
+	return within(limit, func() error { return runBubble(t, label, f) }, func() string { return bubbleStacks(<-label) })
+}
+
+// Within returns what f does, or an error with all stacks if that takes longer than limit.
+func Within(limit time.Duration, f func() error) error { return within(limit, f, allStacks) }
+
+// within leaves f running after the limit, since nothing can stop it.
+func within(limit time.Duration, f func() error, stacks func() string) error {
+	result := make(chan error, 1)
+	go func() {
+		err := errors.New("the test was ended from inside the run")
+		defer func() { result <- err }()
+		err = f()
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(limit):
+		return fmt.Errorf("the job hangs: it has not ended after %v of real time\n\n%s", limit, stacks())
+	}
+}
+
+func runBubble(t *testing.T, label chan string, f func(*testing.T) error) (err error) {
 	// The race detector sees no order between a bubble that deadlocks and its caller.
-	bubble, result := make(chan string, 1), make(chan error, 1)
+	result := make(chan error, 1)
 	defer func() {
 		cause := recover()
 		if cause != nil && !strings.HasPrefix(fmt.Sprint(cause), "deadlock") {
@@ -24,11 +52,11 @@ func Bubble(t *testing.T, f func(*testing.T) error) (err error) {
 			err = <-result
 		}
 		if cause != nil && err == nil {
-			err = errors.New("goroutines were left behind:\n\n" + bubbleStacks(<-bubble))
+			err = errors.New("goroutines were left behind:\n\n" + bubbleStacks(<-label))
 		}
 	}()
 	synctest.Test(t, func(t *testing.T) {
-		bubble <- currentBubble()
+		label <- currentBubble()
 		result <- f(t)
 	})
 	return nil
@@ -41,11 +69,15 @@ func currentBubble() string {
 	return string(bubbleLabel.Find(header[:runtime.Stack(header, false)]))
 }
 
+func allStacks() string {
+	all := make([]byte, 16<<20)
+	return string(all[:runtime.Stack(all, true)])
+}
+
 // bubbleStacks returns the stacks of the goroutines in one bubble.
 func bubbleStacks(bubble string) string {
-	all := make([]byte, 16<<20)
 	var stacks []string
-	for stack := range strings.SplitSeq(string(all[:runtime.Stack(all, true)]), "\n\n") {
+	for stack := range strings.SplitSeq(allStacks(), "\n\n") {
 		if bubbleLabel.FindString(stack) == bubble {
 			stacks = append(stacks, stack)
 		}

@@ -20,14 +20,19 @@ import (
 type memDisk struct {
 	// mu is held for each change. MemFS.Link takes a read lock twice, and would
 	// deadlock with a clone that came in between.
-	mu  sync.Mutex
+	mu  *sync.Mutex
 	mem *vfs.MemFS
 	// admit may refuse a change.
 	admit func(name string) error
 }
 
 func newMemDisk(mem *vfs.MemFS) *memDisk {
-	return &memDisk{mem: mem, admit: func(string) error { return nil }}
+	return &memDisk{mu: new(sync.Mutex), mem: mem, admit: func(string) error { return nil }}
+}
+
+// guardedBy returns a view of the disk whose changes admit may refuse.
+func (d *memDisk) guardedBy(admit func(name string) error) *memDisk {
+	return &memDisk{mu: d.mu, mem: d.mem, admit: admit}
 }
 
 // dir returns the production storage on this disk.

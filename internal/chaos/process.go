@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -30,13 +31,17 @@ const paceHalfLife = 250 * time.Millisecond
 type process struct {
 	*Trial
 	network
-	batch int
-	disk  *memDisk
+	batch  int
+	limits threshold.Set
+	folder *folder
 
 	life     context.Context // ends with a crash
 	kill     func()
 	requests chan Fault   // for the job's handle
 	reading  atomic.Int64 // open objects
+	stores   atomic.Int64 // open stores
+	// excused says that a fault has struck after which the job may end with an error.
+	excused atomic.Bool
 }
 
 // reach counts an occurrence of some points, and returns the fault that is due, if
@@ -60,11 +65,26 @@ func (p *process) suffer(ctx context.Context, f Fault) (err error) {
 	switch f.Do {
 	case Fail:
 		err = ErrInjected
+	case Panic:
+		p.excused.Store(true)
+		panic(ErrInjected)
+	case Exit:
+		p.excused.Store(true)
+		runtime.Goexit()
+	case LoseFolder, LoseNewest:
+		p.excused.Store(true)
+		p.Violate(p.folder.lose(f.Do == LoseFolder))
+		if f.At == At(fault.Process) {
+			err = ErrInjected
+		}
+	case Fence:
+		p.excused.Store(true)
+		p.Violate(p.folder.fence())
 	case Crash:
 		p.kill()
 	case Delay:
 		sleep(ctx.Done(), f.Wait)
-	case Checkpoint, Rescale, Stop:
+	case Checkpoint, Rescale, Stop, Relocate:
 		p.requests <- f
 	}
 	return cmp.Or(p.death(), err)
@@ -83,7 +103,21 @@ func (p *process) pace(task message.TaskID) time.Duration {
 	vertex.Seed(p.Schedule.Seed, uint64(task.Vertex))
 	subtask.Seed(vertex.Uint64(), uint64(task.Subtask))
 	quarters := time.Duration(1+vertex.Uint64()%4) * time.Duration(1+subtask.Uint64()%2)
-	return p.Schedule.Pace * quarters / 4 >> (time.Since(p.began) / paceHalfLife)
+	return p.decayed(p.Schedule.Pace * quarters / 4)
+}
+
+func (p *process) decayed(d time.Duration) time.Duration {
+	return d >> (time.Since(p.began) / paceHalfLife)
+}
+
+// lag waits for a part of the schedule's latency.
+func (p *process) lag(divisor time.Duration) {
+	sleep(p.life.Done(), p.decayed(p.Schedule.Latency/divisor))
+}
+
+// strike carries out the fault that is due at some points, if any.
+func (p *process) strike(where string, points ...Point) error {
+	return p.suffer(p.life, p.reach(func() string { return where }, points...))
 }
 
 func (p *process) Scheduler(ctx context.Context, step fault.Step) error {
@@ -92,7 +126,17 @@ func (p *process) Scheduler(ctx context.Context, step fault.Step) error {
 
 func (p *process) Batch() int { return p.batch }
 
-func (p *process) Thresholds() *threshold.Set { return fault.None{}.Thresholds() }
+func (p *process) Thresholds() *threshold.Set { return &p.limits }
+
+func (p *process) observe(c threshold.Crossing) {
+	p.crossed[c].Add(1)
+	if c == threshold.OverlayFlushed {
+		p.lag(1)
+	}
+	if c == threshold.OverlayFlushed || c == threshold.FlushChunkFilled {
+		_ = p.strike("a checkpoint", Flush) // no action there returns an error
+	}
+}
 
 func describe(task message.TaskID) string {
 	return fmt.Sprintf("vertex %d, subtask %d", task.Vertex, task.Subtask)

@@ -7,10 +7,10 @@ import (
 
 func TestASeedFixesItsSchedule(t *testing.T) {
 	for seed := range uint64(50) {
-		if !reflect.DeepEqual(Plan(seed), Plan(seed)) {
+		if !reflect.DeepEqual(Plan(seed, Engine), Plan(seed, Engine)) {
 			t.Errorf("seed %d has two schedules", seed)
 		}
-		if reflect.DeepEqual(Plan(seed).Faults, Plan(seed+1).Faults) {
+		if reflect.DeepEqual(Plan(seed, Engine).Faults, Plan(seed+1, Engine).Faults) {
 			t.Errorf("seeds %d and %d have the same faults", seed, seed+1)
 		}
 	}

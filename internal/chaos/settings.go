@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,21 +13,24 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/restart"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/statebackend/pebble"
-	"github.com/weir/weir/storage"
 )
-
-// stateMemory is so little that most state is on disk.
-const stateMemory = 4 << 10
 
 const plentyOfSlots = 1 << 16
 
 // build defines the job for the next process. If the job does not allow what the
 // schedule wants, it keeps its own alignment, or its own layout, or both.
-func (t *Trial) build(objects storage.Storage) (job *weir.Job, start Start, err error) {
-	cfg := t.Config
-	cfg.CheckpointDir, cfg.Storage, cfg.ScratchDir = "", objects, t.scratch
+func (p *process) build() (job *weir.Job, start Start, err error) {
+	t, cfg := p.Trial, p.Config
+	cfg.CheckpointDir, cfg.Storage, cfg.ScratchDir = "", p.storage(), t.scratch
+	if t.Schedule.has(Relocate) {
+		cfg.Schemes, cfg.SavepointDir = append(slices.Clip(cfg.Schemes), &t.savepoints), savepointDir
+		cfg.Restore.Path = t.restore
+	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	define := func(cfg weir.Config) {
 		job = weir.NewJob("chaos", cfg)
@@ -55,9 +59,9 @@ func (t *Trial) build(objects storage.Storage) (job *weir.Job, start Start, err 
 		if own.layout {
 			start.Parallelism, start.MaxParallelism, start.Unchained = cfg.Parallelism, cfg.MaxParallelism, false
 		}
-		if define(t.apply(start, cfg, plan.Staged)); errors.Is(err, execution.ErrNoSlots) {
+		if define(p.apply(start, cfg, plan.Staged)); errors.Is(err, execution.ErrNoSlots) {
 			start.Slots = plentyOfSlots
-			define(t.apply(start, cfg, plan.Staged))
+			define(p.apply(start, cfg, plan.Staged))
 		}
 		if err == nil {
 			break
@@ -66,35 +70,42 @@ func (t *Trial) build(objects storage.Storage) (job *weir.Job, start Start, err 
 	return job, start, err
 }
 
-func (t *Trial) apply(s Start, cfg weir.Config, staged bool) weir.Config {
+func (p *process) apply(s Start, cfg weir.Config, staged bool) weir.Config {
 	cfg.Parallelism, cfg.MaxParallelism = s.Parallelism, s.MaxParallelism
 	cfg.DisableChaining = cfg.DisableChaining || s.Unchained
 	cfg.Restart = restart.FixedDelay{Attempts: 100, Delay: time.Millisecond}
 
-	cfg.Checkpoints = t.checkpoints()
+	cfg.Checkpoints = p.checkpoints()
 	if cfg.Checkpoints.Alignment = s.Alignment; s.Alignment == checkpoint.Auto {
 		cfg.Checkpoints.AlignmentTimeout = cfg.Checkpoints.Interval / 4
 	}
 	if staged {
 		cfg.Checkpoints.Interval = 0
 	}
-	for i := 0; len(t.Config.Workers) == 0 && i < s.Workers; i++ {
+	for i := 0; len(p.Config.Workers) == 0 && i < s.Workers; i++ {
 		cfg.Workers = append(cfg.Workers, graph.Worker{Name: fmt.Sprint("worker-", i), Slots: s.Slots})
 	}
 
-	if s.Pebble || slices.ContainsFunc(t.outcome.Starts, func(s Start) bool { return s.Pebble }) {
-		cfg.RestoreBackends = append(slices.Clip(cfg.RestoreBackends), pebble.New())
+	own := cfg.Backend
+	if own == nil || own.Name() == string(Pebble) {
+		own, cfg.StateMemory = memory.New(), 0
 	}
-	if cfg.Backend != nil {
-		cfg.RestoreBackends = append(slices.Clip(cfg.RestoreBackends), cfg.Backend)
+	backends := map[Backend]statebackend.Backend{
+		OwnBackend: faultyBackend{own, p},
+		Pebble:     faultyBackend{pebble.New().(tunable).With(p.Thresholds()), p},
+		Journal:    faultyBackend{journal{}, p},
 	}
-	switch {
-	case s.Pebble:
-		cfg.Backend, cfg.StateMemory = pebble.New(), stateMemory
-	case cfg.Backend != nil && cfg.Backend.Name() == pebble.New().Name():
-		cfg.Backend, cfg.StateMemory = nil, 0
+	cfg.Backend = backends[s.Backend]
+	cfg.RestoreBackends = slices.AppendSeq(slices.Clip(cfg.RestoreBackends), maps.Values(backends))
+	if s.Backend != OwnBackend {
+		cfg.StateMemory = s.StateMemory
 	}
 	return cfg
+}
+
+// A tunable backend takes other thresholds than the default.
+type tunable interface {
+	With(*threshold.Set) statebackend.Backend
 }
 
 func (t *Trial) checkpoints() checkpoint.Config {

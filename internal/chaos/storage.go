@@ -1,11 +1,14 @@
 package chaos
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
+	"slices"
 
 	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/storage"
@@ -15,6 +18,20 @@ import (
 type faultyStorage struct {
 	storage.Storage
 	*process
+}
+
+// localStorage can also link to files.
+type localStorage struct {
+	faultyStorage
+	disk *memDisk
+}
+
+func (p *process) storage() storage.Storage {
+	if p.folder.disk == nil {
+		return remote{faultyStorage{p.folder.objects, p}}
+	}
+	disk := p.folder.disk.guardedBy(func(name string) error { return p.strike(name, DiskChange) })
+	return localStorage{faultyStorage{disk.dir(), p}, disk}
 }
 
 func (s faultyStorage) do(ctx context.Context, verb, name string, op func() error, points ...Point) error {
@@ -37,9 +54,10 @@ func (s faultyStorage) create(ctx context.Context, name string, op func() error)
 	case snapshot.MetadataFolder:
 		point = MetadataWrite
 	}
+	s.lag(1)
 	return s.do(ctx, "create", name, func() error {
 		if _, taken := s.names.Load(name); taken {
-			s.violate(fmt.Errorf("the name %s is used for a second object", name))
+			s.Violate(fmt.Errorf("the name %s is used for a second object", name))
 		}
 		err := op()
 		if err == nil {
@@ -50,10 +68,22 @@ func (s faultyStorage) create(ctx context.Context, name string, op func() error)
 }
 
 func (s faultyStorage) Create(ctx context.Context, name string, write func(io.Writer) error) error {
-	return s.create(ctx, name, func() error { return s.Storage.Create(ctx, name, write) })
+	if path.Dir(name) != snapshot.MetadataFolder {
+		return s.create(ctx, name, func() error { return s.Storage.Create(ctx, name, write) })
+	}
+	return s.create(ctx, name, func() error {
+		return s.Storage.Create(ctx, name, func(w io.Writer) error {
+			var metadata bytes.Buffer
+			if err := write(io.MultiWriter(w, &metadata)); err != nil {
+				return err
+			}
+			s.Violate(s.folder.checkWrite(name, &metadata))
+			return nil
+		})
+	})
 }
 
-func (s faultyStorage) Link(ctx context.Context, name, file string) error {
+func (s localStorage) Link(ctx context.Context, name, file string) error {
 	return s.create(ctx, name, func() error {
 		local := path.Base(name)
 		defer func() { _ = s.disk.Remove(local) }() // it is outside the checkpoint folder
@@ -67,6 +97,9 @@ func (s faultyStorage) Link(ctx context.Context, name, file string) error {
 func (s faultyStorage) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	var r io.ReadCloser
 	err := s.do(ctx, "open", name, func() (err error) {
+		if s.folder.isLost(name) {
+			return fs.ErrNotExist
+		}
 		r, err = s.Storage.Open(ctx, name)
 		return err
 	})
@@ -95,9 +128,12 @@ func (s faultyStorage) List(ctx context.Context, folder string) (names []string,
 	if err != nil {
 		return nil, err
 	}
-	return names, nil
+	return slices.DeleteFunc(names, s.folder.isLost), nil
 }
 
 func (s faultyStorage) Delete(ctx context.Context, name string) error {
-	return s.do(ctx, "delete", name, func() error { return s.Storage.Delete(ctx, name) })
+	return s.do(ctx, "delete", name, func() error {
+		s.Violate(s.folder.checkDelete(name))
+		return s.Storage.Delete(ctx, name)
+	})
 }

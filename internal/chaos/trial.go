@@ -9,16 +9,16 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing/synctest"
 	"time"
-
-	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/threshold"
 )
 
 // A Trial takes one job from nothing to the end of its input, through as many
@@ -37,9 +37,14 @@ type Trial struct {
 	began   time.Time
 	scratch string
 	names   sync.Map // of all objects that were ever stored
+	crossed [threshold.Crossings]atomic.Int64
+
+	savepoints buckets
+	restore    string // the savepoint that the job has been relocated with
 
 	mu        sync.Mutex
-	current   *memDisk
+	folder    *folder
+	current   *process
 	outcome   Outcome
 	lastFault time.Time
 	violation error
@@ -50,6 +55,7 @@ type Outcome struct {
 	Starts  []Start
 	Fired   []Fired
 	Reached map[Point]int
+	Crossed [threshold.Crossings]int
 	Took    time.Duration
 	// Statuses are those with which the processes ended.
 	Statuses []execution.Status
@@ -71,21 +77,41 @@ func (t *Trial) Run() (_ Outcome, err error) {
 	if t.scratch, err = os.MkdirTemp(t.Config.ScratchDir, "weir-chaos-"); err != nil {
 		return Outcome{}, err
 	}
+	t.mu.Lock()
 	t.began, t.lastFault = time.Now(), time.Now()
-	t.current, t.outcome.Reached = newMemDisk(vfs.NewCrashableMem()), map[Point]int{}
+	t.folder, t.outcome.Reached = newFolder(t.Schedule.Remote), map[Point]int{}
+	t.mu.Unlock()
 	err = errors.Join(t.run(), os.RemoveAll(t.scratch))
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.outcome.Took = time.Since(t.began)
+	for c := range t.crossed {
+		t.outcome.Crossed[c] = int(t.crossed[c].Load())
+	}
 	return t.outcome, errors.Join(t.violation, err)
+}
+
+// Progress returns the starts and the faults so far. It may be called while the trial runs.
+func (t *Trial) Progress() Outcome {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return Outcome{Starts: slices.Clone(t.outcome.Starts), Fired: slices.Clone(t.outcome.Fired)}
+}
+
+// Strike lets the schedule disturb the job's own code, at [Codec] or [Publish].
+func (t *Trial) Strike(at Point) error {
+	t.mu.Lock()
+	p := t.current
+	t.mu.Unlock()
+	return p.strike("the job's code", at)
 }
 
 func (t *Trial) run() error {
 	random := rand.New(rand.NewPCG(t.Schedule.Seed, 1))
 	inherited := false // the process starts on what another has left unsynced
-	for finishes := 0; ; {
-		fired := len(t.outcome.Fired)
+	for finishes := 0; !t.violated(); {
+		fired, restored := len(t.outcome.Fired), t.restore
 		start, finished, err := t.runProcess()
 		if err != nil {
 			return fmt.Errorf("process %d: %w", len(t.outcome.Statuses), err)
@@ -94,24 +120,23 @@ func (t *Trial) run() error {
 			start.Survives = 0 // success is a promise that all is durable
 			finishes++
 		}
-		next := newMemDisk(t.current.mem)
-		audited := next
-		if start.Survives < 100 {
-			next = t.current.afterPowerCut(start.Survives, random)
-		}
+		audited, next := t.folder, t.folder.next(start.Survives, random)
 		// A power cut may bring back a file whose delete a killed process had not synced.
 		// This one could not see it, and the next removes it.
 		if !inherited {
 			audited = next
 		}
 		inherited = start.Survives == 100
+		if t.restore != restored {
+			next = newFolder(t.Schedule.Remote)
+		}
 		t.mu.Lock()
-		t.current = next
+		t.folder = next
 		t.mu.Unlock()
 
 		// A fault may have spoilt the last clean-up, which the next start makes up for.
 		if finished && len(t.outcome.Fired) == fired {
-			if t.outcome.Last, err = audit(audited.dir(), t.checkpoints().Retain); err != nil {
+			if t.outcome.Last, err = audit(audited.objects, t.checkpoints().Retain); err != nil {
 				return err
 			}
 			// A finished job that is started again must add nothing.
@@ -120,26 +145,34 @@ func (t *Trial) run() error {
 			}
 		}
 	}
+	return nil
+}
+
+func (t *Trial) newProcess() *process {
+	p := &process{
+		Trial:    t,
+		network:  network{ended: make(chan struct{}), connections: map[message.TaskID]*connection{}},
+		limits:   *cmp.Or(t.Schedule.Thresholds, new(threshold.Default())),
+		folder:   t.folder,
+		requests: make(chan Fault, len(t.Schedule.Faults)),
+	}
+	p.limits.Observe = p.observe
+	p.life, p.kill = context.WithCancel(context.Background())
+	return p
 }
 
 // runProcess returns when a process has finished the job, been stopped or crashed.
 func (t *Trial) runProcess() (start Start, finished bool, err error) {
-	p := &process{
-		Trial:    t,
-		network:  network{ended: make(chan struct{}), connections: map[message.TaskID]*connection{}},
-		disk:     t.current,
-		requests: make(chan Fault, len(t.Schedule.Faults)),
-	}
-	p.life, p.kill = context.WithCancel(context.Background())
+	p := t.newProcess()
 	defer p.kill()
-	p.disk.admit = func(name string) error {
-		return p.suffer(p.life, p.reach(func() string { return name }, DiskChange))
-	}
-	job, start, err := t.build(faultyStorage{p.disk.dir(), p})
+	job, start, err := p.build()
 	p.batch = cmp.Or(start.Batch, fault.None{}.Batch())
+	t.mu.Lock()
+	t.current = p
 	if len(t.Schedule.Starts) > 0 {
 		t.outcome.Starts = append(t.outcome.Starts, start)
 	}
+	t.mu.Unlock()
 	t.outcome.Statuses = append(t.outcome.Statuses, execution.Status{})
 	if err != nil {
 		return start, false, err
@@ -152,8 +185,8 @@ func (t *Trial) runProcess() (start Start, finished bool, err error) {
 	if err != nil {
 		return start, false, err
 	}
-	if n := p.reading.Load(); n != 0 {
-		return start, false, fmt.Errorf("%d stored objects were left open", n)
+	if objects, stores := p.reading.Load(), p.stores.Load(); objects != 0 || stores != 0 {
+		return start, false, fmt.Errorf("%d stored objects and %d stores were left open", objects, stores)
 	}
 	if left, err := os.ReadDir(t.scratch); err != nil || len(left) > 0 {
 		return start, false, cmp.Or(err, fmt.Errorf("scratch files were left: %v", left))
@@ -162,17 +195,18 @@ func (t *Trial) runProcess() (start Start, finished bool, err error) {
 }
 
 // attend runs the job and makes the schedule's requests. It returns no error that a
-// crash or a disturbed stop accounts for.
+// crash, a disturbed stop or a fault that excuses one accounts for.
 func (p *process) attend(job *weir.Job) (execution.Status, error) {
 	// A crash also stops the job, or one that is idle would never notice.
 	ctx, stop := context.WithCancel(p.life)
 	defer stop()
 	h, err := job.Start(fault.With(ctx, p))
-	if errors.Is(err, ErrInjected) {
+	if errors.Is(err, ErrInjected) || err != nil && p.excused.Load() {
 		return execution.Status{}, nil
 	} else if err != nil {
 		return execution.Status{}, err
 	}
+	savepoints, asked := make(chan string, len(p.Schedule.Faults)), 0
 	for {
 		select {
 		case f := <-p.requests:
@@ -182,11 +216,23 @@ func (p *process) attend(job *weir.Job) (execution.Status, error) {
 				go func() { _, _ = h.Checkpoint(ctx) }()
 			case Rescale:
 				go func() { _ = h.Rescale(ctx, f.Parallelism) }()
+			case Relocate:
+				asked++
+				go func() {
+					path, _ := h.StopWithSavepoint(ctx)
+					savepoints <- path
+				}()
 			case Stop:
 				stop()
 			}
 		case <-h.Done():
-			if err := h.Wait(); err != nil && ctx.Err() == nil {
+			for range asked {
+				if path := <-savepoints; path != "" {
+					p.restore = path
+					p.excused.Store(true) // the savepoint may be whole although its commit has failed
+				}
+			}
+			if err := h.Wait(); err != nil && ctx.Err() == nil && !p.excused.Load() {
 				return h.Status(), fmt.Errorf("the job failed: %w", err)
 			}
 			return h.Status(), nil
@@ -226,8 +272,20 @@ func (t *Trial) count(where func() string, points []Point) Fault {
 	return Fault{}
 }
 
-func (t *Trial) violate(err error) {
+// Violate notes a finding, unless err is nil. That ends the trial, since a job whose state
+// is wrong could go on failing for long.
+func (t *Trial) Violate(err error) {
+	if err == nil {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.violation = cmp.Or(t.violation, err)
+	t.current.kill()
+}
+
+func (t *Trial) violated() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.violation != nil
 }

@@ -73,7 +73,6 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 	// in proportion to the change.
 	c.flush = s.budget > 0 && dirty > s.limits.SmallOverlay && changed < dirty/s.limits.MaxRepeat
 	if c.flush {
-		s.limits.Cross(threshold.OverlayFlushed)
 		for _, t := range s.tables {
 			t.markStored()
 		}
@@ -126,6 +125,7 @@ func (c *Capture) cut() error {
 }
 
 func (c *Capture) flushOverlay() error {
+	c.space.limits.Cross(threshold.OverlayFlushed)
 	var b batch
 	for _, f := range c.overlay {
 		err := f.each(func(e statebackend.Entry) error {

@@ -59,7 +59,7 @@ var names = [Crossings]string{
 	BulkyCommitAwaited:   "the sources wait for a bulky commit",
 	MemTableFlushed:      "Pebble flushes a memtable that no checkpoint waits for",
 	LevelCompacted:       "Pebble compacts",
-	WriteThrottled:       "a write waits for one of Pebble's own compactions",
+	WriteThrottled:       "a write to Pebble is held back",
 	CompactionRequested:  "a write asks Pebble for a compaction",
 }
 

@@ -46,20 +46,18 @@ func (t *throttle) compactionEnded(pebble.CompactionInfo) {
 // wait returns when db can take another write, or has failed.
 func (t *throttle) wait(db *pebble.DB) error {
 	for t.written >= t.period && t.health.err() == nil {
-		switch {
-		case int(db.Metrics().Levels[0].Sublevels) < t.limits.Pebble.MaxSublevels:
+		if int(db.Metrics().Levels[0].Sublevels) < t.limits.Pebble.MaxSublevels {
 			t.written = 0
-		case t.running.Load() > 0:
-			t.limits.Cross(threshold.WriteThrottled)
+			break
+		}
+		t.limits.Cross(threshold.WriteThrottled)
+		if t.running.Load() > 0 {
 			select {
 			case <-t.ended:
 			case <-t.health.ctx.Done():
 			}
-		default:
-			t.limits.Cross(threshold.CompactionRequested)
-			if err := t.compactNewest(db); err != nil {
-				return t.health.or(err)
-			}
+		} else if err := t.compactNewest(db); err != nil {
+			return t.health.or(err)
 		}
 	}
 	return t.health.err()
@@ -69,6 +67,7 @@ func (t *throttle) wait(db *pebble.DB) error {
 // first key. Pebble then takes along all of level 0 that is linked to the table by
 // overlaps, but from each level below only what lies at that key.
 func (t *throttle) compactNewest(db *pebble.DB) error {
+	t.limits.Cross(threshold.CompactionRequested)
 	levels, err := db.SSTables()
 	if err != nil || len(levels[0]) == 0 {
 		return err

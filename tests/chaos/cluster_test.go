@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/message"
 	"github.com/weir/weir/internal/testcluster"
 	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/storage"
@@ -64,7 +65,8 @@ type clusterRig struct {
 	struck  []string
 	widths  map[int]bool
 
-	batch int
+	batch  int
+	limits *threshold.Set
 	// A task that has taken the last of the steps left waits for the next fault.
 	stepsLeft atomic.Int64
 	due       chan chan error
@@ -73,16 +75,17 @@ type clusterRig struct {
 func newClusterRig(t *testing.T, seed uint64) *clusterRig {
 	c := &clusterRig{rig: &rig{topology: randomTopology(seed)}, t: t, random: rand.New(rand.NewPCG(seed, 3)), due: make(chan chan error, 1), widths: map[int]bool{}}
 	c.batch = 1 + c.random.IntN(8)
+	c.limits = chaos.Plan(seed, chaos.Engine).Thresholds
 	objects := storage.Memory()
 	for _, s := range c.sinks {
-		c.ledgers = append(c.ledgers, &ledger{buffers: s.buffers, txns: map[weir.TxnID]*txn{}, durable: func() (checkpoint.ID, error) {
+		c.ledgers = append(c.ledgers, &ledger{buffers: s.buffers, disturb: noFault, txns: map[weir.TxnID]*txn{}, durable: func() (checkpoint.ID, error) {
 			ids, err := coordinator.NewStore(objects, checkpoint.Config{}, "").Checkpoints(context.Background())
 			return append(ids, checkpoint.ID{})[0], err
 		}})
 	}
 	cfg := weir.Config{
 		Storage: objects, Schedule: c.schedule, ScratchDir: t.TempDir(), DisableChaining: c.random.IntN(4) == 0, Parallelism: c.random.IntN(5),
-		Restart: restart.FixedDelay{Attempts: 1000, Delay: time.Millisecond}, Listeners: []execution.Listener{c.watch},
+		Restart: restart.FixedDelay{Attempts: 1000, Delay: time.Millisecond}, Listeners: []execution.Listener{c.watch}, Codecs: soundCodecs,
 	}
 	if !c.staged {
 		cfg.Checkpoints = checkpoint.Config{Interval: 3 * time.Millisecond, Alignment: []checkpoint.Alignment{checkpoint.Aligned, checkpoint.Unaligned}[c.random.IntN(2)]}
@@ -106,6 +109,8 @@ func newClusterRig(t *testing.T, seed uint64) *clusterRig {
 }
 
 func (c *clusterRig) Batch() int { return c.batch }
+
+func (c *clusterRig) Thresholds() *threshold.Set { return c.limits }
 
 func (c *clusterRig) Task(ctx context.Context, _ message.TaskID, step fault.Step) error {
 	if step == fault.Close || c.stepsLeft.Add(-1) != 0 {
@@ -182,19 +187,19 @@ func (c *clusterRig) run() {
 	for range 2 + c.random.IntN(2) {
 		c.hire()
 	}
-	err := c.attend()
-	if err == nil {
-		err = c.verify()
-	}
+	err := chaos.Within(testserver.Patience, func() error {
+		c.attend()
+		return c.verify()
+	})
 	if err != nil {
 		c.t.Fatalf("%v\n\n%v\nsettings: %+v\nfaults: %q", err, c.topology, c.cluster.Config, c.struck)
 	}
 }
 
-func (c *clusterRig) attend() error {
+func (c *clusterRig) attend() {
 	const faults = 6
 	defer c.stepsLeft.Store(0)
-	for deadline, look := time.After(testserver.Patience), time.Tick(300*time.Millisecond); ; {
+	for look := time.Tick(300 * time.Millisecond); ; {
 		select {
 		case waiting := <-c.due:
 			later, verdict := c.strike()
@@ -208,10 +213,8 @@ func (c *clusterRig) attend() error {
 			if errors.Is(c.job.Status().Err, execution.ErrNoSlots) && len(c.present) < 8 {
 				c.hire()
 			}
-		case <-deadline:
-			return fmt.Errorf("the job hangs: %+v", c.job.Status())
 		case <-c.job.Done():
-			return nil
+			return
 		}
 	}
 }

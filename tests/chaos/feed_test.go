@@ -3,6 +3,7 @@ package chaos
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir/weir"
 )
@@ -12,6 +13,9 @@ type feed struct {
 	weir.Source[record, int]
 	sideBySide bool // its splits are dealt out at once
 	readers    *atomic.Int64
+	// lull is how long it is quiet in each lullPeriod, so that checkpoints follow each
+	// other without a change between them.
+	lull time.Duration
 }
 
 func (f feed) Splits(ctx context.Context, known []weir.Split[int]) (weir.Listing[int], error) {
@@ -28,15 +32,24 @@ func (f feed) Open(ctx context.Context, split weir.Split[int], wake func()) (wei
 		return nil, err
 	}
 	f.readers.Add(1)
-	return feedReader{r, f.readers}, nil
+	return feedReader{r, f}, nil
 }
 
 type feedReader struct {
 	weir.Reader[record, int]
-	readers *atomic.Int64
+	feed feed
+}
+
+const lullPeriod = 40 * time.Millisecond
+
+func (r feedReader) Read(out *weir.Collector[record]) error {
+	if time.Duration(time.Now().UnixNano())%lullPeriod >= lullPeriod-r.feed.lull {
+		return nil
+	}
+	return r.Reader.Read(out)
 }
 
 func (r feedReader) Close() error {
-	r.readers.Add(-1)
+	r.feed.readers.Add(-1)
 	return r.Reader.Close()
 }

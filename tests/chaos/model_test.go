@@ -21,6 +21,9 @@ const (
 	reach    = 4 // of a join, both ways
 )
 
+// Count windows have these numbers of records.
+const countSize, countSlide = 7, 3
+
 // The functions that the job and the model share keep no state.
 
 func scramble(r record) record {
@@ -79,6 +82,15 @@ func counted(in []record) (out []record) {
 	for _, r := range in {
 		counts[r.Key]++
 		out = append(out, record{Key: r.Key, Value: counts[r.Key]})
+	}
+	return out
+}
+
+func countWindowed(in []record) (out []record) {
+	for _, r := range counted(in) {
+		if r.Value%countSlide == 0 {
+			out = append(out, record{Key: r.Key, Value: min(r.Value, countSize)})
+		}
 	}
 	return out
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/weir/weir"
@@ -34,6 +35,11 @@ var operators = []operator{
 	{kind: "filter", model: filtered, build: func(in stream, name string) stream { return weir.Filter(in, wanted).Name(name) }},
 	{kind: "flat-map", model: flatMapped, build: flatMap},
 	{kind: "collect", model: slices.Clone[[]record], build: collect},
+	{kind: "collect-union", model: slices.Clone[[]record], build: collectUnion},
+	{kind: "parcel", keyed: true, model: slices.Clone[[]record], build: parcel},
+	{kind: "snooze", keyed: true, model: slices.Clone[[]record], build: func(in stream, name string) stream {
+		return weir.Process(byKey(in), name, newSnoozer)
+	}},
 	{kind: "async", model: mapped, build: async(false)},
 	{kind: "unordered", model: mapped, build: async(true)},
 	{kind: "loop", keyed: true, model: lapped, build: loop(func(laps weir.Stream[lap], _ string) weir.Stream[lap] { return laps })},
@@ -52,6 +58,21 @@ var operators = []operator{
 		build: func(in stream, name string) stream { return flatten(sum(byKey(in).Sliding(ms(span), ms(slide)), name)) }},
 	{kind: "sessions", keyed: true, timed: true, model: sessions, build: func(in stream, name string) stream {
 		return weir.ProcessWindow(byKey(in).Sessions(ms(gap)), name, sumAll)
+	}},
+	{kind: "tumbling-slices", keyed: true, timed: true,
+		model: func(in []record) []record { return windowed(in, width, width) },
+		build: func(in stream, name string) stream { return sumSlices(byKey(in).Tumbling(ms(width)), name) }},
+	{kind: "sliding-lists", keyed: true, timed: true,
+		model: func(in []record) []record { return windowed(in, span, slide) },
+		build: func(in stream, name string) stream {
+			return weir.ProcessWindow(byKey(in).Sliding(ms(span), ms(slide)), name, sumAll)
+		}},
+	{kind: "sessions-slices", keyed: true, timed: true, model: sessions, build: func(in stream, name string) stream {
+		return sumSlices(byKey(in).Sessions(ms(gap)), name)
+	}},
+	{kind: "count-windows", keyed: true, untimes: true, model: countWindowed, build: countWindows},
+	{kind: "larder", keyed: true, timed: true, untimes: true, model: stocked, build: func(in stream, name string) stream {
+		return weir.Process(byKey(in), name, newLarder)
 	}},
 }
 
@@ -74,16 +95,53 @@ func flatMap(in stream, name string) stream {
 
 // A collector passes records on, and keeps an item for each in its subtask's state.
 // Which subtask has which is chance, so only the last checkpoint's total is checked.
-type collector struct{ seen *weir.SubtaskList[int] }
+type collector struct {
+	seen    *weir.SubtaskList[int]
+	subtask int
+}
 
 func collect(in stream, name string) stream {
-	return weir.Transform(in, name, func(s weir.Scope) collector { return collector{weir.NewSubtaskList[int](s, "seen")} })
+	return weir.Transform(in, name, func(s weir.Scope) collector { return collector{seen: weir.NewSubtaskList[int](s, "seen")} })
 }
 
 func (c collector) Process(out *weir.Emitter[record], r record) error {
-	c.seen.Items = append(c.seen.Items, r.Key)
+	c.seen.Items = append(c.seen.Items, c.subtask)
 	out.Emit(r)
 	return nil
+}
+
+// collectUnion is collect on a union list, whose items name their subtask. After a restore
+// each subtask gets all items, and makes its share its own.
+func collectUnion(in stream, name string) stream {
+	return weir.Transform(in, name, func(s weir.Scope) collector {
+		seen := weir.NewUnionList[int](s, "seen")
+		subtask, parallelism := s.Subtask()
+		s.OnOpen(func(context.Context) error {
+			share := slices.DeleteFunc(seen.Items, func(owner int) bool { return owner%parallelism != subtask })
+			seen.Items = slices.Repeat([]int{subtask}, len(share))
+			return nil
+		})
+		return collector{seen, subtask}
+	})
+}
+
+// parcel sends records across a keyed edge as a string, a slice and a map.
+func parcel(in stream, name string) stream {
+	type packed struct {
+		Key   string
+		Value []int
+		At    map[string]int
+	}
+	parcels := weir.Map(in, func(r record) packed {
+		key := strconv.Itoa(r.Key)
+		return packed{key, []int{r.Value}, map[string]int{key: r.At}}
+	})
+	byText := weir.KeyBy(parcels, func(p packed) string { return p.Key })
+	return weir.ProcessFunc(byText, name, func(c *textContext, _ weir.Value[int], p packed) error {
+		key, err := strconv.Atoi(c.Key())
+		c.Emit(record{key, p.Value[0], p.At[p.Key]})
+		return err
+	})
 }
 
 // A clock replaces each record's value by the watermark that it meets.
@@ -116,13 +174,16 @@ func dropRepeats(in stream, name string) stream {
 }
 
 // A sieve passes each coarse record on once. Of a broadcast it passes on what the
-// first subtask gets.
+// first subtask gets, and every subtask keeps its timestamps.
 type sieve struct {
+	heard *weir.BroadcastMap[int, bool]
 	seen  weir.OrderedMap[int, int]
 	scope weir.Scope
 }
 
-func newSieve(s *setup) *sieve { return &sieve{weir.NewOrderedMap[int, int](s, "seen"), s} }
+func newSieve(s *setup) *sieve {
+	return &sieve{weir.NewBroadcastMap[int, bool](s, "heard"), weir.NewOrderedMap[int, int](s, "seen"), s}
+}
 
 func (s *sieve) Process(c *current, r record) error {
 	r = coarse(r)
@@ -134,6 +195,7 @@ func (s *sieve) Process(c *current, r record) error {
 }
 
 func (s *sieve) ProcessBroadcast(out *weir.Emitter[record], r record) error {
+	s.heard.Set(r.At, true)
 	if subtask, _ := s.scope.Subtask(); subtask == 0 {
 		out.Emit(r)
 	}
@@ -183,6 +245,28 @@ func sum(w weir.Windowed[int, record], name string) weir.Stream[weir.Result[int,
 
 func flatten(sums weir.Stream[weir.Result[int, int]]) stream {
 	return weir.Map(sums, func(s weir.Result[int, int]) record { return record{s.Key, s.Value, int(s.Window.End.UnixMilli()) - 1} })
+}
+
+// sumSlices is sum and flatten, with an accumulator that can change in place.
+func sumSlices(w weir.Windowed[int, record], name string) stream {
+	values := weir.Aggregate(w, name,
+		func(values []int, r record) []int { return append(values, r.Value) },
+		func(a, b []int) []int { return append(a, b...) })
+	return weir.Map(values, func(s weir.Result[int, []int]) record {
+		sum := 0
+		for _, v := range s.Value {
+			sum += v
+		}
+		return record{s.Key, sum, int(s.Window.End.UnixMilli()) - 1}
+	})
+}
+
+// countWindows emits the number of records in each window, since which they are is chance.
+func countWindows(in stream, name string) stream {
+	return weir.ProcessWindow(byKey(in).SlidingCount(countSize, countSlide), name, func(c *current, _ weir.Window, records iter.Seq[record]) error {
+		c.Emit(record{Key: c.Key(), Value: len(slices.Collect(records))})
+		return nil
+	})
 }
 
 func sumAll(c *current, w weir.Window, records iter.Seq[record]) error {

@@ -2,18 +2,31 @@ package chaos
 
 import (
 	"fmt"
+	"os"
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/weir/weir/internal/chaos"
+	"github.com/weir/weir/internal/threshold"
 )
 
 func TestMain(m *testing.M) {
 	debug.SetGCPercent(800) // the heap is small, and a trial makes little but garbage
+	// On a real disk, making and deleting the stores' files takes a quarter of the time.
+	if os.Getenv("TMPDIR") == "" {
+		if dir, err := os.MkdirTemp("/dev/shm", "weir-"); err == nil {
+			defer os.RemoveAll(dir)
+			_ = os.Setenv("TMPDIR", dir) // or else the disk will do
+		}
+	}
 	m.Run()
 }
+
+// maxFailures is the number of failed seeds after which no more are begun. Each hang takes a minute.
+const maxFailures = 10
 
 // forEachSeed runs a subtest for each seed, side by side, and returns their results.
 func forEachSeed(t *testing.T, seeds int, test func(t *testing.T, seed uint64) result) (results []result) {
@@ -22,22 +35,26 @@ func forEachSeed(t *testing.T, seeds int, test func(t *testing.T, seed uint64) r
 		t.Fatal(err)
 	}
 	var mu sync.Mutex
+	var failures atomic.Int64
 	var workers sync.WaitGroup
 	queue := make(chan uint64)
 	for range runtime.GOMAXPROCS(0) {
 		workers.Go(func() {
 			for seed := range queue {
-				t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
+				passed := t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 					r := test(t, seed)
 					r.Statuses, r.Last = nil, nil // thousands of these would fill the memory
 					mu.Lock()
 					defer mu.Unlock()
 					results = append(results, r)
 				})
+				if !passed {
+					failures.Add(1)
+				}
 			}
 		})
 	}
-	for seed := first; seed <= last; seed++ {
+	for seed := first; seed <= last && failures.Load() < maxFailures; seed++ {
 		queue <- seed
 	}
 	close(queue)
@@ -45,14 +62,18 @@ func forEachSeed(t *testing.T, seeds int, test func(t *testing.T, seed uint64) r
 	return results
 }
 
-// coveringSeeds is how many seeds it takes for every kind of fault to fire.
+// coveringSeeds is how many seeds it takes for every kind of fault to fire, and every threshold to be crossed.
 const coveringSeeds = 300
 
 func TestRandomJobs(t *testing.T) {
 	results := forEachSeed(t, scaled(coveringSeeds), func(t *testing.T, seed uint64) result {
-		return run(t, randomTopology(seed), chaos.Plan(seed))
+		if seed%3 == 0 {
+			return run(t, stateTopology(seed), chaos.Plan(seed, chaos.State))
+		}
+		return run(t, randomTopology(seed), chaos.Plan(seed, chaos.Engine))
 	})
 	var total result
+	var crossed [threshold.Crossings]int // in how many seeds
 	fired, faults, processes := map[chaos.Kind]int{}, 0, 0
 	for _, r := range results {
 		total.checkpoints += r.checkpoints
@@ -64,10 +85,17 @@ func TestRandomJobs(t *testing.T) {
 		for _, f := range r.Fired {
 			fired[f.Kind]++
 		}
+		for c, n := range r.Crossed {
+			crossed[c] += min(n, 1)
+		}
 	}
 	n := len(results)
 	t.Logf("%d seeds passed: %d faults, %d processes, %d checkpoints (%d with records in flight), %d regional failovers, %d loops, %d lost partitions",
 		n, faults, processes, total.checkpoints, total.withInFlight, total.regional, total.loops, total.lostPartitions)
+
+	for c, seeds := range crossed {
+		t.Logf("in %d seeds %v", seeds, threshold.Crossing(c))
+	}
 
 	// A suite that no longer reaches the hard cases must not pass for a good engine.
 	if t.Failed() || n < scaled(coveringSeeds) {
@@ -79,6 +107,11 @@ func TestRandomJobs(t *testing.T) {
 	for kind := range chaos.Kinds() {
 		if fired[kind] == 0 && n >= coveringSeeds {
 			t.Errorf("no seed has fired %q at %s", kind.Do, kind.At)
+		}
+	}
+	for c, seeds := range crossed {
+		if seeds == 0 && n >= coveringSeeds {
+			t.Errorf("in no seed %v", threshold.Crossing(c))
 		}
 	}
 }

@@ -16,12 +16,17 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/chaos"
 	"github.com/weir/weir/internal/fault"
 	shuffling "github.com/weir/weir/internal/shuffle"
+	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/weirtest"
 )
+
+// hangAfter is the real time that a seed may take. It needs a fraction of a second.
+const hangAfter = time.Minute
 
 // A rig is all that outlives the processes of one trial.
 type rig struct {
@@ -65,37 +70,38 @@ func run(t *testing.T, top *topology, s chaos.Schedule) result {
 		r.trial.Config.Logger = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
 	r.trial.Config.Schedule = top.schedule
+	r.trial.Config.Codecs = []codec.Custom{totalCodec(func() error { return r.trial.Strike(chaos.Codec) })}
+	disturb := func() error { return r.trial.Strike(chaos.Publish) }
 	for _, s := range top.sinks {
-		r.ledgers = append(r.ledgers, &ledger{buffers: s.buffers, durable: r.trial.Durable, txns: map[weir.TxnID]*txn{}})
+		r.ledgers = append(r.ledgers, &ledger{buffers: s.buffers, durable: r.trial.Durable, disturb: disturb, txns: map[weir.TxnID]*txn{}})
 	}
-	err := chaos.Bubble(t, func(*testing.T) (err error) {
+	err := chaos.Bubble(t, hangAfter, func(*testing.T) (err error) {
 		r.Outcome, err = r.trial.Run()
 		if err != nil {
-			return errors.Join(r.unexplained, err)
+			return err
 		}
 		return r.check()
 	})
 	if err != nil {
-		t.Fatalf("%v\n\n%v\n%s", err, top, s.Describe(r.Outcome))
+		t.Fatalf("%v\n\n%v\n%s", err, top, s.Describe(r.trial.Progress()))
 	}
 	return r.result
 }
 
 func (r *rig) build(job *weir.Job) {
 	w := &wiring{job: job, streams: map[*node]stream{}, feed: func(splits [][]record, sideBySide bool) weir.Source[record, int] {
-		return feed{weirtest.Records(splits...), sideBySide, &r.readers}
+		return feed{weirtest.Records(splits...), sideBySide, &r.readers, r.lull}
 	}}
+	if r.trial != nil {
+		w.process = len(r.trial.Progress().Starts)
+	}
 	for _, n := range r.nodes {
 		if w.streams[n] = n.build(w); n.blocking {
 			w.streams[n] = w.streams[n].Blocking()
 		}
 	}
 	for i, s := range r.sinks {
-		var sink weir.Sink[record, int] = r.ledgers[i]
-		if s.regional {
-			sink = regionalLedger{r.ledgers[i]}
-		}
-		weir.To(s.edge.apply(w.streams[s.from]), s.name, sink)
+		weir.To(s.edge.apply(w.streams[s.from]), s.name, r.ledgers[i].sink(s))
 	}
 }
 
@@ -114,13 +120,33 @@ func (r *rig) explain(err error) {
 	if err == nil || errors.Is(err, chaos.ErrInjected) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, checkpoint.ErrTimeout) {
 		return
 	}
-	// The fault that loses a partition strikes one of its readers, and others may notice first.
-	if _, lost := errors.AsType[*shuffling.Lost](err); lost && slices.ContainsFunc(r.trial.Schedule.Faults, func(f chaos.Fault) bool {
-		return f.Kind == chaos.Kind{At: chaos.At(fault.Fetch), Do: chaos.Fail}
-	}) {
+	if r.trial != nil && slices.ContainsFunc(r.trial.Progress().Fired, func(f chaos.Fired) bool { return explains(f.Kind, err) }) {
 		return
 	}
 	r.unexplained = cmp.Or(r.unexplained, fmt.Errorf("no fault explains this failure: %w", err))
+	if r.trial != nil {
+		r.trial.Violate(r.unexplained)
+	}
+}
+
+// explains reports whether a kind of fault can lead to an error that does not wrap [chaos.ErrInjected].
+func explains(k chaos.Kind, err error) bool {
+	switch k.Do {
+	case chaos.Fail:
+		// The fault that loses a partition strikes one of its readers, and others may notice first.
+		_, lost := errors.AsType[*shuffling.Lost](err)
+		return lost && k.At == chaos.At(fault.Fetch)
+	case chaos.Panic:
+		return strings.Contains(err.Error(), "panic")
+	case chaos.Exit:
+		return strings.Contains(err.Error(), "exit")
+	case chaos.Fence:
+		return errors.Is(err, checkpoint.ErrFenced)
+	case chaos.LoseFolder, chaos.LoseNewest:
+		return errors.Is(err, snapshot.ErrDamaged)
+	default:
+		return false
+	}
 }
 
 func (r *rig) check() error {
@@ -145,6 +171,13 @@ func (r *rig) check() error {
 		}
 		if got < want || got > want && !r.atLeastOnce {
 			errs = append(errs, fmt.Errorf("%s ends with %d items, want %d", name, got, want))
+		}
+	}
+	for name, want := range r.heard {
+		for subtask, lists := range r.Last.Operator(name).Lists {
+			if got := len(lists["heard"]); got != want {
+				errs = append(errs, fmt.Errorf("subtask %d of %s has heard %d timestamps, want %d", subtask, name, got, want))
+			}
 		}
 	}
 	if n := r.readers.Load(); n != 0 {

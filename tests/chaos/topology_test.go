@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/graph"
@@ -21,11 +22,17 @@ type topology struct {
 	// staged has blocking edges, across which no record is late.
 	staged   bool
 	schedule graph.ScheduleMode
+	// hot gives one key half of the records.
+	hot bool
+	// lull is that of the feeds.
+	lull time.Duration
 
 	nodes []*node
 	sinks []outlet
 	// collected is the number of items that each collector must end with.
 	collected map[string]int
+	// heard is the number of timestamps that each subtask of a sieve must end with.
+	heard map[string]int
 }
 
 // A node is an operator of a topology.
@@ -43,12 +50,14 @@ type outlet struct {
 	from     *node
 	edge     edge
 	regional bool // the sink recovers single subtasks
-	buffers  bool // and asks for checkpoints
+	buffers  bool // it keeps its records in the checkpoint, and asks for one
+	early    bool // it begins a commit before the checkpoint is complete
 }
 
 // wiring is one build of a topology.
 type wiring struct {
 	job     *weir.Job
+	process int // the number of those before
 	feed    func(splits [][]record, sideBySide bool) weir.Source[record, int]
 	streams map[*node]stream
 }
@@ -68,13 +77,14 @@ var (
 )
 
 func newTopology(seed uint64) *topology {
-	return &topology{random: rand.New(rand.NewPCG(seed, 2)), collected: map[string]int{}}
+	return &topology{random: rand.New(rand.NewPCG(seed, 2)), collected: map[string]int{}, heard: map[string]int{}}
 }
 
 // randomTopology returns one or two pipelines that have nothing to do with each other.
 func randomTopology(seed uint64) *topology {
 	t := newTopology(seed)
 	t.staged = t.oneIn(5)
+	t.hot = t.oneIn(3)
 	t.atLeastOnce = !t.staged && t.oneIn(8)
 	for range pick(t, 1, 1, 1, 2) {
 		switch shape := t.random.IntN(10); {
@@ -86,13 +96,32 @@ func randomTopology(seed uint64) *topology {
 			t.meshPipeline()
 		}
 	}
-	for i := range t.sinks {
-		t.sinks[i].buffers = t.oneIn(6)
-	}
+	t.varySinks()
 	if t.staged {
 		t.stage()
 	}
 	return t
+}
+
+// stateTopology returns a job that is mostly state: an inspector, and at times another
+// keyed operator beside it.
+func stateTopology(seed uint64) *topology {
+	t := newTopology(seed)
+	t.hot, t.lull = t.oneIn(2), ms(pick(t, 0, 0, 12))
+	source := t.source(1+t.random.IntN(3), 240)
+	t.sink(t.inspect(source), plain, false)
+	if t.oneIn(3) {
+		o := t.operator(func(o operator) bool { return o.timed })
+		t.sink(t.apply(o, 0, input{source, plain}), plain, false)
+	}
+	t.varySinks()
+	return t
+}
+
+func (t *topology) varySinks() {
+	for i := range t.sinks {
+		t.sinks[i].buffers, t.sinks[i].early = t.oneIn(6), t.oneIn(4)
+	}
 }
 
 // stage makes some streams blocking, or all if that leaves a job that could deadlock.
@@ -101,7 +130,7 @@ func (t *topology) stage() {
 	for _, n := range t.nodes {
 		n.blocking = !t.oneIn(3)
 	}
-	job := weir.NewJob("trial", weir.Config{Schedule: t.schedule})
+	job := weir.NewJob("trial", weir.Config{Schedule: t.schedule, Codecs: soundCodecs})
 	(&rig{topology: t, ledgers: make([]*ledger, len(t.sinks))}).build(job)
 	if _, err := job.Plan(); err != nil {
 		for _, n := range t.nodes {
@@ -178,6 +207,8 @@ func (t *topology) grow(a, b *node) {
 		t.join(a, b)
 	case choice == 1 && small && a.timed:
 		t.sieveWithBroadcast(a, b)
+	case choice == 2 && small && a.timed && !t.atLeastOnce && t.oneIn(2):
+		t.inspect(a)
 	default:
 		inputs := []input{{a, plain}}
 		if small && t.oneIn(3) {
@@ -222,6 +253,9 @@ func (t *topology) split(length int) []record {
 	split := make([]record, length)
 	for i := range split {
 		split[i] = record{t.random.IntN(keys), t.random.IntN(1000), 1001 + 2*(i*150/length+t.random.IntN(disorder/2))}
+		if t.hot && t.oneIn(2) {
+			split[i].Key = 0
+		}
 	}
 	return split
 }
@@ -268,7 +302,7 @@ func (t *topology) apply(o operator, parallelism int, inputs ...input) *node {
 		}
 		return s
 	})
-	if o.kind == "collect" {
+	if strings.HasPrefix(o.kind, "collect") {
 		t.collected[n.name] = len(in)
 	}
 	return n
@@ -285,13 +319,19 @@ func (t *topology) join(l, r *node) {
 func (t *topology) sieveWithBroadcast(a, b *node) *node {
 	a.read, b.read = true, true
 	about := "hash from " + a.name + ", broadcast from " + b.name
-	return t.add("sieve", about, slices.Concat(distinct(a.want), b.want), a.timed && b.timed, func(w *wiring, name string) stream {
+	n := t.add("sieve", about, slices.Concat(distinct(a.want), b.want), a.timed && b.timed, func(w *wiring, name string) stream {
 		return weir.ProcessBroadcast(byKey(w.streams[a]), w.streams[b], name, newSieve)
 	})
+	times := map[int]bool{}
+	for _, r := range b.want {
+		times[r.At] = true
+	}
+	t.heard[n.name] = len(times)
+	return n
 }
 
 func (t *topology) sink(from *node, e edge, regional bool) {
-	t.sinks = append(t.sinks, outlet{fmt.Sprint("sink-", len(t.sinks)), from, e, regional, false})
+	t.sinks = append(t.sinks, outlet{name: fmt.Sprint("sink-", len(t.sinks)), from: from, edge: e, regional: regional})
 }
 
 func (t *topology) String() string {
@@ -301,7 +341,8 @@ func (t *topology) String() string {
 		fmt.Fprintf(&b, "%s: %s; %d records; blocking: %t\n", n.name, n.about, len(n.want), n.blocking)
 	}
 	for _, s := range t.sinks {
-		fmt.Fprintf(&b, "%s: %s from %s, recovers subtasks: %t, buffers: %t\n", s.name, s.edge.kind, s.from.name, s.regional, s.buffers)
+		fmt.Fprintf(&b, "%s: %s from %s, recovers subtasks: %t, buffers: %t, commits early: %t\n",
+			s.name, s.edge.kind, s.from.name, s.regional, s.buffers, s.early)
 	}
 	return b.String()
 }

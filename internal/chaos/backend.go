@@ -1,0 +1,128 @@
+package chaos
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/weir/weir/statebackend"
+)
+
+// A faultyBackend is a state backend as one process sees it. Its stores fail, take time,
+// and note where the engine breaks its side of the contract.
+type faultyBackend struct {
+	statebackend.Backend
+	*process
+}
+
+func (b faultyBackend) Open(o statebackend.Options) (statebackend.Store, error) {
+	if err := b.strike("open", StoreCall); err != nil {
+		return nil, err
+	}
+	inner, err := b.Backend.Open(o)
+	if err != nil {
+		return nil, err
+	}
+	b.stores.Add(1)
+	store := &faultyStore{inner: inner, process: b.process}
+	if reader, ok := inner.(statebackend.BatchReader); ok {
+		return faultyBatchStore{store, reader}, nil
+	}
+	return store, nil
+}
+
+type faultyStore struct {
+	inner statebackend.Store
+	*process
+	writers   atomic.Int64 // calls of Write and Snapshot that are under way
+	snapshots atomic.Int64 // that are open
+}
+
+func (s *faultyStore) Get(dst, key []byte) ([]byte, bool, error) {
+	if err := s.strike("get", StoreCall); err != nil {
+		return dst, false, err
+	}
+	return s.inner.Get(dst, key)
+}
+
+func (s *faultyStore) Scan(lo, hi []byte, yield func(key, value []byte) bool) error {
+	if err := s.strike("scan", StoreCall); err != nil {
+		return err
+	}
+	return s.inner.Scan(lo, hi, yield)
+}
+
+func (s *faultyStore) beginWriting() {
+	if s.writers.Add(1) > 1 {
+		s.Violate(errors.New("two writes or snapshots of one store overlap"))
+	}
+}
+
+func (s *faultyStore) Write(entries []statebackend.Entry) error {
+	s.beginWriting()
+	defer s.writers.Add(-1)
+	// Single entries are those of ordered maps, which are written far too often to wait.
+	if len(entries) > 1 {
+		s.lag(16)
+	}
+	if err := s.strike("write", StoreCall); err != nil {
+		return err
+	}
+	return s.inner.Write(entries)
+}
+
+func (s *faultyStore) Snapshot() (statebackend.Snapshot, error) {
+	s.beginWriting()
+	defer s.writers.Add(-1)
+	s.lag(2)
+	if err := s.strike("snapshot", StoreSnapshot); err != nil {
+		return nil, err
+	}
+	inner, err := s.inner.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	s.snapshots.Add(1)
+	return faultySnapshot{inner, s}, nil
+}
+
+func (s *faultyStore) Close() error {
+	if s.snapshots.Load() != 0 || s.writers.Load() != 0 {
+		s.Violate(errors.New("a store is closed while it is written to, or before its snapshots"))
+	}
+	s.stores.Add(-1)
+	return s.inner.Close()
+}
+
+type faultyBatchStore struct {
+	*faultyStore
+	reader statebackend.BatchReader
+}
+
+func (s faultyBatchStore) GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) error {
+	if !slices.IsSortedFunc(keys, bytes.Compare) {
+		s.Violate(errors.New("the keys of a batch of reads do not ascend"))
+	}
+	if err := s.strike("get all", StoreCall); err != nil {
+		return err
+	}
+	return s.reader.GetAll(keys, yield)
+}
+
+type faultySnapshot struct {
+	inner statebackend.Snapshot
+	store *faultyStore
+}
+
+func (s faultySnapshot) Save(to statebackend.Saver) error {
+	if err := s.store.strike("save", StoreSnapshot); err != nil {
+		return err
+	}
+	return s.inner.Save(to)
+}
+
+func (s faultySnapshot) Close() error {
+	s.store.snapshots.Add(-1)
+	return s.inner.Close()
+}
