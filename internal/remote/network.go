@@ -51,8 +51,8 @@ func (n *network) Channel(id shuffle.ChannelID) *exchange.Channel {
 	default:
 		codec, _ := n.session.agent.spec.Program.Codec(set.Edge) // the job would have been refused
 		return n.linkTo(to).outgoing(key, producer, func(dst []byte, b exchange.Batch) (packed []byte, err error) {
-			if packed, err = codec.Pack(dst, b); err == nil && len(packed) > maxBatch {
-				err = fmt.Errorf("a batch of its records takes %d bytes, and the limit is %d", len(packed), maxBatch)
+			if packed, err = codec.Pack(dst, b); err == nil && len(packed) > transport.MaxMessage {
+				err = fmt.Errorf("a batch of its records takes %d bytes, and the limit is %d", len(packed), transport.MaxMessage)
 			}
 			return packed, err
 		})
@@ -128,7 +128,7 @@ type partReader struct {
 }
 
 func (r *partReader) Next() ([]byte, error) {
-	block, err := r.conn.Receive(maxBatch)
+	block, err := r.conn.Receive(transport.MaxMessage)
 	if err != nil {
 		return nil, r.lost(err)
 	} else if len(block) == 0 {
