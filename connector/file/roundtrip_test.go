@@ -155,6 +155,12 @@ func TestLineBreaksInCellsAreConvertedWithTheFile(t *testing.T) {
 	}
 }
 
+func TestCRInLinesOfTextEndsThemOnlyWithoutLF(t *testing.T) {
+	t.Parallel()
+	expectRecords(t, file.Lines(fileWith(t, "mac.txt", "a\r\rb\r")).SplitSize(1), "a", "", "b")
+	expectRecords(t, file.Lines(fileWith(t, "progress.log", "1%\r2%\n3%\r4%\r\n")).SplitSize(1), "1%\r2%", "3%\r4%")
+}
+
 func TestCSVForASpreadsheetHasNoFormulas(t *testing.T) {
 	t.Parallel()
 	type entry struct {

@@ -59,17 +59,22 @@ func Lines(options Options) (Format[string], error) {
 	if options != (Options{}) {
 		return Format[string]{}, errors.New("the options Delimiter, DecimalComma and TimeFormat do not apply to lines of text")
 	}
-	decoder := Decoder[string]{
-		Blank: func([]byte) bool { return false },
-		Decode: func(line []byte, v *string) error {
-			if !utf8.Valid(line) {
-				return fmt.Errorf("value %s: %w", quote(line), errInvalidUTF8)
-			}
-			*v = string(line)
-			return nil
-		},
+	decode := func(line []byte, v *string) error {
+		if !utf8.Valid(line) {
+			return fmt.Errorf("value %s: %w", quote(line), errInvalidUTF8)
+		}
+		*v = string(line)
+		return nil
 	}
-	return Format[string]{Reads: anyName, Open: func(File) (Decoder[string], error) { return decoder, nil }}, nil
+	open := func(f File) (Decoder[string], error) {
+		scanner, err := f.Scan(0)
+		if err != nil {
+			return Decoder[string]{}, err
+		}
+		start, err := scanner.StartOfFreeText()
+		return Decoder[string]{Body: start, Blank: func([]byte) bool { return false }, Decode: decode}, err
+	}
+	return Format[string]{Reads: anyName, Open: open}, nil
 }
 
 // Rows is the format that picks CSV or JSON Lines by a file's extension, and

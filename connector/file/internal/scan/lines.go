@@ -15,7 +15,7 @@ func (s *Scanner) LineBreak() string { return s.lineBreak }
 // SkipEmptyLines passes over the lines of white space that are at hand. It is
 // many times faster than Next, for a caller that has just met one.
 func (s *Scanner) SkipEmptyLines() {
-	if s.at.Syntax > crLines || s.at.Lines == 0 {
+	if s.at.Syntax != lfLines && s.at.Syntax != crLines || s.undecided() {
 		return
 	}
 	space := s.unread[:spaceSize(s.unread)]
@@ -25,6 +25,26 @@ func (s *Scanner) SkipEmptyLines() {
 		end = max(end, bytes.LastIndexByte(space[:len(space)-1], '\r')+1)
 	}
 	s.advance(end)
+}
+
+// StartOfFreeText returns the cursor at which to start on lines that may hold a CR as text,
+// as a log's progress bar does. They end in CR alone only if no LF comes in the first 64 KiB.
+func (s *Scanner) StartOfFreeText() (Cursor, error) {
+	const lookAhead = 64 << 10
+	for len(s.unread) < lookAhead {
+		if err := s.fill(); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return Cursor{}, err
+		}
+		if line, _, found := bytes.Cut(s.unread, []byte{'\n'}); found {
+			if bytes.IndexByte(bytes.TrimSuffix(line, []byte{'\r'}), '\r') >= 0 {
+				return Cursor{Syntax: beforeLF}, nil
+			}
+			break
+		}
+	}
+	return Cursor{}, nil
 }
 
 func (s *Scanner) nextLine() (record []byte, line int64, err error) {
@@ -41,7 +61,7 @@ func (s *Scanner) nextLine() (record []byte, line int64, err error) {
 				s.move(1, 0)
 			}
 		}
-		if end, quotedBreaks := recordEnd(s.unread, s.config.Comma, s.mayEndInCR()); end >= 0 {
+		if end, quotedBreaks := recordEnd(s.unread, s.config.Comma, s.endsInCR() || s.undecided()); end >= 0 {
 			if lineBreak := s.breakAt(end); lineBreak != "" {
 				return s.take(end, quotedBreaks, lineBreak)
 			}
@@ -59,7 +79,10 @@ func (s *Scanner) nextLine() (record []byte, line int64, err error) {
 	}
 }
 
-func (s *Scanner) mayEndInCR() bool { return s.at.Syntax != lfLines || s.at.Lines == 0 }
+func (s *Scanner) endsInCR() bool { return s.at.Syntax == crLines || s.at.Syntax == afterCR }
+
+// undecided reports whether the next line break shows how lines end.
+func (s *Scanner) undecided() bool { return s.at.Syntax == lfLines && s.at.Lines == 0 }
 
 // breakAt returns the line break that starts at an index of the unread text. It
 // is empty if there is none, or if it takes a further byte to tell.
@@ -71,7 +94,7 @@ func (s *Scanner) breakAt(i int) string {
 		return ""
 	case len(rest) > 1 && rest[1] == '\n':
 		return "\r\n"
-	case s.at.Syntax != lfLines, s.at.Lines == 0 && len(rest) > 1:
+	case s.endsInCR(), s.undecided() && len(rest) > 1:
 		return "\r"
 	}
 	return ""
@@ -92,11 +115,13 @@ func (s *Scanner) take(size, quotedBreaks int, lineBreak string) (record []byte,
 	}
 	s.move(size+len(lineBreak), quotedBreaks+min(len(lineBreak), 1))
 	s.at.Unterminated = lineBreak == ""
-	if lineBreak == "\r" {
+	switch {
+	case lineBreak == "\r" && len(s.unread) == 0:
+		s.at.Syntax = afterCR
+	case lineBreak == "\r":
 		s.at.Syntax = crLines
-		if len(s.unread) == 0 {
-			s.at.Syntax = afterCR
-		}
+	case lineBreak != "" && s.at.Syntax == beforeLF:
+		s.at.Syntax = lfLines
 	}
 	return record, line, nil
 }
@@ -104,7 +129,7 @@ func (s *Scanner) take(size, quotedBreaks int, lineBreak string) (record []byte,
 // terminate consumes the line break that the last record lacked. Anything else
 // in its place means that only a part of that record was read.
 func (s *Scanner) terminate() error {
-	for len(s.unread) == 0 || string(s.unread) == "\r" && s.at.Syntax == lfLines {
+	for len(s.unread) == 0 || string(s.unread) == "\r" && !s.endsInCR() {
 		if err := s.fill(); err != nil {
 			return err
 		}

@@ -50,6 +50,8 @@ const (
 	inArray
 	// afterArray is behind the bracket that closes such an array.
 	afterArray
+	// beforeLF is lfLines at the start of a text whose first line holds a CR as text.
+	beforeLF
 )
 
 // Config says how a text is divided.
@@ -92,18 +94,22 @@ func New(text io.Reader, at Cursor, config Config) *Scanner {
 // Cursor returns the place after the last record.
 func (s *Scanner) Cursor() Cursor { return s.at }
 
-// CatchUp passes over some of the text before the cursor, and reports whether
-// none is left. Next does so too, but cannot be interrupted, and there may be gigabytes.
+// CatchUp reports whether the scanner has reached its cursor, and if not, passes over
+// some of the text before it. Next does so too, but cannot be interrupted, and there may be gigabytes.
 func (s *Scanner) CatchUp() (done bool, err error) {
 	if s.behind == 0 {
 		return true, nil
 	}
+	return false, s.discard()
+}
+
+func (s *Scanner) discard() error {
 	n, err := io.CopyN(io.Discard, s.text, min(s.behind, catchUpBytes))
 	s.behind -= n
 	if errors.Is(err, io.EOF) {
-		err = errShorter
+		return errShorter
 	}
-	return s.behind == 0, err
+	return err
 }
 
 // Next returns a record without its line break, valid until the next call, and
@@ -112,6 +118,12 @@ func (s *Scanner) CatchUp() (done bool, err error) {
 func (s *Scanner) Next() (record []byte, line int64, err error) {
 	if s.at.Syntax == inArray || s.at.Syntax == afterArray {
 		return s.nextElement()
+	}
+	if s.at.Syntax == lfLines && s.at.Lines > 0 && !s.at.Unterminated {
+		// This is a short cut for nearly every record.
+		if end, quotedBreaks := recordEnd(s.unread, s.config.Comma, false); end >= 0 {
+			return s.take(end, quotedBreaks, "\n")
+		}
 	}
 	return s.nextLine()
 }
@@ -157,7 +169,7 @@ func (s *Scanner) skipByteOrderMark() {
 // whole buffer, so that a long record is searched only once per doubling.
 func (s *Scanner) fill() error {
 	for s.behind > 0 {
-		if _, err := s.CatchUp(); err != nil {
+		if err := s.discard(); err != nil {
 			return err
 		}
 	}
