@@ -24,6 +24,7 @@ var errFollowUTF16 = restart.Permanent(errors.New("a UTF-16 file cannot be follo
 // holds a complete record.
 func (s Source[T]) divide(ctx context.Context, where place, c *content, last Position) ([]Split, error) {
 	t, err := newText(c, c.size, s.MaxRecordBytes)
+	t = t.until(ctx)
 	switch {
 	case err != nil:
 		return nil, err

@@ -1,6 +1,8 @@
 package input
 
 import (
+	"context"
+	"errors"
 	"math/big"
 	"net/netip"
 	"strings"
@@ -10,6 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/weir/weir/connector/file/internal/format"
+	"github.com/weir/weir/connector/file/internal/scan"
+	"github.com/weir/weir/restart"
 )
 
 func utf16Text(t tester, text string) string {
@@ -205,10 +209,9 @@ func TestReaderPausesInBlankTextAndWhileItCatchesUp(t *testing.T) {
 		// read returns the number of calls that it takes to get a record or to reach the end.
 		at := j.known[0].Position
 		read := func() (calls, records int) {
-			r, err := j.source.Open(at)
-			must(t, err)
+			r := j.source.Open(at, j.pool)
 			var out impatient
-			for ; err == nil && out.records == 0; calls++ {
+			for err := error(nil); err == nil && out.records == 0; calls++ {
 				err = r.Read(&out)
 			}
 			at = r.Position()
@@ -222,5 +225,26 @@ func TestReaderPausesInBlankTextAndWhileItCatchesUp(t *testing.T) {
 		if calls, records := read(); records != 0 || calls < 4 {
 			t.Errorf("%s, resumed: %d records after %d calls", name, records, calls)
 		}
+	}
+}
+
+type readerFunc func(p []byte, offset int64) (int, error)
+
+func (f readerFunc) ReadAt(p []byte, offset int64) (int, error) { return f(p, offset) }
+
+func TestUnpackingEndsWithItsContext(t *testing.T) {
+	t.Parallel()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	file := strings.NewReader(strings.Repeat(zipped(strings.Repeat("\n", 1<<20)), 1000))
+	reads := 0
+	packed := text{size: file.Size(), packing: gzipped, config: scan.Config{MaxRecordBytes: 1 << 20}}
+	packed.file = readerFunc(func(p []byte, offset int64) (int, error) {
+		reads++
+		cancel()
+		return file.ReadAt(p, offset)
+	})
+	if _, err := packed.until(ctx).end(scan.Cursor{}, 0); !errors.Is(err, context.Canceled) || restart.IsPermanent(err) || reads != 1 {
+		t.Errorf("got %v after %d reads", err, reads)
 	}
 }

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -45,6 +46,25 @@ func newText(file io.ReaderAt, size int64, maxRecordBytes int) (text, error) {
 		t.packing = utf16
 	}
 	return t, err
+}
+
+// until returns a text that cannot be read once ctx has ended. A small file may unpack
+// to gigabytes, and a job that is told to stop should not wait for those.
+func (t text) until(ctx context.Context) text {
+	t.file = readerUntil{ctx, t.file}
+	return t
+}
+
+type readerUntil struct {
+	ctx  context.Context
+	file io.ReaderAt
+}
+
+func (r readerUntil) ReadAt(p []byte, offset int64) (int, error) {
+	if err := r.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return r.file.ReadAt(p, offset)
 }
 
 // start presents the text to a format.
@@ -128,7 +148,9 @@ func (r gzipReader) Read(p []byte) (int, error) {
 
 // gzipError marks what a second try would not cure.
 func gzipError(err error) error {
-	if _, failedRead := errors.AsType[*fs.PathError](err); failedRead || restart.IsPermanent(err) {
+	_, failedRead := errors.AsType[*fs.PathError](err)
+	stopped := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
+	if failedRead || stopped || restart.IsPermanent(err) {
 		return err
 	}
 	if errors.Is(err, io.EOF) {
