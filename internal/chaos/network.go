@@ -171,5 +171,3 @@ func (f Fault) delay() time.Duration {
 	}
 	return 0
 }
-
-func (p *process) QueueWait() time.Duration { return 0 }

@@ -163,6 +163,7 @@ func randomStart(r *rand.Rand, focus Focus) Start {
 		StateMemory: oneOf[int64](r, 1, 4<<10, 32<<10, 128<<10, 16<<20),
 		Alignment:   oneOf(r, checkpoint.Aligned, checkpoint.Unaligned, checkpoint.Auto),
 		Batch:       1 + r.IntN(oneOf(r, 4, 16)),
+		QueueWait:   oneOf(r, 0, time.Millisecond, 10*time.Millisecond, fault.None{}.QueueWait()),
 		Workers:     oneOf(r, 1, 1, 2, 3),
 		Slots:       oneOf(r, 1, 1, 2, 4),
 		Survives:    oneOf(r, 0, 0, 50, 100),

@@ -31,9 +31,10 @@ const paceHalfLife = 250 * time.Millisecond
 type process struct {
 	*Trial
 	network
-	batch  int
-	limits threshold.Set
-	folder *folder
+	batch     int
+	queueWait time.Duration
+	limits    threshold.Set
+	folder    *folder
 
 	life     context.Context // ends with a crash
 	kill     func()
@@ -125,6 +126,8 @@ func (p *process) Scheduler(ctx context.Context, step fault.Step) error {
 }
 
 func (p *process) Batch() int { return p.batch }
+
+func (p *process) QueueWait() time.Duration { return p.queueWait }
 
 func (p *process) Thresholds() *threshold.Set { return &p.limits }
 

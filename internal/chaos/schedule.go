@@ -112,6 +112,8 @@ type Start struct {
 	StateMemory                 int64 // for Pebble and Journal
 	Alignment                   checkpoint.Alignment
 	Batch                       int
+	// QueueWait is zero for channels that are bounded in records alone.
+	QueueWait time.Duration
 	// Workers share the tasks. In a staged job each has only so many Slots.
 	Workers, Slots int
 	// Survives is the percentage of unsynced data that outlasts the process: 100
@@ -127,8 +129,8 @@ func (s Start) String() string {
 	if s.Unchained {
 		chained = "unchained"
 	}
-	return fmt.Sprintf("parallelism %d of %d, %s, %s, %v, batches of %d, %d workers of %d slots; %d%% of unsynced data outlasts it",
-		s.Parallelism, s.MaxParallelism, chained, backend, s.Alignment, s.Batch, s.Workers, s.Slots, s.Survives)
+	return fmt.Sprintf("parallelism %d of %d, %s, %s, %v, batches of %d that wait %v, %d workers of %d slots; %d%% of unsynced data outlasts it",
+		s.Parallelism, s.MaxParallelism, chained, backend, s.Alignment, s.Batch, s.QueueWait, s.Workers, s.Slots, s.Survives)
 }
 
 // A Schedule is all that is done to one run of a job. The zero value does nothing,

@@ -167,6 +167,7 @@ func (t *Trial) runProcess() (start Start, finished bool, err error) {
 	defer p.kill()
 	job, start, err := p.build()
 	p.batch = cmp.Or(start.Batch, fault.None{}.Batch())
+	p.queueWait = start.QueueWait
 	t.mu.Lock()
 	t.current = p
 	if len(t.Schedule.Starts) > 0 {

@@ -105,3 +105,9 @@ func (None) QueueWait() time.Duration { return 250 * time.Millisecond }
 
 // Thresholds implements [Injector].
 func (None) Thresholds() *threshold.Set { return new(threshold.Default()) }
+
+// LongQueues is an injector that lets channels fill up, however slow their consumers are.
+type LongQueues struct{ None }
+
+// QueueWait implements [Injector].
+func (LongQueues) QueueWait() time.Duration { return 0 }

@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/testcluster"
 	"github.com/weir/weir/internal/testserver"
 	"github.com/weir/weir/restart"
@@ -108,6 +109,7 @@ func TestBarriersOvertakeRecordsFromOtherWorkers(t *testing.T) {
 			return nil
 		}))
 	}
+	r.workerFaults = fault.LongQueues{}
 	r.start(2)
 	r.limit.Store(5000 * keys)
 	testserver.Eventually(r, "full channels", func() bool { return r.reads.Load() > 10_000 })

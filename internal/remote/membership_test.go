@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/remote"
 	"github.com/weir/weir/internal/testcluster"
 	"github.com/weir/weir/internal/testserver"
@@ -272,6 +273,7 @@ func TestUnalignedJobRescalesUnderBackPressure(t *testing.T) {
 			return nil
 		}))
 	}
+	r.workerFaults = fault.LongQueues{}
 	first := r.start(1)[0]
 	r.limit.Store(1000 * keys)
 	testserver.Eventually(r, "a full channel", func() bool { return r.reads.Load() > 5000 })

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/internal/testcluster"
 	"github.com/weir/weir/internal/testserver"
 )
@@ -29,7 +30,8 @@ const (
 type rig struct {
 	*testing.T
 	*testcluster.Cluster
-	job *weir.Handle
+	job          *weir.Handle
+	workerFaults fault.Injector // for those that start makes
 	// limit is the number of records that have been given to the source, and end says that
 	// no more follow.
 	limit, reads atomic.Int64
@@ -41,7 +43,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	r := &rig{T: t, committed: map[weir.TxnID][]int{}}
+	r := &rig{T: t, workerFaults: fault.None{}, committed: map[weir.TxnID][]int{}}
 	r.Cluster = &testcluster.Cluster{
 		TB: t, Build: func(job *weir.Job) { r.output(numbered(r.input(job))) },
 		Config: weir.Config{CheckpointDir: t.TempDir(), ScratchDir: t.TempDir(), Checkpoints: checkpoint.Config{Interval: time.Hour}},
@@ -149,7 +151,7 @@ func (r *rig) start(workers int) (all []*testcluster.Worker) {
 	r.Helper()
 	r.job = r.Coordinate(nil)
 	for range workers {
-		all = append(all, r.Work(r.Context(), 1))
+		all = append(all, r.Work(fault.With(r.Context(), r.workerFaults), 1))
 	}
 	r.awaitRunningIn(all...)
 	return all

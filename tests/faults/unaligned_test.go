@@ -15,14 +15,9 @@ import (
 	"github.com/weir/weir/savepoint"
 )
 
-// longQueues lets channels fill up however slow their consumer is.
-type longQueues struct{ fault.None }
-
-func (longQueues) QueueWait() time.Duration { return 0 }
-
 // slow makes each pass of a point take a while, with full queues before it.
 func (r *rig) slow(point string, d time.Duration) {
-	r.faults = longQueues{}
+	r.faults = fault.LongQueues{}
 	r.on(point, func() error {
 		time.Sleep(d)
 		return nil
@@ -167,7 +162,7 @@ func TestSecondCheckpointKeepsTheWatermarksOfAnInputThatHasEnded(t *testing.T) {
 			return h
 		}
 		r.slow("process", 10*time.Millisecond)
-		for _, ctx := range []context.Context{fault.With(r.Context(), longQueues{}), fault.With(r.Context(), noSplits{})} {
+		for _, ctx := range []context.Context{fault.With(r.Context(), fault.LongQueues{}), fault.With(r.Context(), noSplits{})} {
 			h := start(ctx)
 			settle()
 			equal(r, "it holds records", r.latest(h).InFlight > 0, true)

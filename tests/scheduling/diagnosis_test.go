@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/weirtest"
 )
@@ -53,12 +54,16 @@ func taking(d time.Duration) func(weir.Scope) hooked {
 var rarely = checkpoint.Config{Interval: time.Hour}
 
 // diagnose runs a job for a while, and returns its findings.
-func diagnose(t *testing.T, cfg weir.Config, build func(*weir.Job)) (findings []execution.Finding) {
+func diagnose(t *testing.T, cfg weir.Config, build func(*weir.Job)) []execution.Finding {
+	return diagnoseWith(t, fault.None{}, cfg, build)
+}
+
+func diagnoseWith(t *testing.T, faults fault.Injector, cfg weir.Config, build func(*weir.Job)) (findings []execution.Finding) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg.StopGrace = time.Millisecond
 		job := newJob(cfg)
 		build(job)
-		h := start(t, job)
+		h := startWith(t, job, faults)
 		time.Sleep(5 * time.Second)
 		findings = h.Diagnose()
 	})
@@ -143,7 +148,7 @@ func TestSkewNamesTheSubtaskOfTheHotKey(t *testing.T) {
 }
 
 func TestSlowCheckpointNamesSubtaskAndChannel(t *testing.T) {
-	blame(t, diagnose(t, weir.Config{Parallelism: 2}, func(job *weir.Job) {
+	blame(t, diagnoseWith(t, fault.LongQueues{}, weir.Config{Parallelism: 2}, func(job *weir.Job) {
 		quiet := weir.From(job, "quiet", naturals(2)).RateLimit(1)
 		flood := weir.From(job, "flood", naturals(1)).Parallelism(1).PartitionBy(func(int, int) int { return 1 })
 		tally(hook(quiet.Union(flood), "slow", taking(2*time.Millisecond)), "after")
@@ -260,7 +265,7 @@ func TestSlowCheckpointSaysWhyTheBarrierWaits(t *testing.T) {
 		}), execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "hangs", Text: "which is stuck in a call."})
 	})
 	t.Run("blocked", func(t *testing.T) {
-		blame(t, diagnose(t, weir.Config{}, func(job *weir.Job) {
+		blame(t, diagnoseWith(t, fault.LongQueues{}, weir.Config{}, func(job *weir.Job) {
 			hook(tally(tally(weir.From(job, "in", naturals(1)), "first"), "second"), "slow", taking(20*time.Millisecond))
 		}), execution.Finding{Trouble: execution.SlowCheckpoint, Operator: "first", Sender: "in", Text: "blocked by what comes after it 100% of the time. Unaligned"})
 	})
@@ -277,7 +282,7 @@ func TestLastCheckpointGetsNoAdviceToBeUnaligned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		job := newJob(weir.Config{Checkpoints: rarely, StopGrace: 6 * time.Second})
 		hook(tally(weir.From(job, "in", naturals(1)), "count"), "slow", taking(20*time.Millisecond))
-		h := start(t, job)
+		h := startWith(t, job, fault.LongQueues{})
 		time.Sleep(time.Second)
 		go h.Stop() //nolint:errcheck // it runs out of grace
 		time.Sleep(5 * time.Second)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/fault"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )
@@ -103,7 +104,12 @@ func (d *diary) read() []string {
 
 func start(t *testing.T, job *weir.Job) *weir.Handle {
 	t.Helper()
-	h, err := job.Start(t.Context())
+	return startWith(t, job, fault.None{})
+}
+
+func startWith(t *testing.T, job *weir.Job, faults fault.Injector) *weir.Handle {
+	t.Helper()
+	h, err := job.Start(fault.With(t.Context(), faults))
 	if err != nil {
 		t.Fatal(err)
 	}

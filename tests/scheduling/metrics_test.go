@@ -235,7 +235,7 @@ func TestTasksCarryProfileLabels(t *testing.T) {
 
 func TestErrorsAndLogsCountSubtasksFromZero(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		job := newJob(weir.Config{Parallelism: 2, Restart: restart.FixedDelay{}, StuckAfter: time.Second})
+		job := newJob(weir.Config{Parallelism: 2, Restart: restart.FixedDelay{}, StuckAfter: time.Second, StopGrace: time.Second})
 		hook(numbers(job, "in", 20).PartitionBy(func(n, _ int) int { return n % 2 }), "odd", func(weir.Scope) hooked {
 			return func(n int) error {
 				time.Sleep(time.Duration(1+n%2*9) * time.Second)
