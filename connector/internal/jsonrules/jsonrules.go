@@ -80,11 +80,9 @@ func unmarshalAny(dec *jsontext.Decoder, v *any) error {
 	if err != nil {
 		return err
 	}
-	if !bytes.ContainsAny(text, ".eE") {
-		if n, err := strconv.ParseInt(string(text), 10, 64); err != nil || n > 1<<53 || n < -1<<53 {
-			*v = stdjson.Number(text)
-			return nil
-		}
+	if isLargeInteger(text) {
+		*v = stdjson.Number(text)
+		return nil
 	}
 	f, _ := strconv.ParseFloat(string(text), 64) // the syntax has been checked
 	if math.IsInf(f, 0) {
@@ -92,6 +90,14 @@ func unmarshalAny(dec *jsontext.Decoder, v *any) error {
 	}
 	*v = f
 	return nil
+}
+
+func isLargeInteger(number []byte) bool {
+	if bytes.ContainsAny(number, ".eE") {
+		return false
+	}
+	n, _ := strconv.ParseInt(string(number), 10, 64) // which gives the nearest int64 for a larger one
+	return n > 1<<53 || n < -1<<53
 }
 
 // NameField rewrites an error from marshaling so that it starts with the field at fault.
