@@ -62,7 +62,8 @@ type Listing[P any] struct {
 type Reader[T, P any] interface {
 	// Read hands records to out until out asks for a pause or no more are at
 	// hand, and returns [io.EOF], not wrapped, at the end of the split. It must not
-	// wait for data: a reader that had none is polled, at least every 100 ms.
+	// wait for data: a reader that had none is polled, at least every 100 ms,
+	// or 100 ms for each thousand splits that its subtask has.
 	Read(out *Collector[T]) error
 	// Position is the position after the last record handed over. It is called
 	// between calls of Read, also after the end.

@@ -22,8 +22,12 @@ const (
 	ingestionPeriod = 50
 )
 
-// manySplits is the number of splits above which a task polls the quiet ones together.
-const manySplits = 100
+const (
+	// manySplits is the number of splits above which a task polls the quiet ones together.
+	manySplits = 100
+	// pollsPerMilli bounds the polls of quiet splits, once there are thousands.
+	pollsPerMilli = 10
+)
 
 // A SplitReader is a user's reader, with its position encoded.
 type SplitReader[T any] interface {
@@ -242,7 +246,7 @@ func (s *Source[T]) backOff(sp *split[T], now int64) {
 		sp.idle, sp.changed = true, true
 		s.active.Remove(&sp.mark)
 	}
-	sp.wait = min(max(2*sp.wait, 1), maxPoll)
+	sp.wait = min(max(2*sp.wait, 1), max(maxPoll, int64(len(s.splits)/pollsPerMilli)))
 	sp.polledAt, sp.pollAt = now, now+sp.wait
 	if len(s.splits) > manySplits {
 		// Each time that the task wakes, it goes through all splits.

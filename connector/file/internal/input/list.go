@@ -139,6 +139,7 @@ func (l *listing[T]) isUnchanged(h history) bool {
 	p := h.end()
 	t := l.before.traces[keyOf(*p)]
 	e := l.byName[t.name]
+	t.last.Position.Cursor = p.Cursor // reading changes nothing about a file
 	if t.info == nil || t.last != h.last() || e == nil || e.role == bystander || !unchanged(t.info, e.info) {
 		return false
 	}
@@ -176,9 +177,10 @@ func (l *listing[T]) claim(ctx context.Context, h history, suspects func(Positio
 	thorough := !seen || last.Done && (p.OpenEnded || before.last.Done)
 
 	for _, s := range suspects(p) {
-		taken := l.owners[s.entry] != nil && !l.reserved[s.entry]
+		owner := l.owners[s.entry]
+		taken := owner != nil && !l.reserved[s.entry]
 		// A reader keeps to its file wherever that goes. After that it can leave the input.
-		if taken && (last.Done || s.kin != sameFile) || s.role == bystander && last.Done {
+		if taken && (last.Done || s.kin != sameFile || !owner.ID.is(p.ID)) || s.role == bystander && last.Done {
 			continue
 		}
 		c, err := l.try(s, p, thorough)

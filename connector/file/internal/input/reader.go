@@ -120,8 +120,12 @@ func (r *Reader[T]) emit(out Collector[T]) error {
 
 // reopen opens the file that holds the split's bytes. It reports whether reading can go on.
 func (r *Reader[T]) reopen(out Collector[T]) (more bool, err error) {
-	c, err := r.openAtHome()
-	if isMismatch(err) {
+	var c *content
+	searching := r.tail != nil && !r.tail.missedAt.IsZero()
+	if !searching {
+		c, err = r.openAtHome()
+	}
+	if searching || isMismatch(err) {
 		var gone bool
 		if c, gone, err = r.search(); gone {
 			return false, r.giveUp(out)
