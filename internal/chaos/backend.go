@@ -62,10 +62,6 @@ func (s *faultyStore) beginWriting() {
 func (s *faultyStore) Write(entries []statebackend.Entry) error {
 	s.beginWriting()
 	defer s.writers.Add(-1)
-	// Single entries are those of ordered maps, which are written far too often to wait.
-	if len(entries) > 1 {
-		s.lag(16)
-	}
 	if err := s.strike("write", StoreCall); err != nil {
 		return err
 	}

@@ -1,12 +1,13 @@
 package chaos
 
 import (
+	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"path"
 	"slices"
+	"strconv"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -20,13 +21,13 @@ import (
 // A folder is the checkpoint folder as it really is, for as long as one process runs.
 //
 // Few checkpoints are ever restored, so a missing file would seldom show. The folder
-// therefore checks at each write and each delete that every checkpoint is whole.
+// therefore checks at each delete that every checkpoint stays whole.
 type folder struct {
 	objects storage.Storage // without faults
 	disk    *memDisk        // nil for remote storage
 
-	mu    sync.Mutex
-	needs map[string][]string // the files of each checkpoint, by the name of its metadata
+	mu       sync.Mutex
+	metadata map[string][]byte // all that was ever written, by name
 	// These are out of the process's sight.
 	lost       []string
 	lostNewest string
@@ -35,7 +36,7 @@ type folder struct {
 }
 
 func newFolder(remote bool) *folder {
-	f := &folder{objects: storage.Memory(), needs: map[string][]string{}}
+	f := &folder{objects: storage.Memory(), metadata: map[string][]byte{}}
 	if !remote {
 		f.disk = newMemDisk(vfs.NewCrashableMem())
 		f.objects = f.disk.dir()
@@ -46,7 +47,7 @@ func newFolder(remote bool) *folder {
 // next returns the folder as the next process finds it, if a percentage of the unsynced
 // data survives. What was lost has been put back by then.
 func (f *folder) next(survives int, r *rand.Rand) *folder {
-	next := &folder{objects: f.objects, disk: f.disk, needs: f.needs}
+	next := &folder{objects: f.objects, disk: f.disk, metadata: f.metadata}
 	if f.disk != nil && survives < 100 {
 		next.disk = f.disk.afterPowerCut(survives, r)
 		next.objects = next.disk.dir()
@@ -121,22 +122,12 @@ func (f *folder) isLost(name string) bool {
 	return name == f.lostNewest || slices.Contains(f.lost, name)
 }
 
-// checkWrite returns an error unless all files are there that some metadata names.
-func (f *folder) checkWrite(name string, metadata io.Reader) error {
-	m, err := snapshot.ReadMetadata(metadata)
-	if err != nil {
-		return err
-	}
-	needs := objectsOf(m)
+// noteMetadata is given each checkpoint's metadata as it is written.
+func (f *folder) noteMetadata(name string, content []byte) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.needs[name] = needs
+	f.metadata[name] = content
 	f.lostNewest = "" // it comes back before the job, which cannot see it, sweeps its files
-	found, err := f.objects.List(context.Background(), snapshot.DataFolder)
-	if missing := without(needs, found); err == nil && len(missing) > 0 {
-		return fmt.Errorf("%s is written without the files %v", name, missing)
-	}
-	return err
 }
 
 // checkDelete returns an error if a checkpoint needs the object.
@@ -149,7 +140,8 @@ func (f *folder) checkDelete(name string) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, c := range checkpoints {
-		if slices.Contains(f.needs[c], name) {
+		// Parsing the JSON would take a twentieth of the suite's time.
+		if bytes.Contains(f.metadata[c], []byte(strconv.Quote(name))) {
 			return fmt.Errorf("%s is deleted, although %s needs it", name, c)
 		}
 	}

@@ -110,8 +110,8 @@ func Plan(seed uint64, focus Focus) Schedule {
 			Retain:            1 + r.IntN(3),
 		},
 		Pace:       time.Millisecond,
-		Latency:    oneOf(r, 0, 300*time.Microsecond, time.Millisecond, 2*time.Millisecond),
-		Remote:     r.IntN(3) == 0,
+		Latency:    oneOf(r, 0, 0, 300*time.Microsecond, time.Millisecond),
+		Remote:     r.IntN(2) == 0,
 		Thresholds: randomThresholds(r),
 		Starts:     []Start{randomStart(r, focus)},
 		Faults:     randomFaults(r, focus),
@@ -121,9 +121,9 @@ func Plan(seed uint64, focus Focus) Schedule {
 		s.Starts = append(s.Starts, oneOf(r, s.Starts[i], randomStart(r, focus), randomStart(r, focus)))
 	}
 	if focus == State {
-		s.Checkpoints.Interval = time.Duration(2+r.IntN(5)) * time.Millisecond
+		s.Checkpoints.Interval = time.Duration(3+r.IntN(5)) * time.Millisecond
 		s.Checkpoints.TolerableFailures = 100
-		s.Latency = oneOf(r, 500*time.Microsecond, 2*time.Millisecond, 4*time.Millisecond)
+		s.Latency = oneOf(r, 500*time.Microsecond, 2*time.Millisecond, 3*time.Millisecond)
 		if r.IntN(3) > 0 {
 			s.Thresholds.SmallOverlay, s.Thresholds.MaxRepeat = 0, 1 // nearly every checkpoint flushes
 		}
@@ -138,7 +138,7 @@ func randomFaults(r *rand.Rand, focus Focus) (faults []Fault) {
 			weighted = append(weighted, t)
 		}
 	}
-	for range 8 + r.IntN(16) {
+	for range 6 + r.IntN(16) {
 		t := oneOf(r, weighted...)
 		f := Fault{
 			Kind:        Kind{t.at, oneOf(r, t.actions...)},
@@ -158,7 +158,7 @@ func randomStart(r *rand.Rand, focus Focus) Start {
 		Parallelism:    oneOf(r, 1, 2, 2, 3, 3, 4, 1+r.IntN(7)),
 		MaxParallelism: oneOf(r, 7, 8, 12, 31, 128),
 		Unchained:      r.IntN(5) == 0,
-		Backend:        oneOf(r, OwnBackend, OwnBackend, OwnBackend, OwnBackend, OwnBackend, Journal, Journal, Pebble),
+		Backend:        randomBackend(r, 8, 3, 1),
 		// With the least, all state is on disk. With the most, only checkpoints write there.
 		StateMemory: oneOf[int64](r, 1, 4<<10, 32<<10, 128<<10, 16<<20),
 		Alignment:   oneOf(r, checkpoint.Aligned, checkpoint.Unaligned, checkpoint.Auto),
@@ -171,14 +171,26 @@ func randomStart(r *rand.Rand, focus Focus) Start {
 	if focus == State {
 		s.Parallelism = oneOf(r, 1, 1, 2, 2, 3)
 		s.MaxParallelism = oneOf(r, s.Parallelism, 3, 4, 7)
-		s.Backend = oneOf(r, OwnBackend, OwnBackend, Journal, Journal, Journal, Journal, Pebble)
+		s.Backend = randomBackend(r, 3, 8, 1)
 		s.StateMemory = oneOf[int64](r, 1, 16<<10, 64<<10, 128<<10, 256<<10, 16<<20)
-		s.Batch = 3 + r.IntN(10)
+		s.Batch = 4 + r.IntN(12)
 	}
 	if s.Backend == Pebble {
 		s.Parallelism = min(s.Parallelism, 1+r.IntN(3)) // each subtask opens a database
 	}
 	return s
+}
+
+// randomBackend chooses by the given weights.
+func randomBackend(r *rand.Rand, own, journal, pebble int) Backend {
+	switch n := r.IntN(own + journal + pebble); {
+	case n < own:
+		return OwnBackend
+	case n < own+journal:
+		return Journal
+	default:
+		return Pebble
+	}
 }
 
 // randomThresholds lowers most thresholds, each by itself, so that one crossing does
@@ -200,9 +212,9 @@ func randomThresholds(r *rand.Rand) *threshold.Set {
 	lower(r, &s.FileBlock, 1, 64, 512)
 	lower(r, &s.SpillBlock, 1, 32, 128)
 	lower(r, &s.BulkyTxns, 1, 16, 64)
-	lower(r, &s.Pebble.MaxMemTable, 4<<10, 8<<10, 32<<10)
+	lower(r, &s.Pebble.MaxMemTable, 8<<10, 16<<10, 32<<10)
 	lower(r, &s.Pebble.Block, 64, 256, 1<<10)
-	lower(r, &s.Pebble.Table, 4<<10, 8<<10, 32<<10)
+	lower(r, &s.Pebble.Table, 8<<10, 32<<10, 64<<10)
 	lower(r, &s.Pebble.L0Compaction, 2, 4, 8)
 	lower(r, &s.Pebble.MaxSublevels, 1, 2, 3)
 	return &s

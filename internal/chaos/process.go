@@ -133,12 +133,15 @@ func (p *process) Thresholds() *threshold.Set { return &p.limits }
 
 func (p *process) observe(c threshold.Crossing) {
 	p.crossed[c].Add(1)
-	if c == threshold.OverlayFlushed {
-		p.lag(1)
+	switch c {
+	case threshold.OverlayFlushed:
+		p.lag(2)
+	case threshold.FlushChunkFilled:
+		p.lag(64)
+	default:
+		return
 	}
-	if c == threshold.OverlayFlushed || c == threshold.FlushChunkFilled {
-		_ = p.strike("a checkpoint", Flush) // no action there returns an error
-	}
+	_ = p.strike("a checkpoint", Flush) // no action there returns an error
 }
 
 func describe(task message.TaskID) string {

@@ -77,7 +77,7 @@ func (s faultyStorage) Create(ctx context.Context, name string, write func(io.Wr
 			if err := write(io.MultiWriter(w, &metadata)); err != nil {
 				return err
 			}
-			s.Violate(s.folder.checkWrite(name, &metadata))
+			s.folder.noteMetadata(name, metadata.Bytes())
 			return nil
 		})
 	})

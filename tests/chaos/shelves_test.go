@@ -93,7 +93,7 @@ func integerShelf[N int32 | int64](s *textSetup) shelf {
 // textOf spells a number. A few texts outgrow a memtable, and what remote storage inlines.
 func textOf(n int) string {
 	padding := n % 7
-	if n%23 == 0 {
+	if n%31 == 0 {
 		padding = 17 << 10
 	}
 	return strconv.Itoa(n) + strings.Repeat(" ", padding)
