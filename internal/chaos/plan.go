@@ -202,6 +202,7 @@ func randomThresholds(r *rand.Rand) *threshold.Set {
 	lower(r, &s.MinDead, 1, 2, 3)
 	lower(r, &s.WarmFrom, 0, 0, 1<<10)
 	lower(r, &s.TrimPeriod, 1, 3, 8)
+	lower(r, &s.Overdraft, 0, 0, 5)
 	lower(r, &s.SpareMisses, 2, 4, 8)
 	lower(r, &s.TimerPage, 1, 2, 5)
 	lower(r, &s.HeapSlack, 0, 0, 4)

@@ -135,7 +135,7 @@ func (p *process) observe(c threshold.Crossing) {
 	p.crossed[c].Add(1)
 	switch c {
 	case threshold.OverlayFlushed:
-		p.lag(2)
+		p.lag(1)
 	case threshold.FlushChunkFilled:
 		p.lag(64)
 	default:

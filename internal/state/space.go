@@ -228,7 +228,7 @@ func (s *space) Trim() {
 	for range s.Range.Len() {
 		used := s.Cached()
 		// Overdraw a little rather than wait for a checkpoint.
-		if used <= s.budget || s.cutting() && used <= s.budget+s.budget/4 {
+		if used <= s.budget || s.cutting() && used <= s.budget+s.budget/100*s.limits.Overdraft {
 			return
 		}
 		if err := s.evict(s.victim); err != nil {
@@ -240,6 +240,9 @@ func (s *space) Trim() {
 }
 
 func (s *space) evict(group int) error {
+	if s.cutting() {
+		s.limits.Cross(threshold.EvictionAwaitsCut)
+	}
 	// Entries marked as stored may still be on their way there.
 	if err := s.awaitCut(); err != nil {
 		return err

@@ -14,6 +14,7 @@ const (
 	ChunkCut
 	GroupEvicted
 	EvictedWhileShared
+	EvictionAwaitsCut
 	EvictedInRestore
 	ReadAhead
 	TimerPageFilled
@@ -45,6 +46,7 @@ var names = [Crossings]string{
 	ChunkCut:             "a list loses the front of a full chunk",
 	GroupEvicted:         "a key group is evicted",
 	EvictedWhileShared:   "a key group is evicted while a checkpoint reads it",
+	EvictionAwaitsCut:    "an eviction waits for a checkpoint to let go of the store",
 	EvictedInRestore:     "a key group is evicted during a restore",
 	ReadAhead:            "misses are read ahead",
 	TimerPageFilled:      "evicted timers take more than a page",

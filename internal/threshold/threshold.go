@@ -21,6 +21,9 @@ type Set struct {
 	// TrimPeriod is the number of timers, or of restored entries, between two looks at
 	// the cache's budget.
 	TrimPeriod int
+	// Overdraft is the percentage by which a cache may exceed its budget rather than
+	// wait for a checkpoint to let go of the store.
+	Overdraft int64
 	// SpareMisses is the number of misses among which one is not read ahead.
 	SpareMisses int
 	// TimerPage is the number of evicted timers that are read from the store at a time.
@@ -74,6 +77,7 @@ func Default() Set {
 		MinDead:     8,
 		WarmFrom:    128 << 10,
 		TrimPeriod:  64,
+		Overdraft:   25,
 		SpareMisses: 32,
 		TimerPage:   256,
 		HeapSlack:   64,

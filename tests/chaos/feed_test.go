@@ -40,7 +40,7 @@ type feedReader struct {
 	feed feed
 }
 
-const lullPeriod = 40 * time.Millisecond
+const lullPeriod = 45 * time.Millisecond
 
 func (r feedReader) Read(out *weir.Collector[record]) error {
 	if time.Duration(time.Now().UnixNano())%lullPeriod >= lullPeriod-r.feed.lull {

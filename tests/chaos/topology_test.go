@@ -107,7 +107,7 @@ func randomTopology(seed uint64) *topology {
 // keyed operator beside it.
 func stateTopology(seed uint64) *topology {
 	t := newTopology(seed)
-	t.hot, t.lull = t.oneIn(2), ms(pick(t, 0, 0, 12))
+	t.hot, t.lull = t.oneIn(2), ms(pick(t, 0, 20))
 	source := t.source(1+t.random.IntN(3), 240)
 	t.sink(t.inspect(source), plain, false)
 	if t.oneIn(3) {
