@@ -64,7 +64,7 @@ var targets = []target{
 	{At(fault.Commit), 7, weights{1, 1, 0}, stepActions},
 	{At(fault.Committed), 7, weights{1, 1, 0}, stepActions},
 	{At(fault.Committed), 7, weights{0, 1, 0}, []Action{LoseFolder, LoseNewest}},
-	{At(fault.Committed), 20, weights{0, 0, 10}, []Action{Fail, Crash}},
+	{At(fault.Committed), 20, weights{0, 0, 12}, []Action{Fail, Crash, Crash}},
 	{At(fault.Sweep), 10, weights{1, 1, 0}, stepActions},
 	{Storage, 200, weights{2, 2, 1}, storageActions},
 	{Storage, 200, weights{0, 1, 1}, abruptActions},
@@ -117,8 +117,7 @@ func Plan(seed uint64, focus Focus) Schedule {
 		Faults:     randomFaults(r, focus),
 	}
 	for i := range 5 {
-		// A restore with the same layout takes other paths: it adopts the backend's files.
-		s.Starts = append(s.Starts, oneOf(r, s.Starts[i], randomStart(r, focus), randomStart(r, focus)))
+		s.Starts = append(s.Starts, nextStart(r, s.Starts[i], focus))
 	}
 	if focus == State {
 		s.Checkpoints.Interval = time.Duration(3+r.IntN(5)) * time.Millisecond
@@ -177,6 +176,27 @@ func randomStart(r *rand.Rand, focus Focus) Start {
 	}
 	if s.Backend == Pebble {
 		s.Parallelism = min(s.Parallelism, 1+r.IntN(3)) // each subtask opens a database
+	}
+	return s
+}
+
+// nextStart often stays close to the last one. A restore with the same layout adopts the
+// backend's files, and one with nearly the same must not.
+func nextStart(r *rand.Rand, last Start, focus Focus) Start {
+	s := last
+	switch r.IntN(8) {
+	case 0, 1:
+	case 2:
+		s.MaxParallelism++
+	case 3:
+		// The first subtask keeps the numbers of its key groups, but not their keys.
+		if s.Parallelism <= 2 {
+			s.Parallelism, s.MaxParallelism = 2*s.Parallelism, 2*s.MaxParallelism
+		}
+	case 4:
+		s.Parallelism = min(1+r.IntN(3), s.MaxParallelism)
+	default:
+		s = randomStart(r, focus)
 	}
 	return s
 }
