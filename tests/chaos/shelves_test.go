@@ -198,7 +198,7 @@ func mapShelf(s *textSetup, upgraded bool) shelf {
 				// The iteration must see the deletes that run ahead of it.
 				for slot := range m.From(slotOf(s.n)) {
 					if _, ok := m.Lookup(slot); !ok {
-						m.Set(slot, []int{-1})
+						m.Set("stale", []int{-1})
 					}
 					m.Delete(slotOf(s.n))
 					m.Delete(slotOf(s.n + 1))
