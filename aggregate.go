@@ -3,7 +3,7 @@ package weir
 import (
 	"iter"
 
-	"github.com/weir/weir/internal/window"
+	"github.com/weir/weir/internal/task/window"
 )
 
 // A Result is what one window of one key has come to.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/watchdog"
+	"github.com/weir/weir/internal/base/watchdog"
+	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/restart"
 )
 

@@ -3,7 +3,7 @@ package weir
 import (
 	"time"
 
-	"github.com/weir/weir/internal/window"
+	"github.com/weir/weir/internal/task/window"
 )
 
 // A Period is a unit of the calendar.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/safe"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // checkStorable finds the records that a blocking edge or an unaligned checkpoint

@@ -13,7 +13,7 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/restore"
+	"github.com/weir/weir/internal/checkpoint/restore"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"

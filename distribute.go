@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/execution/launch"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 func init() {

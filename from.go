@@ -9,10 +9,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/mailbox"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/mailbox"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/restart"
 )
 

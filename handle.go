@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/scheduler"
+	"github.com/weir/weir/internal/execution/scheduler"
 )
 
 // A Handle controls one run of a job. Its methods may be called from any

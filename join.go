@@ -5,8 +5,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/window"
+	"github.com/weir/weir/internal/task/operator"
+	"github.com/weir/weir/internal/task/window"
 )
 
 // Either is a record of one of two streams.

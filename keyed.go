@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // A KeyedStream is a stream grouped by key: all records of one key go to one

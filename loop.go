@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // A LoopOption sets up a [Loop].

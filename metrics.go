@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // A Counter is a metric that only rises. Like the other metrics, each subtask has its own,

@@ -11,10 +11,10 @@ import (
 	"slices"
 
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/mailbox"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/safe"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/base/mailbox"
+	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/restart"
 )
 

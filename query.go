@@ -9,11 +9,11 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/jsonform"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/safe"
-	"github.com/weir/weir/internal/scheduler"
+	"github.com/weir/weir/internal/codec/jsonform"
+	"github.com/weir/weir/internal/execution/scheduler"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // maxAnswer bounds the time for which one query holds up a task.

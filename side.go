@@ -5,7 +5,7 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // The side outputs that operators have by themselves. Users' tags get a prefix.

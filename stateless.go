@@ -2,8 +2,8 @@ package weir
 
 import (
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/apart"
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // stateless adds an operator that is one function from a record to next.

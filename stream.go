@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // A Stream is the records that an operator emits. Any number of operators can

@@ -6,9 +6,9 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/restart"
 )
 

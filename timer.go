@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // A Timer calls a function for a key at the times that were set for that key.

@@ -8,10 +8,10 @@ import (
 	"sync"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/jsonform"
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/codec/jsonform"
+	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/restart"
 )
 

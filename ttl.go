@@ -7,8 +7,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/weir/weir/internal/operator"
 	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // A StateOption sets up a keyed state.

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/weir/weir/codec"
+	"github.com/weir/weir/internal/checkpoint/coordinator"
 	plans "github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/storage"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/operator"
-	"github.com/weir/weir/internal/window"
+	"github.com/weir/weir/internal/task/operator"
+	"github.com/weir/weir/internal/task/window"
 )
 
 // A Window is a stretch of time, End excluded. Count and global windows have

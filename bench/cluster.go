@@ -12,8 +12,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/remote"
-	"github.com/weir/weir/internal/testcert"
+	"github.com/weir/weir/internal/cluster/remote"
+	"github.com/weir/weir/internal/testing/testcert"
 )
 
 // These use what is behind the commands of package cluster, which would link Kubernetes too.

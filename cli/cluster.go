@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/role"
+	"github.com/weir/weir/internal/cluster/role"
 )
 
 // clusterCommands returns coordinator and worker, if package cluster is linked.

@@ -12,7 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/plan"
+	"github.com/weir/weir/internal/control/plan"
 )
 
 func planText(p plan.Plan) string {

@@ -8,7 +8,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/plan"
+	"github.com/weir/weir/internal/control/plan"
 )
 
 func (a App) planCommand(s *settings) *cobra.Command {

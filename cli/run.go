@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/role"
+	"github.com/weir/weir/internal/cluster/role"
 )
 
 func (a App) runCommand(s *settings) *cobra.Command {

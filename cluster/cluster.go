@@ -20,9 +20,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/internal/launch"
-	"github.com/weir/weir/internal/remote"
-	"github.com/weir/weir/internal/role"
+	"github.com/weir/weir/internal/cluster/remote"
+	"github.com/weir/weir/internal/cluster/role"
+	"github.com/weir/weir/internal/execution/launch"
 )
 
 func init() {

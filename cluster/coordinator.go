@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/internal/remote"
-	"github.com/weir/weir/internal/role"
+	"github.com/weir/weir/internal/cluster/remote"
+	"github.com/weir/weir/internal/cluster/role"
 )
 
 type coordinator struct {

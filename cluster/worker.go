@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/weir/weir/internal/api"
-	"github.com/weir/weir/internal/remote"
-	"github.com/weir/weir/internal/role"
-	"github.com/weir/weir/internal/serve"
+	"github.com/weir/weir/internal/cluster/remote"
+	"github.com/weir/weir/internal/cluster/role"
+	"github.com/weir/weir/internal/control/api"
+	"github.com/weir/weir/internal/control/serve"
 )
 
 // maxSlots is far more than one machine has cores for.

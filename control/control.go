@@ -12,10 +12,10 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/api"
-	"github.com/weir/weir/internal/page"
-	"github.com/weir/weir/internal/plan"
-	"github.com/weir/weir/internal/serve"
+	"github.com/weir/weir/internal/control/api"
+	"github.com/weir/weir/internal/control/page"
+	"github.com/weir/weir/internal/control/plan"
+	"github.com/weir/weir/internal/control/serve"
 )
 
 // Handler returns the API of a job, with its page at the root. Mount it under a

@@ -17,7 +17,7 @@ import (
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/control"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/control/api"
 )
 
 func must(t *testing.T, err error) {

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/control/api"
 )
 
 // linger is two of the page's polls.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/control/api"
 )
 
 func metricsOf(m execution.Metrics) api.Metrics {

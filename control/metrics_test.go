@@ -9,7 +9,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/control"
-	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/control/api"
 )
 
 // measuring has a metric of each kind, and a gauge that JSON has no number for.

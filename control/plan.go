@@ -3,8 +3,8 @@ package control
 import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/api"
-	"github.com/weir/weir/internal/plan"
+	"github.com/weir/weir/internal/control/api"
+	"github.com/weir/weir/internal/control/plan"
 )
 
 // planOf describes the graph that runs now. A subtask that has no slot is not placed.

@@ -13,8 +13,8 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/safe"
-	"github.com/weir/weir/internal/serve"
+	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/control/serve"
 )
 
 // loggerPatience is how long the server waits for its logger to take a message.

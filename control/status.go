@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/control/api"
 )
 
 func statusOf(job *weir.Handle) api.Status {

@@ -9,9 +9,9 @@ import (
 	"io"
 	"slices"
 
-	"github.com/weir/weir/internal/blob"
-	"github.com/weir/weir/internal/jsonform"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/blob"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec/jsonform"
 )
 
 // A Filter narrows a dump. Its zero value lets everything through.

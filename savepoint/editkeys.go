@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weir/weir/internal/archive"
+	"github.com/weir/weir/internal/checkpoint/archive"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
-	"github.com/weir/weir/internal/snapshot"
 )
 
 // In the sorter an entry is under its operator, the upper half of its key's hash,

@@ -8,10 +8,10 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/weir/weir/internal/archive"
-	"github.com/weir/weir/internal/jsonform"
-	"github.com/weir/weir/internal/location"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/base/location"
+	"github.com/weir/weir/internal/checkpoint/archive"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec/jsonform"
 	"github.com/weir/weir/storage"
 )
 

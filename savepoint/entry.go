@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // An entry is one piece of keyed state. It is as stored, except that a list has

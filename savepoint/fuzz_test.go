@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/archive"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/archive"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/savepoint"
 )
 

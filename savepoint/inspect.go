@@ -10,9 +10,9 @@ import (
 	"math"
 	"slices"
 
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/jsonform"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/codec/jsonform"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/weir/weir/internal/jsonform"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec/jsonform"
 )
 
 // A line is one line of a dump. Which fields it has depends on the kind of state.

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/weir/weir/internal/jsonform"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec/jsonform"
 )
 
 // maxLine bounds a line that [Editor.Load] reads.

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/pebble"
 )

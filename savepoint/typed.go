@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/snapshot"
 )
 
 // Read calls visit for each value, in no particular order.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/weir/weir/internal/disk"
+	"github.com/weir/weir/internal/base/disk"
 	"github.com/weir/weir/storage/internal/admit"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/weir/weir/internal/disk"
+	"github.com/weir/weir/internal/base/disk"
 )
 
 // watchedFS is the real file system, with a function in the place of each sync.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/weir/weir/internal/disk"
+	"github.com/weir/weir/internal/base/disk"
 )
 
 const writeBufferBytes = 64 << 10

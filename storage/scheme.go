@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/weir/weir/internal/location"
+	"github.com/weir/weir/internal/base/location"
 )
 
 // A Scheme gives meaning to the URLs that start with its name. Package s3 has one.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/chaos"
+	"github.com/weir/weir/internal/testing/chaos"
 )
 
 // A Trial is a bounded job, and a fresh place for its output of type T.

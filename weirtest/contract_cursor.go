@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/operator"
+	"github.com/weir/weir/internal/task/operator"
 )
 
 // A cursor reads one split without a job. It asks for a pause after every record, and

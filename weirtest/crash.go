@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/storage"
 )
 

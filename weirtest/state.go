@@ -10,10 +10,10 @@ import (
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/checkpoint/coordinator"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/coordinator"
 	"github.com/weir/weir/internal/keygroup"
-	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/statebackend/memory"
 )

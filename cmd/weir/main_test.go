@@ -21,7 +21,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/cli"
 	"github.com/weir/weir/connector/file"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata")

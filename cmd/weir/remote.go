@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/control/api"
 )
 
 // remote makes cmd one that calls a running job.

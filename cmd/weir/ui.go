@@ -16,9 +16,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir/weir/control"
-	"github.com/weir/weir/internal/api"
-	web "github.com/weir/weir/internal/page"
-	"github.com/weir/weir/internal/serve"
+	"github.com/weir/weir/internal/control/api"
+	web "github.com/weir/weir/internal/control/page"
+	"github.com/weir/weir/internal/control/serve"
 	"github.com/weir/weir/savepoint"
 )
 

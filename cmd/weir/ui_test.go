@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir/internal/api"
+	"github.com/weir/weir/internal/control/api"
 	"github.com/weir/weir/savepoint"
 )
 

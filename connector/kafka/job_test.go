@@ -27,7 +27,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/connector/kafka"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/connector/postgres"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // A feeder is a job that writes the numbers that a test pushes, and takes checkpoints only when asked.

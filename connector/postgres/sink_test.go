@@ -22,7 +22,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/connector/postgres"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )

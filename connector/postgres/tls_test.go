@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/connector/postgres"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 type certificate struct {

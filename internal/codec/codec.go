@@ -1,5 +1,8 @@
 // Package codec compiles, for a Go type, a plan that stores it as msgpack, and the schema of
 // those bytes. The public package of this name describes the format.
+//
+// Below it are the single msgpack values (wire) and the JSON form of stored values (jsonform).
+// They may all import base.
 package codec
 
 import (
@@ -8,7 +11,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // A Codec encodes and decodes values of type T. It is safe for concurrent use.

@@ -6,7 +6,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // maxDepth bounds the pointers, slices and maps that lead to a value. Encoding

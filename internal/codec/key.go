@@ -6,7 +6,7 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // A Key encodes keys of type K, such that two keys are == exactly when their

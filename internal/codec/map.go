@@ -9,7 +9,7 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // A sorter is the scratch space for encoding one map.

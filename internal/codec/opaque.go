@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/internal/codec/custom"
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // An opaque frames the bytes of a type that other code encodes: its marshaler

@@ -4,7 +4,7 @@ import (
 	"io"
 	"unsafe"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 func appendOrdered(dst []byte, steps []step, key unsafe.Pointer) []byte {

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 func appendTime(dst []byte, t time.Time) []byte {

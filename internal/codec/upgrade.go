@@ -9,7 +9,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // A converter reads one stored value, and appends its new form.

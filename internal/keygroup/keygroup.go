@@ -4,6 +4,8 @@
 // An operator has as many groups as its max parallelism, and each subtask owns
 // a consecutive run of them. Snapshots are laid out by group, so [Hash] and
 // [Of] are part of the stored format and must never change.
+//
+// It may import codec and base.
 package keygroup
 
 import "math/bits"

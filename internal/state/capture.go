@@ -8,8 +8,8 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/threshold"
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 )

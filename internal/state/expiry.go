@@ -3,7 +3,7 @@ package state
 import (
 	"math"
 
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
 // unstamped is the deadline of an entry that was stored without a time to

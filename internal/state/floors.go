@@ -4,7 +4,7 @@ import (
 	"math"
 	"sort"
 
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
 // Floors are the watermarks that keys had reached before a restore. Subtasks

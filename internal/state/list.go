@@ -3,9 +3,9 @@ package state
 import (
 	"iter"
 
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/threshold"
 )
 
 // Lists holds a list for each key and number.

@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/keygroup"
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 

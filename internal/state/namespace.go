@@ -3,7 +3,7 @@ package state
 import (
 	"github.com/zeebo/xxh3"
 
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
 // A namespace tells apart the entries that one key has in one table.

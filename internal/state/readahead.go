@@ -5,7 +5,7 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/weir/weir/internal/threshold"
+	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/statebackend"
 )
 

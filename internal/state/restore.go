@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/keygroup"
-	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 )

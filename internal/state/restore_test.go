@@ -3,9 +3,9 @@ package state
 import (
 	"testing"
 
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
-	"github.com/weir/weir/internal/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/storage"

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/weir/weir/internal/threshold"
+	"github.com/weir/weir/internal/base/threshold"
 )
 
 // A share is a table at a barrier, in the arrays that the task goes on using. The

@@ -11,6 +11,8 @@
 // All methods belong to the task's goroutine, unless they say otherwise. They
 // report errors through Config.Fail and go on as if the state were empty; a
 // failed task takes no further checkpoint.
+//
+// It may import checkpoint/snapshot, keygroup, codec and base.
 package state
 
 import (
@@ -24,11 +26,11 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/weir/weir/internal/apart"
+	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 

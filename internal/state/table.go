@@ -5,10 +5,10 @@ import (
 	"reflect"
 	"sync"
 
-	"github.com/weir/weir/internal/apart"
+	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/threshold"
 	"github.com/weir/weir/statebackend"
 )
 

@@ -5,8 +5,8 @@ import (
 	"math"
 	"unsafe"
 
-	"github.com/weir/weir/internal/snapshot"
-	"github.com/weir/weir/internal/threshold"
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/statebackend"
 )
 

@@ -1,6 +1,6 @@
 package state
 
-import "github.com/weir/weir/internal/apart"
+import "github.com/weir/weir/internal/base/apart"
 
 // A Value is a table of one value for each key, as user code sees it: without
 // the type of the key. A write that follows a read takes no call and no lookup.

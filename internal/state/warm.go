@@ -5,8 +5,8 @@ import (
 	"reflect"
 	"unsafe"
 
-	"github.com/weir/weir/internal/prefetch"
-	"github.com/weir/weir/internal/threshold"
+	"github.com/weir/weir/internal/base/prefetch"
+	"github.com/weir/weir/internal/base/threshold"
 )
 
 // WarmBlock is the most keys that are warmed at a time.

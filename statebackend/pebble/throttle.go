@@ -7,7 +7,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/weir/weir/internal/threshold"
+	"github.com/weir/weir/internal/base/threshold"
 )
 
 // A throttle holds writes back while level 0 is deep, since a read looks into each of

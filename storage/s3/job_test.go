@@ -24,7 +24,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/savepoint"
 	"github.com/weir/weir/statebackend"

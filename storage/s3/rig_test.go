@@ -12,7 +12,7 @@ import (
 	"github.com/minio/minio-go/v7"
 	"go.uber.org/goleak"
 
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/storage/internal/contract"
 	"github.com/weir/weir/storage/s3"

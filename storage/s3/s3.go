@@ -18,7 +18,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/weir/weir/internal/location"
+	"github.com/weir/weir/internal/base/location"
 	"github.com/weir/weir/storage"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/weir/weir/internal/location"
+	"github.com/weir/weir/internal/base/location"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage/internal/admit"
 )

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/chaos"
-	"github.com/weir/weir/internal/fault"
+	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/testing/chaos"
 )
 
 // TestScaleInWithFullQueues crashes after an unaligned checkpoint of seven subtasks

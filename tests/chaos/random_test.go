@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/weir/weir/internal/chaos"
-	"github.com/weir/weir/internal/threshold"
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/testing/chaos"
 )
 
 func TestMain(m *testing.M) {

@@ -18,10 +18,10 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/chaos"
-	"github.com/weir/weir/internal/fault"
-	shuffling "github.com/weir/weir/internal/shuffle"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/task/fault"
+	shuffling "github.com/weir/weir/internal/task/shuffle"
+	"github.com/weir/weir/internal/testing/chaos"
 	"github.com/weir/weir/weirtest"
 )
 

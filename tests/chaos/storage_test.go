@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/chaos"
-	"github.com/weir/weir/internal/fault"
+	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/testing/chaos"
 )
 
 // TestEveryStorageOperation spoils the first operation, then the second, and so on

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/api"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/control/api"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // hasty settings keep the tests short. A process that they take for lost by mistake is one

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir/weir/internal/api"
-	"github.com/weir/weir/internal/testcert"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/control/api"
+	"github.com/weir/weir/internal/testing/testcert"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 const (

@@ -3,7 +3,7 @@ package conformance
 import (
 	"testing"
 
-	"github.com/weir/weir/internal/redistribute"
+	"github.com/weir/weir/internal/task/redistribute"
 )
 
 type redistributeInput struct {

@@ -3,7 +3,7 @@ package conformance
 import (
 	"testing"
 
-	"github.com/weir/weir/internal/watermark"
+	"github.com/weir/weir/internal/task/watermark"
 )
 
 type combinerInput struct {

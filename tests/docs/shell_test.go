@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // A shell is one bash in an empty folder, into which a test types the commands of a page.

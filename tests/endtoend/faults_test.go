@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 func TestExactResults(t *testing.T) {

@@ -15,7 +15,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/cli"
 	"github.com/weir/weir/connector/kafka"
-	"github.com/weir/weir/internal/testserver"
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // relayPasswordVariable also makes the test binary run the relay.

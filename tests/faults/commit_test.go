@@ -7,7 +7,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
 // The ledger checks that commits come in order, and only once.

@@ -6,7 +6,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
 // history leaves checkpoints at positions 100, 200 and 300, and returns the

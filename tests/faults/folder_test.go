@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/coordinator"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/coordinator"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
 func (r *rig) list(folder string) []string {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/watchdog"
+	"github.com/weir/weir/internal/base/watchdog"
 )
 
 // A logbook keeps what a job logs.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/safe"
+	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"

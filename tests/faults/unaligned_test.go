@@ -10,8 +10,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/fault"
-	"github.com/weir/weir/internal/message"
+	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/task/message"
 	"github.com/weir/weir/savepoint"
 )
 

@@ -2,6 +2,7 @@
 package layout
 
 import (
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -19,36 +20,80 @@ func goList(t *testing.T, args ...string) []string {
 	return strings.Split(strings.TrimSpace(string(out)), "\n")
 }
 
-// layers lists packages from the top down. A name also covers those below it.
-var layers = [][]string{
-	{"/cmd", "/examples", "/bench", "/tests"},
-	{"/cli", "/cluster", "/control", "/weirtest", "/connector"},
-	{"/internal/chaos", "/internal/page", "/internal/plan", "/internal/role", "/internal/testcluster"},
-	{""},
-	{"/internal/remote"},
-	{"/internal/scheduler", "/savepoint", "/internal/launch", "/internal/restore"},
-	{"/internal/coordinator", "/internal/worker"},
-	{"/internal/operator", "/internal/window", "/internal/exchange", "/internal/fault", "/internal/message", "/internal/shuffle"},
-	{"/internal/state", "/internal/archive", "/internal/blob", "/internal/snapshot"},
+// mayImport has, for each folder of internal, the others that it may import. Each folder's doc
+// comment says the same. The empty name is package weir.
+var mayImport = map[string][]string{
+	"base":       {},
+	"codec":      {"base"},
+	"keygroup":   {"codec", "base"},
+	"checkpoint": {"keygroup", "codec", "base"},
+	"state":      {"checkpoint", "keygroup", "codec", "base"},
+	"task":       {"state", "checkpoint", "keygroup", "codec", "base"},
+	"execution":  {"task", "state", "checkpoint", "keygroup", "codec", "base"},
+	"control":    {"codec", "base"},
+	"cluster":    {"", "control", "execution", "task", "state", "checkpoint", "keygroup", "codec", "base"},
+	"testing":    {"", "cluster", "control", "execution", "task", "state", "checkpoint", "keygroup", "codec", "base"},
 }
 
-func layerOf(path string) int {
-	name := strings.TrimPrefix(path, module)
-	for i, layer := range layers {
-		if slices.ContainsFunc(layer, func(p string) bool { return name == p || p != "" && strings.HasPrefix(name, p+"/") }) {
-			return i
-		}
+// contracts are the public packages of plain data and plug-in interfaces. Anything may import
+// them, so they know nothing of the engine.
+var contracts = []string{"checkpoint", "codec", "execution", "graph", "restart", "statebackend", "storage"}
+
+// partOf returns the top-level folder of a package, or its folder in internal.
+func partOf(path string) (name string, internal bool) {
+	name = strings.TrimPrefix(strings.TrimPrefix(path, module), "/")
+	name, internal = strings.CutPrefix(name, "internal/")
+	name, _, _ = strings.Cut(name, "/")
+	return name, internal
+}
+
+func allowed(importer, imported string) bool {
+	from, fromInternal := partOf(importer)
+	to, toInternal := partOf(imported)
+	switch {
+	case from == to && fromInternal == toInternal, !toInternal && slices.Contains(contracts, to):
+		return true
+	case fromInternal && (toInternal || to == ""):
+		return slices.Contains(mayImport[from], to)
+	case fromInternal:
+		return from == "execution" && to == "savepoint" // for the restore settings
+	case slices.Contains(contracts, from):
+		return toInternal && (to == "keygroup" || slices.Contains(mayImport["keygroup"], to))
+	case from == "connector":
+		return to == "" // they show what the public API allows
 	}
-	return len(layers)
+	return !toInternal || to != "testing" || from == "weirtest" || from == "bench"
 }
 
-func TestImportsPointDown(t *testing.T) {
+func TestImportsKeepToTheLayers(t *testing.T) {
 	for _, line := range goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"/...") {
 		paths := strings.Fields(line)
 		for _, imported := range paths[1:] {
-			if strings.HasPrefix(imported, module) && layerOf(imported) < layerOf(paths[0]) {
+			if strings.HasPrefix(imported, module) && !allowed(paths[0], imported) {
 				t.Errorf("%s imports %s", paths[0], imported)
 			}
+		}
+	}
+}
+
+func TestEachPartSaysWhatItMayImport(t *testing.T) {
+	folders, err := os.ReadDir("../../internal")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, folder := range folders {
+		parts, ok := mayImport[folder.Name()]
+		if !ok {
+			t.Errorf("internal/%s is no part of the architecture", folder.Name())
+			continue
+		}
+		doc, err := exec.Command("go", "doc", module+"/internal/"+folder.Name()).Output()
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, rule, found := strings.Cut(strings.Join(strings.Fields(string(doc)), " "), " import ")
+		if !found || !strings.Contains(rule, "every folder") && slices.ContainsFunc(parts, func(p string) bool { return !strings.Contains(rule, p) }) {
+			t.Errorf("the doc comment of internal/%s does not say that it may import %q", folder.Name(), parts)
 		}
 	}
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/connector/kafka"
 	"github.com/weir/weir/connector/postgres"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/savepoint"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"

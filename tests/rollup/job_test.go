@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
 // A job is a folder with in, out and state, and the command that runs there.

@@ -15,7 +15,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/fault"
+	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/weirtest"
 )

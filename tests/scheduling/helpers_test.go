@@ -17,7 +17,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/fault"
+	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )

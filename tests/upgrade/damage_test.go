@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/savepoint"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/archive"
-	"github.com/weir/weir/internal/snapshot"
+	"github.com/weir/weir/internal/checkpoint/archive"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/savepoint"
 )
 

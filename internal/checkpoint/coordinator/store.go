@@ -1,0 +1,235 @@
+package coordinator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/storage"
+)
+
+// A Store keeps the checkpoints of one job in its storage, and knows which of
+// them may be deleted. It is used by one goroutine at a time.
+type Store struct {
+	storage storage.Storage
+	owner   string
+	retain  int
+
+	epoch   uint64 // the last one claimed
+	claimed bool   // a claim has been made, even if its outcome is unknown
+	receipt string // of the last checkpoint that this store has completed
+
+	retained []*snapshot.Metadata // newest first; transactions are large, and left out
+	// doubtful checkpoints failed while their metadata was written. If it was, a
+	// restart resumes them, so they are kept whole until a later one is complete.
+	doubtful []*snapshot.Metadata
+}
+
+// NewStore returns a store. owner tells this instance from all others.
+func NewStore(s storage.Storage, cfg checkpoint.Config, owner string) *Store {
+	return &Store{storage: s, owner: owner, retain: cfg.WithDefaults().Retain}
+}
+
+// list returns the checkpoints that have metadata, newest first.
+func (s *Store) list(ctx context.Context) ([]checkpoint.ID, error) {
+	names, err := s.storage.List(ctx, snapshot.MetadataFolder)
+	var ids []checkpoint.ID
+	for _, name := range names {
+		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.MetadataPath(id) {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, func(a, b checkpoint.ID) int { return b.Compare(a) })
+	return ids, err
+}
+
+// highestEpoch returns the highest that is claimed in a listing of the claims, or zero.
+func highestEpoch(claims []string) (epoch uint64) {
+	for _, name := range claims {
+		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.EpochPath(id) {
+			epoch = max(epoch, id.Epoch)
+		}
+	}
+	return epoch
+}
+
+// Claim takes a new epoch, which fences every instance with a lower one. An
+// instance that has been fenced itself gets [ErrFenced]. The epoch is higher than
+// above, so that IDs also rise across a restore from elsewhere.
+func (s *Store) Claim(ctx context.Context, above uint64) (epoch uint64, err error) {
+	// These are listed before the claims, so that a successor's checkpoint is
+	// never seen without its claim.
+	checkpoints, err := s.list(ctx)
+	if err != nil {
+		return 0, err
+	}
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return 0, err
+	}
+	epoch = highestEpoch(claims)
+	if s.claimed && epoch > s.epoch {
+		if err := s.checkOwner(ctx, epoch); err != nil {
+			return 0, err
+		}
+	}
+	if err := s.checkReceipt(ctx, claims); err != nil {
+		return 0, err
+	}
+	// A folder that was copied without its claims must not repeat an ID either.
+	if len(checkpoints) > 0 {
+		epoch = max(epoch, checkpoints[0].Epoch)
+	}
+	s.epoch, s.claimed = max(epoch, s.epoch, above), true
+	err = s.storage.Create(ctx, snapshot.EpochPath(checkpoint.ID{Epoch: s.epoch + 1}), func(w io.Writer) error {
+		return snapshot.WriteEpoch(w, s.owner)
+	})
+	if errors.Is(err, fs.ErrExist) {
+		err = s.checkOwner(ctx, s.epoch+1) // it may be an earlier try of ours
+	}
+	if err != nil {
+		return 0, err
+	}
+	s.epoch++
+	return s.epoch, s.CheckFence(ctx)
+}
+
+func (s *Store) checkOwner(ctx context.Context, epoch uint64) error {
+	return snapshot.Read(ctx, s.storage, snapshot.EpochPath(checkpoint.ID{Epoch: epoch}), func(r io.Reader) error {
+		owner, err := snapshot.ReadEpoch(r)
+		if err == nil && owner != s.owner {
+			return checkpoint.ErrFenced
+		}
+		return err
+	})
+}
+
+// CheckFence returns [checkpoint.ErrFenced] if another instance has a higher epoch.
+func (s *Store) CheckFence(ctx context.Context) error {
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return err
+	}
+	return s.fencedBy(claims)
+}
+
+// fencedBy returns [ErrFenced] if a listing of the claims has a higher epoch.
+func (s *Store) fencedBy(claims []string) error {
+	if highestEpoch(claims) > s.epoch {
+		return fmt.Errorf("%w in %s", checkpoint.ErrFenced, s.storage.Location("."))
+	}
+	return nil
+}
+
+// Checkpoints lists the checkpoints, newest first. The newest is among them even if only its
+// receipt is left, so that reading it fails and no older one is resumed in its place.
+func (s *Store) Checkpoints(ctx context.Context) ([]checkpoint.ID, error) {
+	// A receipt is written after its metadata, so receipts must be listed first.
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return nil, err
+	}
+	ids, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if promised := newestReceipt(claims); !promised.IsZero() && (len(ids) == 0 || promised.Compare(ids[0]) > 0) {
+		ids = slices.Insert(ids, 0, promised)
+	}
+	if len(ids) > 0 {
+		return ids, nil
+	}
+	// No state is uploaded before an epoch's first metadata is durable.
+	files, err := s.storage.List(ctx, snapshot.DataFolder)
+	if slices.ContainsFunc(files, func(name string) bool { _, ok := snapshot.WrittenFor(name); return ok && !snapshot.IsBlob(name) }) {
+		return nil, fmt.Errorf("%s is %w: it is empty, although %s holds state", s.storage.Location(snapshot.MetadataFolder),
+			snapshot.ErrDamaged, s.storage.Location(snapshot.DataFolder))
+	}
+	return nil, err
+}
+
+// Newest returns the last checkpoint that this store has completed, or zero.
+func (s *Store) Newest() checkpoint.ID {
+	id, _ := snapshot.WrittenFor(s.receipt)
+	return id
+}
+
+// Read returns the metadata of a checkpoint.
+func (s *Store) Read(ctx context.Context, id checkpoint.ID) (m *snapshot.Metadata, err error) {
+	err = snapshot.Read(ctx, s.storage, snapshot.MetadataPath(id), func(r io.Reader) error {
+		if m, err = snapshot.ReadMetadata(r); err == nil && m.ID != id {
+			return fmt.Errorf("%w: it holds checkpoint %v", snapshot.ErrDamaged, m.ID)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Begin writes the first checkpoint of the claimed epoch. older are those that
+// were listed after the claim.
+func (s *Store) Begin(ctx context.Context, first *snapshot.Metadata, older []checkpoint.ID) error {
+	s.retained, s.doubtful = nil, nil
+	for _, id := range older {
+		m, err := s.Read(ctx, id)
+		if errors.Is(err, snapshot.ErrDamaged) {
+			continue // of no use to anyone, and not the one that is resumed
+		} else if err != nil {
+			return err
+		}
+		s.retained = append(s.retained, m.Committed())
+	}
+	return s.Write(ctx, first)
+}
+
+// Write completes a checkpoint. After an error it may exist all the same, but
+// its transactions must not be committed.
+func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
+	s.doubtful = append(s.doubtful, m.Committed())
+	err := s.storage.Create(ctx, snapshot.MetadataPath(m.ID), func(w io.Writer) error { return snapshot.WriteMetadata(w, m) })
+	if err != nil {
+		return err
+	}
+	receipt := snapshot.ReceiptPath(m.ID, s.owner)
+	if err := s.writeReceipt(ctx, receipt); err != nil {
+		return err
+	}
+	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
+	if err != nil {
+		return err
+	}
+	// A successor that listed before this write resumes an older checkpoint.
+	if err := s.fencedBy(claims); err != nil {
+		return err
+	}
+	if err := s.checkReceipt(ctx, claims); err != nil {
+		return err
+	}
+	s.receipt = receipt
+	kept := []*snapshot.Metadata{m.Committed()}
+	var spared []*snapshot.Metadata
+	for _, old := range s.retained {
+		if old.ID == m.Keep {
+			spared = append(spared, old)
+		} else if len(kept) < s.retain && !slices.ContainsFunc(kept, func(k *snapshot.Metadata) bool { return voids(k, old) }) {
+			kept = append(kept, old)
+		}
+	}
+	s.retained, s.doubtful = append(kept, spared...), nil
+	return nil
+}
+
+// voids reports whether a checkpoint makes an older one worthless. Either it
+// repeats that one, as every restart does, or it has passed it over: that one
+// landed too late to be resumed, and its transactions have been discarded.
+func voids(m, older *snapshot.Metadata) bool {
+	order := m.Origin.Compare(older.Origin)
+	return order == 0 || order < 0 && m.Lineage == older.Lineage
+}

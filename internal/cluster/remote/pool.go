@@ -1,0 +1,199 @@
+package remote
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/base/watchdog"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/cluster/transport"
+	"github.com/weir/weir/internal/execution/launch"
+	"github.com/weir/weir/internal/task/message"
+)
+
+// maxUnsettled is how many settling times a run of changes may keep the job waiting.
+const maxUnsettled = 5
+
+var errStandby = errors.New("it is a standby")
+
+// CoordinatorConfig sets up a [Pool].
+type CoordinatorConfig struct {
+	Config
+	// Settle is how long the workers must stay the same before the job follows them.
+	Settle time.Duration
+	// Elect is as in [launch.Distribution].
+	Elect func(context.Context) (context.Context, bool)
+}
+
+// A Pool is the workers that have joined a coordinator. It implements [launch.Cluster].
+type Pool struct {
+	cfg    CoordinatorConfig
+	job    identity
+	term   string
+	logger *slog.Logger
+	server *transport.Server
+
+	roster     atomic.Pointer[launch.Roster]
+	checkpoint atomic.Pointer[snapshot.ID] // the newest that has been triggered
+
+	mu        sync.Mutex
+	report    func(message.Event) // nil until it is open
+	changed   func()
+	members   []*member
+	stuck     map[*member][]watchdog.Stuck
+	unsettled time.Time // since when
+	settled   time.Time
+}
+
+// Coordinate makes a job, when it is started, run its tasks in the workers that join the
+// pool. The pool must be closed.
+func Coordinate(job launch.Job, cfg CoordinatorConfig) (*Pool, error) {
+	p := &Pool{cfg: cfg, term: rand.Text(), stuck: map[*member][]watchdog.Stuck{}}
+	p.roster.Store(new(launch.Roster))
+	p.checkpoint.Store(new(snapshot.ID))
+	spec, err := launch.Distribute(job, launch.Distribution{Cluster: p, Elect: cfg.Elect})
+	if err != nil {
+		return nil, err
+	}
+	if p.job, err = identify(spec, cfg.Flags); err != nil {
+		return nil, err
+	}
+	if _, p.server, err = cfg.listen(); err != nil {
+		return nil, err
+	}
+	p.logger = spec.Logger
+	p.server.Serve(p.serve)
+	return p, nil
+}
+
+// Addr returns where workers join.
+func (p *Pool) Addr() net.Addr { return p.server.Addr() }
+
+// Open implements [launch.Cluster].
+func (p *Pool) Open(report func(message.Event), changed func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.report, p.changed = report, changed
+}
+
+// Roster implements [launch.Cluster].
+func (p *Pool) Roster() *launch.Roster { return p.roster.Load() }
+
+// Stuck implements [launch.Cluster].
+func (p *Pool) Stuck() (all []watchdog.Stuck) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, stuck := range p.stuck {
+		all = append(all, stuck...)
+	}
+	return all
+}
+
+func (p *Pool) noteStuck(m *member, stuck []watchdog.Stuck) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.stuck[m] = stuck; len(stuck) == 0 {
+		delete(p.stuck, m)
+	}
+}
+
+func (p *Pool) serve(c *transport.Conn) error {
+	m := newMember(p, newPost(c))
+	hi, err := expect[hello](m.post)
+	if m.offer = hi.Offer; err == nil {
+		err = errors.Join(p.job.admit(hi.Job), m.offer.Validate())
+	}
+	if err == nil {
+		err = p.join(m)
+	}
+	if err != nil {
+		if !errors.Is(err, errStandby) {
+			p.logger.Warn("a worker is turned away", "from", c.Peer, "error", err)
+		}
+		return err
+	}
+	p.logger.Info("a worker has joined", "worker", m.offer.Name, "slots", m.offer.Slots)
+	m.Close(m.serve())
+	if p.part(m); m.Leaving() {
+		p.logger.Info("a worker has left", "worker", m.offer.Name)
+	} else {
+		p.logger.Warn("a worker is lost", "worker", m.offer.Name, "error", m.Lost())
+	}
+	return nil
+}
+
+func (p *Pool) join(m *member) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.report == nil {
+		return errStandby
+	}
+	// It may be the same process, whose last connection has not timed out yet.
+	if slices.ContainsFunc(p.members, func(other *member) bool { return other.offer.Name == m.offer.Name }) {
+		return fmt.Errorf("it has a worker at %s already", m.offer.Name)
+	}
+	m.report = p.report
+	m.send(welcome{p.term})
+	p.members = append(p.members, m)
+	p.publish(true)
+	return nil
+}
+
+func (p *Pool) leave(m *member) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.leaving.Store(true)
+	p.publish(false) // it will not wait, so the job must not
+}
+
+func (p *Pool) part(m *member) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.members = slices.DeleteFunc(p.members, func(other *member) bool { return other == m })
+	delete(p.stuck, m)
+	p.publish(!m.Leaving())
+}
+
+// publish makes a new roster. The caller holds the lock.
+func (p *Pool) publish(unsettles bool) {
+	if now := time.Now(); unsettles {
+		if !now.Before(p.settled) {
+			p.unsettled = now
+		}
+		p.settled = now.Add(min(p.cfg.Settle, p.unsettled.Add(maxUnsettled*p.cfg.Settle).Sub(now)))
+	}
+	roster := &launch.Roster{Settled: p.settled}
+	for _, m := range p.members {
+		roster.Members = append(roster.Members, m)
+	}
+	p.roster.Store(roster)
+	p.changed()
+}
+
+// Close lets go of the workers, once the job has ended. If it has finished they end too;
+// otherwise they look for another coordinator.
+func (p *Pool) Close(jobFinished bool) {
+	p.mu.Lock()
+	members := slices.Clone(p.members)
+	p.report = nil
+	p.mu.Unlock()
+	for _, m := range members {
+		if m.leaving.Store(true); jobFinished {
+			m.send(finished{})
+		} else {
+			m.Close(errors.New("it has ended"))
+		}
+	}
+	for _, m := range members {
+		<-m.Context().Done() // it hangs up when it has heard, or else times out
+	}
+	p.server.Close()
+}

@@ -1,0 +1,124 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/execution"
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/task/message"
+)
+
+// The findings about how the work is spread.
+
+// bottlenecks prefers a saturated chain that holds others back to a source that only
+// reads as fast as it can.
+func (c *chart) bottlenecks() []execution.Finding {
+	var holding, reading, inTurns []execution.Finding
+	job, sourcesBlocked := c.graph.Job, false
+	for id, v := range job.Vertices {
+		vertex := graph.VertexID(id)
+		if _, blocked := c.most(vertex, message.Blocked); len(v.Inputs) == 0 && blocked >= pressed {
+			sourcesBlocked = true
+		}
+		subtask, busy := c.most(vertex, message.Busy)
+		node, share := c.busiest(vertex, subtask)
+		held, most, piped := c.feeder(v)
+		if busy < saturated {
+			subtasks := c.subtasks(vertex)
+			if each := mean(subtasks, message.Busy); most >= saturated && each*float64(len(subtasks)) >= saturated && mean(subtasks, message.Blocked) < pressed {
+				inTurns = append(inTurns, execution.Finding{Trouble: execution.Bottleneck, Operator: c.name(node), Subtask: -1,
+					Text: fmt.Sprintf("%q is the bottleneck: its subtasks are busy only %s of the time, but %q waits for one after another %s of the time.", c.name(node), percent(each), held, percent(most))})
+			}
+			continue
+		}
+		f := execution.Finding{Trouble: execution.Bottleneck, Operator: c.name(node), Subtask: subtask}
+		f.Text = fmt.Sprintf("%q is the bottleneck: its subtask %d is busy %s of the time", f.Operator, subtask, percent(busy))
+		if len(v.Nodes) > 1 && share > 0 {
+			f.Text += fmt.Sprintf(", %s of that in this operator", percent(share))
+		}
+		if most >= pressed {
+			f.Text += fmt.Sprintf(", and %q waits for it %s of the time.", held, percent(most))
+			holding = append(holding, f)
+		} else if f.Text += "."; !piped {
+			reading = append(reading, f)
+		}
+	}
+	switch {
+	case len(holding) > 0:
+		return holding
+	case sourcesBlocked && !c.fullAt.IsZero() && (c.now.Sub(c.fullAt) < heldBack || !c.checkpoint.id.IsZero()):
+		return []execution.Finding{{Trouble: execution.Bottleneck, Operator: c.name(c.full), Subtask: -1,
+			Text: fmt.Sprintf("%q is the bottleneck: its buffers fill faster than they are committed, so the sources are paused.", c.name(c.full))}}
+	case len(reading) > 0:
+		return reading
+	case len(inTurns) > 0:
+		return inTurns
+	}
+	return c.crowding()
+}
+
+// crowding finds tasks that together want more than the cores, although none is saturated.
+// Busy tasks may only be waiting for I/O, so some goroutine must be waiting for a core too.
+func (c *chart) crowding() []execution.Finding {
+	var total, most float64
+	var heaviest graph.VertexID
+	for id := range graph.VertexID(len(c.graph.Job.Vertices)) {
+		subtasks := c.subtasks(id)
+		busy := mean(subtasks, message.Busy) * float64(len(subtasks))
+		if total += busy; busy > most {
+			heaviest, most = id, busy
+		}
+	}
+	if c.runnable == 0 || total < saturated*float64(c.cores) || age(c.samples[0]) < settled {
+		return nil
+	}
+	subtask, _ := c.most(heaviest, message.Busy)
+	node, _ := c.busiest(heaviest, subtask)
+	return []execution.Finding{{Trouble: execution.Bottleneck, Operator: c.name(node), Subtask: -1,
+		Text: fmt.Sprintf("The cores are the bottleneck: %.1f tasks are busy on average, on %d. The chain of %q takes %s of that time.", total, c.cores, c.name(node), percent(most/total))}}
+}
+
+// feeder returns the most blocked of the operators that feed a chain through channels, if any do.
+func (c *chart) feeder(v graph.Vertex) (name string, blocked float64, piped bool) {
+	job := c.graph.Job
+	for _, set := range v.Inputs {
+		if in := job.DataSets[set]; in.Shuffle == graph.Pipelined {
+			piped = true
+			if _, share := c.most(in.Producer, message.Blocked); share > blocked {
+				name, blocked = c.name(job.Stream.Edges[in.Edge].From), share
+			}
+		}
+	}
+	return name, blocked, piped
+}
+
+func (c *chart) skews() (findings []execution.Finding) {
+	for id, v := range c.graph.Job.Vertices {
+		subtasks, total, top := c.subtasks(graph.VertexID(id)), 0.0, 0
+		for i, s := range subtasks {
+			if total += s.Rate; s.Rate > subtasks[top].Rate {
+				top = i
+			}
+		}
+		// Skew that a forward edge only passes on has its cause further up, and a global edge is meant to.
+		causes := slices.ContainsFunc(v.Inputs, func(set int) bool {
+			in := c.graph.Job.DataSets[set]
+			return in.Pattern == graph.AllToAll && in.Shuffle == graph.Pipelined && c.graph.Job.Stream.Edges[in.Edge].Partitioner != graph.Global
+		})
+		rate := subtasks[top].Rate
+		if !causes || len(subtasks) == 1 || rate < leastRate || rate < skewed*(total-rate)/float64(len(subtasks)-1) {
+			continue
+		}
+		if age(subtasks[top]) < settled || mean(slices.Concat(subtasks[:top], subtasks[top+1:]), message.Idle) < starved {
+			continue
+		}
+		f := execution.Finding{Trouble: execution.Skew, Operator: c.name(v.Nodes[0]), Subtask: top}
+		f.Text = fmt.Sprintf("%q is skewed: its subtask %d gets %s of the records, where an even share is %s.", f.Operator, top, percent(rate/total), percent(1/float64(len(subtasks))))
+		if c.graph.weight(v) > 0 {
+			f.Text += " Look for a hot key."
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}

@@ -1,0 +1,197 @@
+package operator
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/message"
+)
+
+// KeyedSpec is what every keyed operator is built from.
+type KeyedSpec[K comparable] struct {
+	Keys   *codec.Key[K]
+	Codecs []codec.Custom
+	// ByClock makes the wall clock stand in for timestamps and watermarks.
+	ByClock bool
+}
+
+// Keyed is the base of keyed operators: it owns their state, selects the key of
+// each record, and fires their timers. An operator declares states on Space,
+// timers with OnEventTime and OnClock, and inputs with [KeyedInput].
+type Keyed[K comparable] struct {
+	*Local
+	Space *state.Space[K]
+
+	spec         KeyedSpec[K]
+	event, clock []timerQueue
+	firing       bool // timers up to watermark may be left
+	fired, hits  int64
+	queries      map[string]query
+}
+
+type timerQueue struct {
+	state.Queue
+	fire func(time int64)
+}
+
+// NewKeyed returns an operator without states or inputs.
+func NewKeyed[K comparable](env *Env, spec KeyedSpec[K]) *Keyed[K] {
+	return apart.Copy(Keyed[K]{Local: NewLocal(env, spec.Codecs), Space: state.NewSpace(spec.Keys, spec.Codecs), spec: spec})
+}
+
+// OnEventTime has fire called for each of q's timers that the watermark has
+// reached. Of timers with one time, those of the queue added first fire first.
+func (k *Keyed[K]) OnEventTime(q state.Queue, fire func(time int64)) {
+	k.event = append(k.event, timerQueue{q, fire})
+}
+
+// OnClock is like OnEventTime, for processing time.
+func (k *Keyed[K]) OnClock(q state.Queue, fire func(time int64)) {
+	k.clock = append(k.clock, timerQueue{q, fire})
+}
+
+// Expire runs the timers of a time to live. They go before all others of their
+// time, which therefore find the entry gone.
+func (k *Keyed[K]) Expire(x *state.Expiry, byClock bool, ttl int64) {
+	queues, now := &k.event, k.Watermark
+	if byClock {
+		queues, now = &k.clock, k.Env.Now
+	}
+	*queues = slices.Insert(*queues, 0, timerQueue{x, func(time int64) { x.Fire(time, Plus(now(), ttl)) }})
+}
+
+// Watermark returns the watermark of the current key.
+func (k *Keyed[K]) Watermark() int64 {
+	if k.watermark >= k.Space.Floors.Max {
+		return k.watermark
+	}
+	return max(k.watermark, k.Space.Floors.Of(k.Space.Hash()))
+}
+
+// Signature returns what the operator has declared, and its mistakes.
+func (k *Keyed[K]) Signature() (snapshot.Signature, error) {
+	sig, err := k.Local.Signature()
+	keyed, keyedErr := k.Space.Declared()
+	sig.Key, sig.UpgradeKey, sig.States = new(k.spec.Keys.Schema()), k.spec.Keys.Upgrade, keyed
+	sig.Queryable = map[string]codec.Schema{}
+	for name, q := range k.queries {
+		sig.Queryable[name] = q.schema
+	}
+	return sig, errors.Join(err, keyedErr)
+}
+
+// Open implements [Operator].
+func (k *Keyed[K]) Open() error {
+	cfg, from, stored := k.Env.Keyed, k.Env.Origin, k.Env.Stored()
+	cfg.Fail, cfg.Logger = k.Env.Fail, k.Env.Logger
+	from.States, from.Parts = stored.Signature.States, stored.Keyed
+	var err error
+	if k.Env.Interrupts.Away(func() { err = k.Space.Open(k.Env.Context, cfg, from) }); err != nil {
+		return err
+	}
+	// Watermarks that all keys have seen before must not fire anything again.
+	k.watermark = k.Space.Floors.Min
+	k.firing = slices.ContainsFunc(stored.Keyed, func(part snapshot.Keyed) bool { return part.Firing })
+	return k.Local.Open()
+}
+
+// Advance implements [Advancer].
+func (k *Keyed[K]) Advance(watermark int64) int64 {
+	if k.spec.ByClock && watermark != EndOfTime {
+		return watermark
+	}
+	return min(watermark, k.advance(watermark))
+}
+
+func (k *Keyed[K]) advance(watermark int64) (reached int64) {
+	if watermark > k.watermark {
+		k.watermark, k.firing = watermark, true
+	}
+	if k.firing {
+		if next, done := k.fire(k.event, k.watermark); !done {
+			return Plus(next, -1)
+		}
+		k.firing = false
+	}
+	return k.watermark
+}
+
+// Tick implements [Ticker].
+func (k *Keyed[K]) Tick(now int64) int64 {
+	if k.watermark == EndOfTime {
+		return state.Never // nothing may be emitted after the end
+	}
+	if k.Env.Throttled() {
+		return state.Never // the task is woken when that ends
+	}
+	next, _ := k.fire(k.clock, now)
+	if k.spec.ByClock {
+		// A record may still come within this millisecond.
+		k.advance(now - 1)
+		if _, time, ok := earliest(k.event); ok {
+			next = min(next, Plus(max(time, now), 1))
+		}
+	}
+	return next
+}
+
+// fire fires timers up to limit, and returns the time of the next.
+func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool) {
+	for n := 0; ; n++ {
+		q, time, ok := earliest(queues)
+		if !ok || time > limit {
+			return time, true
+		}
+		if n == k.Env.Turn {
+			k.Env.Interrupts.Interrupt()
+		}
+		if k.Env.Failed() || n == 0 && k.Env.Throttled() || n > 0 && k.Env.Interrupts.Interrupted() {
+			return time, false
+		}
+		if time, ok = q.Pop(time); ok {
+			k.Time, k.fired = time, k.fired+1
+			k.Spot.Enter()
+			q.fire(time)
+		}
+		k.Space.Step()
+	}
+}
+
+func earliest(queues []timerQueue) (q *timerQueue, time int64, ok bool) {
+	time = state.Never
+	for i := range queues {
+		if t, some := queues[i].Next(); some && (!ok || t < time) {
+			q, time, ok = &queues[i], t, true
+		}
+	}
+	return q, time, ok
+}
+
+// Gauges implements [Gauger].
+func (k *Keyed[K]) Gauges() message.Gauges {
+	misses := k.Space.Misses
+	if k.Env.Keyed.Backend.OnDisk() {
+		// Misses that are read ahead come before their records.
+		k.hits = max(k.hits, k.Env.Received+k.fired-misses)
+	}
+	return message.Gauges{StateMemory: k.Space.Cached(), CacheHits: k.hits, CacheMisses: misses}
+}
+
+// Snapshot implements [Operator].
+func (k *Keyed[K]) Snapshot(b message.Barrier) (Snapshot, error) {
+	s, err := k.Local.Snapshot(b)
+	if err == nil {
+		s.Capture, err = k.Space.Capture(k.watermark, k.firing, b.Completed)
+	}
+	return s, err
+}
+
+// Close implements [Operator].
+func (k *Keyed[K]) Close() error {
+	k.Space.Deselect()
+	return errors.Join(k.Local.Close(), k.Space.Close())
+}

@@ -1,0 +1,200 @@
+package operator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/task/message"
+	"github.com/weir/weir/internal/task/redistribute"
+)
+
+// Local is the base of operators with hooks, and with state that belongs to
+// their subtasks rather than to keys.
+type Local struct {
+	Env    *Env
+	Codecs []codec.Custom
+	// OnOpen hooks run in order once the state is restored. OnClose hooks run in
+	// reverse, if the first of those has started.
+	OnOpen  []func(context.Context) error
+	OnClose []func() error
+
+	// Time is the timestamp that records emitted now carry.
+	Time int64
+	Spot Spot
+
+	watermark int64
+	ports     []Port
+	lists     []localList
+	mistakes  []error
+	opened    bool
+}
+
+type localList struct {
+	snapshot.State
+	save    func() ([][]byte, error)
+	restore func([][]byte) error
+}
+
+// NewLocal returns an operator without states or inputs.
+func NewLocal(env *Env, codecs []codec.Custom) *Local {
+	return apart.Copy(Local{Env: env, Codecs: codecs, Time: NoTime, Spot: env.Spot(), watermark: NoTime})
+}
+
+// Input adds the next input, whose records go to process.
+func Input[T any](l *Local, process func(T)) {
+	l.ports = append(l.ports, func(v T, ts int64) {
+		l.Time = ts
+		l.Spot.Take()
+		process(v)
+	})
+}
+
+// Advance implements [Advancer].
+func (l *Local) Advance(watermark int64) int64 {
+	l.watermark = watermark
+	return watermark
+}
+
+// Watermark returns the watermark of the input.
+func (l *Local) Watermark() int64 { return l.watermark }
+
+// Port implements [Operator].
+func (l *Local) Port(input int) Port { return l.ports[input-1] }
+
+// Mistake reports an error in the operator's definition.
+func (l *Local) Mistake(err error) { l.mistakes = append(l.mistakes, err) }
+
+// DeclareList declares a state of the subtask. A checkpoint stores the items
+// that save returns, and restore gets the subtask's share of them.
+func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save func() []V, restore func([]V)) {
+	c, err := codec.For[V](l.Codecs...)
+	switch {
+	case err != nil:
+		l.Mistake(fmt.Errorf("state %q: %w", name, err))
+		return
+	case l.opened:
+		l.Env.Fail(fmt.Errorf("state %q is declared after the operator has started; declare it in the constructor", name))
+	case slices.ContainsFunc(l.lists, func(o localList) bool { return o.Name == name }):
+		l.Mistake(fmt.Errorf("state %q is declared twice", name))
+	}
+	l.lists = append(l.lists, localList{
+		State: snapshot.State{Name: name, Kind: kind, Value: c.Schema(), UpgradeValue: c.Upgrade},
+		save:  func() ([][]byte, error) { return encodeList(c, save()) },
+		restore: func(encoded [][]byte) error {
+			items := make([]V, len(encoded))
+			for i := range items {
+				if err := c.Decode(encoded[i], &items[i]); err != nil {
+					return err
+				}
+			}
+			restore(items)
+			return nil
+		},
+	})
+}
+
+// encodeList encodes each item, and refuses a list that is too large for a checkpoint's metadata.
+func encodeList[V any](c *codec.Codec[V], items []V) (encoded [][]byte, err error) {
+	encoded = make([][]byte, len(items))
+	trusted := codec.TrialBytes
+	for i := range items {
+		if encoded[i], err = c.Append(nil, &items[i]); err != nil {
+			return nil, err
+		}
+		trusted -= len(encoded[i])
+		if trusted < 0 {
+			if err := checkSize(c, snapshot.MaxEmbedded, len(items), func(i int) *V { return &items[i] }); err != nil {
+				return nil, fmt.Errorf("its %d items are %w", len(items), err)
+			}
+			trusted = math.MaxInt
+		}
+	}
+	return encoded, nil
+}
+
+// checkSize returns an error if n values take more than limit bytes together.
+func checkSize[V any](c *codec.Codec[V], limit, n int, value func(i int) *V) error {
+	sizer := codec.Sizer{Limit: limit}
+	for i := range n {
+		if err := sizer.Add(c.Append(sizer.Scratch, value(i))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Signature returns what the operator has declared, and its mistakes.
+func (l *Local) Signature() (snapshot.Signature, error) {
+	var sig snapshot.Signature
+	for _, list := range l.lists {
+		sig.Local = append(sig.Local, list.State)
+	}
+	return sig, errors.Join(l.mistakes...)
+}
+
+// Open implements [Operator].
+func (l *Local) Open() error {
+	for _, list := range l.lists {
+		if err := list.restore(l.share(list.State)); err != nil {
+			return fmt.Errorf("state %q: %w", list.Name, err)
+		}
+	}
+	l.opened = true
+	for _, open := range l.OnOpen {
+		if err := open(l.Env.Context); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// share returns the stored items of a state that go to this subtask.
+func (l *Local) share(s snapshot.State) [][]byte {
+	var before [][][]byte
+	for _, lists := range l.Env.Stored().Lists {
+		before = append(before, lists[s.Name])
+	}
+	switch {
+	case len(before) == 0:
+		return nil
+	case s.Kind == snapshot.BroadcastState:
+		return before[l.Env.Subtask%len(before)]
+	case s.Kind == snapshot.UnionListState:
+		return redistribute.Union(before, 1)[0]
+	default:
+		return redistribute.EvenSplit(before, l.Env.Parallelism)[l.Env.Subtask]
+	}
+}
+
+// Snapshot implements [Operator].
+func (l *Local) Snapshot(message.Barrier) (Snapshot, error) {
+	var s Snapshot
+	for _, list := range l.lists {
+		items, err := list.save()
+		if err != nil {
+			return s, fmt.Errorf("state %q: %w", list.Name, err)
+		}
+		if s.Lists == nil {
+			s.Lists = snapshot.Lists{}
+		}
+		s.Lists[list.Name] = items
+	}
+	return s, nil
+}
+
+// Close implements [Operator].
+func (l *Local) Close() error {
+	if !l.opened {
+		return nil
+	}
+	closers := slices.Clone(l.OnClose)
+	slices.Reverse(closers)
+	return safe.CloseAll(closers)
+}

@@ -1,0 +1,128 @@
+package operator
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/mailbox"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/task/exchange"
+)
+
+// A Program is the code of a job. Its nodes and edges have the same indexes as
+// those of the StreamGraph, which stays plain data.
+type Program struct {
+	Nodes []Node
+	Edges []Edge
+	// Codecs store the types that package codec cannot by itself.
+	Codecs []codec.Custom
+
+	compiled sync.Map // from graph.EdgeID to RecordCodec
+}
+
+// Codec returns that of an edge's records, which it compiles when first needed.
+func (p *Program) Codec(edge graph.EdgeID) (RecordCodec, error) {
+	if c, ok := p.compiled.Load(edge); ok {
+		return c.(RecordCodec), nil
+	}
+	c, err := p.Edges[edge].Codec(p.Codecs)
+	if err == nil {
+		p.compiled.Store(edge, c)
+	}
+	return c, err
+}
+
+// DescribeEdge returns an edge as a checkpoint knows it, but for its records.
+func DescribeEdge(g *graph.StreamGraph, id graph.EdgeID) snapshot.Edge {
+	e := g.Edges[id]
+	return snapshot.Edge{From: g.Nodes[e.From].Name, Side: e.SideOutput, Input: e.Input}
+}
+
+// A Node is the code of one operator.
+type Node struct {
+	Signature snapshot.Signature
+	New       func(*Env, Outputs) Operator
+	// Lister and Committer are the parts of a source and of a sink that run once
+	// for the job, beside the scheduler.
+	Lister    Lister
+	Committer Committer
+	// CommitEarly, if set, takes the place of Committer.Commit. See weir.EarlyCommitter.
+	CommitEarly func(ctx context.Context, previous snapshot.CommitID, txns []snapshot.Txn, complete func() error) error
+	// Confirm is set for a sink whose checkpoints name its last commit. See weir.Confirmer.
+	Confirm func(ctx context.Context, last snapshot.CommitID) error
+	// NewFeedback is set for the head of a loop.
+	NewFeedback func(head *mailbox.Signal) Feedback
+}
+
+// A Lister finds a source's splits.
+type Lister interface {
+	// List returns what has changed about the known splits.
+	List(ctx context.Context, known []snapshot.Split) (Listing, error)
+	// Checkpointed reports the splits of a complete checkpoint.
+	Checkpointed(ctx context.Context, splits []snapshot.Split) error
+	// HasRecords reports whether a split has input at hand after its position.
+	HasRecords(ctx context.Context, split snapshot.Split) (bool, error)
+	// CheckStop returns why the source must not be stopped on request, or nil.
+	CheckStop() error
+	// CheckBounded returns why a staged job cannot read the source, or nil.
+	CheckBounded() error
+	// MayIdle reports whether a source without splits lets time go on without it.
+	MayIdle() bool
+	// ByClock reports whether its time is the wall clock's, whatever its splits do.
+	ByClock() bool
+}
+
+// A Listing is the root package's, with its positions encoded.
+type Listing struct {
+	Splits   []snapshot.Split
+	Again    time.Duration
+	Forget   []string
+	Warnings []string
+}
+
+// A Committer finishes a sink's transactions.
+type Committer interface {
+	// Recover runs at the start of the epoch whose first checkpoint is given.
+	// subtasks are those that start with it, or nil for all.
+	Recover(ctx context.Context, first *snapshot.Metadata, subtasks []int, txns []snapshot.Txn) error
+	Commit(ctx context.Context, previous snapshot.CommitID, txns []snapshot.Txn) error
+}
+
+// A Port is an operator's typed entrance, with its type hidden while the task
+// is wired: a func(T, int64), or for a keyed input an [exchange.Reader].
+type Port any
+
+// Outputs are the ports that an operator feeds, by the name of the side output.
+// The main output has the empty name.
+type Outputs map[string][]Port
+
+// Emitter returns the function that feeds all ports of one output.
+func Emitter[T any](outputs Outputs, name string) func(T, int64) {
+	var next []func(T, int64)
+	for _, p := range outputs[name] {
+		next = append(next, p.(func(T, int64)))
+	}
+	if len(next) == 1 {
+		return next[0]
+	}
+	return func(v T, ts int64) {
+		for _, emit := range next {
+			emit(v, ts)
+		}
+	}
+}
+
+// An Edge is the code of one edge.
+type Edge interface {
+	// Chain returns the port by which the producer calls the consumer's.
+	Chain(consumer Port) Port
+	// Writer returns the port by which the producer writes to channels.
+	Writer(env *Env, route Route) (Port, exchange.Output)
+	// Reader returns what feeds the consumer's port from channels.
+	Reader(task *Task, consumer Port) exchange.Reader
+	// Codec compiles one for the records.
+	Codec(custom []codec.Custom) (RecordCodec, error)
+}

@@ -1,0 +1,100 @@
+package operator
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/task/message"
+)
+
+// A SinkWriter is a user's writer, with its transactions encoded.
+type SinkWriter[T any] struct {
+	Writer interface {
+		Write(T) error
+		Close() error
+	}
+	// Prepare appends the transaction to room.
+	Prepare func(txn snapshot.Txn, last bool, room []byte) (value []byte, ok bool, err error)
+	Full    func() bool // may be nil
+}
+
+// Sink prepares transactions. The scheduler commits them.
+type Sink[T any] struct {
+	env    *Env
+	open   func() (SinkWriter[T], error)
+	writer SinkWriter[T]
+	failed func(v T, ts int64, err error)
+	// prepared are in no complete checkpoint yet, so they join every next one.
+	prepared []snapshot.Txn
+	ended    bool
+	barrier  snapshot.ID // the last
+	full     bool        // and has said so since
+}
+
+// NewSink returns a sink that gets its writer from open, and hands the records
+// that the writer refuses to failed.
+func NewSink[T any](env *Env, open func() (SinkWriter[T], error), failed func(v T, ts int64, err error)) *Sink[T] {
+	return &Sink[T]{env: env, open: open, failed: failed}
+}
+
+// Port implements [Operator]. Were it inlined into its wrapper, the closure would be
+// compiled without inlining.
+//
+//go:noinline
+func (s *Sink[T]) Port(int) Port {
+	env, task, spot := s.env, s.env.Task, s.env.Spot()
+	return func(v T, ts int64) {
+		if task.Failed() {
+			return
+		}
+		spot.Enter()
+		if err := s.writer.Writer.Write(v); err != nil {
+			s.failed(v, ts, err)
+			return
+		}
+		env.Counts.Written++
+		if s.writer.Full != nil && !s.full && s.writer.Full() {
+			s.full = true
+			env.Send(message.Full{Sink: env.Node, Since: s.barrier})
+		}
+	}
+}
+
+// Open implements [Operator].
+func (s *Sink[T]) Open() (err error) {
+	s.writer, err = s.open()
+	return err
+}
+
+// Advance implements [Advancer].
+func (s *Sink[T]) Advance(watermark int64) int64 {
+	s.ended = watermark == EndOfTime
+	return watermark
+}
+
+// Snapshot implements [Operator].
+func (s *Sink[T]) Snapshot(b message.Barrier) (Snapshot, error) {
+	// No barrier starts before the commit of the last complete checkpoint has returned, so the
+	// memory of its transactions is free. A buffer's worth of garbage each time would cost a tenth.
+	var room []byte
+	if len(s.prepared) > 0 && s.prepared[0].Checkpoint.Compare(b.Completed) <= 0 && s.full {
+		room = s.prepared[0].Value[:0]
+	}
+	s.prepared = slices.DeleteFunc(s.prepared, func(t snapshot.Txn) bool { return t.Checkpoint.Compare(b.Completed) <= 0 })
+	s.barrier, s.full = b.ID, false
+	txn := snapshot.Txn{Lineage: s.env.Restore.Lineage, Checkpoint: b.ID, Subtask: s.env.Subtask}
+	value, ok, err := s.writer.Prepare(txn, b.Last || s.ended, room)
+	if ok && err == nil {
+		txn.Value = value
+		s.prepared = append(s.prepared, txn)
+	}
+	return Snapshot{Part: snapshot.Part{Txns: slices.Clone(s.prepared)}}, err
+}
+
+// Close implements [Operator].
+func (s *Sink[T]) Close() error {
+	if s.writer.Writer == nil {
+		return nil
+	}
+	return s.writer.Writer.Close()
+}

@@ -1,0 +1,80 @@
+package operator
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/message"
+)
+
+// lowest returns the watermark that the splits other than except allow, and
+// whether any of them is active.
+func (s *Source[T]) lowest(except *split[T]) (watermark int64, active bool) {
+	var mark *Mark[*split[T]]
+	if except != nil {
+		mark = &except.mark
+	}
+	watermark, holder := s.active.Lowest(mark)
+	return min(watermark, s.whole.Unassigned), holder != nil
+}
+
+// ahead reports whether a split must wait for the slowest of the source.
+func (s *Source[T]) ahead(sp *split[T]) bool {
+	drift := s.spec.Time.MaxDrift
+	return drift > 0 && sp.Watermark > Plus(s.whole.Watermark, drift)
+}
+
+func (s *Source[T]) raise(watermark int64) {
+	if watermark > s.watermark {
+		s.watermark = watermark
+		s.timeline.Idle(false)
+		s.timeline.Watermark(watermark)
+	}
+}
+
+// keepTime brings the task's watermark up to date between turns, and returns
+// when it must do so again.
+func (s *Source[T]) keepTime(now int64) (next int64) {
+	watermark, active := s.lowest(nil)
+	switch {
+	case s.whole.NoMore && len(s.splits) == 0:
+		s.raise(EndOfTime)
+	case s.spec.Time.Ingestion:
+		// After a restore, stay ahead of what the clock had shown before.
+		s.raise(max(now-1, s.whole.Watermark))
+		return now + ingestionPeriod
+	case active:
+		s.timeline.Idle(false)
+		s.raise(watermark)
+	default:
+		s.raise(min(watermark, s.whole.Watermark))
+		s.timeline.Idle(s.whole.Idle)
+	}
+	return state.Never
+}
+
+// report tells the scheduler how the splits are doing: now and then, and at
+// once when the task depends on the answer. It returns when to call it again.
+func (s *Source[T]) report(now int64, stalled bool) (next int64) {
+	hungry := !s.hungry && !s.whole.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split[T]) bool {
+		return sp.wait == 0 && !s.ahead(sp)
+	})
+	changed := len(s.changed) > 0
+	urgent := hungry || len(s.unsent) > 0 || changed && stalled && s.spec.Time.MaxDrift > 0
+	switch {
+	case !urgent && !changed:
+		return state.Never
+	case !urgent && now < s.reportAt:
+		return s.reportAt
+	}
+	for _, sp := range s.changed {
+		if sp.changed {
+			sp.changed = false
+			s.unsent = append(s.unsent, message.SplitProgress{ID: sp.ID, Watermark: sp.Watermark, Idle: sp.idle})
+		}
+	}
+	s.changed = slices.Delete(s.changed, 0, len(s.changed))
+	s.env.Send(message.Progress{Splits: s.unsent, Hungry: hungry})
+	s.unsent, s.hungry, s.reportAt = nil, s.hungry || hungry, now+message.ProgressPeriod(s.env.Parallelism).Milliseconds()
+	return state.Never
+}

@@ -1,0 +1,46 @@
+package window
+
+import (
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/operator"
+)
+
+// Counted makes k an operator that fires a key's last size records at every
+// slide-th. That is a grid over the numbers of the records.
+func Counted[K comparable, T any](k *operator.Keyed[K], size, slide int64, contents Contents[T]) {
+	grid := Grid{Size: size, Slide: slide, Offset: -size}
+	counts := state.NewValues[int64](k.Space, "counts")
+	var panes []int64
+	// Panes are slices if they can be merged, and else whole windows.
+	panesOf := func(s Span) []int64 {
+		if !contents.Merges() {
+			return append(panes[:0], s.Start)
+		}
+		return grid.appendSlices(panes[:0], s)
+	}
+	operator.KeyedInput(k, func(v T) {
+		count, _ := counts.Update(struct{}{})
+		n := *count
+		*count++
+		for s := grid.first(n); s.Start <= n; s = grid.next(s) {
+			if contents.Merges() {
+				contents.Add(grid.slice(n).Start, v)
+				break
+			}
+			contents.Add(s.Start, v)
+		}
+		if (n+1)%slide != 0 {
+			return
+		}
+		s := Span{n + 1 - size, n + 1}
+		stamp(k.Local, Timeless)
+		panes = panesOf(s)
+		contents.Emit(panes, Firing{Span: Timeless}, size <= slide)
+		for _, pane := range panesOf(grid.own(s)) {
+			contents.Clear(pane)
+		}
+		if size <= slide {
+			counts.Delete(struct{}{}) // nothing carries over, so the key leaves no trace
+		}
+	}, nil)
+}

@@ -1,0 +1,257 @@
+package window
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/operator"
+	"github.com/weir/weir/restart"
+)
+
+// Rules define the windows of an [Indexed] operator.
+type Rules[T any] struct {
+	// Assign appends the windows of a record. If it is nil, each key has one
+	// window, which is [Timeless].
+	Assign func(dst []Span, v T, ts int64) []Span
+	// Merge joins windows that overlap or touch. Contents must merge then.
+	Merge    bool
+	Lateness int64
+	// Every, unless zero, is the period of early firings; of the wall clock if
+	// EveryByClock is set.
+	Every        int64
+	EveryByClock bool
+	// Trigger, unless nil, is asked after each record. n counts those in the window.
+	Trigger func(v T, n int64) (fire, purge bool)
+}
+
+// index lists a key's open windows.
+type index struct {
+	Windows []open // by end, then start
+	// Due is the time of the key's one timer. That may be too early, since a
+	// session that grows leaves it where it is.
+	Due      int64
+	NextPane int64
+}
+
+type open struct {
+	Start, End int64
+	Pane       int64
+	Count      int64
+	EarlyAt    int64 // Never unless the window has changed since it last fired
+	Reopened   bool  // it is a session that has taken in one that had closed
+}
+
+func (o *open) span() Span { return Span{o.Start, o.End} }
+
+type indexed[K comparable, T any] struct {
+	*operator.Keyed[K]
+	Rules[T]
+	late       lateness[T]
+	contents   Contents[T]
+	indexes    *state.Table[K, struct{}, index]
+	due, early *state.Timers[K, struct{}]
+
+	spans []Span
+	pane  [1]int64
+}
+
+// Indexed makes k a window operator for any rules.
+func Indexed[K comparable, T any](k *operator.Keyed[K], rules Rules[T], contents Contents[T], late func(T, int64)) {
+	w := &indexed[K, T]{
+		Keyed: k, Rules: rules, late: lateness[T]{rules.Lateness, late}, contents: contents,
+		indexes: state.NewValues[index](k.Space, "windows"),
+		due:     state.NewTimers(k.Space, "due"),
+	}
+	k.OnEventTime(w.due, w.onDue)
+	if rules.Every > 0 {
+		if rules.EveryByClock {
+			w.early = state.NewClockTimers(k.Space, "early")
+			k.OnClock(w.early, w.onEarly)
+		} else {
+			w.early = state.NewTimers(k.Space, "early")
+			k.OnEventTime(w.early, w.onEarly)
+		}
+	}
+	// Most keys have one window, whose pane is number 0 and so has the key's own hash.
+	k.Space.AlsoWarm(contents.Warmer())
+	operator.KeyedInput(k, w.add, nil)
+}
+
+var errEmptyWindow = errors.New("a window must end after its start, within 146 million years of 1970")
+
+func (w *indexed[K, T]) add(v T) {
+	ts, watermark := w.Time, w.Watermark()
+	if (w.Assign != nil || w.Every > 0 && !w.EveryByClock) && !timed(w.Local) {
+		return
+	}
+	w.spans = append(w.spans[:0], Timeless)
+	if w.Assign != nil {
+		w.spans = w.Assign(w.spans[:0], v, ts)
+	}
+	x, existed := w.indexes.Update(struct{}{})
+	if !existed {
+		x.Due = state.Never
+	}
+	used := false
+	for _, s := range w.spans {
+		if w.Assign != nil && (s.Start >= s.End || s.Start < -farthest || s.End > farthest) {
+			w.Env.Fail(restart.Permanent(fmt.Errorf("%w; this one is from %d to %d ms", errEmptyWindow, s.Start, s.End)))
+			return
+		}
+		if i, ok := w.place(x, s, watermark); ok {
+			used = true
+			w.addTo(x, i, v, ts, watermark)
+		}
+	}
+	if !used {
+		w.late.unused(w.Env, v, ts, watermark)
+	}
+	if len(x.Windows) == 0 {
+		w.indexes.Delete(struct{}{})
+	}
+}
+
+// place returns the position of the window for a span, unless that has expired.
+func (w *indexed[K, T]) place(x *index, s Span, watermark int64) (int, bool) {
+	if w.Merge {
+		if i, ok := w.merge(x, s, watermark); ok {
+			return i, true
+		}
+	}
+	if s != Timeless && w.late.expiry(s) <= watermark {
+		return 0, false
+	}
+	i, found := slices.BinarySearchFunc(x.Windows, s, func(o open, s Span) int {
+		return cmp.Or(cmp.Compare(o.End, s.End), cmp.Compare(o.Start, s.Start))
+	})
+	if !found {
+		x.Windows = slices.Insert(x.Windows, i, open{Start: s.Start, End: s.End, Pane: x.NextPane, EarlyAt: state.Never})
+		x.NextPane++
+	}
+	return i, true
+}
+
+// merge joins s with the windows that it meets, if there are any.
+func (w *indexed[K, T]) merge(x *index, s Span, watermark int64) (int, bool) {
+	i := firstEnding(x.Windows, s.Start)
+	if i == len(x.Windows) || x.Windows[i].Start > s.End {
+		return 0, false
+	}
+	into, j := &x.Windows[i], i+1
+	// Those after it end later, so none has closed unless it has.
+	into.Reopened = into.Reopened || into.End-1 <= watermark
+	into.Start, into.End = min(into.Start, s.Start), max(into.End, s.End)
+	for ; j < len(x.Windows) && x.Windows[j].Start <= s.End; j++ {
+		o := x.Windows[j]
+		w.contents.Merge(into.Pane, o.Pane)
+		into.End, into.Count, into.EarlyAt = max(into.End, o.End), into.Count+o.Count, min(into.EarlyAt, o.EarlyAt)
+		into.Reopened = into.Reopened || o.Reopened
+	}
+	x.Windows = slices.Delete(x.Windows, i+1, j)
+	return i, true
+}
+
+// firstEnding returns the position of the first window that ends at t or later.
+func firstEnding(windows []open, t int64) int {
+	i, _ := slices.BinarySearchFunc(windows, t, func(o open, t int64) int { return cmp.Compare(o.End, t) })
+	return i
+}
+
+func (w *indexed[K, T]) addTo(x *index, i int, v T, ts, watermark int64) {
+	o := &x.Windows[i]
+	w.contents.Add(o.Pane, v)
+	o.Count++
+	var fire, purge bool
+	if w.Trigger != nil {
+		fire, purge = w.Trigger(v, o.Count)
+	}
+	timeless := o.span() == Timeless
+	closed := !timeless && o.End-1 <= watermark
+	switch {
+	case fire || closed:
+		w.fire(o, Firing{Early: !closed && !timeless, Late: closed}, purge)
+	case w.Every == 0:
+	case !w.EveryByClock:
+		w.fireEarlyAfter(o, max(ts, watermark))
+	case o.EarlyAt == state.Never:
+		w.fireEarlyAfter(o, w.Env.Now())
+	}
+	if purge {
+		w.contents.Clear(o.Pane)
+		o.Count = 0
+	}
+	switch {
+	case timeless && purge:
+		x.Windows = nil
+	case timeless:
+	case closed:
+		w.wakeBy(x, w.late.expiry(o.span()))
+	default:
+		w.wakeBy(x, o.End-1)
+	}
+}
+
+// fireEarlyAfter makes sure that a window fires by the end of the period that
+// holds time. Records come out of order, so a later one may bring that forward.
+func (w *indexed[K, T]) fireEarlyAfter(o *open, time int64) {
+	if time < o.EarlyAt-w.Every {
+		o.EarlyAt = Grid{Slide: w.Every}.lastStart(time) + w.Every
+		w.early.Set(o.EarlyAt)
+	}
+}
+
+// wakeBy makes sure that the key's timer fires no later than time.
+func (w *indexed[K, T]) wakeBy(x *index, time int64) {
+	if time >= x.Due {
+		return
+	}
+	if x.Due != state.Never {
+		w.due.Cancel(x.Due)
+	}
+	x.Due = time
+	w.due.Set(time)
+}
+
+func (w *indexed[K, T]) fire(o *open, f Firing, last bool) {
+	o.EarlyAt, w.pane[0], f.Span = state.Never, o.Pane, o.span()
+	f.Late = f.Late || o.Reopened
+	stamp(w.Local, f.Span)
+	w.contents.Emit(w.pane[:], f, last)
+}
+
+func (w *indexed[K, T]) onDue(time int64) {
+	x, _ := w.indexes.Update(struct{}{})
+	i := firstEnding(x.Windows, time+1)
+	for ; i < len(x.Windows) && x.Windows[i].End-1 == time; i++ {
+		w.fire(&x.Windows[i], Firing{}, w.Lateness == 0)
+	}
+	x.Due = state.Never
+	if i < len(x.Windows) {
+		x.Due = x.Windows[i].End - 1
+	}
+	for len(x.Windows) > 0 && w.late.expiry(x.Windows[0].span()) <= time {
+		w.contents.Clear(x.Windows[0].Pane)
+		x.Windows = x.Windows[1:]
+	}
+	if len(x.Windows) == 0 {
+		w.indexes.Delete(struct{}{})
+		return
+	}
+	x.Due = min(x.Due, w.late.expiry(x.Windows[0].span()))
+	w.due.Set(x.Due)
+}
+
+func (w *indexed[K, T]) onEarly(time int64) {
+	if w.indexes.Get(struct{}{}) == nil {
+		return
+	}
+	x, _ := w.indexes.Update(struct{}{})
+	for i := range x.Windows {
+		if o := &x.Windows[i]; o.EarlyAt <= time {
+			w.fire(o, Firing{Early: o.span() != Timeless}, false)
+		}
+	}
+}

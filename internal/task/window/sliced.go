@@ -1,0 +1,131 @@
+package window
+
+import (
+	"slices"
+
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/exchange"
+	"github.com/weir/weir/internal/task/operator"
+)
+
+// sliced adds each record to one slice, however many windows overlap there, and
+// merges a window's slices when it fires. A key has a timer for its next window
+// only; each firing sets the one after.
+type sliced[K comparable, T any] struct {
+	*operator.Keyed[K]
+	grid     Grid
+	late     lateness[T]
+	contents Contents[T]
+	ends     *state.Timers[K, struct{}]
+	expiries *state.Timers[K, struct{}] // nil if windows expire as they fire
+
+	recent  cursor
+	scratch []int64
+	hashes  [state.WarmBlock]uint64
+}
+
+// Sliced makes k a window operator for a grid. If its windows overlap, contents
+// must merge.
+func Sliced[K comparable, T any](k *operator.Keyed[K], grid Grid, allowed int64, contents Contents[T], late func(T, int64)) {
+	w := &sliced[K, T]{Keyed: k, grid: grid, late: lateness[T]{allowed, late}, contents: contents, ends: state.NewTimers(k.Space, "ends")}
+	k.OnEventTime(w.ends, w.onEnd)
+	w.ends.WarmOwner = w.warmEnd
+	if allowed > 0 {
+		w.expiries = state.NewTimers(k.Space, "expiries")
+		k.OnEventTime(w.expiries, func(time int64) { w.drop(w.endingAt(time - allowed)) })
+	}
+	k.Space.AlsoWarm(contents.Warmer())
+	operator.KeyedInput(k, w.add, w.locate)
+}
+
+func (w *sliced[K, T]) locate(items []exchange.Keyed[K, T], hashes []uint64) {
+	for i := range items {
+		hashes[i] = state.PaneHash(hashes[i], w.recent.slice(&w.grid, items[i].Time).Start)
+	}
+}
+
+// warmEnd loads what onEnd reads for some keys.
+func (w *sliced[K, T]) warmEnd(keys []uint64, time int64) {
+	w.scratch = w.grid.appendSlices(w.scratch[:0], w.endingAt(time))
+	for _, slice := range w.scratch[:min(len(w.scratch), maxWarmSlices)] {
+		for i, h := range keys {
+			w.hashes[i] = state.PaneHash(h, slice)
+		}
+		w.contents.Warmer().Warm(w.hashes[:len(keys)])
+	}
+}
+
+// maxWarmSlices keeps what is warmed for one block of keys within a core's cache.
+const maxWarmSlices = 16
+
+func (w *sliced[K, T]) add(v T) {
+	if !timed(w.Local) {
+		return
+	}
+	ts, watermark := w.Time, w.Watermark()
+	slice := w.recent.slice(&w.grid, ts)
+	if slice.End-1 > watermark && w.grid.Size >= w.grid.Slide {
+		// The usual case: no window that holds the record has fired.
+		if w.contents.Add(slice.Start, v) {
+			w.schedule(ts, watermark)
+		}
+		return
+	}
+
+	start := w.grid.lastStart(ts)
+	if last := (Span{start, start + w.grid.Size}); ts >= last.End || w.late.expiry(last) <= watermark {
+		w.late.unused(w.Env, v, ts, watermark)
+		return
+	}
+	if w.contents.Add(slice.Start, v) {
+		w.schedule(ts, watermark)
+	}
+	for s := w.grid.first(ts); s.Start <= ts && s.End-1 <= watermark; s = w.grid.next(s) {
+		if w.late.expiry(s) > watermark {
+			w.fire(Firing{Span: s, Late: true}, false)
+		}
+	}
+}
+
+// schedule sets the timers for a new slice.
+func (w *sliced[K, T]) schedule(ts, watermark int64) {
+	// The first window with the record that has not fired, if there is one.
+	if open := max(ts, operator.Plus(watermark, 1)); open < ts+w.grid.Size {
+		if s := w.grid.first(open); s.Start <= ts {
+			w.ends.Set(s.End - 1)
+		}
+	}
+	if w.expiries != nil {
+		start := w.grid.lastStart(ts)
+		w.expiries.Set(w.late.expiry(Span{start, start + w.grid.Size}))
+	}
+}
+
+func (w *sliced[K, T]) endingAt(time int64) Span { return Span{time + 1 - w.grid.Size, time + 1} }
+
+func (w *sliced[K, T]) onEnd(time int64) {
+	s := w.endingAt(time)
+	w.fire(Firing{Span: s}, w.expiries == nil && w.grid.Size <= w.grid.Slide)
+	if w.expiries == nil {
+		w.drop(s)
+	}
+	w.scratch = w.grid.appendSlices(w.scratch[:0], Span{s.Start + w.grid.Slide, s.End})
+	slices.Reverse(w.scratch) // the newest is the likeliest to be there
+	if slices.ContainsFunc(w.scratch, w.contents.Has) {
+		w.ends.Set(time + w.grid.Slide)
+	}
+}
+
+func (w *sliced[K, T]) fire(f Firing, last bool) {
+	stamp(w.Local, f.Span)
+	w.scratch = w.grid.appendSlices(w.scratch[:0], f.Span)
+	w.contents.Emit(w.scratch, f, last)
+}
+
+// drop clears the slices that no window after s needs.
+func (w *sliced[K, T]) drop(s Span) {
+	w.scratch = w.grid.appendSlices(w.scratch[:0], w.grid.own(s))
+	for _, slice := range w.scratch {
+		w.contents.Clear(slice)
+	}
+}

@@ -1,0 +1,53 @@
+package window
+
+import (
+	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/exchange"
+	"github.com/weir/weir/internal/task/operator"
+)
+
+// tumbling keeps each window's accumulator in its timer, so a window is one entry
+// of state, where a [sliced] one is two.
+type tumbling[K comparable, T, A any] struct {
+	*operator.Keyed[K]
+	grid    Grid
+	windows *state.Schedule[K, struct{}, A]
+	first   func(T) A
+	fold    func(A, T) A
+	late    lateness[T]
+	recent  cursor
+}
+
+// Tumbling makes k an operator that folds records into windows that do not
+// overlap, and that fire once.
+func Tumbling[K comparable, T, A any](k *operator.Keyed[K], grid Grid, first func(T) A, add func(A, T) A, emit func(Firing, A), late func(T, int64)) {
+	w := apart.Copy(tumbling[K, T, A]{Keyed: k, grid: grid, windows: state.NewSchedule[A](k.Space, "windows"), first: first, fold: add, late: lateness[T]{emit: late}})
+	k.OnEventTime(w.windows, func(time int64) { emit(Firing{Span: Span{time + 1 - grid.Size, time + 1}}, w.windows.Value) })
+	k.Space.AlsoWarm(w.windows)
+	w.windows.WarmOwner = func([]uint64, int64) {}
+	operator.KeyedInput(k, w.add, w.locate)
+}
+
+// due returns when the window of a timestamp fires.
+func (w *tumbling[K, T, A]) due(ts int64) int64 { return w.recent.slice(&w.grid, ts).End - 1 }
+
+func (w *tumbling[K, T, A]) locate(items []exchange.Keyed[K, T], hashes []uint64) {
+	for i := range items {
+		hashes[i] = state.PaneHash(hashes[i], w.due(items[i].Time))
+	}
+}
+
+func (w *tumbling[K, T, A]) add(v T) {
+	if !timed(w.Local) {
+		return
+	}
+	due := w.due(w.Time)
+	if watermark := w.Watermark(); due <= watermark {
+		w.late.unused(w.Env, v, w.Time, watermark)
+	} else if acc, existed := w.windows.At(due); existed {
+		*acc = w.fold(*acc, v)
+	} else {
+		*acc = w.windows.Clone(w.first(v)) // as in Fold.Add
+	}
+}

@@ -1,0 +1,211 @@
+package worker
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/task/exchange"
+	"github.com/weir/weir/internal/task/operator"
+	"github.com/weir/weir/restart"
+)
+
+// A backlog is input that barriers have overtaken. Each record is stored with
+// the watermark that it would have met, so a restore changes nothing about what
+// is late, and backlogs can be split and merged.
+type backlog struct {
+	records   []snapshot.Record // in order; Edge is an index into the operator's inputs
+	watermark int64             // after the last
+}
+
+// Watermark makes a backlog the output of a combiner. The end of time is left out: only
+// the input itself can bring it, and the watermark before it must not be forgotten.
+func (b *backlog) Watermark(w int64) {
+	if w != operator.EndOfTime {
+		b.watermark = max(b.watermark, w)
+	}
+}
+
+func (b *backlog) Idle(bool) {}
+
+// capture returns what is left of the restored backlog, and then the elements.
+func (in *input) capture(elements []exchange.Element) (*backlog, error) {
+	b := &backlog{slices.Clone(in.restored.records), max(in.restored.watermark, in.watermark)}
+	time := in.time.Clone(b)
+	var values []byte // when it grows, earlier records keep the old array
+	for _, e := range elements {
+		if e.Kind != exchange.Records {
+			keepTime(time, &e)
+			continue
+		}
+		if err := in.unpack(&e); err != nil {
+			return nil, err
+		}
+		edge := in.task.inputEdges[e.Channel]
+		c, err := in.task.Program.Codec(edge)
+		if err != nil {
+			return nil, err
+		}
+		index := slices.Index(in.head.inputs, edge)
+		err = c.Encode(e.Batch, func(w int64) { time.Watermark(e.Channel, w) }, func(value []byte, ts int64) {
+			values = append(values, value...)
+			b.records = append(b.records, snapshot.Record{Edge: index, Watermark: b.watermark, Time: ts, Value: values[len(values)-len(value):]})
+		})
+		if err != nil {
+			return nil, fmt.Errorf("a queued record: %w", err)
+		}
+	}
+	return b, nil
+}
+
+// describe returns the backlog's part of a checkpoint, but for its file.
+func (b *backlog) describe(l *link) *snapshot.Backlog {
+	d := &snapshot.Backlog{Subtask: l.env.Subtask, Watermark: b.watermark, Records: make([]int, len(l.inputs))}
+	d.Lo, d.Hi = l.hashes()
+	for _, r := range b.records {
+		d.Records[r.Edge]++
+	}
+	return d
+}
+
+// hashes returns the range of those that the subtask has, which is empty without keys.
+func (l *link) hashes() (lo, hi uint64) {
+	if k := l.env.Keyed; k.Groups > 0 {
+		return k.Range.Hashes(k.Groups)
+	}
+	return 0, 0
+}
+
+var errKeyChanged = restart.Permanent(errors.New("a queued record in the checkpoint has another key than when it was stored; " +
+	"undo the change to the key, and upgrade through a savepoint"))
+
+// restoreBacklog reads an operator's share of the stored backlogs.
+func (t *task) restoreBacklog(l *link) (backlog, error) {
+	stored := l.env.Stored()
+	if len(stored.Backlog) == 0 {
+		return backlog{watermark: operator.NoTime}, nil
+	}
+	// Any subtask may get the input that follows, so time goes no further than it
+	// had for all.
+	b := backlog{watermark: slices.MinFunc(stored.Backlog, func(a, b snapshot.Backlog) int { return cmp.Compare(a.Watermark, b.Watermark) }).Watermark}
+	lo, hi := l.hashes()
+	for _, part := range stored.Backlog {
+		keyed := part.Hi > 0
+		if part.File == nil || keyed && (part.Hi <= lo || hi <= part.Lo) || !keyed && part.Subtask%t.Parallelism != t.Subtask {
+			continue
+		}
+		records, err := t.download(l, stored, part)
+		if err != nil {
+			return b, err
+		}
+		for _, r := range records {
+			if keyed {
+				hash, err := t.hashOf(l.inputs[r.Edge], r.Value)
+				if hash >>= 32; err != nil || hash < part.Lo || hash >= part.Hi {
+					return b, cmp.Or(err, errKeyChanged)
+				} else if hash < lo || hash >= hi {
+					continue
+				}
+			}
+			r.Watermark = min(r.Watermark, b.watermark)
+			b.records = append(b.records, r)
+		}
+	}
+	slices.SortStableFunc(b.records, func(a, b snapshot.Record) int { return cmp.Compare(a.Watermark, b.Watermark) })
+	if b.watermark == operator.EndOfTime { // all had processed their whole input
+		b.watermark = operator.NoTime
+	}
+	return b, nil
+}
+
+// download returns the records of a file, under the edges of today's job.
+func (t *task) download(l *link, stored *snapshot.Operator, part snapshot.Backlog) ([]snapshot.Record, error) {
+	records, err := part.Read(t.Context, t.Storage, len(stored.Edges))
+	if err != nil {
+		return nil, err
+	}
+	edges := make([]int, len(stored.Edges))
+	for i, old := range stored.Edges {
+		edges[i] = slices.IndexFunc(l.inputs, func(id graph.EdgeID) bool { return old.Same(operator.DescribeEdge(t.Graph.Stream, id)) })
+	}
+	for i := range records {
+		if records[i].Edge = edges[records[i].Edge]; records[i].Edge < 0 {
+			return nil, fmt.Errorf("%s is %w: it has records of an edge that the metadata has none of", part.File.Path, snapshot.ErrDamaged)
+		}
+	}
+	return records, nil
+}
+
+func (t *task) hashOf(edge graph.EdgeID, value []byte) (uint64, error) {
+	c, err := t.Program.Codec(edge)
+	if err != nil {
+		return 0, err
+	}
+	return c.Hash(value)
+}
+
+// feed gives a restored record to its operator.
+func (t *task) feed(l *link, r snapshot.Record) {
+	edge := l.inputs[r.Edge]
+	c, err := t.Program.Codec(edge)
+	var b exchange.Batch
+	if err == nil {
+		b, err = c.Decode(r)
+	}
+	if err != nil {
+		l.env.Fail(restart.Permanent(fmt.Errorf("a queued record in the checkpoint: %w", err)))
+		return
+	}
+	t.reader(l, edge)(b, nil)
+}
+
+// replayChained feeds the backlogs of edges that have been chained since, as one
+// is when its ends get the same parallelism. Those downstream hold the oldest.
+func (t *task) replayChained() error {
+	for _, l := range slices.Backward(t.chain.links[1:]) {
+		b, err := t.restoreBacklog(l)
+		if err != nil {
+			return l.env.Wrap(err)
+		}
+		raise := func(watermark int64) {
+			if watermark > operator.NoTime {
+				t.chain.stages[l.entrance].watermark = watermark
+				t.chain.advance(l.entrance)
+			}
+		}
+		for i := 0; i < len(b.records) && !t.Failed(); i++ {
+			t.Interrupts.Clear()
+			raise(b.records[i].Watermark)
+			t.feed(l, b.records[i])
+		}
+		raise(b.watermark)
+	}
+	return nil
+}
+
+// replay feeds a run of the restored backlog, and reports whether any was left.
+func (in *input) replay() bool {
+	t, b := in.task, &in.restored
+	for n := range t.Turn {
+		next := b.watermark
+		if len(b.records) > 0 {
+			next = b.records[0].Watermark
+		}
+		switch {
+		case next > in.watermark:
+			in.Watermark(next)
+			return true // its timers come before the record
+		case len(b.records) == 0:
+			b.records = nil
+			return n > 0
+		}
+		t.feed(in.head, b.records[0])
+		if b.records = b.records[1:]; t.Interrupts.Interrupted() {
+			break
+		}
+	}
+	return true
+}

@@ -1,0 +1,179 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/exchange"
+	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/task/message"
+	"github.com/weir/weir/internal/task/operator"
+)
+
+// An upload is the part of a task's checkpoint that runs in the background. Only
+// the head of a chain has keyed state or a backlog.
+type upload struct {
+	message.Barrier
+	parts   map[graph.NodeID]snapshot.Part
+	capture *state.Capture // may be nil
+	records []snapshot.Record
+
+	cancel context.CancelFunc
+	done   chan struct{}
+}
+
+// abandon stops an upload, which may be nil or over, and waits for it.
+func (u *upload) abandon() {
+	if u != nil {
+		u.cancel()
+		<-u.done
+	}
+}
+
+// checkpoint takes the task's snapshot, between two records or timers. queued is
+// nil unless the barriers have come ahead of their turn.
+func (t *task) checkpoint(b message.Barrier, queued *backlog) {
+	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 || !t.pass(fault.Snapshot) {
+		return
+	}
+	t.time(b.ID, func(timing *message.Timing, now time.Time) { timing.Snapshot = now })
+	t.Interrupts.Away(t.upload.abandon)
+	t.stopped, t.paused = b.Last, false
+	if !t.Graph.Staged {
+		if t.headedLoop() != nil {
+			t.Feedback.Log(b.ID)
+		}
+		// Tasks downstream can take their snapshots while this one does.
+		t.chain.broadcast(exchange.Element{Kind: exchange.Barrier, Barrier: &b})
+	}
+
+	// After a failure the space is closed unwritten, so a capture that is dropped needs no cut.
+	u := &upload{Barrier: b, parts: map[graph.NodeID]snapshot.Part{}, done: make(chan struct{})}
+	for i, l := range t.chain.links {
+		if t.Failed() {
+			return // it may have hung in the last call, and been left behind
+		}
+		var s operator.Snapshot
+		if err := l.call(func() (err error) { s, err = l.Snapshot(b); return err }); err != nil {
+			l.env.Fail(err)
+			return
+		}
+		if s.Counts = l.env.Counts; i == 0 && t.input != nil {
+			if s.Overtook = queued != nil; !s.Overtook {
+				queued = &backlog{watermark: t.input.watermark}
+			}
+			u.capture, u.records, s.Backlog = s.Capture, queued.records, queued.describe(l)
+		}
+		u.parts[l.node] = s.Part
+	}
+	if !t.pass(fault.Prepared) {
+		return
+	}
+	t.time(b.ID, func(timing *message.Timing, now time.Time) { timing.Taken = now })
+	if t.enter(message.Busy, t.Clock.Now()); t.finished || b.Last {
+		t.gaugeAt = 0 // the last sample is taken as soon as this is acknowledged
+		t.gauge(t.Now())
+	}
+
+	var ctx context.Context
+	ctx, u.cancel = context.WithCancel(t.Context)
+	if t.upload = u; u.capture == nil && len(u.records) == 0 {
+		close(u.done)
+		t.conclude(u, nil)
+		return
+	}
+	go func() {
+		defer close(u.done)
+		t.conclude(u, t.save(ctx, u))
+		u.capture, u.records = nil, nil
+	}()
+}
+
+// A fatal error of an upload leaves the task's state unusable.
+type fatal struct{ error }
+
+// conclude tells the scheduler how the task's part of a checkpoint has ended.
+func (t *task) conclude(u *upload, err error) {
+	var timing message.Timing
+	if err == nil {
+		timing = t.time(u.ID, func(timing *message.Timing, now time.Time) {
+			if timing.Stored = now; u.capture != nil {
+				t.meter.sample.Operators[0].StateStored = u.parts[t.vertex.Nodes[0]].Keyed.Size()
+			}
+		})
+	}
+	f, isFatal := errors.AsType[fatal](err)
+	switch {
+	case isFatal:
+		t.Send(message.Failed{Err: f.error})
+	case err != nil && t.Graph.Staged, errors.Is(err, codec.ErrTooLarge):
+		t.Send(message.Failed{Err: err})
+	case err != nil:
+		t.Send(message.Decline{ID: u.ID, Err: err})
+	case t.Graph.Staged:
+		t.Send(message.Finished{Parts: u.parts, Timing: timing})
+	default:
+		t.Send(message.Ack{ID: u.ID, Parts: u.parts, Timing: timing, Completed: u.Completed})
+	}
+}
+
+// save uploads keyed state and the backlog.
+func (t *task) save(ctx context.Context, u *upload) error {
+	head := t.chain.links[0]
+	part := u.parts[head.node]
+	to := state.Destination{Storage: t.Storage, ID: u.ID, Prefix: fmt.Sprintf("%d-%d", head.node, t.Subtask)}
+	var uploads errgroup.Group
+	if c := u.capture; c != nil {
+		if err := safe.Call(c.Cut); err != nil {
+			return fatal{head.env.Wrap(errors.Join(err, safe.Call(c.Close)))}
+		}
+		uploads.Go(func() error {
+			return errors.Join(safe.Call(func() (err error) {
+				part.Keyed, part.Uploaded, err = c.Upload(ctx, to)
+				return err
+			}), safe.Call(c.Close))
+		})
+	}
+	if len(u.records) > 0 {
+		uploads.Go(func() error {
+			return safe.Call(func() error {
+				f, err := snapshot.Pack(ctx, t.Storage, to.Path("records"), func(w io.Writer) error {
+					return snapshot.WriteRecords(w, u.records, t.Faults.Thresholds().FileBlock)
+				})
+				part.Backlog.File = &f
+				return err
+			})
+		})
+	}
+	if err := uploads.Wait(); err != nil {
+		return head.env.Wrap(err)
+	}
+	if len(u.records) > 0 {
+		part.Uploaded += part.Backlog.File.Size
+	}
+	u.parts[head.node] = part
+	return nil
+}
+
+// abort stops work on a checkpoint that has failed.
+func (t *task) abort(id snapshot.ID) {
+	if t.upload != nil && t.upload.ID == id {
+		t.upload.cancel()
+	}
+	if t.headedLoop() != nil {
+		t.Feedback.Unlog(id)
+	}
+	if t.input != nil && t.input.aligner.Abort(id).Release {
+		t.inbox.Release()
+	}
+}

@@ -1,0 +1,199 @@
+package worker
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/exchange"
+	"github.com/weir/weir/internal/task/message"
+	"github.com/weir/weir/internal/task/operator"
+	"github.com/weir/weir/internal/task/watermark"
+)
+
+// input feeds a task from its channels.
+type input struct {
+	task    *task
+	head    *link
+	readers []exchange.Reader // by channel
+	time    *watermark.Combiner
+	aligner *exchange.Aligner
+
+	watermark int64
+	gate      *gate // nil unless the task is the head of a loop
+	probes    int   // of this round, so far
+
+	restored    backlog          // comes before all else
+	current     exchange.Element // has a batch while that is partly read
+	onWatermark func(int64) bool
+}
+
+func newInput(t *task) (_ *input, err error) {
+	channels := len(t.inputEdges)
+	in := &input{task: t, head: t.chain.links[0], aligner: exchange.NewAligner(channels), watermark: operator.NoTime}
+	in.time = watermark.NewCombiner(channels, in)
+	if t.headedLoop() != nil {
+		in.gate = new(gate)
+	}
+	byEdge := map[graph.EdgeID]exchange.Reader{}
+	for _, id := range t.inputEdges {
+		if byEdge[id] == nil {
+			byEdge[id] = t.reader(in.head, id)
+		}
+		in.readers = append(in.readers, byEdge[id])
+	}
+	in.onWatermark = func(w int64) bool {
+		in.time.Watermark(in.current.Channel, w)
+		return !t.Interrupts.Interrupted()
+	}
+	in.restored, err = t.restoreBacklog(in.head)
+	return in, in.head.env.Wrap(err)
+}
+
+func (t *task) reader(l *link, edge graph.EdgeID) exchange.Reader {
+	return t.Program.Edges[edge].Reader(&t.Task, l.Port(t.Graph.Stream.Edges[edge].Input))
+}
+
+// Watermark implements [watermark.Output]. A restored backlog may have taken it
+// further than the channels have yet.
+func (in *input) Watermark(watermark int64) {
+	if in.watermark = max(in.watermark, watermark); in.gate == nil {
+		in.task.Watermark(watermark)
+	} else {
+		in.stir(false)
+	}
+}
+
+// Idle implements [watermark.Output].
+func (in *input) Idle(idle bool) {
+	if in.gate != nil {
+		in.gate.idle = idle
+		in.stir(false)
+	}
+	if in.gate == nil || !idle {
+		in.task.Idle(idle)
+	}
+}
+
+// step does a bounded piece of work, and reports whether there was any.
+func (in *input) step() bool {
+	if in.gate != nil {
+		return in.stepLoop()
+	}
+	return in.take()
+}
+
+// take handles one element, or part of one, and reports whether there was one.
+func (in *input) take() bool {
+	if in.replay() {
+		if in.gate != nil {
+			in.stir(true)
+		}
+		return true
+	}
+	if in.current.Batch == nil {
+		var ok bool
+		if in.current, ok = in.task.inbox.Poll(); !ok {
+			if in.current, ok = in.task.fetch(); !ok {
+				return false
+			}
+		}
+	}
+	switch e := &in.current; e.Kind {
+	case exchange.Probe:
+		if in.probes++; in.probes == len(in.readers) {
+			in.probes = 0
+			in.task.passProbe(message.Probed{})
+		}
+	case exchange.Records:
+		if !in.admits() {
+			return false
+		}
+		if err := in.unpack(e); err != nil {
+			in.head.env.Fail(err)
+			return false
+		}
+		if in.readers[e.Channel](e.Batch, in.onWatermark) {
+			e.Batch = nil
+		}
+	case exchange.Barrier:
+		in.task.time(e.Barrier.ID, func(*message.Timing, time.Time) { in.task.meter.arrived[e.Channel] = true })
+		step := in.aligner.Barrier(e.Barrier.ID)
+		if step.Release {
+			in.task.inbox.Release()
+		}
+		if step.Block && !e.Barrier.Loose {
+			in.task.inbox.Block(e.Channel)
+		}
+		if step.Snapshot {
+			in.task.checkpoint(*e.Barrier, nil)
+		}
+	default:
+		keepTime(in.time, e)
+	}
+	return true
+}
+
+// unpack decodes records that have come from another process. That runs the user's code,
+// so it is the task's work.
+func (in *input) unpack(e *exchange.Element) error {
+	packed, ok := e.Batch.(exchange.Packed)
+	if !ok {
+		return nil
+	}
+	in.head.env.Spot().Enter()
+	c, err := in.task.Program.Codec(in.task.inputEdges[e.Channel])
+	if err == nil {
+		e.Batch, err = c.Unpack(packed)
+	}
+	if err != nil {
+		return fmt.Errorf("a record from another worker: %w", err)
+	}
+	return nil
+}
+
+func keepTime(time *watermark.Combiner, e *exchange.Element) {
+	switch e.Kind {
+	case exchange.Watermark:
+		time.Watermark(e.Channel, e.Watermark)
+	case exchange.Idle, exchange.Active:
+		time.Idle(e.Channel, e.Kind == exchange.Idle)
+	case exchange.End:
+		time.Finish(e.Channel)
+	default:
+	}
+}
+
+// overtake takes a checkpoint whose barriers have all arrived, without waiting
+// for their turn, if they may pass what is ahead of them. It returns when they may.
+func (in *input) overtake(now int64) (next int64) {
+	t, b := in.task, in.task.inbox.Arrived()
+	switch {
+	case b == nil || !in.aligner.Awaits(b.ID):
+		return state.Never
+	case now < b.After:
+		return b.After
+	case len(in.restored.records) > 0 && b.Overtakes != message.Records:
+		return state.Never
+	}
+	ahead := t.inbox.Ahead(b.ID)
+	if in.current.Batch != nil {
+		ahead = slices.Insert(ahead, 0, in.current)
+	}
+	if slices.ContainsFunc(ahead, func(e exchange.Element) bool {
+		return e.Kind == exchange.Records && (b.Overtakes != message.Records || !t.Graph.Stream.Edges[t.inputEdges[e.Channel]].Partitioner.Overtakable())
+	}) {
+		return state.Never
+	}
+	queued, err := in.capture(ahead)
+	if err != nil {
+		in.head.env.Fail(err)
+		return state.Never
+	}
+	in.aligner.Abort(b.ID)
+	t.inbox.Withdraw(b.ID)
+	t.checkpoint(*b, queued)
+	return state.Never
+}

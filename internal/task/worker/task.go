@@ -1,0 +1,327 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"runtime/pprof"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/benbjohnson/clock"
+
+	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/mailbox"
+	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/base/watchdog"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/state"
+	"github.com/weir/weir/internal/task/exchange"
+	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/task/message"
+	"github.com/weir/weir/internal/task/operator"
+)
+
+// countPeriod is how often, in milliseconds, a busy task reports its counts.
+const countPeriod = 200
+
+// A task runs one chain on one goroutine, which takes records, timers and the
+// steps of checkpoints in turn. Whatever wants its attention interrupts it, and
+// gets it after the current record or timer.
+type task struct {
+	operator.Task
+	*deployment
+	id          message.TaskID
+	vertex      *graph.Vertex
+	mail        *mailbox.Box[message.CommandBody]
+	chain       chain
+	stateMemory int64
+
+	cancel context.CancelFunc
+	watch  chan *watchdog.Watch // once it runs
+	done   chan struct{}
+
+	inbox      *exchange.Inbox
+	inputEdges []graph.EdgeID                       // by channel
+	senders    []message.TaskID                     // likewise
+	channels   map[graph.EdgeID][]*exchange.Channel // of pipelined outputs
+	spills     []*spill
+	fetcher    fetcher
+	source     operator.Driver // one of these two is set
+	input      *input
+
+	idle     bool // the input is
+	stopped  bool // the last barrier has passed
+	paused   bool // until the next barrier
+	finished bool
+	upload   *upload
+
+	alarm    *clock.Timer
+	alarmAt  time.Time
+	counted  map[graph.NodeID]snapshot.Counts
+	countAt  int64
+	meter    meter
+	measured time.Time
+	gauged   int64 // records by then
+	gaugeAt  int64
+}
+
+func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
+	id, signal := a.TaskID, mailbox.NewSignal()
+	t := &task{
+		deployment:  d,
+		id:          id,
+		stateMemory: a.StateMemory,
+		vertex:      &d.Graph.Vertices[id.Vertex],
+		mail:        mailbox.New[message.CommandBody](signal),
+		inbox:       exchange.NewInbox(signal),
+		channels:    map[graph.EdgeID][]*exchange.Channel{},
+		watch:       make(chan *watchdog.Watch, 1),
+		done:        make(chan struct{}),
+	}
+	labels := pprof.Labels("weir_job", d.Graph.Name, "weir_task", t.vertex.Name, "weir_subtask", strconv.Itoa(id.Subtask))
+	ctx, t.cancel = context.WithCancel(pprof.WithLabels(ctx, labels))
+	t.Task = operator.Task{
+		Context:     ctx,
+		Subtask:     id.Subtask,
+		Parallelism: t.vertex.Parallelism,
+		Now:         func() int64 { return d.Clock.Now().UnixMilli() },
+		Send:        func(body message.EventBody) { d.report(message.Event{Attempt: d.Attempt, Task: id, Body: body}) },
+		Restore:     d.Restore,
+		Parameters:  d.Graph.Stream.Parameters,
+		Throttled:   t.chain.throttled,
+		Block:       func() { t.wait(message.Blocked) },
+		Interrupts:  signal,
+		Dog:         d.Dog,
+		Turn:        d.Faults.Batch(),
+	}
+	operators := len(t.vertex.Nodes)
+	t.meter.since, t.meter.instruments = d.Clock.Now(), make([][]*operator.Instrument, operators)
+	t.meter.sample.Operators = slices.Repeat([]message.OperatorSample{{Watermark: operator.NoTime}}, operators)
+	return t
+}
+
+// Where and Moved implement [watchdog.Subject].
+func (t *task) Where() (string, int) { return t.Graph.Stream.Nodes[t.At()].Name, t.Subtask }
+func (t *task) Moved() bool          { return t.Interrupts.Responds() }
+
+func (t *task) ended() bool {
+	select {
+	case <-t.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// start runs the task on a goroutine of its own.
+func (t *task) start() {
+	var watch *watchdog.Watch
+	var failure error
+	stopHalting := context.AfterFunc(t.Context, t.Halt)
+	safe.Go(func() error {
+		pprof.SetGoroutineLabels(t.Context)
+		watch = t.Dog.Watch(t)
+		t.watch <- watch
+		failure = t.run()
+		return nil
+	}, func(panicked error) {
+		defer close(t.done)
+		defer watch.End()
+		defer stopHalting()
+		if panicked != nil {
+			failure = errors.Join(t.Err, t.blame(panicked))
+		}
+		// The failure goes first: it cancels whatever the rest has to wait for.
+		if t.Context.Err() == nil {
+			t.Send(message.Failed{Err: failure})
+		}
+		t.close()
+	})
+}
+
+// blame names the operator whose code the task was in.
+func (t *task) blame(err error) error {
+	name, _ := t.Where()
+	return (&operator.Env{Task: &t.Task, Name: name}).Wrap(err)
+}
+
+func (t *task) close() {
+	if t.alarm != nil {
+		t.alarm.Stop()
+	}
+	t.meter.stop()
+	t.Interrupts.Away(t.upload.abandon)
+	t.fetcher.close()
+	for _, s := range t.spills {
+		s.Close()
+	}
+	if err := errors.Join(t.Faults.Task(t.Context, t.id, fault.Close), t.chain.close()); err != nil {
+		t.Logger.Warn("an operator did not close cleanly", "error", err)
+	}
+}
+
+// pass reports whether the task lives on after a step at which a test may strike.
+func (t *task) pass(step fault.Step) bool {
+	if !t.Failed() {
+		if err := t.Faults.Task(t.Context, t.id, step); err != nil {
+			t.chain.links[0].env.Fail(err)
+		}
+	}
+	return !t.Failed()
+}
+
+func (t *task) open() (err error) {
+	if t.Fetch != nil {
+		if t.Interrupts.Away(func() { t.Restore, err = t.Fetch(t.Context, t.Restore) }); err != nil {
+			return err
+		}
+	}
+	if all := t.Restore.Artifacts; len(all) > 0 {
+		if t.Interrupts.Away(func() { t.Artifacts, err = t.artifacts.Fetch(t.Context, t.Storage, all) }); err != nil {
+			return err
+		}
+	}
+	if t.chain.build(t); !t.pass(fault.Open) {
+		return nil
+	}
+	if err := t.chain.open(); err != nil || t.Failed() {
+		return err
+	}
+	if source, ok := t.chain.links[0].Operator.(operator.Driver); ok {
+		t.source = source
+		source.Start(t)
+	} else if t.input, err = newInput(t); err != nil {
+		return err
+	}
+	return t.replayChained()
+}
+
+func (t *task) run() error {
+	if err := t.open(); err != nil {
+		return err
+	}
+	if t.pass(fault.Opened) {
+		t.Send(message.Running{})
+	}
+	for {
+		t.Interrupts.Clear()
+		if t.readMail(); t.Failed() {
+			return errors.Join(t.Err, t.Context.Err())
+		}
+		now := t.Clock.Now()
+		if now.Sub(t.measured) >= measurePeriod {
+			t.enter(message.Busy, now)
+		}
+		// Only an alarm that is set beforehand can cut a slow step short.
+		t.setAlarm(now.Add(t.chain.flush(now, false)), now)
+		overtakeAt := int64(state.Never)
+		if t.input != nil {
+			overtakeAt = t.input.overtake(now.UnixMilli())
+			t.setAlarmMilli(overtakeAt, now.UnixMilli())
+		}
+		busy, next := t.step(now.UnixMilli())
+		next = min(next, overtakeAt, t.count(now.UnixMilli()), t.gauge(now.UnixMilli()))
+		if busy {
+			t.pass(fault.Process)
+			continue
+		}
+		t.chain.flush(now, true)
+		t.alarmAt = time.Time{} // nothing is buffered, so the alarm may be put off
+		t.setAlarmMilli(next, now.UnixMilli())
+		t.wait(t.waitsFor())
+	}
+}
+
+// waitsFor returns what the task's next wait counts as.
+func (t *task) waitsFor() message.Activity {
+	if t.chain.blocked() || t.paused {
+		return message.Blocked
+	} else if l := t.chain.throttler(); l != nil {
+		l.env.Spot().Enter()
+		return message.Busy
+	}
+	return message.Idle
+}
+
+// step does a bounded piece of work. It reports whether more may be at hand,
+// and when something is due.
+func (t *task) step(now int64) (busy bool, next int64) {
+	next = state.Never
+	if t.chain.blocked() || t.Failed() {
+		return false, next
+	}
+	if !t.stopped {
+		next = max(now, t.chain.tick(now))
+		t.setAlarmMilli(next, now)
+	}
+	caughtUp := t.chain.advance(0)
+	switch {
+	case t.Interrupts.Interrupted():
+		return true, next // timers may be left, and come before the next record
+	case !caughtUp || t.finished:
+	case t.chain.input.watermark == operator.EndOfTime:
+		t.finish()
+	default:
+		t.chain.setIdle(t.idle)
+	}
+
+	switch {
+	case t.chain.throttled():
+	case t.input != nil:
+		busy = t.input.step()
+	case !t.stopped && !t.paused && !t.finished:
+		watermark, idle := t.chain.input.watermark, t.idle
+		progress, poll := t.source.Step(now)
+		busy, next = progress || watermark != t.chain.input.watermark || idle != t.idle, min(next, max(now, poll))
+	}
+	return busy, next
+}
+
+func (t *task) finish() {
+	t.finished = true
+	if t.chain.broadcast(exchange.Element{Kind: exchange.End}); !t.Graph.Staged {
+		t.Send(message.Finished{})
+		return
+	}
+	for _, s := range t.spills {
+		s.finish()
+	}
+	// No barrier comes: each task adds its part to the last checkpoint as it ends.
+	first := t.Restore.ID
+	t.checkpoint(message.Barrier{ID: snapshot.ID{Epoch: first.Epoch, Seq: first.Seq + 1}, Completed: first, Last: true}, nil)
+}
+
+// Watermark takes the watermark of the task's input.
+func (t *task) Watermark(watermark int64) {
+	t.chain.input.watermark = max(t.chain.input.watermark, watermark)
+	t.chain.advance(0)
+}
+
+// Idle takes the status of the task's input. The outputs become idle only when
+// the chain has nothing left to emit.
+func (t *task) Idle(idle bool) {
+	if t.idle = idle; !idle {
+		t.chain.setIdle(false)
+	}
+}
+
+// count reports the operators' counts, and returns when it is due again.
+func (t *task) count(now int64) int64 {
+	changed := false
+	for _, l := range t.chain.links {
+		changed = changed || l.env.Counts != t.counted[l.node]
+	}
+	switch {
+	case !changed:
+		return state.Never
+	case now < t.countAt:
+		return t.countAt
+	}
+	t.counted, t.countAt = map[graph.NodeID]snapshot.Counts{}, now+countPeriod
+	for _, l := range t.chain.links {
+		t.counted[l.node] = l.env.Counts
+	}
+	t.Send(message.Counted{Counts: t.counted})
+	return state.Never
+}
