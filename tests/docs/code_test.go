@@ -75,7 +75,8 @@ func TestGoBlocksOccurInCompiledFiles(t *testing.T) {
 
 func containsInOrder(s string, parts []string) (found bool) {
 	for _, part := range parts {
-		if _, s, found = strings.Cut(s, part); !found {
+		_, s, found = strings.Cut(s, part)
+		if !found {
 			break
 		}
 	}
@@ -137,7 +138,7 @@ var (
 	// aboutInternals may name what no user can import.
 	aboutInternals = []string{"docs/architecture.md", "docs/formats.md"}
 	// foreign are packages and names from outside the module.
-	foreign = strings.Fields(`driver encoding filepath json kgo rapid slog sql t time
+	foreign = strings.Fields(`driver encoding filepath json kgo rapid runtime slog sql t time
 		AbortIncompleteMultipartUpload CopyFrom FormatTableFormatV6 Host Origin TextUnmarshaler UserID`)
 )
 
@@ -149,7 +150,8 @@ func TestNamesExist(t *testing.T) {
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), path, code, parser.SkipObjectResolution)
 		must(t, err)
-		if all.addFile(file); !private.MatchString(path) {
+		all.addFile(file)
+		if !private.MatchString(path) {
 			public.addFile(file)
 		}
 	}
