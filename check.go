@@ -21,7 +21,8 @@ func checkStorable(g *graph.StreamGraph, program *operator.Program, alignment ch
 	for id, e := range g.Edges {
 		who := "a blocking edge stores"
 		if e.Shuffle != graph.Blocking {
-			if who = "unaligned checkpoints store"; !alignment.StoresRecords() || !e.Partitioner.Overtakable() {
+			who = "unaligned checkpoints store"
+			if !alignment.StoresRecords() || !e.Partitioner.Overtakable() {
 				continue
 			}
 		}

@@ -56,7 +56,8 @@ func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]
 		}
 		reading = reading || !ids[s.ID] && !s.Done
 	}
-	if c.listed.Store(listing.Again == 0); listing.Again == 0 && !reading {
+	c.listed.Store(listing.Again == 0)
+	if listing.Again == 0 && !reading {
 		live, err := c.listLive(ctx, known)
 		live.Warnings = append(listing.Warnings, live.Warnings...)
 		return live, err

@@ -177,7 +177,8 @@ func (c *Config) openStorage() (err error) {
 	if c.CheckpointDir == "" {
 		return nil
 	}
-	if c.Storage, err = storage.Open(c.CheckpointDir, c.Schemes...); err != nil {
+	c.Storage, err = storage.Open(c.CheckpointDir, c.Schemes...)
+	if err != nil {
 		return fmt.Errorf("the checkpoint folder: %w", err)
 	}
 	return nil

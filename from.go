@@ -90,7 +90,8 @@ func (s Stream[T]) EventTime(timeOf func(T) time.Time, maxDelay time.Duration) S
 		s.taps[0].node.mistake("it is given EventTime twice; all who read a source share its timestamps")
 	}
 	t.Of = timeOf
-	if t.MaxDelay = maxDelay.Milliseconds(); maxDelay == Forever {
+	t.MaxDelay = maxDelay.Milliseconds()
+	if maxDelay == Forever {
 		t.MaxDelay = operator.EndOfTime
 	}
 	return s
@@ -172,7 +173,8 @@ func (a *sourceAdapter[T, P]) encode(listed []Split[P]) (splits []snapshot.Split
 		}
 		seen[s.ID] = true
 		split := snapshot.Split{ID: s.ID, Endless: s.Endless, Done: s.Done, Watermark: operator.NoTime}
-		if split.Position, err = a.positions.Append(nil, &s.Position); err != nil {
+		split.Position, err = a.positions.Append(nil, &s.Position)
+		if err != nil {
 			return nil, fmt.Errorf("position of split %q: %w", s.ID, err)
 		}
 		splits = append(splits, split)

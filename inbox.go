@@ -176,7 +176,8 @@ func (s inboxSource[T]) Splits(ctx context.Context, known []Split[inboxPosition]
 	}
 	// An earlier process may have closed the inbox, and then nothing reads it.
 	if len(known) > 0 && known[0].Done {
-		if s.closed = true; len(s.records) > 0 {
+		s.closed = true
+		if len(s.records) > 0 {
 			return Listing[inboxPosition]{}, restart.Permanent(fmt.Errorf(
 				"new input, but %w since an earlier run; start over with a new checkpoint folder", ErrInboxClosed))
 		}
@@ -216,7 +217,8 @@ func (r *inboxReader[T]) Read(out *Collector[T]) error {
 	unread, closed := in.records[r.next-in.covered:], in.closed
 	in.mu.Unlock()
 	for _, v := range unread {
-		if r.next++; !out.Emit(v) {
+		r.next++
+		if !out.Emit(v) {
 			return nil
 		}
 	}

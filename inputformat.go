@@ -68,11 +68,13 @@ func (r *formatReader[T, S]) Read(out *Collector[T]) error {
 		case !ok:
 			return io.EOF
 		case r.skip > 0:
-			if r.skip--; !out.Busy() {
+			r.skip--
+			if !out.Busy() {
 				return nil
 			}
 		default:
-			if r.at.Read++; !out.Emit(v) {
+			r.at.Read++
+			if !out.Emit(v) {
 				return nil
 			}
 		}

@@ -117,7 +117,8 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 	}
 	warnOfDeadEnds(spec.Graph.Stream, spec.Logger)
 	h := &Handle{job: j}
-	if h.scheduler, err = scheduler.Start(ctx, spec, j.cfg.Listeners); err != nil {
+	h.scheduler, err = scheduler.Start(ctx, spec, j.cfg.Listeners)
+	if err != nil {
 		return nil, err
 	}
 	for _, started := range j.onStart {

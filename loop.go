@@ -52,7 +52,8 @@ func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again St
 
 	loop := graph.Loop{Head: head.id, Tail: tail.id}
 	for _, o := range options {
-		if loop.Timeout = o.timeout; o.timeout == 0 || len(options) > 1 {
+		loop.Timeout = o.timeout
+		if o.timeout == 0 || len(options) > 1 {
 			head.mistake("it needs one timeout, above zero")
 		}
 	}

@@ -81,7 +81,10 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 	}))
 	sig := &n.code.Signature
 	n.instruments = env.Instruments
-	sig.Key, sig.UpgradeKey, sig.States, sig.Local = declared.Key, declared.UpgradeKey, declared.States, declared.Local
+	sig.Key = declared.Key
+	sig.UpgradeKey = declared.UpgradeKey
+	sig.States = declared.States
+	sig.Local = declared.Local
 	sig.Queryable, n.Queryable = declared.Queryable, slices.Sorted(maps.Keys(declared.Queryable))
 	n.SetsTimers = slices.ContainsFunc(sig.States, func(s snapshot.State) bool {
 		return s.Kind == snapshot.TimerState || s.Kind == snapshot.ClockTimerState || s.Kind == snapshot.ScheduleState
@@ -122,7 +125,8 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 	for _, n := range j.nodes {
 		described, code := n.Node, n.code
 		for i := 1; n.stateless && n.Name == "" && taken[described.Name]; i++ {
-			if described.Name = n.Description; i > 1 {
+			described.Name = n.Description
+			if i > 1 {
 				described.Name = fmt.Sprintf("%s-%d", n.Description, i)
 			}
 		}

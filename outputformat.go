@@ -120,7 +120,8 @@ func (w *formatWriter[T]) Prepare(TxnID, bool) (string, bool, error) {
 // Close leaves an unprepared part to the next start.
 func (w *formatWriter[T]) Close() error {
 	part := w.open
-	if w.open = nil; part == nil {
+	w.open = nil
+	if part == nil {
 		return nil
 	}
 	return part.Close()

@@ -126,7 +126,8 @@ func (h *Handle) target(operator, state string) (target, error) {
 func ask[V any](ctx context.Context, t target, key []byte, decode func([]byte, *V) error) (Answer[V], error) {
 	a := Answer[V]{Checkpoint: t.scheduler.Latest()}
 	stored, err := t.scheduler.Query(ctx, t.node.id, t.state, key)
-	if a.Found = stored != nil; a.Found {
+	a.Found = stored != nil
+	if a.Found {
 		err = safe.Call(func() error { return decode(stored, &a.Value) })
 	}
 	if err != nil {

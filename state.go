@@ -46,7 +46,8 @@ func (v Value[V]) Lookup() (value V, ok bool) {
 
 // Set stores a value. What that points to belongs to the state from then on.
 func (v Value[V]) Set(value V) {
-	if v.value.Put(value); v.ttl != nil {
+	v.value.Put(value)
+	if v.ttl != nil {
 		v.ttl.written("")
 	}
 }
@@ -191,7 +192,8 @@ func NewOrderedMap[E comparable, V any, K comparable, O any](s *Setup[K, O], nam
 	offer(s, name, options, func() (map[E]V, bool, error) {
 		all := map[E]V{}
 		for e, v := range maps.From(nil) {
-			if all[e] = v; len(all) > maxAnswer {
+			all[e] = v
+			if len(all) > maxAnswer {
 				return nil, false, errLargeAnswer
 			}
 		}
@@ -211,14 +213,16 @@ func (m OrderedMap[E, V]) Lookup(e E) (V, bool) { return m.maps.Get(e) }
 
 // Set stores an entry.
 func (m OrderedMap[E, V]) Set(e E, v V) {
-	if m.maps.Put(e, v); m.ttl != nil {
+	m.maps.Put(e, v)
+	if m.ttl != nil {
 		m.ttl.written(m.maps.Suffix(e))
 	}
 }
 
 // Delete removes an entry.
 func (m OrderedMap[E, V]) Delete(e E) {
-	if m.maps.Delete(e); m.ttl != nil {
+	m.maps.Delete(e)
+	if m.ttl != nil {
 		m.ttl.removed(m.maps.Suffix(e))
 	}
 }

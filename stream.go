@@ -122,7 +122,8 @@ func (s Stream[T]) CoLocationGroup(name string) Stream[T] {
 // See [Config.Workers].
 func (s Stream[T]) Resources(least, preferred graph.Resources) Stream[T] {
 	n := s.emitter("Resources")
-	n.MinResources, n.PreferredResources = least, preferred
+	n.MinResources = least
+	n.PreferredResources = preferred
 	return s
 }
 
@@ -130,7 +131,8 @@ func (s Stream[T]) Resources(least, preferred graph.Resources) Stream[T] {
 // the others in its slot. The default is 1.
 func (s Stream[T]) MemoryWeight(weight int) Stream[T] {
 	n := s.emitter("MemoryWeight")
-	if n.MemoryWeight = weight; weight == 0 {
+	n.MemoryWeight = weight
+	if weight == 0 {
 		n.mistake("its memory weight is 0; it must be above zero")
 	}
 	return s

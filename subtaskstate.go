@@ -58,7 +58,8 @@ type broadcastEntry[E, V any] struct {
 func NewBroadcastMap[E comparable, V any](s Scope, name string) *BroadcastMap[E, V] {
 	m := &BroadcastMap[E, V]{name: name, scope: s.base(), entries: map[E]V{}}
 	var err error
-	if m.keys, err = codec.ForKey[E](); err != nil {
+	m.keys, err = codec.ForKey[E]()
+	if err != nil {
 		m.scope.local.Mistake(fmt.Errorf("state %q: %w", name, err))
 	}
 	operator.DeclareList(m.scope.local, stateName(s, name), snapshot.BroadcastState, m.inOrder, func(entries []broadcastEntry[E, V]) {

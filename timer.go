@@ -52,7 +52,8 @@ func NewClockTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*
 	k, c := s.keyed, s.context
 	timers := state.NewClockTimers(k.Space, stateName(s, name))
 	k.OnClock(timers, func(time int64) {
-		if k.Time = k.Watermark(); k.Time != operator.NoTime {
+		k.Time = k.Watermark()
+		if k.Time != operator.NoTime {
 			k.Time = operator.Plus(k.Time, 1)
 		}
 		c.inClockTimer, c.clockTime = true, time

@@ -28,7 +28,8 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	a := &sinkAdapter[T, X]{name, sink, txns}
 	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Schema(), UpgradeValue: txns.Upgrade}}
 	_, divisible := sink.(SubtaskRecoverer[X])
-	n.code.Committer, n.Indivisible = a, !divisible
+	n.code.Committer = a
+	n.Indivisible = !divisible
 	if _, early := sink.(EarlyCommitter[X]); early {
 		n.code.CommitEarly = a.commitEarly
 	}
@@ -125,7 +126,8 @@ func (o Outlet) CoLocationGroup(name string) Outlet {
 
 // Resources says what each subtask needs, and what it would rather have.
 func (o Outlet) Resources(least, preferred graph.Resources) Outlet {
-	o.node.MinResources, o.node.PreferredResources = least, preferred
+	o.node.MinResources = least
+	o.node.PreferredResources = preferred
 	return o
 }
 

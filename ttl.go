@@ -39,7 +39,8 @@ type lifetime struct {
 
 // newLifetime returns nil unless an option gives one. See [state.NewExpiry].
 func newLifetime[K comparable, O any](s *Setup[K, O], name string, options []StateOption, expire func(entry string), entries func() []string) *lifetime {
-	if options = slices.DeleteFunc(slices.Clone(options), StateOption.isQueryable); len(options) == 0 {
+	options = slices.DeleteFunc(slices.Clone(options), StateOption.isQueryable)
+	if len(options) == 0 {
 		return nil
 	}
 	k, option := s.keyed, options[0]

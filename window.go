@@ -101,7 +101,8 @@ func (s KeyedStream[K, T]) Count(size int) Windowed[K, T] { return s.SlidingCoun
 func (s KeyedStream[K, T]) SlidingCount(size, slide int) Windowed[K, T] {
 	w := s.windowed("windows of %d records every %d", size, slide)
 	w.require(size > 0 && slide > 0, "the window's size and slide are %d and %d; they must be above zero", size, slide)
-	w.grid, w.counted = &window.Grid{Size: int64(size), Slide: int64(slide)}, true
+	w.grid = &window.Grid{Size: int64(size), Slide: int64(slide)}
+	w.counted = true
 	return w
 }
 
@@ -111,7 +112,8 @@ func (s KeyedStream[K, T]) GlobalWindow() Windowed[K, T] { return s.windowed("a 
 
 // Offset shifts tumbling or sliding windows, by a duration that may be negative.
 func (w Windowed[K, T]) Offset(d time.Duration) Windowed[K, T] {
-	if w.require(w.grid != nil && !w.counted, "only tumbling and sliding windows have an offset"); w.grid != nil && d != 0 {
+	w.require(w.grid != nil && !w.counted, "only tumbling and sliding windows have an offset")
+	if w.grid != nil && d != 0 {
 		w.settings += fmt.Sprintf(", offset by %v", d)
 		w.grid = &window.Grid{Size: w.grid.Size, Slide: w.grid.Slide, Offset: w.millis("offset", d, -Forever)}
 	}
@@ -209,7 +211,8 @@ func addWindows[K comparable, T, O any](w Windowed[K, T], name string, merges bo
 
 func addWindowOperator[K comparable, T, O any](w Windowed[K, T], name string, build func(s *Setup[K, O], late func(T, int64))) Stream[O] {
 	n := addKeyed(w.keyed.stream.job, name, "window", func(s *Setup[K, O]) { build(s, operator.Emitter[T](s.base().outputs, lateSide)) })
-	n.Description, n.code.Signature.Settings = w.settings, w.settings
+	n.Description = w.settings
+	n.code.Signature.Settings = w.settings
 	n.mistakes = append(n.mistakes, w.mistakes...)
 	if w.timed() {
 		declareSide[T](n, lateSide)

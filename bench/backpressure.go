@@ -15,7 +15,8 @@ func braked(s settings) *probe {
 	p.onOpen = func(int) func() error {
 		rows := 0
 		return func() error {
-			if rows++; rows%20 == 0 {
+			rows++
+			if rows%20 == 0 {
 				time.Sleep(time.Millisecond)
 			}
 			return nil

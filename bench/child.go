@@ -57,7 +57,8 @@ func family(s settings) (any, error) {
 	line := map[string]any{"workload": s.name}
 	for _, variant := range families[s.name] {
 		var err error
-		if line[variant], err = child(s.name+"-"+variant, s.size); err != nil {
+		line[variant], err = child(s.name+"-"+variant, s.size)
+		if err != nil {
 			return nil, err
 		}
 	}

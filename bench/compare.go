@@ -97,7 +97,8 @@ func choose(args []string) (chosen []contest, err error) {
 				continue
 			}
 			if sized {
-				if c.events, err = parseSize(events); err != nil {
+				c.events, err = parseSize(events)
+				if err != nil {
 					return nil, err
 				}
 			}
@@ -125,7 +126,8 @@ func compare(args []string, runs int, out io.Writer) error {
 		weir := func() (report, error) { return child(c.name, c.events) }
 		flink := func() (report, error) { return launch(script, cmp.Or(onFlink[c.name], c.name), c.events) }
 		var o outcome
-		if o, err = c.hold(runs, weir, flink, os.Stderr); err != nil {
+		o, err = c.hold(runs, weir, flink, os.Stderr)
+		if err != nil {
 			break // what has been measured is still worth a table
 		}
 		outcomes = append(outcomes, o)
@@ -151,7 +153,9 @@ func (c contest) hold(runs int, weir, flink side, progress io.Writer) (outcome, 
 			return fmt.Errorf("%s: a run was too short to give a figure; raise its events", c.name)
 		}
 		ratio := c.figure.ratio(x, y)
-		o.weir, o.flink, o.ratios = append(o.weir, x), append(o.flink, y), append(o.ratios, ratio)
+		o.weir = append(o.weir, x)
+		o.flink = append(o.flink, y)
+		o.ratios = append(o.ratios, ratio)
 		notes := slices.Concat(c.caveats("weir", w), c.caveats("Flink", f))
 		o.notes = slices.Compact(slices.Sorted(slices.Values(append(o.notes, notes...))))
 		fmt.Fprintf(progress, "%s: weir %s (%d checkpoints, %.1f CPU s in %.1f s), Flink %s (%d, %.1f in %.1f), ratio %.2f\n", c.name,

@@ -122,7 +122,8 @@ func bench(args []string, out io.Writer) error {
 		return usageError()
 	}
 	err := s.check(flags, sc.flags)
-	if s.size = sc.size; err == nil && len(words) == 2 {
+	s.size = sc.size
+	if err == nil && len(words) == 2 {
 		s.size, err = parseSize(words[1])
 	}
 	if err != nil {

@@ -72,7 +72,8 @@ func (p *probe) available(next int64) (end int64, ok bool) {
 		}
 		p.started = now()
 	})
-	if end = p.limit.Load(); next >= end {
+	end = p.limit.Load()
+	if next >= end {
 		p.waited.Store(true)
 	}
 	if p.rate > 0 {

@@ -46,7 +46,8 @@ func newCrash(s settings, threshold int64) *crash {
 		if subtask != 0 {
 			return
 		}
-		if committed += int64(rows); committed >= threshold {
+		committed += int64(rows)
+		if committed >= threshold {
 			c.armed.Store(true)
 			c.limit.Store(s.size)
 		}

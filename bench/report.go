@@ -62,12 +62,14 @@ func (p *probe) report() report {
 		if c.Started.Before(p.started.at) {
 			continue
 		}
-		if r.Checkpoints++; c.Started.Before(p.sourceEnded) {
+		r.Checkpoints++
+		if c.Started.Before(p.sourceEnded) {
 			underLoad = append(underLoad, milliseconds(c.Acknowledged))
 		}
 	}
 	// Of two in the middle, the Flink side takes the higher.
-	if slices.Sort(underLoad); len(underLoad) > 0 {
+	slices.Sort(underLoad)
+	if len(underLoad) > 0 {
 		r.CheckpointMedian = &underLoad[len(underLoad)/2]
 	}
 	return r

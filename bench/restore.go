@@ -38,14 +38,17 @@ const resumedEvents = 1000
 // checkpoint of that at three parallelisms. Its size is the number of keys.
 func restoreDisk(s settings) (any, error) {
 	r := restoreReport{Workload: s.name, Keys: s.size, ChangedKeys: s.size / 100}
-	s.keys, s.size, s.interval = r.Keys, r.ChangedKeys+resumedEvents, never
+	s.keys = r.Keys
+	s.size = r.ChangedKeys + resumedEvents
+	s.interval = never
 	return inTempDir(func(dir string) (any, error) {
 		if err := r.build(s, dir); err != nil {
 			return nil, err
 		}
 		for parallelism, result := range map[int]*resumed{2: &r.Restore, 3: &r.To3, 1: &r.To1} {
 			var err error
-			if *result, err = resume(s, dir, parallelism); err != nil {
+			*result, err = resume(s, dir, parallelism)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -57,7 +60,9 @@ func restoreDisk(s settings) (any, error) {
 }
 
 func (r *restoreReport) build(s settings, dir string) (err error) {
-	ctx, p, began := context.Background(), loading(s), time.Now()
+	ctx := context.Background()
+	p := loading(s)
+	began := time.Now()
 	p.limit.Store(0)
 	job, err := p.job(big, s.config(dir)).Start(ctx)
 	if err != nil {
@@ -97,7 +102,8 @@ func resume(s settings, checkpoints string, parallelism int) (resumed, error) {
 		}
 		var first firstRows
 		p, cfg := newProbe(s), s.config(dir)
-		p.onOpen, cfg.Parallelism = first.watch, parallelism
+		p.onOpen = first.watch
+		cfg.Parallelism = parallelism
 		began := time.Now()
 		if err := p.job(big, cfg).Run(context.Background()); err != nil {
 			return resumed{}, err

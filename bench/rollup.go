@@ -38,7 +38,8 @@ func (e effort) MarshalJSON() ([]byte, error) {
 func rollup(f orderFormat) func(settings) (any, error) {
 	return func(s settings) (any, error) {
 		return inTempDir(func(dir string) (r rollupReport, err error) {
-			program, input := filepath.Join(dir, "rollup.exe"), filepath.Join(dir, f.file)
+			program := filepath.Join(dir, "rollup.exe")
+			input := filepath.Join(dir, f.file)
 			if _, err := output(exec.Command("go", "build", "-o", program, module+"/examples/rollup")); err != nil {
 				return r, err
 			}

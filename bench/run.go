@@ -30,7 +30,8 @@ func (s settings) config(dir string) weir.Config {
 	}
 	switch s.name[strings.LastIndex(s.name, "-")+1:] {
 	case "disk":
-		cfg.Backend, cfg.StateMemory = pebble.New(), s.stateMemory
+		cfg.Backend = pebble.New()
+		cfg.StateMemory = s.stateMemory
 	case "debloated":
 		cfg.Checkpoints.Alignment = checkpoint.Auto
 	case "unaligned":

@@ -26,8 +26,10 @@ func contrasted(usual, changed settings, workload string, elapsed func(report) f
 	var queries []int64
 	err := alternate(usual.runs, usual.inChild, changed.inChild, func(a, b report) error {
 		before, after = append(before, elapsed(a)), append(after, elapsed(b))
-		ratios, cpu = append(ratios, elapsed(a)/elapsed(b)), append(cpu, b.CPUSeconds/a.CPUSeconds)
-		checkpoints, queries = append(checkpoints, b.Checkpoints), append(queries, b.Queries)
+		ratios = append(ratios, elapsed(a)/elapsed(b))
+		cpu = append(cpu, b.CPUSeconds/a.CPUSeconds)
+		checkpoints = append(checkpoints, b.Checkpoints)
+		queries = append(queries, b.Queries)
 		return nil
 	})
 	if err != nil {
@@ -69,7 +71,8 @@ func scaling(s settings) (any, error) {
 		for i, factor := range []int64{1, 10} {
 			run := s
 			run.name, run.keys = workload, few*factor
-			if g.Count[i] = run.keys; thing == "events" {
+			g.Count[i] = run.keys
+			if thing == "events" {
 				run.size, run.keys = s.size*factor, few
 				g.Count[i] = run.size
 			}

@@ -34,7 +34,8 @@ func (s *settings) declare() *flag.FlagSet {
 	f.IntVar(&s.runs, "runs", s.runs, "how often each side of a comparison runs")
 	f.Func("keys", "the `number` of keys", func(text string) error {
 		n, err := parseSize(text)
-		if s.keys = n; n >= 1<<32 {
+		s.keys = n
+		if n >= 1<<32 {
 			return errors.New("keys are drawn from 32 bits")
 		}
 		return err

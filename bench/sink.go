@@ -28,7 +28,8 @@ func (s checksums[T]) Commit(_ context.Context, txns []weir.Txn[totals]) error {
 	for _, txn := range txns {
 		if !s.committed[txn.ID] {
 			s.committed[txn.ID] = true
-			s.rows, s.checksum = s.rows+txn.Value.Rows, s.checksum+txn.Value.Sum
+			s.rows = s.rows + txn.Value.Rows
+			s.checksum = s.checksum + txn.Value.Sum
 			if s.onCommit != nil {
 				s.onCommit(txn.ID.Subtask, txn.Value.Rows)
 			}
@@ -60,7 +61,8 @@ func (w *checksumWriter[T]) Write(row T) error {
 
 func (w *checksumWriter[T]) Prepare(weir.TxnID, bool) (totals, bool, error) {
 	txn := w.open
-	if w.open = (totals{}); txn.Rows > 0 {
+	w.open = (totals{})
+	if txn.Rows > 0 {
 		w.probe.mu.Lock()
 		w.probe.lastRow = time.Now()
 		w.probe.mu.Unlock()

@@ -40,7 +40,9 @@ func (r *indexReader[T]) Read(out *weir.Collector[T]) error {
 	if !more {
 		return io.EOF
 	}
-	i, step, event := r.next, int64(r.parallelism), r.event
+	i := r.next
+	step := int64(r.parallelism)
+	event := r.event
 	for ; more && i < end; i += step {
 		more = out.Emit(event(i))
 	}

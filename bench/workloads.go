@@ -75,7 +75,8 @@ func big(job *weir.Job, p *probe) {
 			folded ^= w[j]
 		}
 		w[0]++
-		if state.Set(w); !known {
+		state.Set(w)
+		if !known {
 			p.loaded.Add(1)
 		}
 		c.Emit([3]uint64{key, w[0], folded})

@@ -88,7 +88,8 @@ func (a App) Execute(ctx context.Context, args []string, stdout, stderr io.Write
 		root.SetOut(stdout)
 		root.SetErr(stderr)
 		var cmd *cobra.Command
-		if cmd, err = root.ExecuteContextC(ctx); err != nil && cmd == root {
+		cmd, err = root.ExecuteContextC(ctx)
+		if err != nil && cmd == root {
 			err = commandMissing(root, args, err)
 		}
 	}
@@ -143,7 +144,9 @@ func (a App) command() (*cobra.Command, error) {
 		return fmt.Errorf("%w\nsee '%s --help'", err, cmd.CommandPath())
 	})
 	s := newSettings(a.Config, own)
-	run, restore, plan := a.runCommand(s), a.restoreCommand(s), a.planCommand(s)
+	run := a.runCommand(s)
+	restore := a.restoreCommand(s)
+	plan := a.planCommand(s)
 	roles, err := a.clusterCommands(s)
 	if err := cmp.Or(
 		addFlags(run, own, s.planFlags, s.runFlags),

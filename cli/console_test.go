@@ -25,7 +25,8 @@ func TestProgressMakesWayForOtherLines(t *testing.T) {
 
 func TestNoProgressOffATerminal(t *testing.T) {
 	var out strings.Builder
-	if newConsole(&out).show("progress"); out.Len() > 0 {
+	newConsole(&out).show("progress")
+	if out.Len() > 0 {
 		t.Errorf("got %q", &out)
 	}
 }

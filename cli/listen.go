@@ -73,7 +73,8 @@ func (l *listener) start(ctx context.Context, job *weir.Job, c *console) (h *wei
 	if err != nil {
 		return nil, nil, err
 	}
-	if h, err = job.Start(ctx); err != nil {
+	h, err = job.Start(ctx)
+	if err != nil {
 		return nil, nil, errors.Join(err, server.Close())
 	}
 	scheme := "http"

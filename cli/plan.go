@@ -53,7 +53,10 @@ func newPlan(job *weir.Job, layer string) (plan.Plan, error) {
 	placements, err := job.Placement()
 	for i, at := range placements {
 		n := &p.Nodes[i]
-		if n.Worker, n.Slot, n.StateMemory = at.Worker, new(at.Slot), at.StateMemory; p.Schedule == graph.LazyFromSources {
+		n.Worker = at.Worker
+		n.Slot = new(at.Slot)
+		n.StateMemory = at.StateMemory
+		if p.Schedule == graph.LazyFromSources {
 			n.Stage = new(at.Stage)
 		}
 	}

@@ -31,7 +31,8 @@ func (a App) runCommand(s *settings) *cobra.Command {
 
 func (a App) restoreCommand(s *settings) *cobra.Command {
 	cmd := a.runCommand(s)
-	cmd.Use, cmd.Short = "restore SAVEPOINT", "Run the job from a savepoint or a retained checkpoint"
+	cmd.Use = "restore SAVEPOINT"
+	cmd.Short = "Run the job from a savepoint or a retained checkpoint"
 	cmd.Example = "  " + a.Name + " restore savepoints/before-upgrade --checkpoint-dir state --dry-run"
 	cmd.Long = "Run the job from a savepoint or a retained checkpoint. After a crash, the same command\n" +
 		"resumes the newer checkpoints that descend from it."
@@ -75,7 +76,8 @@ func (a App) run(cmd *cobra.Command, s *settings, coordinator role.Coordinator) 
 
 	began, end := time.Now(), func(bool) {}
 	if coordinator != nil {
-		if end, err = coordinator.Prepare(p); err != nil {
+		end, err = coordinator.Prepare(p)
+		if err != nil {
 			return failure{err}
 		}
 	}

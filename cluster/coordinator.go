@@ -36,7 +36,8 @@ func (c *coordinator) Prepare(p role.Process) (end func(finished bool), err erro
 		if err != nil {
 			return nil, named("--lease", err)
 		}
-		c.cfg.Elect, resign = candidate.elect, candidate.resign
+		c.cfg.Elect = candidate.elect
+		resign = candidate.resign
 	}
 	c.cfg.Flags = p.Flags
 	pool, err := remote.Coordinate(p.Job, c.cfg)

@@ -69,7 +69,8 @@ func unspecified(host string) bool {
 func (w *worker) Run(ctx context.Context, p role.Process) (err error) {
 	var probes net.Listener
 	if w.probes != "" {
-		if probes, err = net.Listen("tcp", w.probes); err != nil {
+		probes, err = net.Listen("tcp", w.probes)
+		if err != nil {
 			return named("--probes", err)
 		}
 		defer probes.Close()

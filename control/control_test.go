@@ -58,7 +58,8 @@ func check(t *testing.T, handler http.Handler, exchanges ...exchange) {
 			r.Header.Set(name, value)
 		}
 		w := httptest.NewRecorder()
-		if handler.ServeHTTP(w, r); w.Code != e.code || !strings.Contains(w.Body.String(), e.answer) {
+		handler.ServeHTTP(w, r)
+		if w.Code != e.code || !strings.Contains(w.Body.String(), e.answer) {
 			t.Errorf("%s: got %d %s, want %d with %q", e.name, w.Code, w.Body, e.code, e.answer)
 		}
 	}

@@ -17,7 +17,8 @@ func TestServerOutlivesTheJobOnlyForAnOpenPage(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			a, began := &audience{Handler: http.NotFoundHandler()}, time.Now()
 			a.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil))
-			if a.await(ended, nil); time.Since(began) != want {
+			a.await(ended, nil)
+			if time.Since(began) != want {
 				t.Errorf("after a request for %s it stays for %v", path, time.Since(began))
 			}
 		})

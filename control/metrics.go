@@ -47,7 +47,8 @@ func addSubtask(sum *api.OperatorMetrics, op execution.OperatorMetrics, taskBusy
 	for _, m := range op.Custom {
 		i := slices.IndexFunc(sum.Custom, func(c api.Custom) bool { return c.Name == m.Name })
 		if i < 0 {
-			i, sum.Custom = len(sum.Custom), append(sum.Custom, api.Custom{Name: m.Name, Kind: m.Kind, Value: new(float64)})
+			i = len(sum.Custom)
+			sum.Custom = append(sum.Custom, api.Custom{Name: m.Name, Kind: m.Kind, Value: new(float64)})
 		}
 		addCustom(&sum.Custom[i], m)
 	}
@@ -61,7 +62,8 @@ func addCustom(sum *api.Custom, m execution.CustomMetric) {
 		return
 	}
 	// JSON has no such numbers, and one of them would cost the whole answer.
-	if *sum.Value += m.Value; math.IsNaN(*sum.Value) || math.IsInf(*sum.Value, 0) {
+	*sum.Value += m.Value
+	if math.IsNaN(*sum.Value) || math.IsInf(*sum.Value, 0) {
 		sum.Value = nil
 	}
 }

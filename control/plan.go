@@ -24,7 +24,8 @@ func planOf(job *weir.Handle, layer string) plan.Plan {
 	}
 	for i, n := range p.Nodes {
 		if a := attempts[task{n.Name, *n.Subtask}]; a.Worker != "" {
-			p.Nodes[i].Worker, p.Nodes[i].Slot = a.Worker, &a.Slot
+			p.Nodes[i].Worker = a.Worker
+			p.Nodes[i].Slot = &a.Slot
 		}
 	}
 	return p

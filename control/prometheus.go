@@ -143,7 +143,8 @@ func (s series) custom(m execution.CustomMetric) {
 	default:
 		buckets, count := map[float64]uint64{}, uint64(0)
 		for i, n := range m.Counts {
-			if count += n; i < len(m.Bounds) {
+			count += n
+			if i < len(m.Bounds) {
 				buckets[m.Bounds[i]] = count
 			}
 		}

@@ -42,7 +42,9 @@ func closeLoops(g *StreamGraph) {
 		head, tail := &g.Nodes[l.Head], &g.Nodes[l.Tail]
 		head.Chaining = max(head.Chaining, StartNewChain)
 		head.CoLocationGroup = cmp.Or(head.CoLocationGroup, "loop "+head.Name)
-		tail.Parallelism, tail.SlotSharingGroup, tail.CoLocationGroup = head.Parallelism, head.SlotSharingGroup, head.CoLocationGroup
+		tail.Parallelism = head.Parallelism
+		tail.SlotSharingGroup = head.SlotSharingGroup
+		tail.CoLocationGroup = head.CoLocationGroup
 
 		after := reach(l.Head, g.Edges, func(e Edge) (NodeID, NodeID) { return e.From, e.To })
 		before := g.Upstream(l.Tail)

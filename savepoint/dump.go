@@ -70,7 +70,8 @@ func (s *Savepoint) lines(ctx context.Context, f Filter, visit lineVisitor) erro
 		var key []byte
 		if f.Key != nil {
 			var err error
-			if key, err = parseKey(sig, *f.Key); err != nil {
+			key, err = parseKey(sig, *f.Key)
+			if err != nil {
 				if unfit == nil || sig.Key != nil {
 					unfit = err
 				}
@@ -120,13 +121,15 @@ func localLines(op *snapshot.Operator, state string, visit lineVisitor) (err err
 		if state != "" && s.Name != state {
 			continue
 		}
-		form, start := jsonform.New(s.Value), slices.Clip(lineStart(op.Signature.Name, s.Name))
+		form := jsonform.New(s.Value)
+		start := slices.Clip(lineStart(op.Signature.Name, s.Name))
 		emit := func(place, value, more []byte) {
 			if err != nil {
 				return
 			}
 			var line []byte
-			if line, err = form.JSON(append(place, `,"value":`...), value); err != nil {
+			line, err = form.JSON(append(place, `,"value":`...), value)
+			if err != nil {
 				err = fmt.Errorf("operator %q: state %q: %w", op.Signature.Name, s.Name, err)
 			} else {
 				err = visit(append(append(line, more...), '}'), len(place))

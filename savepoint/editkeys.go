@@ -41,7 +41,8 @@ func (e *Editor) open(ctx context.Context, op *snapshot.Operator, d *draft) (err
 		return nil
 	}
 	if e.sorter == nil {
-		if e.sorter, err = newSorter(); err != nil {
+		e.sorter, err = newSorter()
+		if err != nil {
 			return err
 		}
 	}
@@ -81,7 +82,8 @@ func (e *Editor) deleteRange(ctx context.Context, lo, hi []byte) (found bool, er
 			page = append(page, slices.Clone(key))
 			return len(page) < 1024
 		})
-		if err = cmp.Or(err, ctx.Err()); err != nil || len(page) == 0 {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil || len(page) == 0 {
 			return found, err
 		}
 		for _, key := range page {
@@ -99,7 +101,8 @@ func (e *Editor) saveKeyed(ctx context.Context, w *archive.Writer, op *snapshot.
 	numbers := make([]int, len(before))
 	op.Signature.States = nil
 	for i, s := range before {
-		if numbers[i] = -1; !d.dropped[i] {
+		numbers[i] = -1
+		if !d.dropped[i] {
 			numbers[i], op.Signature.States = len(op.Signature.States), append(op.Signature.States, s)
 		}
 	}
@@ -114,7 +117,8 @@ func (e *Editor) saveKeyed(ctx context.Context, w *archive.Writer, op *snapshot.
 			lo, hi := hashesOf(part)
 			err := e.sorter.each(ctx, hashPrefix(d, lo), hashPrefix(d, hi), func(raw, value []byte) error {
 				k, err := sortedKey(raw, before)
-				if k.State = numbers[k.State]; err != nil || k.State < 0 {
+				k.State = numbers[k.State]
+				if err != nil || k.State < 0 {
 					return err
 				}
 				return p.add(entry{k, value})
@@ -137,7 +141,8 @@ func sortedKey(raw []byte, states []snapshot.State) (k snapshot.Key, err error) 
 	}
 	k = snapshot.Key{Key: raw[8 : len(raw)-len(rest)], State: int(binary.BigEndian.Uint16(rest)), Suffix: rest[2:]}
 	if states[k.State].Kind.IsTimer() {
-		k.Time, k.Suffix = k.Suffix[:8], k.Suffix[8:]
+		k.Time = k.Suffix[:8]
+		k.Suffix = k.Suffix[8:]
 	}
 	return k, nil
 }

@@ -100,8 +100,12 @@ func (e *Editor) Drop(ctx context.Context, operator, state string) error {
 	}
 	if i := snapshot.StateIndex(op.Signature.Local, state); i >= 0 {
 		// A source or a sink has no other state than its splits or transactions.
-		op.Signature.Local, op.Splits, op.Txns, op.Exhausted = slices.Delete(op.Signature.Local, i, i+1), nil, nil, false
-		op.Previous, op.Latest = snapshot.CommitID{}, snapshot.CommitID{}
+		op.Signature.Local = slices.Delete(op.Signature.Local, i, i+1)
+		op.Splits = nil
+		op.Txns = nil
+		op.Exhausted = false
+		op.Previous = snapshot.CommitID{}
+		op.Latest = snapshot.CommitID{}
 		for _, lists := range op.Lists {
 			delete(lists, state)
 		}
@@ -123,7 +127,8 @@ func (e *Editor) Rename(operator, state, name string) error {
 		return err
 	}
 	sig := &op.Signature
-	switch d.layout = nil; {
+	d.layout = nil
+	switch {
 	case name == "" || !utf8.ValidString(name) || state != "" && strings.Contains(name, "/"):
 		return fmt.Errorf("%q cannot be used as a name", name)
 	case state == "" && e.index(name) >= 0:
@@ -200,7 +205,8 @@ func (e *Editor) SetPosition(operator, split string, position []byte) error {
 	if op.Exhausted || e.m.Terminal {
 		return errEnded
 	}
-	if op.Splits[i].Position, err = jsonform.New(op.Signature.Local[0].Value).Stored(nil, position); err != nil {
+	op.Splits[i].Position, err = jsonform.New(op.Signature.Local[0].Value).Stored(nil, position)
+	if err != nil {
 		return fmt.Errorf("position: %w", err)
 	}
 	op.Splits[i].Done = false
@@ -215,12 +221,14 @@ func (e *Editor) Save(ctx context.Context, folder string, schemes ...storage.Sch
 	return tools(schemes...).WriteSavepoint(ctx, folder, e.m.ID, func(w *archive.Writer) (*snapshot.Metadata, error) {
 		m := e.m.Clone()
 		m.Savepoint, m.Edited, m.Created = newName(), true, time.Now()
-		m.Restored, m.Keep = snapshot.Source{}, snapshot.ID{}
+		m.Restored = snapshot.Source{}
+		m.Keep = snapshot.ID{}
 		for i := range m.Operators {
 			if op := &m.Operators[i]; op.HasQueued() {
 				return nil, fmt.Errorf("this checkpoint is unaligned, and holds records queued for operator %q; resume it and take a savepoint", op.Signature.Name)
 			}
-			m.Operators[i].Backlog, m.Operators[i].Edges = nil, nil
+			m.Operators[i].Backlog = nil
+			m.Operators[i].Edges = nil
 			if err := e.saveKeyed(ctx, w, &m.Operators[i], e.drafts[i]); err != nil {
 				return nil, fmt.Errorf("operator %q: %w", m.Operators[i].Signature.Name, err)
 			}

@@ -29,7 +29,8 @@ func (s *Savepoint) scan(ctx context.Context, op *snapshot.Operator, visit func(
 			if err != nil {
 				return err
 			}
-			if s.read++; s.Progress != nil && s.read%(1<<14) == 0 {
+			s.read++
+			if s.Progress != nil && s.read%(1<<14) == 0 {
 				s.Progress(s.read)
 			}
 			return expand(entry{k, value}, states, func(e entry) error {
@@ -56,11 +57,13 @@ func expand(e entry, states []snapshot.State, visit func(entry) error) error {
 	case snapshot.ListState:
 		err := errors.Join(in.Array(3), in.Skip())
 		next, _, err2 := in.Integer()
-		if end = int64(next); err != nil || err2 != nil || len(e.Suffix) != 8 {
+		end = int64(next)
+		if err != nil || err2 != nil || len(e.Suffix) != 8 {
 			return errBadList
 		}
 	case snapshot.ListChunks:
-		if e.State = snapshot.StateIndex(states, states[e.State].Owner()); e.State < 0 || len(e.Suffix) != 16 {
+		e.State = snapshot.StateIndex(states, states[e.State].Owner())
+		if e.State < 0 || len(e.Suffix) != 16 {
 			return errBadList
 		}
 		end = (snapshot.ParseInt(e.Suffix[8:]) + 1) * snapshot.ChunkSize
@@ -119,18 +122,22 @@ func (p *packer) add(e entry) error {
 	}
 	index := snapshot.ParseInt(e.Suffix[8:])
 	if p.next == p.first {
-		p.head, p.first, p.next = snapshot.Key{State: e.State, Key: slices.Clone(e.Key.Key), Suffix: slices.Clone(e.Suffix[:8])}, index, index
+		p.head = snapshot.Key{State: e.State, Key: slices.Clone(e.Key.Key), Suffix: slices.Clone(e.Suffix[:8])}
+		p.first = index
+		p.next = index
 	} else if index != p.next {
 		return fmt.Errorf("a list of state %q has items %d and %d, but none between", p.states[e.State].Name, p.next-1, index)
 	}
 	p.items = append(p.items, e.value...)
 	p.count++
-	if p.next++; p.next%snapshot.ChunkSize != 0 {
+	p.next++
+	if p.next%snapshot.ChunkSize != 0 {
 		return nil
 	}
 	chunk := p.head
 	chunk.Suffix = snapshot.AppendInt(slices.Clip(chunk.Suffix), index/snapshot.ChunkSize)
-	if chunk.State = snapshot.StateIndex(p.states, p.states[e.State].Name+"/chunks"); chunk.State < 0 {
+	chunk.State = snapshot.StateIndex(p.states, p.states[e.State].Name+"/chunks")
+	if chunk.State < 0 {
 		return errBadList
 	}
 	return p.put(chunk, p.takeItems(nil))

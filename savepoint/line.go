@@ -72,7 +72,8 @@ func (l *layout) appendPlace(dst []byte, k snapshot.Key) (_ []byte, err error) {
 	if l.key == nil {
 		return nil, snapshot.ErrBadKey
 	}
-	if dst, err = l.key.JSON(append(append(dst, s.start...), `,"key":`...), k.Key); err != nil {
+	dst, err = l.key.JSON(append(append(dst, s.start...), `,"key":`...), k.Key)
+	if err != nil {
 		return nil, err
 	}
 	if s.Kind.IsTimer() {
@@ -99,7 +100,8 @@ func (l *layout) appendPlace(dst []byte, k snapshot.Key) (_ []byte, err error) {
 // parse is the inverse of appendPlace, and also takes the value.
 func (l *layout) parse(ln line, state int) (e entry, err error) {
 	s := &l.states[state]
-	isList, ofDeadline := s.Kind == snapshot.ListState, s.Kind == snapshot.DeadlineState || s.Kind == snapshot.ExpiryState
+	isList := s.Kind == snapshot.ListState
+	ofDeadline := s.Kind == snapshot.DeadlineState || s.Kind == snapshot.ExpiryState
 	if err := errors.Join(
 		expectField("key", ln.Key != nil, true, true),
 		expectField("value", ln.Value != nil, true, !s.Kind.IsTimer() || s.Kind == snapshot.ScheduleState),
@@ -112,7 +114,8 @@ func (l *layout) parse(ln line, state int) (e entry, err error) {
 		return e, err
 	}
 	e.State = state
-	if e.Key.Key, err = l.key.Stored(nil, ln.Key); err != nil {
+	e.Key.Key, err = l.key.Stored(nil, ln.Key)
+	if err != nil {
 		return e, fmt.Errorf("key: %w", err)
 	}
 	if ln.Time != nil {

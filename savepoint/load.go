@@ -32,7 +32,8 @@ func (e *Editor) Load(ctx context.Context, r io.Reader) (entries int64, err erro
 			continue
 		}
 		ln, err := jsonform.Decode[line](text)
-		if err = cmp.Or(ctx.Err(), err); err == nil {
+		err = cmp.Or(ctx.Err(), err)
+		if err == nil {
 			err = e.load(ctx, ln)
 		}
 		if err != nil {
@@ -72,7 +73,8 @@ func (e *Editor) load(ctx context.Context, ln line) error {
 }
 
 func loadLocal(op *snapshot.Operator, s snapshot.State, ln line) error {
-	isSplit, isTxn := s.Kind == snapshot.PositionState, s.Kind == snapshot.TxnState
+	isSplit := s.Kind == snapshot.PositionState
+	isTxn := s.Kind == snapshot.TxnState
 	isList := !isSplit && !isTxn
 	if err := errors.Join(
 		expectField("value", ln.Value != nil, true, true),

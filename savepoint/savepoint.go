@@ -128,7 +128,8 @@ func Dispose(ctx context.Context, path string, schemes ...storage.Scheme) error 
 	} else if !slices.Contains(names, snapshot.SavepointMetadata) || m.Savepoint == "" {
 		return fmt.Errorf("%s is a checkpoint, which its job removes in time; only savepoints can be disposed of", path)
 	}
-	data, local := m.Storage.Location(snapshot.DataFolder), !snapshot.IsRemote(m.Storage)
+	data := m.Storage.Location(snapshot.DataFolder)
+	local := !snapshot.IsRemote(m.Storage)
 	if info, err := os.Lstat(data); local && err == nil && !info.IsDir() {
 		return fmt.Errorf("%s is not a plain folder, so its files may not be the savepoint's own", data)
 	}
@@ -176,7 +177,8 @@ func Install(ctx context.Context, path, checkpointDir string, rewind bool, schem
 	}
 	unlock := func() error { return nil }
 	if remote, ok := dir.(storage.Remote); ok {
-		if err = remote.Check(ctx); err == nil {
+		err = remote.Check(ctx)
+		if err == nil {
 			err = start.Preview(ctx) // Begin would fence a running job before it refuses
 		}
 	} else {

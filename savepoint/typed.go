@@ -153,7 +153,8 @@ func (st State[K, V]) newWriter(ctx context.Context, e *Editor, declare func(val
 	if st.Operator == "" || st.Name == "" || strings.Contains(st.Name, "/") {
 		return w, st.wrap(errors.New("both need a name, and that of a state has no slash"))
 	}
-	if w.keys, w.values, err = st.codecs(); err != nil {
+	w.keys, w.values, err = st.codecs()
+	if err != nil {
 		return w, st.wrap(err)
 	}
 	states, err := declare(w.values.Schema())
@@ -169,8 +170,10 @@ func (st State[K, V]) newWriter(ctx context.Context, e *Editor, declare func(val
 	if op.Signature.Key == nil {
 		return w, fmt.Errorf("operator %q has no keys", st.Operator)
 	}
-	if w.state = d.state(op, st.Name); w.state < 0 {
-		w.state, d.layout = len(op.Signature.States), nil
+	w.state = d.state(op, st.Name)
+	if w.state < 0 {
+		w.state = len(op.Signature.States)
+		d.layout = nil
 		op.Signature.States = append(op.Signature.States, states...)
 	}
 	if stored := op.Signature.States[w.state]; !want.Equal(snapshot.Signature{Key: op.Signature.Key, States: []snapshot.State{stored}}) {

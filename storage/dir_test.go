@@ -89,7 +89,8 @@ func TestDirReportsEveryFailedSync(t *testing.T) {
 	for failAt := 1; ; failAt++ {
 		syncs := 0
 		s := watchedDir(filepath.Join(t.TempDir(), "root"), func(string) error {
-			if syncs++; syncs == failAt {
+			syncs++
+			if syncs == failAt {
 				return errInjected
 			}
 			return nil

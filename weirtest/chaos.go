@@ -95,12 +95,14 @@ type experiment[T any] struct {
 
 func (e *experiment[T]) runClean() error {
 	outcome, err := e.run(&chaos.Trial{Patience: cleanPatience}, func(_ Trial[T], got []T) error {
-		if e.clean = got; len(got) == 0 {
+		e.clean = got
+		if len(got) == 0 {
 			return errors.New("the job commits nothing, so there is nothing to compare")
 		}
 		return nil
 	})
-	if e.takes = outcome.Took; err == nil {
+	e.takes = outcome.Took
+	if err == nil {
 		_, err = e.run(&chaos.Trial{Patience: cleanPatience}, func(trial Trial[T], got []T) error {
 			if err := trial.compare(e.clean, got, false); err != nil {
 				return fmt.Errorf("two clean runs differ: %w\nthe output depends on the order of arrival, on chance, or on "+
@@ -131,7 +133,8 @@ func (e *experiment[T]) run(run *chaos.Trial, judge func(Trial[T], []T) error) (
 		}
 		run.Config, run.Build = e.cfg, trial.Build
 		outcome, err := run.Run()
-		if outcomes <- outcome; err != nil {
+		outcomes <- outcome
+		if err != nil {
 			return err
 		}
 		return judge(trial, trial.Committed())

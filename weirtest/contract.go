@@ -107,7 +107,8 @@ func ordeal[T any](v *verdict, build func(job *weir.Job, faults func(weir.Stream
 					return !mortal && complete != nil && complete()
 				}
 			})
-			if err = h.Stop(); !ended {
+			err = h.Stop()
+			if !ended {
 				v.failf("the job has not got through its input in %v; its last failure: %v", patience, h.Status().Err)
 			}
 		}

@@ -52,7 +52,9 @@ func (c *cursor[T, P]) mark() {
 
 // read calls Read once, and returns how long that took.
 func (c *cursor[T, P]) read() (took time.Duration) {
-	reader, before, result := c.reader, len(c.numbers), make(chan error, 1)
+	reader := c.reader
+	before := len(c.numbers)
+	result := make(chan error, 1)
 	go func() {
 		began := time.Now()
 		err := reader.Read(c.out)
@@ -61,7 +63,8 @@ func (c *cursor[T, P]) read() (took time.Duration) {
 	}()
 	select {
 	case err := <-result:
-		if c.ended = err == io.EOF; !c.ended { //nolint:errorlint // the job does not unwrap it either
+		c.ended = err == io.EOF
+		if !c.ended { //nolint:errorlint // the job does not unwrap it either
 			c.v.ok("Read", err)
 		}
 	case <-time.After(patience):

@@ -26,7 +26,8 @@ func (d *destination[T, X]) expect(when string) {
 	d.t.Helper()
 	var missing, surplus []int
 	await(func() bool {
-		if missing, surplus = difference(d.due, d.visible()); d.AtLeastOnce {
+		missing, surplus = difference(d.due, d.visible())
+		if d.AtLeastOnce {
 			surplus = slices.DeleteFunc(surplus, func(n int) bool { return 0 <= n && n < d.written })
 		}
 		return len(missing) == 0 || len(surplus) > 0
@@ -108,7 +109,8 @@ func (d *destination[T, X]) begin(parallelism int) *process[T, X] {
 
 func (p *process[T, X]) successor(resumed barrier[X]) *process[T, X] {
 	start := p.start
-	start.Epoch, start.Resumed = start.Epoch+1, resumed.id
+	start.Epoch = start.Epoch + 1
+	start.Resumed = resumed.id
 	return p.process(start)
 }
 
@@ -145,7 +147,8 @@ func (p *process[T, X]) write() {
 func (p *process[T, X]) tryWrite() error {
 	for subtask := range len(p.writers) {
 		numbers := numbered(p.written, 3)
-		p.written, p.unprepared[subtask] = p.written+len(numbers), append(p.unprepared[subtask], numbers...)
+		p.written = p.written + len(numbers)
+		p.unprepared[subtask] = append(p.unprepared[subtask], numbers...)
 		for _, n := range numbers {
 			if err := p.writers[subtask].Write(p.Record(n)); err != nil {
 				return err

@@ -161,7 +161,9 @@ func restartsSubtask[T, X any](d *destination[T, X]) {
 	p.write()
 
 	d.ok("Close", p.writers[0].Close())
-	p.start.Epoch, p.start.Resumed, p.seq = p.start.Epoch+1, held.id, 0
+	p.start.Epoch = p.start.Epoch + 1
+	p.start.Resumed = held.id
+	p.seq = 0
 	d.ok("RecoverSubtasks", sink.RecoverSubtasks(d.t.Context(), p.start, []int{0}, held.of(0).stored(d.verdict)))
 	d.ok("Open", p.open(0))
 	d.expect("after RecoverSubtasks")
@@ -222,7 +224,8 @@ func takesRewind[T, X any](d *destination[T, X]) {
 }
 
 func survivesOrdeal[T, X any](d *destination[T, X]) {
-	d.due, d.written = numbered(0, jobRecords), jobRecords
+	d.due = numbered(0, jobRecords)
+	d.written = jobRecords
 	source := Records(slices.Collect(slices.Chunk(d.due, jobRecords/4))...)
 	ordeal(d.verdict, func(job *weir.Job, faults func(weir.Stream[int]) weir.Stream[int]) {
 		weir.To(weir.Map(faults(weir.From(job, "in", source)), d.Record), "out", d.newSink())

@@ -91,7 +91,8 @@ func (c SourceContract[T, P]) readAll(v *verdict, source weir.Source[T, P]) (cur
 		for _, cur := range cursors {
 			cur.drain(readRecords)
 			got = append(got, cur.numbers...)
-			open, endless = open || !cur.ended && !cur.split.Endless, endless || !cur.ended
+			open = open || !cur.ended && !cur.split.Endless
+			endless = endless || !cur.ended
 		}
 		return len(got) > readRecords || !open && (!endless || len(got) == readRecords)
 	})

@@ -113,7 +113,8 @@ type flawedReader struct {
 
 func (r *flawedReader) Read(out *weir.Collector[int]) error {
 	for r.next < len(r.records) {
-		if r.next++; !out.Emit(r.records[r.next-1]) {
+		r.next++
+		if !out.Emit(r.records[r.next-1]) {
 			if r.flaw == "drops a record at a pause" {
 				r.next++
 			}

@@ -26,7 +26,8 @@ func byCard(s weir.Stream[payment]) weir.KeyedStream[string, payment] {
 // limit emits a card's total whenever that is above 100.
 func limit(s weir.Stream[payment]) weir.Stream[int] {
 	return weir.ProcessFunc(byCard(s), "limit", func(c *weir.Context[string, int], spent weir.Value[int], p payment) error {
-		if spent.Set(spent.Get() + p.Cents); spent.Get() > 100 {
+		spent.Set(spent.Get() + p.Cents)
+		if spent.Get() > 100 {
 			c.Emit(spent.Get())
 		}
 		return nil

@@ -88,7 +88,8 @@ func Operator[I, O any](h *Harness, apply func(weir.Stream[I]) weir.Stream[O]) (
 // one. So after a stop or a crash, it tests an upgrade to another build.
 func (h *Harness) Start(build func(job *weir.Job)) {
 	h.t.Helper()
-	if h.check(); h.running {
+	h.check()
+	if h.running {
 		h.t.Fatalf("weirtest: the job is running already; call Stop or Crash first")
 	}
 	h.build = build
@@ -103,7 +104,8 @@ func (h *Harness) Start(build func(job *weir.Job)) {
 	if _, err := job.Plan(); err != nil {
 		job = define(0) // a staged job refuses any interval; other mistakes stay
 	}
-	if h.job, h.err = job.Start(context.Background()); h.err == nil {
+	h.job, h.err = job.Start(context.Background())
+	if h.err == nil {
 		h.running = true
 		h.settle()
 	}
@@ -163,7 +165,8 @@ func (h *Harness) Checkpoint() {
 	h.t.Helper()
 	h.mustRun()
 	_, err := h.job.Checkpoint(context.Background())
-	if h.settle(); h.err == nil {
+	h.settle()
+	if h.err == nil {
 		h.err = err
 	}
 }
@@ -227,7 +230,8 @@ func (h *Harness) Err() (err error) {
 
 // settle waits until the job can do no more without input or time.
 func (h *Harness) settle() {
-	if synctest.Wait(); !h.running {
+	synctest.Wait()
+	if !h.running {
 		return
 	}
 	select {
@@ -246,7 +250,8 @@ func (h *Harness) check() {
 
 func (h *Harness) mustRun() {
 	h.t.Helper()
-	if h.check(); !h.running {
+	h.check()
+	if !h.running {
 		h.t.Fatalf("weirtest: the job is not running")
 	}
 }

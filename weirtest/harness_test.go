@@ -181,7 +181,8 @@ func TestFailuresFailTheTest(t *testing.T) {
 				defer r.cleanup()
 				test(h)
 			}()
-			if <-done; len(r.failures) != 1 || !strings.Contains(r.failures[0], want) {
+			<-done
+			if len(r.failures) != 1 || !strings.Contains(r.failures[0], want) {
 				t.Errorf("got failures %q, want one with %q", r.failures, want)
 			}
 		})

@@ -97,7 +97,8 @@ func (s *Split[T]) End() {
 
 func (s *Split[T]) append(events ...event[T]) {
 	s.h.t.Helper()
-	if s.h.check(); s.ended {
+	s.h.check()
+	if s.ended {
 		s.h.t.Fatalf("weirtest: the split has ended")
 	}
 	s.update(func() { s.log = append(s.log, events...) })
@@ -143,7 +144,8 @@ func (r *reader[T]) Read(out *weir.Collector[T]) error {
 	events, ended := r.split.log[r.next:], r.split.ended
 	r.split.mu.Unlock()
 	for _, play := range events {
-		if r.next++; !play(out) {
+		r.next++
+		if !play(out) {
 			r.wake() // or the rest might wait for a poll, and so for the clock
 			return nil
 		}

@@ -123,7 +123,8 @@ func (s sink[I, T]) recover(ctx context.Context, start weir.Start, pending []wei
 	}
 	lost := func(r written[T]) bool { return abandoned(r.txn) }
 	taken, rest := slices.DeleteFunc(s.log[:s.taken], lost), slices.DeleteFunc(s.log[s.taken:], lost)
-	s.log, s.taken = append(taken, rest...), len(taken)
+	s.log = append(taken, rest...)
+	s.taken = len(taken)
 	maps.DeleteFunc(s.prepared, func(_ weir.TxnID, t *txn) bool { return abandoned(t) })
 	return err
 }
@@ -163,7 +164,8 @@ func (w *writer[I, T]) Write(v I) error {
 func (w *writer[I, T]) Prepare(id weir.TxnID, _ bool) (_ struct{}, ok bool, _ error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if ok = w.open != nil; ok {
+	ok = w.open != nil
+	if ok {
 		w.prepared[id], w.open = w.open, nil
 	}
 	return struct{}{}, ok, nil

@@ -36,7 +36,8 @@ type sliceReader[T any] struct {
 
 func (r *sliceReader[T]) Read(out *weir.Collector[T]) error {
 	for r.next < len(r.records) {
-		if r.next++; !out.Emit(r.records[r.next-1]) {
+		r.next++
+		if !out.Emit(r.records[r.next-1]) {
 			return nil
 		}
 	}

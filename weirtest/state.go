@@ -61,7 +61,8 @@ type probe[K comparable] func(*state.Space[K]) (read func())
 
 func inspect[K comparable](h *Harness, operator, name string, key K, p probe[K]) {
 	h.t.Helper()
-	if h.check(); h.running {
+	h.check()
+	if h.running {
 		h.Checkpoint()
 		h.check()
 	}
@@ -79,7 +80,8 @@ func (h *Harness) stored(operator string) (*snapshot.Operator, error) {
 	if h.job == nil {
 		return nil, errors.New("the job has not started")
 	}
-	ctx, store := context.Background(), coordinator.NewStore(h.storage, checkpoint.Config{}, "")
+	ctx := context.Background()
+	store := coordinator.NewStore(h.storage, checkpoint.Config{}, "")
 	ids, err := store.Checkpoints(ctx)
 	if len(ids) == 0 {
 		return nil, errors.Join(errors.New("there is no checkpoint"), err)

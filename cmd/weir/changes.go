@@ -42,7 +42,8 @@ func (s *script) declare(f *pflag.FlagSet) {
 	}
 	within := func(name, usage string, parse func(operator, arg string) (action, error)) {
 		whole(name, usage, func(arg string) (action, error) {
-			if s.unused = false; s.operator == "" {
+			s.unused = false
+			if s.operator == "" {
 				return nil, errors.New("an --operator must come before it")
 			}
 			return parse(s.operator, arg)
@@ -156,7 +157,8 @@ func put(path string) (action, error) {
 func copyFile(w io.Writer, path string) (err error) {
 	f := os.Stdin
 	if path != "-" {
-		if f, err = os.Open(path); err != nil {
+		f, err = os.Open(path)
+		if err != nil {
 			return err
 		}
 		defer f.Close()

@@ -57,7 +57,8 @@ func diff(ctx context.Context, pathA, pathB string, write func(io.Writer, savepo
 	a.Progress, b.Progress = p.counting("reading A"), p.counting("comparing B")
 	out := bufio.NewWriter(os.Stdout)
 	err = savepoint.Diff(ctx, a, b, func(d savepoint.Difference) error {
-		if differ = true; !toFile {
+		differ = true
+		if !toFile {
 			p.clear()
 			b.Progress = nil // the differences take its place
 		}

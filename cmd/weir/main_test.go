@@ -34,7 +34,8 @@ func TestMain(m *testing.M) {
 // to the file log, where a script can see it while it runs.
 func words() {
 	var err error
-	if os.Stderr, err = os.Create("log"); err != nil {
+	os.Stderr, err = os.Create("log")
+	if err != nil {
 		panic(err)
 	}
 	var follow bool
@@ -123,7 +124,8 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 // glob PATTERN [VARIABLE] asserts a match, and sets the variable to the first.
 func glob(ts *testscript.TestScript, negated bool, args []string) {
 	paths, err := filepath.Glob(ts.MkAbs(args[0]))
-	if ts.Check(err); negated != (len(paths) == 0) {
+	ts.Check(err)
+	if negated != (len(paths) == 0) {
 		ts.Fatalf("matches are %q", paths)
 	}
 	if len(args) > 1 {

@@ -26,7 +26,8 @@ func remote(cmd *cobra.Command, body func(context.Context, api.Client) error) *c
 	var client api.Client
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		roots, err := readRoots(caFile)
-		if err = cmp.Or(required("job", address), err); err == nil {
+		err = cmp.Or(required("job", address), err)
+		if err == nil {
 			client, err = api.NewClient(address, cmp.Or(token, os.Getenv("WEIR_TOKEN")), roots)
 		}
 		return err

@@ -24,7 +24,8 @@ func restoreCommand() *cobra.Command {
 			p := newProgress()
 			p.show("copying")
 			installed, err := savepoint.Install(ctx, args[0], dir, rewind, schemes()...)
-			switch p.clear(); {
+			p.clear()
+			switch {
 			case err != nil:
 				return err
 			case !installed && rewind:

@@ -50,7 +50,8 @@ func uiCommand() *cobra.Command {
 			p := newProgress()
 			s.Progress = p.counting("reading")
 			report, err := s.Inspect(ctx)
-			if p.clear(); err != nil {
+			p.clear()
+			if err != nil {
 				return err
 			}
 			s.Progress = nil
@@ -106,7 +107,8 @@ var errEnough = errors.New("the answer is full")
 
 func (h *head) Write(p []byte) (int, error) {
 	n := min(len(p), maxLookup-len(*h))
-	if *h = append(*h, p[:n]...); n < len(p) {
+	*h = append(*h, p[:n]...)
+	if n < len(p) {
 		return n, errEnough
 	}
 	return n, nil

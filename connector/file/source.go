@@ -98,7 +98,8 @@ func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (l
 	if err != nil {
 		return listing, err
 	}
-	listing.Forget, listing.Warnings = found.Forget, found.Warnings
+	listing.Forget = found.Forget
+	listing.Warnings = found.Warnings
 	for _, split := range found.Splits {
 		listing.Splits = append(listing.Splits, weir.Split[Position]{ID: split.ID, Position: Position(split.Position), Endless: split.Endless, Done: split.Done})
 	}

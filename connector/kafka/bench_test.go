@@ -100,7 +100,8 @@ func BenchmarkSource(b *testing.B) {
 			bytes += len(r.Value)
 			return nil
 		}))
-		if must(b, job.Run(b.Context())); bytes != benchRecords*benchValueBytes {
+		must(b, job.Run(b.Context()))
+		if bytes != benchRecords*benchValueBytes {
 			b.Fatalf("read %d bytes", bytes)
 		}
 	})

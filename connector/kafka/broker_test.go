@@ -204,7 +204,8 @@ func must(t testing.TB, err error) {
 
 func wantNumbers(t testing.TB, got []int, want ...int) {
 	t.Helper()
-	if got = slices.Sorted(slices.Values(got)); !slices.Equal(got, want) {
+	got = slices.Sorted(slices.Values(got))
+	if !slices.Equal(got, want) {
 		t.Fatalf("got the records %v, want %v", got, want)
 	}
 }

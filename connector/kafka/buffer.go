@@ -74,7 +74,8 @@ func (s *scanner) number() uint64 {
 
 func (s *scanner) bytes() []byte {
 	n := s.number()
-	if s.bad = s.bad || n > uint64(len(s.all)-s.at)+1; n == 0 || s.bad {
+	s.bad = s.bad || n > uint64(len(s.all)-s.at)+1
+	if n == 0 || s.bad {
 		return nil
 	}
 	start := s.at

@@ -45,7 +45,8 @@ func (s *subscription) attach(ctx context.Context, f *feed) error {
 	c := s.consumers[ctx.Done()]
 	if c == nil || !c.admits(p) {
 		var err error
-		if c, err = s.newConsumer(ctx); err != nil {
+		c, err = s.newConsumer(ctx)
+		if err != nil {
 			return err
 		}
 		s.consumers[ctx.Done()] = c
@@ -156,7 +157,8 @@ func (c *consumer) failAll(err error) {
 
 func (c *consumer) deliver(ctx context.Context, topic kgo.FetchTopic, part kgo.FetchPartition) {
 	c.mu.Lock()
-	f, served := c.open[partitionRef{topic.Topic, part.Partition}], c.served[partitionRef{topic.Topic, part.Partition}]
+	f := c.open[partitionRef{topic.Topic, part.Partition}]
+	served := c.served[partitionRef{topic.Topic, part.Partition}]
 	c.mu.Unlock()
 	if f == nil {
 		if !served && part.Err != nil { // it is not about one partition
@@ -173,7 +175,8 @@ func (c *consumer) deliver(ctx context.Context, topic kgo.FetchTopic, part kgo.F
 	// The client moves a first offset into the log without a word if it had to look it up.
 	if len(part.Records) > 0 && at.Offset == f.from.Offset && !c.skipLost {
 		if first := part.Records[0].Offset; first < at.Offset || first > at.Offset && part.LogStartOffset > at.Offset {
-			part.Records, part.Err = nil, kerr.OffsetOutOfRange
+			part.Records = nil
+			part.Err = kerr.OffsetOutOfRange
 		}
 	}
 	if len(part.Records) > 0 {

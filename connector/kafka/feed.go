@@ -33,8 +33,10 @@ func newFeed(from Position, wake func()) *feed {
 func (f *feed) put(records []*kgo.Record, err error) {
 	f.mu.Lock()
 	if f.err == nil {
-		if f.err = err; len(records) > 0 {
-			f.fetched, f.hungry = records[len(records)-1].Offset+1, false
+		f.err = err
+		if len(records) > 0 {
+			f.fetched = records[len(records)-1].Offset + 1
+			f.hungry = false
 			if len(f.queue) > 0 {
 				records = append(f.queue, records...)
 			}
@@ -56,7 +58,8 @@ func (f *feed) take() ([]*kgo.Record, error) {
 	if len(records) > 0 || !f.hungry {
 		f.consumer.nudge()
 	}
-	if f.queue, f.hungry = nil, len(records) == 0; f.hungry {
+	f.queue, f.hungry = nil, len(records) == 0
+	if f.hungry {
 		return nil, f.err
 	}
 	if f.paused {

@@ -64,7 +64,8 @@ func TestMessagesPassUnchanged(t *testing.T) {
 			must(t, run(t, job))
 			var got []kafka.Message
 			for _, r := range readAll(t, kafka.Bytes(b.cluster, "out").End(kafka.Latest())) {
-				if got = append(got, r.Message); r.Topic != "out" || r.Partition != 0 || r.Offset < int64(len(got)-1) {
+				got = append(got, r.Message)
+				if r.Topic != "out" || r.Partition != 0 || r.Offset < int64(len(got)-1) {
 					t.Errorf("a record is at %s/%d@%d", r.Topic, r.Partition, r.Offset)
 				}
 			}
@@ -122,7 +123,8 @@ func TestJobRidesOutTheClusterGoingAway(t *testing.T) {
 	b, cfg := newBroker(t, 2), config(nil)
 	var refused atomic.Int64
 	b.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
-		if b.KeepControl(); !away.Load() {
+		b.KeepControl()
+		if !away.Load() {
 			return nil, nil, false
 		}
 		refused.Add(1)

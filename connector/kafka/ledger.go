@@ -39,7 +39,8 @@ func byLedger(cluster Cluster, txns []weir.Txn[Txn]) iter.Seq2[ledger, []weir.Tx
 					others = append(others, t)
 				}
 			}
-			if rest = others; !yield(l, own) {
+			rest = others
+			if !yield(l, own) {
 				return
 			}
 		}
@@ -64,7 +65,8 @@ func (m marker) after(txns []weir.Txn[Txn]) (marker, []weir.Txn[Txn]) {
 func (l ledger) commit(ctx context.Context, txns []weir.Txn[Txn], complete func() error) error {
 	var unmarked bool
 	err := l.transact(ctx, func(t *transaction, m marker, found bool) error {
-		if unmarked = !found; unmarked {
+		unmarked = !found
+		if unmarked {
 			return nil
 		}
 		t.complete = complete
@@ -135,7 +137,8 @@ func (l ledger) begin(ctx context.Context, start weir.Start, ledgerOf func(linea
 				break
 			}
 			var err error
-			if found, err = ledgerOf(ancestor).handOver(ctx, start, ledgerOf); err != nil {
+			found, err = ledgerOf(ancestor).handOver(ctx, start, ledgerOf)
+			if err != nil {
 				return err
 			}
 		}
@@ -147,7 +150,8 @@ func (l ledger) begin(ctx context.Context, start weir.Start, ledgerOf func(linea
 // whether that lineage has a marker.
 func (l ledger) handOver(ctx context.Context, start weir.Start, ledgerOf func(string) ledger) (marked bool, err error) {
 	err = l.transact(ctx, func(t *transaction, m marker, found bool) error {
-		switch marked = found; {
+		marked = found
+		switch {
 		case !found || start.Rewound || m.Successor == start.Lineage:
 			return nil
 		case m.Committed.Compare(start.Resumed) > 0:

@@ -44,7 +44,8 @@ func (s *subscription) list(ctx context.Context, pattern *regexp.Regexp, known [
 	if err != nil {
 		return nil, err
 	}
-	if splits = append(splits, found...); first {
+	splits = append(splits, found...)
+	if first {
 		if len(splits) == 0 && s.end != nil {
 			return nil, restart.Permanent(fmt.Errorf("no topic matches %q", *s.pattern))
 		} else if len(splits) == 0 {
@@ -63,7 +64,8 @@ func (s *subscription) survey(ctx context.Context, client *kgo.Client, pattern *
 	var open []Position
 	for _, k := range known {
 		p := k.Position
-		if seen[p.Topic] = true; !k.Done && p.Offset < p.End && !s.isDeleted(p) {
+		seen[p.Topic] = true
+		if !k.Done && p.Offset < p.End && !s.isDeleted(p) {
 			want[p.Topic], open = p.TopicID, append(open, p)
 		}
 	}
@@ -77,7 +79,8 @@ func (s *subscription) survey(ctx context.Context, client *kgo.Client, pattern *
 	if names := slices.Concat(s.topics, slices.Collect(maps.Keys(want))); len(names) > 0 {
 		slices.Sort(names)
 		var err error
-		if topics, err = describeExpecting(ctx, client, slices.Compact(names), want); err != nil {
+		topics, err = describeExpecting(ctx, client, slices.Compact(names), want)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -150,7 +153,8 @@ func (s *subscription) place(ctx context.Context, client *kgo.Client, fresh []Po
 	}
 	for _, p := range fresh {
 		var ok bool
-		if p.Offset, ok = starts[p.partition()]; ok && s.end != nil {
+		p.Offset, ok = starts[p.partition()]
+		if ok && s.end != nil {
 			p.End, ok = ends[p.partition()]
 		}
 		if !ok || p.Offset < 0 || p.End < 0 {

@@ -24,7 +24,8 @@ func (s *Source[T]) Checkpointed(_ context.Context, splits []weir.Split[Position
 	s.unrecorded = nil
 	for _, split := range splits {
 		if p := split.Position; split.ID != begun.ID && !s.deleted[p.topic()] && (!split.Done || p.End != noEnd) {
-			if next[p.partition()] = p.Offset; split.Done {
+			next[p.partition()] = p.Offset
+			if split.Done {
 				next[p.partition()] = max(p.Offset, p.End)
 			}
 		}
@@ -53,11 +54,13 @@ type mirror struct {
 func (m *mirror) send(cluster Cluster, group string, next offsets) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.next = next; m.done != nil {
+	m.next = next
+	if m.done != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	m.done, m.cancel = make(chan struct{}), cancel
+	m.done = make(chan struct{})
+	m.cancel = cancel
 	go func() {
 		defer cancel()
 		for sent := offsets(nil); ; {

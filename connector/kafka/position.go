@@ -134,7 +134,8 @@ func listed(list kadm.ListedOffsets, err error) (offsets, error) {
 // groupOffsets returns a group's offsets once no transaction is about to change them.
 func groupOffsets(ctx context.Context, admin *kadm.Client, group string) (kadm.OffsetResponses, error) {
 	stored, err := admin.FetchOffsets(kadm.RequireStable(ctx), group)
-	if err = errors.Join(err, stored.Error()); err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
+	err = errors.Join(err, stored.Error())
+	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("offsets of group %q: %w", group, err)
 	}
 	return stored, nil

@@ -62,7 +62,11 @@ func (p *producer) send(ctx context.Context, m *Message) error {
 	}
 	r := &p.unused[0]
 	p.unused = p.unused[1:]
-	r.Topic, r.Key, r.Value, r.Headers, r.Timestamp = p.topic, m.Key, m.Value, m.Headers, m.Time
+	r.Topic = p.topic
+	r.Key = m.Key
+	r.Value = m.Value
+	r.Headers = m.Headers
+	r.Timestamp = m.Time
 	p.client.Produce(ctx, r, p.promise)
 	return p.err()
 }

@@ -21,7 +21,8 @@ func (r *reader[T]) Read(out *weir.Collector[T]) (err error) {
 	defer func() { r.feed.read.Store(r.at.Offset) }()
 	for r.at.Offset < r.at.End {
 		if len(r.records) == 0 {
-			if r.records, err = r.feed.take(); len(r.records) == 0 {
+			r.records, err = r.feed.take()
+			if len(r.records) == 0 {
 				if err == nil && r.source.skipLost && r.source.isDeleted(r.at) {
 					return io.EOF
 				}
@@ -29,11 +30,13 @@ func (r *reader[T]) Read(out *weir.Collector[T]) (err error) {
 			}
 		}
 		record := r.records[0]
-		if r.records = r.records[1:]; record.Offset >= r.at.End {
+		r.records = r.records[1:]
+		if record.Offset >= r.at.End {
 			r.at.Offset = r.at.End
 			break
 		}
-		r.at.Offset, r.at.Epoch = record.Offset+1, record.LeaderEpoch
+		r.at.Offset = record.Offset + 1
+		r.at.Epoch = record.LeaderEpoch
 		if !record.Attrs.IsControl() && !r.emit(out, record) {
 			return nil
 		}

@@ -59,7 +59,8 @@ func prepare[T any](t *testing.T, sink *kafka.Sink[T], seq uint64, records ...T)
 	}
 	txnID := weir.TxnID{Lineage: "one", Checkpoint: id(seq)}
 	txn, ok, err := w.Prepare(txnID, false)
-	if must(t, err); !ok {
+	must(t, err)
+	if !ok {
 		return nil
 	}
 	return txns{{ID: txnID, Value: txn}}
@@ -118,7 +119,8 @@ func TestRepeatedRestoreTellsCommittedFromAborted(t *testing.T) {
 			b := begun(t, kfake.MaxVersions(versions))
 			committed, aborted := prepare(t, b.sink(), 1, 0, 1), prepare(t, b.sink(), 2, 2, 3)
 			must(t, b.sink().Commit(t.Context(), committed))
-			if b.commitAndGiveUp(aborted); !b.transactionIsOpen() {
+			b.commitAndGiveUp(aborted)
+			if !b.transactionIsOpen() {
 				t.Fatal("no transaction is open")
 			}
 			for range 3 {
@@ -153,7 +155,8 @@ func TestCommitWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 		return resp, nil, true
 	})
 	must(t, b.sink().Commit(t.Context(), pending))
-	if <-checking; check.Hits() != 1 {
+	<-checking
+	if check.Hits() != 1 {
 		t.Error("the first look at the marker has not failed")
 	}
 	wantNumbers(t, b.output(), 0, 1)
@@ -175,7 +178,8 @@ func TestDelayedEndOfTransactionMissesTheNext(t *testing.T) {
 
 	late := <-delayed
 	resp, err := late.RequestWith(t.Context(), b.newClient(kgo.MaxVersions(kversion.V3_8_0())))
-	if must(t, err); resp.ErrorCode != kerr.ProducerFenced.Code || !b.transactionIsOpen() {
+	must(t, err)
+	if resp.ErrorCode != kerr.ProducerFenced.Code || !b.transactionIsOpen() {
 		t.Fatalf("the late request is answered with %v, or has ended the next transaction", kerr.ErrorForCode(resp.ErrorCode))
 	}
 	must(t, b.sink().Recover(t.Context(), resuming(2), next))

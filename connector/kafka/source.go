@@ -124,7 +124,8 @@ func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (l
 		return listing, restart.Permanent(err)
 	}
 	if s.end == nil {
-		if listing.Again = defaultDiscovery; s.discovery != nil {
+		listing.Again = defaultDiscovery
+		if s.discovery != nil {
 			listing.Again = *s.discovery
 		}
 	}

@@ -81,7 +81,9 @@ func (c *consumer) fetch(ctx context.Context, at Position) (*kmsg.FetchResponseT
 		return nil, errors.Join(kerr.LeaderNotAvailable, err)
 	}
 	part := kmsg.NewFetchRequestTopicPartition()
-	part.Partition, part.FetchOffset, part.PartitionMaxBytes = at.Partition, at.Offset, 1<<20
+	part.Partition = at.Partition
+	part.FetchOffset = at.Offset
+	part.PartitionMaxBytes = 1 << 20
 	req := kmsg.NewPtrFetchRequest()
 	req.IsolationLevel, req.SessionEpoch = 1, -1
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: at.Topic, TopicID: at.TopicID, Partitions: []kmsg.FetchRequestTopicPartition{part}}}

@@ -56,7 +56,8 @@ func (l ledger) transact(ctx context.Context, change func(t *transaction, m mark
 		defer cancel()
 		batchBytes.Store(0)
 		t := &transaction{ledger: l, ctx: ctx, client: client, batchBytes: &batchBytes}
-		if t.producerID, t.epoch, err = client.ProducerID(ctx); err != nil {
+		t.producerID, t.epoch, err = client.ProducerID(ctx)
+		if err != nil {
 			return fmt.Errorf("transactional id %q: %w", l.id, err)
 		}
 		m, found, err := t.readMarker()
@@ -102,7 +103,8 @@ func (t *transaction) commit(m marker, txns []weir.Txn[Txn]) error {
 		err = t.produce(txns)
 	}
 	if err == nil && t.complete != nil {
-		if err = t.complete(); t.ctx.Err() == nil {
+		err = t.complete()
+		if t.ctx.Err() == nil {
 			err = restart.Permanent(err) // another try would hear the same
 		}
 	}
@@ -122,7 +124,10 @@ func (t *transaction) writeMarker(m marker) error {
 		return err
 	}
 	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID, add.ProducerID, add.ProducerEpoch, add.Group = t.id, t.producerID, t.epoch, t.id
+	add.TransactionalID = t.id
+	add.ProducerID = t.producerID
+	add.ProducerEpoch = t.epoch
+	add.Group = t.id
 	added, err := add.RequestWith(t.ctx, t.client)
 	if err == nil {
 		err = kerr.ErrorForCode(added.ErrorCode)
@@ -134,11 +139,15 @@ func (t *transaction) writeMarker(m marker) error {
 	part := kmsg.NewTxnOffsetCommitRequestTopicPartition()
 	part.Metadata = new(string(metadata))
 	req := kmsg.NewPtrTxnOffsetCommitRequest()
-	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Group = t.id, t.producerID, t.epoch, t.id
+	req.TransactionalID = t.id
+	req.ProducerID = t.producerID
+	req.ProducerEpoch = t.epoch
+	req.Group = t.id
 	req.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: t.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{part}}}
 	resp, err := req.RequestWith(t.ctx, t.client)
 	if err == nil {
-		if err = errors.New("the answer is empty"); len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
+		err = errors.New("the answer is empty")
+		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
 			err = kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
 		}
 	}
@@ -163,7 +172,8 @@ func (t *transaction) produce(txns []weir.Txn[Txn]) error {
 	sent := 0
 	send := func(m *Message) error {
 		// The client would read the clock for each message, which takes a fifth of its time.
-		if sent++; sent%64 == 1 {
+		sent++
+		if sent%64 == 1 {
 			now = time.Now()
 		}
 		if m.Time.IsZero() {
@@ -197,7 +207,10 @@ func refusal(err error) error {
 
 func (t *transaction) end(ctx context.Context, commit bool) error {
 	req := kmsg.NewPtrEndTxnRequest()
-	req.TransactionalID, req.ProducerID, req.ProducerEpoch, req.Commit = t.id, t.producerID, t.epoch, commit
+	req.TransactionalID = t.id
+	req.ProducerID = t.producerID
+	req.ProducerEpoch = t.epoch
+	req.Commit = commit
 	resp, err := req.RequestWith(ctx, t.client)
 	if err == nil {
 		err = kerr.ErrorForCode(resp.ErrorCode)

@@ -38,7 +38,8 @@ func (w *bufferWriter[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
 		return Txn{}, false, nil
 	}
 	txn := Txn{w.topic, w.id, w.messages}
-	if w.messages, w.renewed = w.messages[:0], time.Now(); len(txn.Messages) < cap(w.messages)/8 {
+	w.messages, w.renewed = w.messages[:0], time.Now()
+	if len(txn.Messages) < cap(w.messages)/8 {
 		w.messages = nil // the burst is over
 	}
 	return txn, true, nil

@@ -32,14 +32,18 @@ type loader struct {
 }
 
 func (s *session) newLoader(columns []string) *loader {
-	l, table, list := &loader{session: s, columns: columns}, s.qualified(s.table), quote(columns...)
+	l := &loader{session: s, columns: columns}
+	table := s.qualified(s.table)
+	list := quote(columns...)
 	if len(s.key) == 0 {
 		l.into = fmt.Sprintf("%s (%s)", table, list)
 		return l
 	}
 	// A temporary table hides others of its name.
 	unique := quote("weir_" + rand.Text())
-	stage, number, key := "pg_temp."+unique, unique, quote(s.key...)
+	stage := "pg_temp." + unique
+	number := unique
+	key := quote(s.key...)
 
 	l.create = fmt.Sprintf(`CREATE TEMPORARY TABLE %[1]s ON COMMIT DROP AS SELECT %[2]s FROM %[3]s WITH NO DATA;
 		ALTER TABLE %[1]s ADD %[4]s bigint GENERATED ALWAYS AS IDENTITY (CACHE 100000)`, stage, list, table, number)

@@ -108,7 +108,8 @@ func (s *session) tryBegin(ctx context.Context, h holder, keys []markerKey) (map
 		if _, locked := markers[key]; locked {
 			continue
 		}
-		if markers[key], err = s.lockMarker(ctx, key); err != nil {
+		markers[key], err = s.lockMarker(ctx, key)
+		if err != nil {
 			return nil, fmt.Errorf("its marker in %s: %w", s.qualified(s.markers), err)
 		}
 	}

@@ -29,7 +29,8 @@ func (d *db) proxy(traps ...trap) string {
 	next := func(data []byte) (t trap, ok bool) {
 		mu.Lock()
 		defer mu.Unlock()
-		if ok = len(traps) > 0 && bytes.Contains(data, []byte(traps[0].text)); ok {
+		ok = len(traps) > 0 && bytes.Contains(data, []byte(traps[0].text))
+		if ok {
 			t, traps = traps[0], traps[1:]
 		}
 		return t, ok

@@ -41,7 +41,8 @@ type Txn struct {
 // as keywords and values; the PG* environment variables supply what it leaves out.
 func Append[T any](conn, table string) *Sink[T] {
 	s := &Sink[T]{target: target{connect: connector(conn), table: table, markers: "weir_commits"}}
-	if s.layout, s.err = copytext.For[T](); s.err == nil {
+	s.layout, s.err = copytext.For[T]()
+	if s.err == nil {
 		s.columns = s.layout.Columns
 	}
 	return s
@@ -51,7 +52,8 @@ func Append[T any](conn, table string) *Sink[T] {
 // columns. The table needs a primary key or unique index on just those.
 func Upsert[T any](conn, table string, key ...string) *Sink[T] {
 	s := Append[T](conn, table)
-	if s.key = slices.Clone(key); len(key) == 0 {
+	s.key = slices.Clone(key)
+	if len(key) == 0 {
 		s.err = errors.New("an upsert needs at least one key column")
 	}
 	return s
@@ -140,7 +142,8 @@ func (w *writer[T]) Write(v T) (err error) {
 		w.txn.Rows = slices.Grow(rows, max(len(rows), 4<<10))
 	}
 	w.row = v
-	if w.txn.Rows, err = w.sink.layout.Append(w.txn.Rows, &w.row); err != nil {
+	w.txn.Rows, err = w.sink.layout.Append(w.txn.Rows, &w.row)
+	if err != nil {
 		return w.sink.failure(weir.BadRecord(fmt.Errorf("cannot encode a row: %w", err)))
 	}
 	return nil
@@ -150,7 +153,8 @@ func (w *writer[T]) Full() bool { return len(w.txn.Rows) >= bufferBytes }
 
 func (w *writer[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
 	txn := w.txn
-	if w.txn.Rows = txn.Rows[:0]; len(txn.Rows) < cap(txn.Rows)/8 {
+	w.txn.Rows = txn.Rows[:0]
+	if len(txn.Rows) < cap(txn.Rows)/8 {
 		w.txn.Rows = nil // the burst is over
 	}
 	return txn, len(txn.Rows) > 0, nil

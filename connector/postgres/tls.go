@@ -59,7 +59,8 @@ func verifyAsLibpq(config *pgconn.Config) error {
 			}
 			continue
 		}
-		c.InsecureSkipVerify, c.VerifyPeerCertificate = true, nil
+		c.InsecureSkipVerify = true
+		c.VerifyPeerCertificate = nil
 		c.VerifyConnection = func(state tls.ConnectionState) error {
 			err := verifyChain(state.PeerCertificates, c.RootCAs, crlFile)
 			if err == nil && full {

@@ -69,7 +69,8 @@ func readOutput(t *testing.T, folder string) (members []member) {
 	for _, part := range parts {
 		text, err := os.ReadFile(part)
 		for line := range bytes.Lines(text) {
-			if members = append(members, member{}); err == nil {
+			members = append(members, member{})
+			if err == nil {
 				err = json.Unmarshal(line, &members[len(members)-1])
 			}
 		}
@@ -131,9 +132,12 @@ func TestKillsLeaveTheComponentsOfAUnionFind(t *testing.T) {
 				_ = cmd.Process.Kill() // it may just have ended
 			}
 		}
-		if err := <-ended; err == nil {
+		err := <-ended
+		if err == nil {
 			break
-		} else if killed++; cmd.ProcessState.Exited() {
+		}
+		killed++
+		if cmd.ProcessState.Exited() {
 			t.Fatal(err)
 		}
 	}

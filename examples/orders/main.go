@@ -50,7 +50,8 @@ func newService(stateDir string, ship func(sale) error) (*weir.Job, http.Handler
 		Checkpoints:   checkpoint.Config{Interval: 100 * time.Millisecond},
 		Time:          weir.IngestionTime,
 	})
-	orders, payments := weir.NewInbox[order](job, "orders"), weir.NewInbox[payment](job, "payments")
+	orders := weir.NewInbox[order](job, "orders")
+	payments := weir.NewInbox[payment](job, "payments")
 	sales := weir.IntervalJoin(
 		weir.KeyBy(orders.Stream(), func(o order) string { return o.ID }),
 		weir.KeyBy(payments.Stream(), func(p payment) string { return p.Order }),

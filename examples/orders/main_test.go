@@ -34,7 +34,8 @@ func TestOrderOutlivesTheService(t *testing.T) {
 		post := func(path, body string, want int) {
 			t.Helper()
 			w := httptest.NewRecorder()
-			if handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, path, strings.NewReader(body))); w.Code != want {
+			handler.ServeHTTP(w, httptest.NewRequest(http.MethodPost, path, strings.NewReader(body)))
+			if w.Code != want {
 				t.Fatalf("%s %s: got %d %s, want %d", path, body, w.Code, w.Body, want)
 			}
 		}

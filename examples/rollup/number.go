@@ -26,7 +26,10 @@ func parseNumber(s string) number {
 	for i := range len(digits) {
 		if digits[i] == '.' {
 			scale = int32(len(digits) - i - 1)
-		} else if units = units*10 + int64(digits[i]-'0'); units >= limit {
+			continue
+		}
+		units = units*10 + int64(digits[i]-'0')
+		if units >= limit {
 			// With a copy, s does not escape, and so needs no allocation.
 			return number{Big: new(decimal.RequireFromString(strings.Clone(s)))}
 		}

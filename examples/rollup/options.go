@@ -27,7 +27,8 @@ func (o *options) declare(f *pflag.FlagSet) {
 	f.DurationVar(&o.window, "window", 24*time.Hour, "the `DURATION` of a window, such as 15m or 168h")
 	o.maxDelay = weir.Forever
 	f.Func("max-delay", "close a window once rows are this `DURATION` past its end, and not only at the end of input", func(s string) (err error) {
-		if o.maxDelay, err = time.ParseDuration(s); o.maxDelay < 0 {
+		o.maxDelay, err = time.ParseDuration(s)
+		if o.maxDelay < 0 {
 			return errors.New("it cannot be negative")
 		}
 		return err

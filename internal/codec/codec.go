@@ -104,7 +104,8 @@ func (c *Codec[T]) Clone(v T) (T, error) {
 	defer c.buffers.Put(buf)
 	var clone T
 	var err error
-	if *buf, err = c.Append((*buf)[:0], &v); err == nil {
+	*buf, err = c.Append((*buf)[:0], &v)
+	if err == nil {
 		err = c.Decode(*buf, &clone)
 	}
 	return clone, err

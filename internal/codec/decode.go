@@ -48,7 +48,8 @@ func (d *decoder) value(n *node, p unsafe.Pointer, depth int) (err error) {
 		if d.Nil() {
 			return nil
 		}
-		if depth++; depth > maxDepth {
+		depth++
+		if depth > maxDepth {
 			return errTooDeep
 		}
 	}
@@ -72,7 +73,8 @@ func (d *decoder) value(n *node, p unsafe.Pointer, depth int) (err error) {
 		return err
 	case opBytes:
 		b, err := d.Bytes()
-		if b = b[:len(b):len(b)]; !d.shares {
+		b = b[:len(b):len(b)]
+		if !d.shares {
 			b = append([]byte{}, b...)
 		}
 		*(*[]byte)(p) = b

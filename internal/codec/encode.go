@@ -26,7 +26,8 @@ func (n *node) append(dst []byte, p unsafe.Pointer, depth int) ([]byte, error) {
 		if isNil(p) {
 			return wire.AppendNil(dst), nil
 		}
-		if depth++; depth > maxDepth {
+		depth++
+		if depth > maxDepth {
 			return nil, errTooDeep
 		}
 	}
@@ -78,7 +79,8 @@ func (n *node) appendStruct(dst []byte, p unsafe.Pointer, depth int) (_ []byte, 
 	dst = wire.AppendArrayLen(dst, len(n.fields))
 	for i := range n.fields {
 		f := &n.fields[i]
-		if dst, err = f.node.append(dst, unsafe.Add(p, f.offset), depth); err != nil {
+		dst, err = f.node.append(dst, unsafe.Add(p, f.offset), depth)
+		if err != nil {
 			return nil, at("."+f.name, err)
 		}
 	}
@@ -108,7 +110,8 @@ func (n *node) appendArray(dst []byte, p unsafe.Pointer, count, depth int) (_ []
 	default:
 		trusted := trialEnd(dst, depth)
 		for i := range count {
-			if dst, err = n.append(dst, unsafe.Add(p, uintptr(i)*n.size), depth); err != nil {
+			dst, err = n.append(dst, unsafe.Add(p, uintptr(i)*n.size), depth)
+			if err != nil {
 				return nil, atIndex(i, err)
 			}
 			if len(dst) > trusted {

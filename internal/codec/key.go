@@ -77,7 +77,8 @@ func (k *Key[K]) AppendOrdered(dst []byte, key K) []byte {
 // DecodeOrdered reads a key that AppendOrdered wrote from the front of src. The
 // key shares no memory with src.
 func (k *Key[K]) DecodeOrdered(src []byte) (key K, rest []byte, err error) {
-	if rest, err = decodeOrdered(src, k.steps, unsafe.Pointer(&key)); err != nil {
+	rest, err = decodeOrdered(src, k.steps, unsafe.Pointer(&key))
+	if err != nil {
 		return k.failed(err)
 	}
 	return key, rest, nil

@@ -53,10 +53,12 @@ func (n *node) appendMap(dst []byte, m unsafe.Pointer, depth int) (_ []byte, err
 		s.key.SetIterKey(it)
 		s.elem.SetIterValue(it)
 		start := len(dst)
-		if dst, err = n.key.append(dst, address(s.key), depth); err != nil {
+		dst, err = n.key.append(dst, address(s.key), depth)
+		if err != nil {
 			return nil, at("[key]", err)
 		}
-		if dst, err = n.elem.append(dst, address(s.elem), depth); err != nil {
+		dst, err = n.elem.append(dst, address(s.elem), depth)
+		if err != nil {
 			return nil, at("[]", err)
 		}
 		s.spans = append(s.spans, span{start - base, len(dst) - base})

@@ -66,7 +66,8 @@ func (m matcher) untouched(now *node, stored *Schema) error {
 // unmigrated walks two types of the same shape. Its error reaches the user only for
 // the keys of maps, whose parts cannot be migrated.
 func (m matcher) unmigrated(now *node, stored *Schema, seen map[pairing]bool) error {
-	if stored = m.stored.resolve(stored); now == nil || seen[pairing{now, stored}] {
+	stored = m.stored.resolve(stored)
+	if now == nil || seen[pairing{now, stored}] {
 		return nil
 	}
 	seen[pairing{now, stored}] = true

@@ -53,7 +53,8 @@ func (d *decoder) opaque(o *opaque, p unsafe.Pointer) (err error) {
 		if err := d.Array(2); err != nil {
 			return err
 		}
-		if version, err = d.Int(); err != nil {
+		version, err = d.Int()
+		if err != nil {
 			return err
 		}
 		if version < 0 || version > o.Version {

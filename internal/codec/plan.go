@@ -157,7 +157,8 @@ func (c *compiler) structure(n *node) (err error) {
 				"key the map by a string or an integer, such as a time's UnixNano", t.Key())
 		}
 		n.op, n.sorters = opMap, newSorterPool(t)
-		if n.key, err = c.node(t.Key()); err != nil {
+		n.key, err = c.node(t.Key())
+		if err != nil {
 			return at("[key]", err)
 		}
 	case reflect.Pointer:

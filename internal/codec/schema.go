@@ -94,7 +94,9 @@ func (d *describer) schema(n *node) *Schema {
 	case opInt, opUint, opFloat, opComplex:
 		s.Bits = 8 * int(n.size)
 	case opMarshaler, opCustom:
-		s.Kind, s.Name, s.Version = n.opaque.kind, n.opaque.Name, n.opaque.Version
+		s.Kind = n.opaque.kind
+		s.Name = n.opaque.Name
+		s.Version = n.opaque.Version
 	}
 	for _, f := range n.fields {
 		s.Fields = append(s.Fields, Field{Name: f.name, Type: *d.schema(f.node)})

@@ -85,7 +85,8 @@ func skippedField(t reflect.Type, seen map[reflect.Type]bool) (name string) {
 	if seen[t] {
 		return ""
 	}
-	switch seen[t] = true; t.Kind() {
+	seen[t] = true
+	switch t.Kind() {
 	case reflect.Map:
 		return cmp.Or(skippedField(t.Key(), seen), skippedField(t.Elem(), seen))
 	case reflect.Pointer, reflect.Slice, reflect.Array:

@@ -51,7 +51,8 @@ func (p *planner) note(path, format string, args ...any) {
 }
 
 func (p *planner) plan(now *node, stored *Schema, path string) (converter, error) {
-	if stored = p.stored.resolve(stored); stored == nil {
+	stored = p.stored.resolve(stored)
+	if stored == nil {
 		return nil, errors.New("the schema is incomplete")
 	}
 	slot, known := p.planned[pairing{now, stored}]
@@ -59,7 +60,8 @@ func (p *planner) plan(now *node, stored *Schema, path string) (converter, error
 		slot = new(converter)
 		p.planned[pairing{now, stored}] = slot
 		var err error
-		if *slot, err = p.planNew(now, stored, path); err != nil {
+		*slot, err = p.planNew(now, stored, path)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -132,7 +134,8 @@ func (p *planner) planStruct(now *node, stored *Schema, path string) (converter,
 	for i, f := range now.fields {
 		s := &sources[i]
 		var err error
-		if s.index = slices.IndexFunc(stored.Fields, func(old Field) bool { return old.Name == f.name }); s.index < 0 {
+		s.index = slices.IndexFunc(stored.Fields, func(old Field) bool { return old.Name == f.name })
+		if s.index < 0 {
 			p.note(path+"."+f.name, "added")
 			added = append(added, f.name)
 			s.zero, err = f.node.append(nil, address(variable(f.node.typ)), 0)
@@ -151,7 +154,8 @@ func (p *planner) planStruct(now *node, stored *Schema, path string) (converter,
 	for _, old := range stored.Fields {
 		if !slices.ContainsFunc(now.fields, func(f field) bool { return f.name == old.Name }) {
 			p.note(path+"."+old.Name, "dropped")
-			dropped, p.result.Loses = append(dropped, old.Name), true
+			dropped = append(dropped, old.Name)
+			p.result.Loses = true
 		}
 	}
 	if len(added) > 0 && len(dropped) > 0 {
@@ -168,7 +172,8 @@ func (p *planner) planStruct(now *node, stored *Schema, path string) (converter,
 		}
 		fields := make([][]byte, len(stored.Fields))
 		for i := range fields {
-			if fields[i], err = d.raw(); err != nil {
+			fields[i], err = d.raw()
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -176,7 +181,10 @@ func (p *planner) planStruct(now *node, stored *Schema, path string) (converter,
 		for i, s := range sources {
 			if s.index < 0 {
 				dst = append(dst, s.zero...)
-			} else if dst, err = s.convert(dst, &decoder{Reader: wire.NewReader(fields[s.index])}, depth); err != nil {
+				continue
+			}
+			dst, err = s.convert(dst, &decoder{Reader: wire.NewReader(fields[s.index])}, depth)
+			if err != nil {
 				return nil, at("."+now.fields[i].name, err)
 			}
 		}

@@ -11,12 +11,14 @@ import (
 // upgraded returns what a stored Old becomes.
 func upgraded[New, Old any](t *testing.T, old Old, migrations ...codec.Migration) (v New, u codec.Upgrade, err error) {
 	t.Helper()
-	if u, err = mustFor[New](t).Upgrade(schemaOf[Old](t), migrations); err != nil {
+	u, err = mustFor[New](t).Upgrade(schemaOf[Old](t), migrations)
+	if err != nil {
 		return v, u, err
 	}
 	stored := encode(t, old)
 	if u.Convert != nil {
-		if stored, err = u.Convert(nil, stored); err != nil {
+		stored, err = u.Convert(nil, stored)
+		if err != nil {
 			return v, u, err
 		}
 	}

@@ -54,7 +54,8 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 	u := &s.uploads
 	c.same = s.turn == u.turn && !u.latestID.IsZero() && u.latestID == completed
 	s.Deselect() // no entry is at hand that could be changed behind the capture's back
-	if u.settle(completed, s.turn); c.same {
+	u.settle(completed, s.turn)
+	if c.same {
 		return c, nil
 	}
 	var dirty, changed int64
@@ -129,7 +130,8 @@ func (c *Capture) flushOverlay() error {
 	var b batch
 	for _, f := range c.overlay {
 		err := f.each(func(e statebackend.Entry) error {
-			if b.add(e); len(b.buf) < c.space.limits.WriteChunk {
+			b.add(e)
+			if len(b.buf) < c.space.limits.WriteChunk {
 				return nil
 			}
 			c.space.limits.Cross(threshold.FlushChunkFilled)
@@ -195,7 +197,9 @@ func (u *uploads) settle(completed snapshot.ID, turn uint64) {
 func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, int64, error) {
 	u := &c.space.uploads
 	if c.same {
-		c.keyed.Entries, c.keyed.Files, c.keyed.Layered = u.latest.Entries, u.latest.Files, u.latest.Layered
+		c.keyed.Entries = u.latest.Entries
+		c.keyed.Files = u.latest.Files
+		c.keyed.Layered = u.latest.Layered
 		u.latestID = to.ID
 		return &c.keyed, 0, nil
 	}
@@ -204,7 +208,8 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 		s.base[f.Name] = f
 	}
 	flat, err := snapshot.Pack(ctx, to.Storage, to.Path("entries"), func(w io.Writer) (err error) {
-		if s.entries, err = snapshot.NewEntryWriter(w); err != nil {
+		s.entries, err = snapshot.NewEntryWriter(w)
+		if err != nil {
 			return err
 		}
 		s.entries.BlockSize = s.limits.FileBlock
@@ -229,7 +234,8 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 	if s.entries.Blocks > 1 {
 		s.limits.Cross(threshold.FileBlockFilled)
 	}
-	c.keyed.Entries, c.keyed.Files = &flat, s.files
+	c.keyed.Entries = &flat
+	c.keyed.Files = s.files
 	u.latest, u.latestID = c.keyed, to.ID
 	return &c.keyed, s.uploaded + flat.Size, nil
 }
@@ -261,7 +267,8 @@ func (s *saver) Entry(key, value []byte) error {
 const yieldPeriod = 8192
 
 func (s *saver) add(e statebackend.Entry) error {
-	if s.added++; s.added%yieldPeriod == 0 {
+	s.added++
+	if s.added%yieldPeriod == 0 {
 		runtime.Gosched()
 	}
 	return s.entries.Add(e)
@@ -283,7 +290,8 @@ func (s *saver) uploadFiles(ctx context.Context) error {
 	err := snapshot.Each(ctx, snapshot.IsRemote(s.to.Storage), len(s.missing), func(ctx context.Context, i int) error {
 		f := &s.files[s.missing[i].index]
 		stored, err := snapshot.UploadFile(ctx, s.to.Storage, s.to.Path("store."+f.Name), s.missing[i].path, f.Shared)
-		stored.Name, stored.Shared = f.Name, f.Shared
+		stored.Name = f.Name
+		stored.Shared = f.Shared
 		*f = stored
 		return err
 	})

@@ -34,7 +34,8 @@ func gatherFloors(parts []snapshot.Keyed, lo, hi uint64) Floors {
 }
 
 func (f *Floors) add(end uint64, watermark int64) {
-	f.Min, f.Max = min(f.Min, watermark), max(f.Max, watermark)
+	f.Min = min(f.Min, watermark)
+	f.Max = max(f.Max, watermark)
 	if n := len(f.list); n > 0 && f.list[n-1].Watermark == watermark {
 		f.list[n-1].End = end
 		return

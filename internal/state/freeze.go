@@ -34,10 +34,12 @@ func (t *Table[K, N, V]) freeze() (frozen, error) {
 			}
 		}
 	}
-	if t.share = nil; lacking == 0 {
+	t.share = nil
+	if lacking == 0 {
 		return frozen{}, nil
 	}
-	sh, size := t.newShare(), int64(unsafe.Sizeof(entry[K, N, V]{}))+int64(t.indirect.average)
+	sh := t.newShare()
+	size := int64(unsafe.Sizeof(entry[K, N, V]{})) + int64(t.indirect.average)
 	t.share = sh
 	return frozen{
 		dirty: size * int64(lacking), changed: size * int64(fresh),

@@ -89,7 +89,8 @@ func (l *Lists[K, V]) Clone(v V) V {
 // DropBefore removes the items with an index below the given one.
 func (l *Lists[K, V]) DropBefore(list, index int64) {
 	first, next := l.Bounds(list)
-	if index = min(index, next); index <= first {
+	index = min(index, next)
+	if index <= first {
 		return
 	}
 	for chunk := l.chunkOf(first); chunk < l.chunkOf(index); chunk++ {

@@ -105,9 +105,11 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 			if len(key) < snapshot.TimeSize {
 				return nil, t.wrap(snapshot.ErrBadKey)
 			}
-			k.Time, key = key[:snapshot.TimeSize], key[snapshot.TimeSize:]
+			k.Time = key[:snapshot.TimeSize]
+			key = key[snapshot.TimeSize:]
 		}
-		if e.key, key, err = s.keys.Decode(key); t.ns.hash != nil || len(key) > 0 {
+		e.key, key, err = s.keys.Decode(key)
+		if t.ns.hash != nil || len(key) > 0 {
 			k.Suffix = key
 			e.ns, ok = t.ns.parse(&k)
 		}
@@ -121,7 +123,8 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 		if s.group(hash) != group {
 			return nil, t.wrap(snapshot.ErrBadKey)
 		}
-		e.hash, e.flags = t.slotHash(hash, e.ns), flags
+		e.hash = t.slotHash(hash, e.ns)
+		e.flags = flags
 		if err := t.values.Decode(value, &e.value); err != nil {
 			return nil, t.wrap(err)
 		}
@@ -158,7 +161,8 @@ func (l *loader[K]) loadFiles(ctx context.Context, p snapshot.Keyed) (err error)
 	defer func() { err = errors.Join(err, old.Close(), os.RemoveAll(filepath.Join(s.Dir, "old"))) }()
 
 	lo, hi := s.Range.Hashes(s.Groups)
-	first, last := keygroup.Of(lo<<32, p.Groups), keygroup.Of((hi-1)<<32, p.Groups)
+	first := keygroup.Of(lo<<32, p.Groups)
+	last := keygroup.Of((hi-1)<<32, p.Groups)
 	if !l.direct {
 		return snapshot.ScanGroups(ctx, old, first, last+1, func(key, value []byte) error { return l.load(statebackend.Entry{Key: key, Value: value}) })
 	}
@@ -169,11 +173,13 @@ func (l *loader[K]) loadFiles(ctx context.Context, p snapshot.Keyed) (err error)
 			return err
 		}
 		group := keygroup.Of(keygroup.Hash(k.Key), s.Groups)
-		if k.State = l.targets[k.State]; k.State < 0 || !s.Range.Contains(group) {
+		k.State = l.targets[k.State]
+		if k.State < 0 || !s.Range.Contains(group) {
 			return nil
 		}
 		s.scratch = k.Append(s.scratch[:0], group)
-		if b.add(statebackend.Entry{Key: s.scratch, Value: value}); len(b.buf) < s.limits.WriteChunk {
+		b.add(statebackend.Entry{Key: s.scratch, Value: value})
+		if len(b.buf) < s.limits.WriteChunk {
 			return nil
 		}
 		s.limits.Cross(threshold.RestoreChunkFilled)
@@ -188,7 +194,9 @@ func (l *loader[K]) load(e statebackend.Entry) error {
 	if err != nil {
 		return err
 	}
-	s, hash, target := l.space, keygroup.Hash(k.Key), l.targets[k.State]
+	s := l.space
+	hash := keygroup.Hash(k.Key)
+	target := l.targets[k.State]
 	if target < 0 || !s.Range.Contains(keygroup.Of(hash, s.Groups)) {
 		return nil
 	}

@@ -33,10 +33,12 @@ func NewMaps[E comparable, V any, K comparable](s *Space[K], name string) *Maps[
 	m := &Maps[K, E, V]{space: s, name: name}
 	d := snapshot.State{Name: name, Kind: snapshot.MapState}
 	var err error
-	if m.entries, err = codec.ForKey[E](); err != nil {
+	m.entries, err = codec.ForKey[E]()
+	if err != nil {
 		s.mistakes = append(s.mistakes, m.wrap(err))
 	} else {
-		d.Entry, d.UpgradeEntry = new(m.entries.Schema()), m.entries.UpgradeOrdered
+		d.Entry = new(m.entries.Schema())
+		d.UpgradeEntry = m.entries.UpgradeOrdered
 	}
 	m.values, d.Value = codecFor[V](&s.space, name)
 	d.UpgradeValue = m.values.Upgrade

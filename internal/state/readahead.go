@@ -41,11 +41,16 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	var ns N
 	s, a := t.space, &t.ahead
 	wanted := 2*a.asked > a.left
-	a.left, a.asked, a.buf, a.misses, a.keys = 0, 0, a.buf[:0], a.misses[:0], a.keys[:0]
+	a.left = 0
+	a.asked = 0
+	a.buf = a.buf[:0]
+	a.misses = a.misses[:0]
+	a.keys = a.keys[:0]
 	// What is read must still be there when its record comes, so large values get fewer.
 	room := int(float64(s.budget/8) / (float64(unsafe.Sizeof(entry[K, N, V]{})) + t.indirect.average))
 	for i := 0; i < n && len(a.misses) < room; i++ {
-		switch s.Select(key(i)); {
+		s.Select(key(i))
+		switch {
 		case !t.shard().partial || t.cached(ns) != nil:
 		case !wanted || (a.left+len(a.misses))%s.limits.SpareMisses == 0:
 			a.left++
@@ -67,7 +72,8 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	var read int64
 	err := s.store.(statebackend.BatchReader).GetAll(a.keys, func(i int, value []byte, ok bool) {
 		// The estimate may be wrong, above all after a restore.
-		if read += int64(len(value)); read <= s.budget/4 {
+		read += int64(len(value))
+		if read <= s.budget/4 {
 			s.Select(key(a.misses[i].record))
 			s.miss()
 			t.admit(ns, value, ok)

@@ -43,11 +43,13 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 		}
 	}
 	if len(parts) == 1 && s.canAdopt(parts[0], from.States) {
-		s.uploads.base, parts[0].Files = parts[0].Files, nil
+		s.uploads.base = parts[0].Files
+		parts[0].Files = nil
 		s.written = len(s.uploads.base) > 0
 	}
 	var err error
-	if s.store, err = s.openStore(ctx, cfg.Backend, "store", from.Storage, s.uploads.base); err != nil {
+	s.store, err = s.openStore(ctx, cfg.Backend, "store", from.Storage, s.uploads.base)
+	if err != nil {
 		return err
 	}
 	l := newLoader(s, from)

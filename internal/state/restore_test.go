@@ -58,7 +58,8 @@ func TestCaptureSeesNoLaterChange(t *testing.T) {
 			go func() { saved <- upload(t, c) }()
 		}
 		for key := range uint64(3 * keys) {
-			if s.SelectKey(key); key%2 == 0 {
+			s.SelectKey(key)
+			if key%2 == 0 {
 				counts.Delete(none{})
 			} else {
 				v, _ := counts.Update(none{})
@@ -144,7 +145,8 @@ func TestUntouchedStateIsNotWrittenAgain(t *testing.T) {
 			t.Fatalf("checkpoint %d wrote %d bytes: %v", i+1, written, err)
 		}
 		restored, table := openCounts(t, Origin{Storage: objects, Parts: []snapshot.Keyed{*part}})
-		if restored.SelectKey(7); *table.Get(none{}) != int64(1+i/4) {
+		restored.SelectKey(7)
+		if *table.Get(none{}) != int64(1+i/4) {
 			t.Fatalf("checkpoint %d holds %d", i+1, *table.Get(none{}))
 		}
 	}

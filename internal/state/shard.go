@@ -91,7 +91,9 @@ func (s *shard[K, N, V]) insert(hash uint32, key K, ns N) *entry[K, N, V] {
 	n := len(s.entries)
 	s.entries = s.entries[:n+1]
 	e := &s.entries[n] // zero, like all beyond the length
-	e.key, e.ns, e.hash = key, ns, hash
+	e.key = key
+	e.ns = ns
+	e.hash = hash
 	s.link(hash, n)
 	return e
 }
@@ -133,7 +135,8 @@ func (s *shard[K, N, V]) compact(inPlace bool) {
 		}
 	}
 	old, kept := s.entries, s.entries[:0]
-	if inPlace = inPlace && n >= cap(old)/8; !inPlace {
+	inPlace = inPlace && n >= cap(old)/8
+	if !inPlace {
 		kept = make([]entry[K, N, V], 0, 2*n)
 	}
 	for i := range old {

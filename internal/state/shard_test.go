@@ -34,7 +34,8 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 			case e != nil && e.flags != 0:
 				e.flags = 0
 				delete(model, key)
-				if s.dead++; s.crowded(minDead) {
+				s.dead++
+				if s.crowded(minDead) {
 					s.compact(step%2 == 0)
 				}
 			}

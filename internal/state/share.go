@@ -30,10 +30,12 @@ type page[K, N comparable, V any] struct{ entries []entry[K, N, V] }
 func (sh *share[K, N, V]) pageSize() int { return 1 << sh.pageBits }
 
 func (t *Table[K, N, V]) newShare() *share[K, N, V] {
-	sh, pages := &share[K, N, V]{pageBits: t.space.limits.PageBits, spare: &t.pages}, 0
+	sh := &share[K, N, V]{pageBits: t.space.limits.PageBits, spare: &t.pages}
+	pages := 0
 	for g := range t.shards {
 		entries := t.shards[g].entries
-		sh.shards, sh.first = append(sh.shards, entries), append(sh.first, pages)
+		sh.shards = append(sh.shards, entries)
+		sh.first = append(sh.first, pages)
 		sh.lengths = append(sh.lengths, len(entries))
 		pages += (len(entries) + sh.pageSize() - 1) >> sh.pageBits
 	}
@@ -64,13 +66,16 @@ func (sh *share[K, N, V]) take(group, start int, leave bool) (p *page[K, N, V]) 
 	number := sh.first[group] + start>>sh.pageBits
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	if p = sh.copies[number]; !sh.taken[number] {
-		if p, _ = sh.spare.Get().(*page[K, N, V]); p == nil {
+	p = sh.copies[number]
+	if !sh.taken[number] {
+		p, _ = sh.spare.Get().(*page[K, N, V])
+		if p == nil {
 			p = &page[K, N, V]{make([]entry[K, N, V], sh.pageSize())}
 		}
 		copy(p.entries, sh.shards[group][start:])
 	}
-	if sh.taken[number], sh.copies[number] = true, nil; leave {
+	sh.taken[number], sh.copies[number] = true, nil
+	if leave {
 		sh.copies[number] = p
 	}
 	return p

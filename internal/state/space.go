@@ -119,7 +119,9 @@ type table interface {
 // NewSpace returns a space without states.
 func NewSpace[K comparable](keys *codec.Key[K], codecs []codec.Custom) *Space[K] {
 	s := apart.New[Space[K]]()
-	s.codecs, s.turn, s.selected = codecs, 1, -1
+	s.codecs = codecs
+	s.turn = 1
+	s.selected = -1
 	s.limits = threshold.Default()
 	s.keys, s.hasher, s.textKeys = keys, keygroup.NewHasher(keys), reflect.TypeFor[K]().Kind() == reflect.String
 	return s

@@ -44,7 +44,8 @@ type Table[K, N comparable, V any] struct {
 // NewValues declares a state with one value for each key.
 func NewValues[V any, K comparable](s *Space[K], name string) *Table[K, struct{}, V] {
 	t := newTable[V](s, name, snapshot.ValueState, noNamespace)
-	s.values, s.readers = append(s.values, t), append(s.readers, t.readAhead)
+	s.values = append(s.values, t)
+	s.readers = append(s.readers, t.readAhead)
 	return t
 }
 
@@ -107,11 +108,13 @@ func (t *Table[K, N, V]) Delete(ns N) {
 	case e == nil || e.flags&live == 0:
 	case e.flags&stored != 0:
 		var zero V
-		e.value, e.flags = zero, stored|dirty|changed
+		e.value = zero
+		e.flags = stored | dirty | changed
 	default:
 		var zero V
 		e.value, e.flags = zero, 0
-		if s.dead++; s.crowded(t.space.limits.MinDead) {
+		s.dead++
+		if s.crowded(t.space.limits.MinDead) {
 			t.compact(s)
 		}
 	}
@@ -176,7 +179,8 @@ func (t *Table[K, N, V]) lookup(ns N, readThrough bool) *entry[K, N, V] {
 		e = s.find(t.slotHash(space.hash, ns), space.key, ns)
 	}
 	if e != nil {
-		if t.last, t.lastTurn = e, space.turn; t.share != nil {
+		t.last, t.lastTurn = e, space.turn
+		if t.share != nil {
 			t.touch(space.selected, s.positionOf(e))
 		}
 		return e
@@ -261,7 +265,8 @@ func (t *Table[K, N, V]) encode(group int, entries []entry[K, N, V], put func(st
 		n := len(buf)
 		if e.flags&live != 0 {
 			var err error
-			if buf, err = t.values.Append(buf, &e.value); err != nil {
+			buf, err = t.values.Append(buf, &e.value)
+			if err != nil {
 				return t.wrap(err)
 			}
 		}

@@ -65,11 +65,13 @@ func (h *timerHeap[K, E]) join(item timerItem[K, E]) (started *timerRun[K, E], j
 		r.run.items = append(r.run.items, item)
 		return nil, true
 	case len(h.spare) > 0:
-		r.run, h.spare = h.spare[len(h.spare)-1], h.spare[:len(h.spare)-1]
+		r.run = h.spare[len(h.spare)-1]
+		h.spare = h.spare[:len(h.spare)-1]
 	default:
 		r.run = new(timerRun[K, E])
 	}
-	r.run.time, r.run.items = item.time, append(r.run.items, item)
+	r.run.time = item.time
+	r.run.items = append(r.run.items, item)
 	return r.run, false
 }
 
@@ -89,7 +91,8 @@ func (h *timerHeap[K, E]) push(item timerItem[K, E]) {
 	node := timerNode[K, E]{timerItem: item}
 	if item.reload == 0 {
 		var joined bool
-		if node.run, joined = h.join(item); joined {
+		node.run, joined = h.join(item)
+		if joined {
 			return
 		}
 	}
@@ -107,7 +110,9 @@ func (h *timerHeap[K, E]) pop() timerItem[K, E] {
 	top, last := nodes[0].timerItem, nodes[n]
 	if run := nodes[0].run; run != nil {
 		// The newest first: its entry is the last of its shard, the cheapest to remove.
-		if top, run.items = run.items[len(run.items)-1], run.items[:len(run.items)-1]; len(run.items) > 0 {
+		top = run.items[len(run.items)-1]
+		run.items = run.items[:len(run.items)-1]
+		if len(run.items) > 0 {
 			return top
 		}
 		if cap(run.items) > maxSpareItems || len(h.spare) == maxSpare {

@@ -151,7 +151,8 @@ func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 
 func (t *Schedule[K, E, V]) warmUpcoming() {
 	items := t.heap.upcoming(WarmBlock)
-	if t.warmed = len(items); len(items) == 0 {
+	t.warmed = len(items)
+	if len(items) == 0 {
 		return
 	}
 	keys, own := t.hashes[0][:len(items)], t.hashes[1][:len(items)]
@@ -218,7 +219,8 @@ func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 		return snapshot.ErrBadKey
 	}
 	// What the cache knows of the timer, also that it has fired, is newer.
-	if t.space.SelectKey(key); t.cached(d) != nil {
+	t.space.SelectKey(key)
+	if t.cached(d) != nil {
 		return nil
 	}
 	e := t.insert(d)

@@ -26,11 +26,14 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 	v.Lend = func() *V {
 		e := t.hinted(none{})
 		if e == nil {
-			if e = t.fetch(none{}); e == nil {
+			e = t.fetch(none{})
+			if e == nil {
 				return nil
 			}
 		}
-		v.value, v.flags, v.turn = &e.value, &e.flags, s.turn
+		v.value = &e.value
+		v.flags = &e.flags
+		v.turn = s.turn
 		if e.flags&live == 0 {
 			return nil
 		}

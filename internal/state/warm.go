@@ -83,7 +83,8 @@ func (t *Table[K, N, V]) Aim(f *Forecast) {
 	for i, h := range f.Blocks[1] {
 		shard := &shards[s.group(h)]
 		hint := shard.guess(uint32(h))
-		if t.hints[(place+uint8(i))%places] = hint; int(hint) < len(shard.entries) {
+		t.hints[(place+uint8(i))%places] = hint
+		if int(hint) < len(shard.entries) {
 			e := &shard.entries[hint]
 			ahead = append(ahead, uintptr(unsafe.Pointer(e)), uintptr(unsafe.Pointer(&e.flags)))
 		}

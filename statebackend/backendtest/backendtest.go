@@ -165,7 +165,8 @@ func testReadsBesideWrites(s *store) {
 			if err := s.Write(entries); err != nil {
 				return err
 			}
-			if written <- i; i%50 != 0 {
+			written <- i
+			if i%50 != 0 {
 				continue
 			}
 			snapshot, err := s.Snapshot()
@@ -225,7 +226,8 @@ func testSharedFilesNeverChange(s *store) {
 func testModel(s *store) {
 	for seed := range uint64(4) {
 		s.t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-			s, random := open(t, s.backend, saved{}), rand.New(rand.NewPCG(seed, 4))
+			s := open(t, s.backend, saved{})
+			random := rand.New(rand.NewPCG(seed, 4))
 			for range 300 {
 				switch n := random.IntN(100); {
 				case n < 40:

@@ -70,7 +70,8 @@ func del(key string) statebackend.Entry { return statebackend.Entry{Key: []byte(
 func (s *store) write(entries ...statebackend.Entry) {
 	s.t.Helper()
 	for _, e := range entries {
-		if s.model[string(e.Key)] = string(e.Value); e.Delete {
+		s.model[string(e.Key)] = string(e.Value)
+		if e.Delete {
 			delete(s.model, string(e.Key))
 		}
 	}

@@ -115,7 +115,8 @@ func TestCorruptTableIsAnError(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if s, err = openOn(vfs.Default, dir); err == nil {
+	s, err = openOn(vfs.Default, dir)
+	if err == nil {
 		err = errors.Join(s.Scan([]byte("a"), []byte("z"), func(_, _ []byte) bool { return true }), s.Close())
 	}
 	if err == nil {

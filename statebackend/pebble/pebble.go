@@ -67,7 +67,8 @@ func (b backend) Open(o statebackend.Options) (statebackend.Store, error) {
 	}
 	// Reads would otherwise start compactions, whose output every checkpoint must copy.
 	opts.Experimental.ReadSamplingMultiplier = -1
-	opts.Levels[0].BlockSize, opts.TargetFileSizes[0] = limits.Block, int64(limits.Table)
+	opts.Levels[0].BlockSize = limits.Block
+	opts.TargetFileSizes[0] = int64(limits.Table)
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	// One index block for each table saves a step in every read.
 	opts.Levels[0].IndexBlockSize = 256 << 10

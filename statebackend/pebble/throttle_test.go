@@ -41,7 +41,8 @@ func TestWritesGoOnWhenTablesFormAStaircase(t *testing.T) {
 	}
 	found := 0
 	err = s.Scan(key(0), key(9999), func(_, _ []byte) bool { found++; return true })
-	if err = errors.Join(err, s.Close()); err != nil || found != 2*steps {
+	err = errors.Join(err, s.Close())
+	if err != nil || found != 2*steps {
 		t.Errorf("found %d keys of %d, and the error %v", found, 2*steps, err)
 	}
 }

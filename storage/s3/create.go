@@ -53,7 +53,8 @@ func (w *writer) Write(p []byte) (n int, _ error) {
 		if room == 0 {
 			w.err = w.flush()
 		}
-		w.part, n = append(w.part, p[n:n+room]...), n+room
+		w.part = append(w.part, p[n:n+room]...)
+		n = n + room
 	}
 	return n, w.store.failed("create", w.name, w.err)
 }
@@ -66,7 +67,8 @@ func (w *writer) flush() (err error) {
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
-		if w.upload, err = w.store.beginUpload(w.ctx, w.name, w.id); err != nil {
+		w.upload, err = w.store.beginUpload(w.ctx, w.name, w.id)
+		if err != nil {
 			return err
 		}
 	}

@@ -168,7 +168,8 @@ func resume(r *rig, backend statebackend.Backend, keys int) {
 
 	// A checkpoint is copied to a local folder, and that one's savepoint to another prefix.
 	for _, move := range [][2]string{{c.cfg.CheckpointDir, r.TempDir()}, {"", r.url + "/moved"}} {
-		if c.cfg.Restore.Path, c.cfg.CheckpointDir = move[0], move[1]; move[0] == "" {
+		c.cfg.Restore.Path, c.cfg.CheckpointDir = move[0], move[1]
+		if move[0] == "" {
 			c.cfg.Restore.Path = taken
 		}
 		c.feed(keys)
@@ -272,7 +273,8 @@ func ignoredCondition(r *rig) {
 	c := r.counter(memory.New())
 	for range 2 { // also once the check's object is there
 		_, err := c.job().Start(r.Context())
-		if r.wantError(err, "does not honour create-only writes"); !restart.IsPermanent(err) {
+		r.wantError(err, "does not honour create-only writes")
+		if !restart.IsPermanent(err) {
 			r.Error("the error is not permanent")
 		}
 	}
@@ -330,7 +332,8 @@ func outage(r *rig) {
 
 	log, err := os.ReadFile(c.log.Name())
 	r.must(err)
-	if r.wantNoSecret("the log", string(log)); !strings.Contains(string(log), "checkpoint failed") {
+	r.wantNoSecret("the log", string(log))
+	if !strings.Contains(string(log), "checkpoint failed") {
 		r.Errorf("the log does not tell of the outage:\n%s", log)
 	}
 	r.wantNoSecret("the status", fmt.Sprintf("%+v", during))

@@ -118,7 +118,8 @@ func (r *reader) advance() error {
 	default:
 		return io.EOF
 	}
-	if r.part = next.content; next.err == nil {
+	r.part = next.content
+	if next.err == nil {
 		r.askAhead()
 	}
 	return r.store.failed("read", r.name, next.err)

@@ -34,7 +34,8 @@ func readSettings(ctx context.Context, opts Options) (settings, error) {
 		s.region = cfg.Region
 	}
 
-	env, profile := sourceOf[config.EnvConfig](cfg), sourceOf[config.SharedConfig](cfg)
+	env := sourceOf[config.EnvConfig](cfg)
+	profile := sourceOf[config.SharedConfig](cfg)
 	nested := nestedSettings(env, profile)
 	// These only look values up, and return no errors.
 	endpoint := opts.Endpoint

@@ -114,7 +114,8 @@ func racingLargeCreates(r *rig) {
 	r.must(errs[winner])
 	contract.WantError(r.T, errs[1-winner], fs.ErrExist)
 	contract.WantContent(r.T, s, "x", noise(byte(winner), s3.PartBytes+1))
-	if contract.WantList(r.T, s, ".", "x"); r.uploads("x") != 0 {
+	contract.WantList(r.T, s, ".", "x")
+	if r.uploads("x") != 0 {
 		r.Error("the loser's upload is left")
 	}
 }
@@ -140,7 +141,8 @@ func lostReply(r *rig) {
 		left.Store(int64(c.lost))
 		r.must(s.Create(r.Context(), "x", contract.Text(noise(0, c.size))))
 		contract.WantContent(r.T, s, "x", noise(0, c.size))
-		if contract.WantList(r.T, s, ".", "x"); left.Load() == int64(c.lost) {
+		contract.WantList(r.T, s, ".", "x")
+		if left.Load() == int64(c.lost) {
 			r.Error("no reply was lost")
 		}
 		r.must(s.Delete(r.Context(), "x"))
@@ -177,7 +179,8 @@ func conflictsAndBrokenReplies(r *rig) {
 	})
 	s := r.open("")
 	r.must(s.Create(r.Context(), "x", contract.Text("whole")))
-	if contract.WantContent(r.T, s, "x", "whole"); puts.Load() != 2 || gets.Load() != 2 {
+	contract.WantContent(r.T, s, "x", "whole")
+	if puts.Load() != 2 || gets.Load() != 2 {
 		r.Errorf("it took %d writes and %d reads", puts.Load(), gets.Load())
 	}
 	_, err := s.Open(r.Context(), "echo")
@@ -222,12 +225,14 @@ func noUploadIsAbandoned(r *rig) {
 		ctx, cancel := context.WithCancel(r.Context())
 		name := "x" + strconv.Itoa(i)
 		err := s.Create(ctx, name, func(w io.Writer) error {
-			if r.must(contract.Text(noise(0, s3.PartBytes+1))(w)); r.uploads(name) != 1 {
+			r.must(contract.Text(noise(0, s3.PartBytes+1))(w))
+			if r.uploads(name) != 1 {
 				r.Error("no upload has begun")
 			}
 			return end(cancel)
 		})
-		if cancel(); err == nil || (r.uploads(name) == 1) != cutOff.Load() {
+		cancel()
+		if err == nil || (r.uploads(name) == 1) != cutOff.Load() {
 			r.Fatalf("%s: got %v, and %d uploads", name, err, r.uploads(name))
 		}
 	}
@@ -236,7 +241,8 @@ func noUploadIsAbandoned(r *rig) {
 		r.Fatalf("got %q, %v", names, err)
 	}
 	r.must(direct.Delete(r.Context(), names[0]))
-	if contract.WantList(r.T, direct, "."); r.uploads("x2") != 0 {
+	contract.WantList(r.T, direct, ".")
+	if r.uploads("x2") != 0 {
 		r.Error("the sweep has left the upload")
 	}
 }

@@ -88,7 +88,8 @@ func (u *upload) nextPart() *minio.CompletePart {
 }
 
 func (u *upload) send(part *minio.CompletePart, content []byte) error {
-	s, opts := u.store, minio.PutObjectPartOptions{DisableContentSha256: true}
+	s := u.store
+	opts := minio.PutObjectPartOptions{DisableContentSha256: true}
 	opts.Md5Base64, opts.Sha256Hex = digests(content)
 	err := s.do(u.ctx, func(ctx context.Context, c *minio.Core) error {
 		sent, err := c.PutObjectPart(ctx, s.bucket(), s.key(u.name), u.id, part.PartNumber, bytes.NewReader(content), int64(len(content)), opts)

@@ -146,7 +146,8 @@ func (c *clusterRig) hire() {
 func (c *clusterRig) dismiss() *testcluster.Worker {
 	i := c.random.IntN(len(c.present))
 	w := c.present[i]
-	if c.present = slices.Delete(c.present, i, i+1); len(c.present) == 0 || c.random.IntN(2) == 0 {
+	c.present = slices.Delete(c.present, i, i+1)
+	if len(c.present) == 0 || c.random.IntN(2) == 0 {
 		c.hire()
 	}
 	return w
@@ -203,7 +204,8 @@ func (c *clusterRig) attend() {
 		select {
 		case waiting := <-c.due:
 			later, verdict := c.strike()
-			if waiting <- verdict; later != nil {
+			waiting <- verdict
+			if later != nil {
 				later()
 			}
 			if len(c.struck) < faults {

@@ -96,7 +96,8 @@ func (r *rig) build(job *weir.Job) {
 		w.process = len(r.trial.Progress().Starts)
 	}
 	for _, n := range r.nodes {
-		if w.streams[n] = n.build(w); n.blocking {
+		w.streams[n] = n.build(w)
+		if n.blocking {
 			w.streams[n] = w.streams[n].Blocking()
 		}
 	}

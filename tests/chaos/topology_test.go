@@ -282,7 +282,8 @@ func (t *topology) apply(o operator, parallelism int, inputs ...input) *node {
 	var in []record
 	timed, about := !o.untimes, fmt.Sprintf("parallelism %d", parallelism)
 	for _, i := range inputs {
-		if in = append(in, i.want...); i.kind == broadcast.kind {
+		in = append(in, i.want...)
+		if i.kind == broadcast.kind {
 			in = append(in, slices.Repeat(i.want, parallelism-1)...)
 		}
 		timed, i.read = timed && i.timed, true
@@ -294,7 +295,8 @@ func (t *topology) apply(o operator, parallelism int, inputs ...input) *node {
 		for _, i := range inputs[1:] {
 			s = s.Union(i.apply(w.streams[i.node]))
 		}
-		if s = o.build(s, name); parallelism > 0 {
+		s = o.build(s, name)
+		if parallelism > 0 {
 			s = s.Parallelism(parallelism)
 		}
 		if eager && inputs[0].blocking && t.schedule == graph.LazyFromSources {

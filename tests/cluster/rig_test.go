@@ -25,7 +25,8 @@ var binDir string
 
 func TestMain(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "cluster"); err != nil {
+	binDir, err = os.MkdirTemp("", "cluster")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)
@@ -183,7 +184,8 @@ func (r *rig) leader() *pod {
 		for _, task := range status.Tasks {
 			got = append(got, task.Worker)
 		}
-		if slices.Sort(got); status.State == "running" && slices.Equal(slices.Compact(got), want) {
+		slices.Sort(got)
+		if status.State == "running" && slices.Equal(slices.Compact(got), want) {
 			return c
 		}
 	}
@@ -204,7 +206,8 @@ func (r *rig) terminate(p *pod) {
 	r.Helper()
 	p.down = true
 	r.signal(p, syscall.SIGTERM)
-	if r.await("the end after SIGTERM", p.Ended); p.ProcessState.ExitCode() != 0 {
+	r.await("the end after SIGTERM", p.Ended)
+	if p.ProcessState.ExitCode() != 0 {
 		r.Fatalf("%s has ended with %v", p.Args[1], p.ProcessState)
 	}
 }

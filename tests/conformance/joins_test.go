@@ -39,7 +39,8 @@ func TestJoins(t *testing.T) {
 	runCases(t, "joins.jsonl", func(t *testing.T, in joinCase, want struct{ Steps []joinEmission }) {
 		t.Parallel()
 		for _, m := range modes {
-			if expectEqual(t, want.Steps, play(t, m, in.Script, in.start), anyOrder[pair](), anyOrder[sided]()); t.Failed() {
+			expectEqual(t, want.Steps, play(t, m, in.Script, in.start), anyOrder[pair](), anyOrder[sided]())
+			if t.Failed() {
 				t.Fatalf("on %s", m.name)
 			}
 		}

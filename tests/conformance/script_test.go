@@ -45,7 +45,8 @@ func play[Step, Out any](t *testing.T, m mode, script []Step, start func(*weirte
 	weirtest.Run(t, m.config, func(_ *testing.T, h *weirtest.Harness) {
 		d := start(h)
 		for i, step := range script {
-			if d.take(step); m.restores && i < len(script)-1 {
+			d.take(step)
+			if m.restores && i < len(script)-1 {
 				h.Stop()
 				h.Restore()
 			}

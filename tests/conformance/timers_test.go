@@ -46,7 +46,8 @@ func TestTimers(t *testing.T) {
 	runCases(t, "timers.jsonl", func(t *testing.T, in timerCase, want struct{ Steps []timerEmission }) {
 		t.Parallel()
 		for _, m := range modes {
-			if expectEqual(t, want.Steps, play(t, m, in.Script, in.start)); t.Failed() {
+			expectEqual(t, want.Steps, play(t, m, in.Script, in.start))
+			if t.Failed() {
 				t.Fatalf("on %s", m.name)
 			}
 		}

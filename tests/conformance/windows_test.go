@@ -72,7 +72,8 @@ func TestWindows(t *testing.T) {
 		t.Parallel()
 		check := func(m mode, how string, apply func(windowed) weir.Stream[tallied]) {
 			got := play(t, m, in.Script, func(h *weirtest.Harness) driver[windowStep, windowEmission] { return in.start(h, apply) })
-			if expectEqual(t, want.Steps, got, anyOrder[windowOutput](), anyOrder[element]()); t.Failed() {
+			expectEqual(t, want.Steps, got, anyOrder[windowOutput](), anyOrder[element]())
+			if t.Failed() {
 				t.Fatalf("on %s, %s", m.name, how)
 			}
 		}

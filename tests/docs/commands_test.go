@@ -37,9 +37,13 @@ func commandsOf(p page) (commands []command) {
 			continue
 		}
 		for line := range strings.Lines(strings.ReplaceAll(b.text, "\\\n", "")) {
-			if typed, ok := strings.CutPrefix(line, "$ "); prompted && !ok {
+			typed, ok := strings.CutPrefix(line, "$ ")
+			if prompted && !ok {
 				commands[len(commands)-1].output += line
-			} else if typed = oneLine(comment.ReplaceAllString(typed, "")); typed != "" {
+				continue
+			}
+			typed = oneLine(comment.ReplaceAllString(typed, ""))
+			if typed != "" {
 				commands = append(commands, command{line: typed})
 			}
 		}
@@ -77,7 +81,8 @@ var binDir string
 
 func TestMain(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "docs"); err != nil {
+	binDir, err = os.MkdirTemp("", "docs")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)
@@ -117,7 +122,8 @@ func TestCommands(t *testing.T) {
 func checkUntyped(t *testing.T, c command) {
 	for _, u := range untyped {
 		if regexp.MustCompile(u.pattern).MatchString(c.line) {
-			if t.Logf("not typed: %s: %s", c.line, u.why); u.check != nil {
+			t.Logf("not typed: %s: %s", c.line, u.why)
+			if u.check != nil {
 				u.check(t, c)
 			}
 			return
@@ -225,7 +231,8 @@ func help(t *testing.T, path string) string {
 		words := strings.Fields(path)
 		out, err := exec.Command(filepath.Join(binDir, words[0]), append(words[1:], "--help")...).CombinedOutput()
 		// For a command that does not exist, its parent's help is printed.
-		if text = string(out); err != nil || !strings.Contains(string(out), "Usage:\n  "+path) {
+		text = string(out)
+		if err != nil || !strings.Contains(string(out), "Usage:\n  "+path) {
 			t.Errorf("%s --help: %v: %s", path, err, out)
 		}
 		helps.Store(path, text)

@@ -48,7 +48,8 @@ type Alert struct{ Spent int }
 type limiter struct{ spent weir.Value[int] }
 
 func (l limiter) Process(c *weir.Context[string, Alert], p Payment) error {
-	if l.spent.Set(l.spent.Get() + p.Cents); l.spent.Get() > 100 {
+	l.spent.Set(l.spent.Get() + p.Cents)
+	if l.spent.Get() > 100 {
 		c.Emit(Alert{l.spent.Get()})
 	}
 	return nil

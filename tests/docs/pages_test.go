@@ -102,7 +102,8 @@ func TestLinksResolve(t *testing.T) {
 	for _, p := range append(manual(t), readPage(t, "examples/revenue/README.md")) {
 		for _, link := range p.links {
 			u, err := url.Parse(link)
-			if must(t, err); u.IsAbs() {
+			must(t, err)
+			if u.IsAbs() {
 				continue
 			}
 			target := p.name

@@ -118,7 +118,8 @@ func freeze(r *rig) {
 		if r.random.IntN(2) == 0 || r.sink != r.broker.gate {
 			next.release(true) // in PostgreSQL the old instance would wait for the successor's lock
 		}
-		if frozen.wantExit(1); !strings.Contains(frozen.Log(), checkpoint.ErrFenced.Error()) {
+		frozen.wantExit(1)
+		if !strings.Contains(frozen.Log(), checkpoint.ErrFenced.Error()) {
 			r.t.Fatal("the old instance has failed without being fenced")
 		}
 		next.release(true)

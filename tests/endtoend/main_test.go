@@ -29,11 +29,13 @@ func TestMain(m *testing.M) {
 		relayMain()
 	}
 	var err error
-	if binDir, err = os.MkdirTemp("", "endtoend"); err != nil {
+	binDir, err = os.MkdirTemp("", "endtoend")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)
-	if m.Run(); testing.Verbose() {
+	m.Run()
+	if testing.Verbose() {
 		fmt.Println(faults.Load(), "faults have struck")
 	}
 	if err := database.Close(); err != nil {

@@ -43,7 +43,8 @@ func (r *rig) launch() *process {
 		"--alignment", []string{"aligned", "unaligned"}[r.random.IntN(2)]))
 	t.Cleanup(func() {
 		p.Kill()
-		if wantNoSecret(t, "a log", p.Log()); t.Failed() {
+		wantNoSecret(t, "a log", p.Log())
+		if t.Failed() {
 			t.Logf("%s\n%s", p.Args[1:], p.Log())
 		}
 	})

@@ -119,7 +119,8 @@ func followOrder(t *testing.T, h *weirtest.Harness, splits []*weirtest.Split[int
 
 	got, want := 0, 0
 	for step, change := range order {
-		switch states[change.input] = change.to; change.to {
+		states[change.input] = change.to
+		switch change.to {
 		case idle:
 			wait(700 * ms)
 			wait(700 * ms)

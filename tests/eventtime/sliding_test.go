@@ -36,7 +36,8 @@ func (m *naive) add(record, ts int) (lines []string) {
 			continue
 		}
 		w := keyedWindow{record % 2, start}
-		if m.windows[w], used = append(m.windows[w], record), true; last <= m.watermark {
+		m.windows[w], used = append(m.windows[w], record), true
+		if last <= m.watermark {
 			lines = append(lines, m.line(w))
 		}
 	}

@@ -125,7 +125,8 @@ func TestAlignBoundsOpenWindowsInABackfill(t *testing.T) {
 	mostOpen := func(align bool) (lead int64) {
 		weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 			dense, sparse, out := twoSplits(h, func(s weir.Stream[int]) weir.Stream[int64] {
-				if s = s.EventTime(at, 0); align {
+				s = s.EventTime(at, 0)
+				if align {
 					s = s.Align(drift * ms)
 				}
 				return observed(oneKey(s), func(c *weir.Context[int, int64]) int64 {

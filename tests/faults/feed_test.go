@@ -87,7 +87,8 @@ func (r *feedReader) Read(out *weir.Collector[event]) error {
 	end := min(len(r.events), int(r.limit.Load()))
 	if r.burst > 0 {
 		// A poll that finds nothing lets the clock move on.
-		if r.rested = !r.rested; !r.rested {
+		r.rested = !r.rested
+		if !r.rested {
 			return nil
 		}
 		end = min(end, r.next+r.burst)

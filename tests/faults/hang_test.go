@@ -246,7 +246,8 @@ func TestAttemptThatHangsBeforeItRunsEndsTheJob(t *testing.T) {
 	for point, operator := range map[string]string{"open data": "checkpoint storage", "open writer": "copies"} {
 		simulate(t, func(r *rig) {
 			var h *weir.Handle
-			if r.in.endless = true; point == "open data" {
+			r.in.endless = true
+			if point == "open data" {
 				h = r.startAt(100)
 			} else {
 				h = r.startLanes(divisible{r.copies}) // the other regions wait with their commits

@@ -94,7 +94,8 @@ func killTasks(r *rig, random *rand.Rand, onDisk bool) (resumedShared int64) {
 	equal(r, "records read", status.Operators[0].Read, events)
 	var resumed []checkpoint.ID
 	for _, start := range r.results.starts {
-		if resumed = append(resumed, start.Resumed); shared[start.Resumed] {
+		resumed = append(resumed, start.Resumed)
+		if shared[start.Resumed] {
 			resumedShared++
 		}
 	}
@@ -117,7 +118,8 @@ func arm(r *rig, random *rand.Rand) *sync.Map {
 	for _, p := range killPoints {
 		panics := p.panics && random.IntN(2) == 0
 		fault := nth(1+random.IntN(p.calls), func() error {
-			if fired.Store(p.name, true); panics {
+			fired.Store(p.name, true)
+			if panics {
 				panic(errInjected)
 			}
 			return errInjected

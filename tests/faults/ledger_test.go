@@ -134,7 +134,8 @@ func (w *ledgerWriter) Write(r row) error {
 }
 
 func (w *ledgerWriter) Prepare(id weir.TxnID, last bool) (rows int, ok bool, err error) {
-	if rows, w.ended = len(w.buffer), last; rows > 0 {
+	rows, w.ended = len(w.buffer), last
+	if rows > 0 {
 		w.mu.Lock()
 		if w.staged[id] != nil || slices.Contains(w.committed, id) {
 			w.t.Errorf("%v is prepared twice", id)

@@ -104,7 +104,8 @@ func TestRunLeavesNothingBehind(t *testing.T) {
 				ctx, cancel := context.WithCancel(t.Context())
 				defer cancel()
 				var cause error
-				switch r.cfg.Restart = (restart.None{}); end {
+				r.cfg.Restart = (restart.None{})
+				switch end {
 				case "failed":
 					cause = errInjected
 					r.on("commit", fail)

@@ -18,7 +18,8 @@ func TestRestoreAtAnotherParallelismAndBackend(t *testing.T) {
 			{7, 10, true}, {3, 1000, true}, {3, 1000, false}, {1, 1, false}, {4, 7, true},
 		} {
 			r.cfg.Parallelism, r.cfg.MaxParallelism, r.cfg.DisableChaining = next.parallelism, next.groups, i%2 == 1
-			if r.cfg.Backend, r.cfg.StateMemory = nil, 0; next.onDisk {
+			r.cfg.Backend, r.cfg.StateMemory = nil, 0
+			if next.onDisk {
 				r.usePebble()
 			}
 			h := r.startAt(35 * (i + 1))

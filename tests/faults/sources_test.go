@@ -91,7 +91,8 @@ func TestEverySplitIsInEveryCheckpointOnce(t *testing.T) {
 				return errCrash
 			}))
 			_, _ = r.run() // it fails, unless it has fewer checkpoints
-			if crashed = r.dead.Swap(false); !crashed && n < len(r.in.splits) {
+			crashed = r.dead.Swap(false)
+			if !crashed && n < len(r.in.splits) {
 				r.Errorf("the job takes only %d checkpoints", n)
 			}
 			r.heal()

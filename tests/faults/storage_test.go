@@ -96,7 +96,8 @@ func TestMetadataWriteWithUnknownOutcomeLosesNothing(t *testing.T) {
 				r.wantError(err, errInjected)
 				r.wantRows(before)
 				equal(r, "transactions of the results", r.results.unsettled(), 2)
-				if r.filesOf(want); applied {
+				r.filesOf(want)
+				if applied {
 					want = id
 					r.filesOf(id)
 				}

@@ -25,10 +25,12 @@ type meter struct {
 }
 
 func (m meter) Process(out *weir.Emitter[row], v row) error {
-	if m.watermark.Store(out.Watermark().UnixMilli()); !out.Time().After(out.Watermark()) {
+	m.watermark.Store(out.Watermark().UnixMilli())
+	if !out.Time().After(out.Watermark()) {
 		m.Errorf("%v comes behind the watermark %v", v, out.Watermark())
 	}
-	if out.Emit(v); v.At%100 == 0 {
+	out.Emit(v)
+	if v.At%100 == 0 {
 		time.Sleep(time.Millisecond)
 	}
 	return nil

@@ -55,7 +55,8 @@ func through(s stream, names ...string) stream {
 func keyed(s stream, name string, pause time.Duration) stream {
 	return weir.ProcessFunc(weir.KeyBy(s, func(n int64) int64 { return n % 5003 }), name,
 		func(c *weir.Context[int64, int64], total weir.Value[int64], n int64) error {
-			if total.Set(total.Get() + n); n%64 == 0 {
+			total.Set(total.Get() + n)
+			if n%64 == 0 {
 				time.Sleep(pause)
 			}
 			c.Emit(n)

@@ -58,7 +58,8 @@ func TestEveryVersionHasItsFolderUnchanged(t *testing.T) {
 	}
 	for version := 1; version <= snapshot.Version; version++ {
 		got, err := dirhash.HashDir(folderOf(version), "", dirhash.Hash1)
-		if must(t, err); got != hashes[version] {
+		must(t, err)
+		if got != hashes[version] {
 			t.Errorf("the folder of version %d has the hash %s, want %q", version, got, hashes[version])
 		}
 	}
@@ -114,7 +115,8 @@ func writeFolder(t *testing.T, folder string) {
 			synctest.Test(t, func(t *testing.T) {
 				h, err := (&run{interrupted: true}).job(cfg).Start(t.Context())
 				must(t, err)
-				if time.Sleep(time.Second); kind == "savepoint" {
+				time.Sleep(time.Second)
+				if kind == "savepoint" {
 					stored, _ = h.Savepoint(t.Context())
 				} else {
 					_, _ = h.Checkpoint(t.Context())

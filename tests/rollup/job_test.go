@@ -113,7 +113,8 @@ func (j *job) newest() *snapshot.Metadata {
 		paths, err := filepath.Glob(j.path("state/" + snapshot.MetadataFolder + "/*"))
 		must(j.t, err)
 		drafts := func(path string) bool { _, err := snapshot.ParseID(filepath.Base(path)); return err != nil }
-		if paths = slices.DeleteFunc(paths, drafts); len(paths) == 0 {
+		paths = slices.DeleteFunc(paths, drafts)
+		if len(paths) == 0 {
 			return new(snapshot.Metadata)
 		}
 		data, err := os.ReadFile(slices.Max(paths))
@@ -231,7 +232,8 @@ func (p *process) until(what string, condition func() bool) {
 // await is until for a process that must go on running.
 func (p *process) await(what string, condition func() bool) {
 	p.t.Helper()
-	if p.until(what, condition); p.ended() {
+	p.until(what, condition)
+	if p.ended() {
 		p.t.Fatalf("%v while waiting for %s:\n%s", p.cmd.ProcessState, what, &p.stderr)
 	}
 }
@@ -239,7 +241,8 @@ func (p *process) await(what string, condition func() bool) {
 // wait checks the exit code, and returns the standard error.
 func (p *process) wait(code int) string {
 	p.t.Helper()
-	if p.until("the end", p.ended); p.cmd.ProcessState.ExitCode() != code {
+	p.until("the end", p.ended)
+	if p.cmd.ProcessState.ExitCode() != code {
 		p.t.Fatalf("%v, want exit status %d:\n%s", p.cmd.ProcessState, code, &p.stderr)
 	}
 	return p.stderr.String()
@@ -260,7 +263,8 @@ func (p *process) stop(signal syscall.Signal) string {
 // kill also checks that nothing had gone wrong, since a restart would hide it.
 func (p *process) kill() {
 	p.t.Helper()
-	if p.end(syscall.SIGKILL); p.cmd.ProcessState.ExitCode() > 0 || strings.Contains(p.stderr.String(), "error=") {
+	p.end(syscall.SIGKILL)
+	if p.cmd.ProcessState.ExitCode() > 0 || strings.Contains(p.stderr.String(), "error=") {
 		p.t.Fatalf("%v:\n%s", p.cmd.ProcessState, &p.stderr)
 	}
 	if !p.cmd.ProcessState.Exited() {

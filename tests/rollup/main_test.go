@@ -33,11 +33,13 @@ var kills atomic.Int64
 
 func TestMain(m *testing.M) {
 	var err error
-	if binDir, err = os.MkdirTemp("", "rollup"); err != nil {
+	binDir, err = os.MkdirTemp("", "rollup")
+	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(binDir)
-	if m.Run(); testing.Verbose() {
+	m.Run()
+	if testing.Verbose() {
 		fmt.Println(kills.Load(), "processes were killed")
 	}
 }

@@ -59,7 +59,8 @@ func TestArtifactKeepsItsBytesUntilASavepointIsRestored(t *testing.T) {
 	write(t, model, "first")
 	failed := false
 	seen, _ := run(func(int) error {
-		if write(t, model, "second"); !failed {
+		write(t, model, "second")
+		if !failed {
 			failed = true
 			return errPlanned
 		}

@@ -158,7 +158,8 @@ func TestTimeoutSparesALoopUnderBackPressure(t *testing.T) {
 		in := weir.Map(weir.From(job, "in", weirtest.Records(upTo(records))), func(n int) int { return n % lap })
 		out := laps(in, 1, func(s stream) stream { return s }, weir.LoopTimeout(time.Second))
 		weir.To(out.Rebalance(), "out", weir.EachFunc(func(context.Context, int) error {
-			if left++; left%1000 == 0 {
+			left++
+			if left%1000 == 0 {
 				time.Sleep(5 * time.Second)
 			}
 			return nil

@@ -250,7 +250,8 @@ func TestErrorsAndLogsCountSubtasksFromZero(t *testing.T) {
 func TestConstructorMustDeclareTheSameMetricsEachTime(t *testing.T) {
 	job, calls := newJob(weir.Config{}), 0
 	hook(numbers(job, "in", 1), "fickle", func(s weir.Scope) hooked {
-		if calls++; calls > 1 {
+		calls++
+		if calls > 1 {
 			weir.NewGauge(s, "Bad Name")
 		}
 		return nil

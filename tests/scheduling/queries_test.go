@@ -70,7 +70,8 @@ func TestEachKindOfStateCanBeQueried(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 		}
-		if _ = h.Stop(); !errors.Is(func() error { _, err := last.Get(ctx, "odd"); return err }(), execution.ErrEnded) {
+		_ = h.Stop()
+		if !errors.Is(func() error { _, err := last.Get(ctx, "odd"); return err }(), execution.ErrEnded) {
 			t.Error("a job that has ended answers")
 		}
 	})

@@ -206,7 +206,8 @@ func TestStagedJobStopsWithoutACheckpointAndRefusesRequests(t *testing.T) {
 		_, checkpointErr := h.Checkpoint(t.Context())
 		_, savepointErr := h.Savepoint(t.Context())
 		for _, err := range []error{checkpointErr, savepointErr, h.Rescale(t.Context(), 2)} {
-			if expectError(t, err, "staged"); !errors.Is(err, execution.ErrRefused) {
+			expectError(t, err, "staged")
+			if !errors.Is(err, execution.ErrRefused) {
 				t.Errorf("got %v", err)
 			}
 		}

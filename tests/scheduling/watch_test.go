@@ -105,7 +105,8 @@ func TestCountersNeverFallWhileAJobIsWatchedThroughItsLife(t *testing.T) {
 	equal(t, owner.Stop(), nil)
 	<-running
 	for i, step := range []string{"record", "open", "record", "constructor"} {
-		if failIn.Store(step); step != "record" {
+		failIn.Store(step)
+		if step != "record" {
 			equal(t, h.Rescale(t.Context(), 2+i), nil)
 		}
 		for <-running <= i {

@@ -123,7 +123,8 @@ func (x *subject) Process(ctx *reporter, c command) error {
 		}
 	case "append while reading":
 		for v := range x.list.All() {
-			if r.Seen = append(r.Seen, v); len(r.Seen) <= c.N {
+			r.Seen = append(r.Seen, v)
+			if len(r.Seen) <= c.N {
 				x.list.Append(v)
 			}
 		}

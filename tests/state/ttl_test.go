@@ -147,7 +147,8 @@ func TestAdoptedTTLIgnoresItemsThatWereCleared(t *testing.T) {
 			return weir.Process(byParity(s), "log", func(s *weir.Setup[int, int]) processor[int, int, int] {
 				list := weir.NewList[int](s, "items", options...)
 				return func(_ *weir.Context[int, int], n int) error {
-					if list.Append(n); n == 0 {
+					list.Append(n)
+					if n == 0 {
 						list.Clear()
 					}
 					return nil

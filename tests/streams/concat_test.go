@@ -35,7 +35,8 @@ func (r *archiveReader) Close() error     { return nil }
 
 func (r *archiveReader) Read(out *weir.Collector[int]) error {
 	for r.at[1] < len(r.records) {
-		if r.at[1]++; !out.Emit(r.records[r.at[1]-1]) {
+		r.at[1]++
+		if !out.Emit(r.records[r.at[1]-1]) {
 			return nil
 		}
 	}

@@ -114,7 +114,8 @@ func TestCommitFuncRepeatsOnlyWhatItMust(t *testing.T) {
 			job := weir.NewJob("job", cfg)
 			inbox := weir.NewInbox[int](job, "in")
 			weir.To(inbox.Stream(), "out", weir.CommitFunc(func(_ context.Context, id weir.TxnID, _ []int) error {
-				if calls++; calls == 2 {
+				calls++
+				if calls == 2 {
 					return errors.New("once")
 				}
 				accepted = append(accepted, id)

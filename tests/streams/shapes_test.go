@@ -51,10 +51,12 @@ func newLedger(s *weir.Setup[bool, int]) ledger {
 }
 
 func (l ledger) ProcessLeft(c *weir.Context[bool, int], n int) error {
-	if l.total.Set(l.total.Get() + n); n < 0 {
+	l.total.Set(l.total.Get() + n)
+	if n < 0 {
 		l.negative.Emit(strconv.Itoa(n))
 	}
-	if c.Emit(l.total.Get()); n == 13 {
+	c.Emit(l.total.Get())
+	if n == 13 {
 		return errors.New("unlucky")
 	}
 	return nil

@@ -84,7 +84,8 @@ func TestDumpEditAndDumpAgainIsExact(t *testing.T) {
 			for _, operator := range []string{"keep", "sliding", "sessions", "buffered"} {
 				for i := range 3 {
 					found, err := e.DeleteKey(r.Context(), operator, awkwards.key(i))
-					if r.must(err); !found {
+					r.must(err)
+					if !found {
 						r.Fatalf("%s has no key %d", operator, i)
 					}
 				}
@@ -210,7 +211,8 @@ func TestInstallMakesAPlainStartResumeTheSavepoint(t *testing.T) {
 	install := func(rewind, want bool) {
 		t.Helper()
 		installed, err := savepoint.Install(r.Context(), path, r.cfg.CheckpointDir, rewind)
-		if r.must(err); installed != want {
+		r.must(err)
+		if installed != want {
 			t.Fatalf("installed is %v", installed)
 		}
 	}

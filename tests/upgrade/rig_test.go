@@ -100,7 +100,8 @@ func (r *rig) job(p program, arrived int) *weir.Job {
 func (r *rig) try(p program, arrived int, end func(*weir.Handle, context.Context) (string, error)) (path string, err error) {
 	synctest.Test(r.T, func(t *testing.T) {
 		var h *weir.Handle
-		if h, err = r.job(p, arrived).Start(t.Context()); err == nil {
+		h, err = r.job(p, arrived).Start(t.Context())
+		if err == nil {
 			time.Sleep(time.Second)
 			path, err = end(h, t.Context())
 			_ = h.Stop() // end has reported any failure

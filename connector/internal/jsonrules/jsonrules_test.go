@@ -51,7 +51,8 @@ func TestErrorsNameTheField(t *testing.T) {
 		`field "extra": JSON has no form for the type chan int`: {Extra: make(chan int)},
 	} {
 		_, err := json.Marshal(v, For[order]())
-		if err = NameField(err); err == nil || err.Error() != want {
+		err = NameField(err)
+		if err == nil || err.Error() != want {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -20,13 +20,15 @@ func locateURL(ctx context.Context, url string, schemes []storage.Scheme) (root 
 		return nil, "", err
 	}
 	folder, name := splitMetadata(u)
-	if root, err = storage.Open(folder.String(), schemes...); err != nil || name != "" {
+	root, err = storage.Open(folder.String(), schemes...)
+	if err != nil || name != "" {
 		return root, name, err
 	}
 	if names, err := root.List(ctx, "."); err != nil || slices.Contains(names, snapshot.SavepointMetadata) {
 		return root, snapshot.SavepointMetadata, err
 	}
-	if name, err = newest(ctx, root); name == "" && err == nil {
+	name, err = newest(ctx, root)
+	if name == "" && err == nil {
 		err = fmt.Errorf("no savepoint or checkpoint at %v: %w", u, fs.ErrNotExist)
 	}
 	return root, name, err
@@ -64,7 +66,8 @@ func listURL(ctx context.Context, url string, schemes []storage.Scheme) (urls []
 		return []string{u.String()}, nil
 	} else if slices.Contains(folders, snapshot.MetadataFolder) {
 		folders = nil
-		if objects, err = root.List(ctx, snapshot.MetadataFolder); err != nil {
+		objects, err = root.List(ctx, snapshot.MetadataFolder)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +91,8 @@ func listURL(ctx context.Context, url string, schemes []storage.Scheme) (urls []
 }
 
 func browse(ctx context.Context, root storage.Remote) (objects, folders []string, err error) {
-	if objects, err = root.List(ctx, "."); err == nil {
+	objects, err = root.List(ctx, ".")
+	if err == nil {
 		folders, err = root.Folders(ctx, ".")
 	}
 	return objects, folders, err

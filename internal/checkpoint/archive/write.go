@@ -82,7 +82,8 @@ func (w *Writer) Copy(ctx context.Context, from storage.Storage, part snapshot.K
 	if err != nil {
 		return part, err
 	}
-	if part.Files = files[:len(part.Files)]; part.Entries != nil {
+	part.Files = files[:len(part.Files)]
+	if part.Entries != nil {
 		part.Entries = &files[len(files)-1]
 	}
 	return part, nil
@@ -100,14 +101,17 @@ func (w *Writer) CopyFile(ctx context.Context, from storage.Storage, f snapshot.
 			return err
 		})
 	})
-	f.Path, f.Inline, f.Data = copied.Path, copied.Inline, copied.Data
+	f.Path = copied.Path
+	f.Inline = copied.Inline
+	f.Data = copied.Data
 	return f, err
 }
 
 // Discard deletes what has been written.
 func (w *Writer) Discard(ctx context.Context) (err error) {
 	for _, name := range w.written {
-		if err = errors.Join(err, w.Storage.Delete(context.WithoutCancel(ctx), name)); err != nil && snapshot.IsRemote(w.Storage) {
+		err = errors.Join(err, w.Storage.Delete(context.WithoutCancel(ctx), name))
+		if err != nil && snapshot.IsRemote(w.Storage) {
 			break // each further one would wait out its retries too
 		}
 	}
@@ -142,7 +146,8 @@ func openNew(ctx context.Context, folder string, schemes []storage.Scheme) (stor
 	var exists bool
 	if remote, ok := root.(storage.Remote); ok {
 		objects, folders, err := browse(ctx, remote)
-		if exists = len(objects)+len(folders) > 0; err != nil {
+		exists = len(objects)+len(folders) > 0
+		if err != nil {
 			return nil, err
 		}
 	} else {
@@ -167,7 +172,8 @@ func (t Tools) WriteSavepoint(ctx context.Context, folder string, id snapshot.ID
 	defer func() {
 		if err != nil {
 			// Only what is ours goes, in case someone else has made the folder too.
-			if err = errors.Join(err, w.Discard(ctx)); !snapshot.IsRemote(root) {
+			err = errors.Join(err, w.Discard(ctx))
+			if !snapshot.IsRemote(root) {
 				_, _ = os.Remove(filepath.Join(folder, snapshot.DataFolder)), os.Remove(folder)
 			}
 		}
@@ -187,7 +193,9 @@ func (t Tools) WriteSavepoint(ctx context.Context, folder string, id snapshot.ID
 func (t Tools) Export(ctx context.Context, from Snapshot, folder, identity string) error {
 	return t.WriteSavepoint(ctx, folder, from.ID, func(w *Writer) (*snapshot.Metadata, error) {
 		m := from.Clone()
-		m.Savepoint, m.Restored, m.Keep = identity, snapshot.Source{}, snapshot.ID{}
+		m.Savepoint = identity
+		m.Restored = snapshot.Source{}
+		m.Keep = snapshot.ID{}
 		for _, op := range m.Operators {
 			for i, part := range op.Keyed {
 				entries, err := w.Entries(ctx, func(put func(key, value []byte) error) error { return t.Scan(ctx, from.Storage, part, put) })

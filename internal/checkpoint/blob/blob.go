@@ -110,7 +110,8 @@ func copyFile(ctx context.Context, to io.Writer, file string) (hash string, err 
 	defer f.Close()
 	defer context.AfterFunc(ctx, func() { _ = f.Close() })()
 	sum := sha256.New()
-	if _, err = io.Copy(io.MultiWriter(to, sum), f); ctx.Err() != nil {
+	_, err = io.Copy(io.MultiWriter(to, sum), f)
+	if ctx.Err() != nil {
 		err = ctx.Err()
 	}
 	return hex.EncodeToString(sum.Sum(nil)), err

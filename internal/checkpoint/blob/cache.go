@@ -41,7 +41,8 @@ func (c *Cache) Fetch(ctx context.Context, from storage.Storage, artifacts []sna
 		if err := unpack(ctx, from, a, dir); err != nil {
 			return nil, fmt.Errorf("artifact %q: %w", a.Name, err)
 		}
-		if paths[a.Name] = dir; !a.Folder {
+		paths[a.Name] = dir
+		if !a.Folder {
 			paths[a.Name] = filepath.Join(dir, a.Files[0].Path)
 		}
 	}

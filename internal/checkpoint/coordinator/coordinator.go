@@ -108,7 +108,8 @@ func (c *Coordinator) Ending() bool { return c.ending }
 // Suspend starts no checkpoint until Resume, because some tasks are gone. One that
 // waits for them is aborted, which does not count as a failure.
 func (c *Coordinator) Suspend(now time.Time, cause error) {
-	if c.suspended = true; c.phase == collecting {
+	c.suspended = true
+	if c.phase == collecting {
 		c.abort(now, fmt.Errorf("%w: %w", checkpoint.ErrAbandoned, cause))
 		c.failures--
 	}
@@ -119,7 +120,8 @@ func (c *Coordinator) Idle() bool { return c.phase == idle }
 
 // Resume goes on in the epoch that began with first.
 func (c *Coordinator) Resume(first checkpoint.ID) {
-	c.suspended, c.current = false, checkpoint.Report{ID: first}
+	c.suspended = false
+	c.current = checkpoint.Report{ID: first}
 }
 
 // Deadline returns when [Coordinator.Tick] has something to do, if ever.
@@ -161,7 +163,8 @@ func (c *Coordinator) Ack(now time.Time, id checkpoint.ID, task int) bool {
 		return false
 	}
 	c.acked[task] = true
-	if c.missing--; c.missing == 0 {
+	c.missing--
+	if c.missing == 0 {
 		c.phase, c.current.Acknowledged = writing, now.Sub(c.current.Started)
 		c.command(Write)
 	}

@@ -13,7 +13,8 @@ func TestStatsKeepABoundedHistoryAndNeverChange(t *testing.T) {
 		if seq%4 == 3 {
 			r.Err = errInjected
 		}
-		if s = WithReport(s, r); seq == historySize-1 {
+		s = WithReport(s, r)
+		if seq == historySize-1 {
 			early = s
 		}
 	}

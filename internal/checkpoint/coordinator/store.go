@@ -85,7 +85,8 @@ func (s *Store) Claim(ctx context.Context, above uint64) (epoch uint64, err erro
 	if len(checkpoints) > 0 {
 		epoch = max(epoch, checkpoints[0].Epoch)
 	}
-	s.epoch, s.claimed = max(epoch, s.epoch, above), true
+	s.epoch = max(epoch, s.epoch, above)
+	s.claimed = true
 	err = s.storage.Create(ctx, snapshot.EpochPath(checkpoint.ID{Epoch: s.epoch + 1}), func(w io.Writer) error {
 		return snapshot.WriteEpoch(w, s.owner)
 	})
@@ -162,7 +163,8 @@ func (s *Store) Newest() checkpoint.ID {
 // Read returns the metadata of a checkpoint.
 func (s *Store) Read(ctx context.Context, id checkpoint.ID) (m *snapshot.Metadata, err error) {
 	err = snapshot.Read(ctx, s.storage, snapshot.MetadataPath(id), func(r io.Reader) error {
-		if m, err = snapshot.ReadMetadata(r); err == nil && m.ID != id {
+		m, err = snapshot.ReadMetadata(r)
+		if err == nil && m.ID != id {
 			return fmt.Errorf("%w: it holds checkpoint %v", snapshot.ErrDamaged, m.ID)
 		}
 		return err
@@ -222,7 +224,8 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 			kept = append(kept, old)
 		}
 	}
-	s.retained, s.doubtful = append(kept, spared...), nil
+	s.retained = append(kept, spared...)
+	s.doubtful = nil
 	return nil
 }
 

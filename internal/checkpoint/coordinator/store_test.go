@@ -257,7 +257,8 @@ func TestMetadataUnderAnotherNameIsDamaged(t *testing.T) {
 		return snapshot.WriteMetadata(w, &snapshot.Metadata{ID: checkpoint.ID{Epoch: 1, Seq: 1}})
 	}), nil)
 	m, err := a.Read(t.Context(), id)
-	if a.check(err, snapshot.ErrDamaged); m != nil {
+	a.check(err, snapshot.ErrDamaged)
+	if m != nil {
 		t.Error("damaged metadata is handed out")
 	}
 }

@@ -117,7 +117,8 @@ func (op operatorPlan) convertLocal(out *snapshot.Operator) error {
 		}
 		for _, v := range values {
 			var err error
-			if *v, err = convert(plan.value, *v); err != nil {
+			*v, err = convert(plan.value, *v)
+			if err != nil {
 				return fmt.Errorf("state %q: %w", now.Name, err)
 			}
 		}
@@ -173,7 +174,8 @@ func (mv mover) rewrite(ctx context.Context, op operatorPlan) ([]snapshot.Keyed,
 	parts := slices.Clone(op.from.Keyed)
 	for i, part := range parts {
 		var err error
-		if parts[i], err = write(part, part); err != nil {
+		parts[i], err = write(part, part)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -18,7 +18,8 @@ func (p *plan) planEdges(op snapshot.Operator, heirs map[string]snapshot.Signatu
 	edges, name := slices.Clone(op.Edges), heirs[op.Signature.Name].Name
 	for i := range edges {
 		e, n := &edges[i], op.Queued(i)
-		if e.From = heirs[e.From].Name; n == 0 {
+		e.From = heirs[e.From].Name
+		if n == 0 {
 			continue
 		}
 		schema, err := job.Input(name, *e, op.Backlog[0].Hi > 0)

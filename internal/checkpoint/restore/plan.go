@@ -186,7 +186,9 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 		// Whatever has changed, only watermarks, counts, queued records and a sink's last commit are left to keep.
 		op.from = snapshot.Operator{Counts: from.Counts, Exhausted: from.Exhausted, Backlog: from.Backlog, Edges: from.Edges}
 		if same && p.keepsLastCommit(from, sig) {
-			op.from.Previous, op.from.Latest, op.to.Local = from.Previous, from.Latest, sig.Local
+			op.from.Previous = from.Previous
+			op.from.Latest = from.Latest
+			op.to.Local = sig.Local
 		}
 		for _, part := range from.Keyed {
 			if sig.Key != nil {
@@ -203,7 +205,8 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 	case sig.Settings != old.Settings:
 		err = fmt.Errorf("it has %s, but holds state that was built with %s", sig.Settings, old.Settings)
 	case sig.Key != nil:
-		if op.key, err = p.upgrade(sig, sig.UpgradeKey, *old.Key); err != nil {
+		op.key, err = p.upgrade(sig, sig.UpgradeKey, *old.Key)
+		if err != nil {
 			err = fmt.Errorf("key: %w", err)
 		} else if op.key.Convert != nil && from.HasQueued() {
 			err = errors.New("its key has changed, but the checkpoint holds queued records for it; " + alignedAdvice)
@@ -227,7 +230,8 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 			name = renamed + strings.TrimPrefix(old.Name, old.Owner())
 		}
 		own, j := old.Owner() == old.Name, snapshot.StateIndex(declared, name)
-		if plans[i].target = -1; j < 0 || snapshot.StateIndex(*kept, name) >= 0 {
+		plans[i].target = -1
+		if j < 0 || snapshot.StateIndex(*kept, name) >= 0 {
 			// A time to live may be switched off, and chunks stand or fall with their list.
 			if own {
 				p.drop(sig.Name, old.Name, fmt.Sprintf("operator %q: state %q is no longer declared", sig.Name, old.Name))
@@ -246,7 +250,8 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 			plan.entry = plans[owner].entry // a deadline has the suffix of its map's entry
 		}
 		plan.target, *kept = len(*kept), append(*kept, declared[j])
-		if plans[i] = plan; own {
+		plans[i] = plan
+		if own {
 			p.changes = append(p.changes, describe(op, old.Name, name, key, plan))
 		}
 	}
@@ -260,7 +265,8 @@ func (p *plan) planState(sig snapshot.Signature, now, old snapshot.State) (s sta
 	s.value, err = p.upgrade(sig, now.UpgradeValue, old.Value)
 	if now.Entry != nil {
 		var refusal error
-		if s.entry, refusal = p.upgrade(sig, now.UpgradeEntry, *old.Entry); refusal != nil {
+		s.entry, refusal = p.upgrade(sig, now.UpgradeEntry, *old.Entry)
+		if refusal != nil {
 			err = fmt.Errorf("map key: %w", refusal)
 		}
 	}
@@ -277,7 +283,8 @@ func describe(op *operatorPlan, oldName, name string, key codec.Upgrade, s state
 	}
 	for i, u := range []codec.Upgrade{key, s.entry, s.value} {
 		for _, change := range u.Changes {
-			c.Fate, c.Loses = Migrated, c.Loses || u.Loses
+			c.Fate = Migrated
+			c.Loses = c.Loses || u.Loses
 			c.Details = append(c.Details, [...]string{"key ", "map key ", ""}[i]+change)
 		}
 	}

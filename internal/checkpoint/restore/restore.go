@@ -136,10 +136,12 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 	if err != nil && (s.Path == "" || !errors.Is(err, snapshot.ErrDamaged)) {
 		return c, nil, err // with a path, files without metadata are from a restore that crashed
 	}
-	if c, err = s.choose(bounded, src, ids); err != nil {
+	c, err = s.choose(bounded, src, ids)
+	if err != nil {
 		return c, nil, err
 	}
-	if c.Artifacts, err = s.artifacts(ctx, c, w); err != nil {
+	c.Artifacts, err = s.artifacts(ctx, c, w)
+	if err != nil {
 		return c, nil, err
 	}
 	_, dry := w.Storage.(discard)
@@ -147,7 +149,8 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 	if s.Job == nil {
 		for i := 0; err == nil && i < len(c.Operators); i++ {
 			op := &c.Operators[i]
-			if op.Keyed, err = mv.keep(ctx, op.Keyed); err == nil {
+			op.Keyed, err = mv.keep(ctx, op.Keyed)
+			if err == nil {
 				op.Backlog, err = mv.keepBacklog(ctx, op.Backlog)
 			}
 		}
@@ -168,7 +171,8 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 	if p.migrates() && !c.foreign {
 		c.Keep = c.ID
 	}
-	if c.Operators, err = mv.apply(ctx, p); err != nil && (!c.foreign || c.Keep == c.ID) {
+	c.Operators, err = mv.apply(ctx, p)
+	if err != nil && (!c.foreign || c.Keep == c.ID) {
 		err = s.SuggestOlder(ctx, err, c.ID)
 	}
 	return c, ids, err
@@ -220,15 +224,20 @@ func (s Start) openSource(ctx context.Context) (src source, err error) {
 		return src, nil
 	}
 	id, own := Own(s.Storage, s.Path)
-	if own && location.IsURL(s.Path) {
-		src.path = s.Path
-	} else if src.path, err = location.Abs(s.Path, "."); err != nil {
-		return src, err
+	src.path = s.Path
+	if !own || !location.IsURL(s.Path) {
+		src.path, err = location.Abs(s.Path, ".")
+		if err != nil {
+			return src, err
+		}
 	}
 	if own {
 		src.Storage = s.Storage
 		src.Metadata, src.err = s.Store.Read(ctx, id)
-	} else if src.Snapshot, src.err = archive.Open(ctx, s.Path, s.Schemes...); src.err != nil {
+		return src, ctx.Err()
+	}
+	src.Snapshot, src.err = archive.Open(ctx, s.Path, s.Schemes...)
+	if src.err != nil {
 		src.Metadata = nil
 	}
 	return src, ctx.Err()
@@ -239,7 +248,8 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	var damage error
 	if len(ids) > 0 {
 		newest, err := s.Store.Read(ctx, ids[0])
-		if damage = err; err == nil {
+		damage = err
+		if err == nil {
 			own.Metadata, own.From = newest, s.Storage.Location(snapshot.MetadataPath(ids[0]))
 		} else if !s.Rewind || !errors.Is(err, snapshot.ErrDamaged) || s.hasRewound(ctx, src, ids[1:]) {
 			return own, s.SuggestOlder(ctx, err, ids[0])
@@ -258,7 +268,8 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	if restored && (!s.Rewind || newest.Restored.Rewound) {
 		s.Logger.Info("the job has been restored from this already; resuming its newer checkpoint", "restored", s.Path, "checkpoint", newest.ID)
 		newest.Restored.Path = src.path // it may have been moved
-		if own.Notes = []string{s.descends()}; s.Rewind {
+		own.Notes = []string{s.descends()}
+		if s.Rewind {
 			own.Notes[0] = fmt.Sprintf("not from %s: the job has gone back to it already, and --rewind does so only once", s.Path)
 		}
 		return own, nil
@@ -274,7 +285,8 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 			own.Notes = []string{"that checkpoint has the same state as " + s.Path}
 		}
 		newest.Restored = snapshot.Source{Identity: src.Identity(), Path: src.path, Rewound: s.Rewind}
-		newest.Keep, own.upgrade = cmp.Or(newest.Keep, s.ownID(ctx, src)), order == 0
+		newest.Keep = cmp.Or(newest.Keep, s.ownID(ctx, src))
+		own.upgrade = order == 0
 		return own, nil
 	}
 	behind := damage != nil || !newest.Origin.IsZero() && (!sameLine || newest.Origin.Compare(src.Origin) > 0)

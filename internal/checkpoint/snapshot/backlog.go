@@ -85,7 +85,9 @@ func (b *RecordBlock) Add(r Record) {
 	for _, field := range [...]int64{int64(r.Edge), r.Watermark - b.watermark, r.Time - b.time, int64(len(r.Value))} {
 		b.Bytes = binary.AppendVarint(b.Bytes, field)
 	}
-	b.Bytes, b.watermark, b.time = append(b.Bytes, r.Value...), r.Watermark, r.Time
+	b.Bytes = append(b.Bytes, r.Value...)
+	b.watermark = r.Watermark
+	b.time = r.Time
 }
 
 // Reset empties the block, and keeps its memory.
@@ -99,7 +101,8 @@ func AppendRecords(records []Record, block []byte, edges int) ([]Record, error) 
 		var fields [4]int64
 		for i := range fields {
 			var n int
-			if fields[i], n = binary.Varint(block); n <= 0 {
+			fields[i], n = binary.Varint(block)
+			if n <= 0 {
 				return nil, damaged("a record runs past its block")
 			}
 			block = block[n:]
@@ -121,7 +124,8 @@ func WriteRecords(w io.Writer, records []Record, blockSize int) error {
 	}
 	var block RecordBlock
 	for i, r := range records {
-		if block.Add(r); len(block.Bytes) < blockSize && i+1 < len(records) {
+		block.Add(r)
+		if len(block.Bytes) < blockSize && i+1 < len(records) {
 			continue
 		}
 		if err := writeBlock(w, block.Bytes); err != nil {
@@ -137,7 +141,8 @@ func ReadRecords(r io.Reader, edges int) (records []Record, err error) {
 	blocks, err := newBlockReader(r, recordsMagic)
 	for err == nil {
 		var block []byte
-		if block, err = blocks.next(); err == nil {
+		block, err = blocks.next()
+		if err == nil {
 			records, err = AppendRecords(records, slices.Clone(block), edges)
 		}
 	}

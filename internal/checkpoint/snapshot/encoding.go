@@ -95,7 +95,8 @@ func readDocument[T any](r io.Reader, magic string, v *T, attachments func() []*
 		return damaged("%v", err)
 	}
 	for _, to := range attachments() {
-		if payload, err = next(); err != nil {
+		payload, err = next()
+		if err != nil {
 			return err
 		}
 		*to = bytes.Clone(payload)

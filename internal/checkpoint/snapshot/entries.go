@@ -36,7 +36,8 @@ func (e *EntryWriter) Add(entry statebackend.Entry) error {
 		b = binary.AppendUvarint(b, uint64(len(entry.Value))+1)
 		b = append(b, entry.Value...)
 	}
-	if e.block = b; len(b) < e.BlockSize {
+	e.block = b
+	if len(b) < e.BlockSize {
 		return nil
 	}
 	return e.Flush()
@@ -71,7 +72,8 @@ func ReadEntryBlocks(r io.Reader, take func(entries []byte) (rest []byte, err er
 	blocks, err := newBlockReader(r, entriesMagic)
 	for err == nil {
 		var block []byte
-		if block, err = blocks.next(); errors.Is(err, errEnd) {
+		block, err = blocks.next()
+		if errors.Is(err, errEnd) {
 			return nil
 		}
 		for err == nil && len(block) > 0 {

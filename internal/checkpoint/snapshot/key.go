@@ -50,10 +50,12 @@ func ParseKey(b []byte, states []State) (Key, error) {
 		return Key{}, ErrBadKey
 	}
 	var k Key
-	if _, k.State = ParsePrefix(b); k.State >= len(states) {
+	_, k.State = ParsePrefix(b)
+	if k.State >= len(states) {
 		return k, ErrBadKey
 	}
-	if b = b[PrefixSize:]; states[k.State].Kind.IsTimer() {
+	b = b[PrefixSize:]
+	if states[k.State].Kind.IsTimer() {
 		if len(b) < TimeSize {
 			return k, ErrBadKey
 		}

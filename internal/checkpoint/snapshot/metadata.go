@@ -167,7 +167,10 @@ type Keyed struct {
 
 // Flat returns k with all its entries in one flat file.
 func (k Keyed) Flat(entries *File) Keyed {
-	k.Backend, k.Files, k.Entries, k.Layered = "", nil, entries, false
+	k.Backend = ""
+	k.Files = nil
+	k.Entries = entries
+	k.Layered = false
 	return k
 }
 

@@ -43,7 +43,9 @@ func Pack(ctx context.Context, s storage.Storage, name string, write func(io.Wri
 		return errSmall // so that nothing appears
 	})
 	if errors.Is(err, errSmall) {
-		f.Inline, f.Data, err = true, start, nil
+		f.Inline = true
+		f.Data = start
+		err = nil
 	}
 	return f, err
 }

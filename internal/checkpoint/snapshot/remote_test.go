@@ -32,7 +32,8 @@ func TestOnlySmallRemoteFilesAreInline(t *testing.T) {
 			if err := Download(t.Context(), s, f, read); err != nil || !bytes.Equal(got, content) {
 				t.Errorf("%d bytes on %T: read %d, %v", size, s, len(got), err)
 			}
-			if f.Data = append(f.Data, 0); f.Inline && !errors.Is(Download(t.Context(), s, f, read), ErrDamaged) {
+			f.Data = append(f.Data, 0)
+			if f.Inline && !errors.Is(Download(t.Context(), s, f, read), ErrDamaged) {
 				t.Errorf("%d bytes: a change is not taken for damage", size)
 			}
 		}
@@ -44,7 +45,8 @@ func TestRemoteFilesMoveSideBySide(t *testing.T) {
 	all.Add(sideBySide)
 	err := Each(t.Context(), true, sideBySide, func(ctx context.Context, i int) error {
 		all.Done()
-		if all.Wait(); i == 0 {
+		all.Wait()
+		if i == 0 {
 			panic("oops")
 		}
 		<-ctx.Done()

@@ -27,7 +27,8 @@ func ScanGroups(ctx context.Context, store statebackend.Store, start, end int, v
 func Scan(ctx context.Context, store statebackend.Store, lo, hi []byte, visit func(key, value []byte) error) error {
 	var failure error
 	err := store.Scan(lo, hi, func(key, value []byte) bool {
-		if failure = ctx.Err(); failure == nil {
+		failure = ctx.Err()
+		if failure == nil {
 			failure = visit(key, value)
 		}
 		return failure == nil

@@ -50,16 +50,20 @@ type Agent struct {
 // NewAgent binds the worker's address. [Agent.Run] must follow, and frees it.
 func NewAgent(job launch.Job, cfg WorkerConfig) (a *Agent, err error) {
 	a = &Agent{cfg: cfg, complaints: map[string]string{}}
-	if a.spec, err = launch.Distribute(job, launch.Distribution{}); err != nil {
+	a.spec, err = launch.Distribute(job, launch.Distribution{})
+	if err != nil {
 		return nil, err
 	}
-	if a.hello.Job, err = identify(a.spec, cfg.Flags); err != nil {
+	a.hello.Job, err = identify(a.spec, cfg.Flags)
+	if err != nil {
 		return nil, err
 	}
-	if a.endpoint, a.server, err = cfg.listen(); err != nil {
+	a.endpoint, a.server, err = cfg.listen()
+	if err != nil {
 		return nil, err
 	}
-	if a.hello.Offer = (graph.Worker{Name: cfg.Advertise, Slots: cfg.Slots}); cfg.Advertise == "" {
+	a.hello.Offer = (graph.Worker{Name: cfg.Advertise, Slots: cfg.Slots})
+	if cfg.Advertise == "" {
 		a.hello.Offer.Name = a.server.Addr().String()
 	}
 	a.spec.Logger = a.spec.Logger.With("worker", a.Name())

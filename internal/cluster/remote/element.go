@@ -32,7 +32,8 @@ func appendHead(dst []byte, key channelKey, kind exchange.Kind) []byte {
 }
 
 func appendElement(dst []byte, key channelKey, e exchange.Element, pack func([]byte, exchange.Batch) ([]byte, error)) ([]byte, error) {
-	switch dst = appendHead(dst, key, e.Kind); e.Kind {
+	dst = appendHead(dst, key, e.Kind)
+	switch e.Kind {
 	case exchange.Records:
 		return pack(dst, e.Batch)
 	case exchange.Watermark:
@@ -50,7 +51,9 @@ func parseElement(m []byte) (key channelKey, e exchange.Element, err error) {
 		return key, e, errMalformed
 	}
 	key = channelKey{int(order.Uint32(m[1:])), int(order.Uint32(m[5:])), int(order.Uint32(m[9:]))}
-	switch e.Kind, m = exchange.Kind(m[0]), m[headSize:]; e.Kind {
+	e.Kind = exchange.Kind(m[0])
+	m = m[headSize:]
+	switch e.Kind {
 	case exchange.Records:
 		e.Batch = exchange.Packed(m)
 	case exchange.Watermark:

@@ -60,7 +60,8 @@ func (l *link) outgoing(key channelKey, task message.TaskID, pack func([]byte, e
 			l.fail(task, err)
 			return
 		}
-		if l.post(append([]byte(nil), scratch...)); cap(scratch) > keptScratch {
+		l.post(append([]byte(nil), scratch...))
+		if cap(scratch) > keptScratch {
 			scratch = nil
 		}
 	})
@@ -97,7 +98,8 @@ func (l *link) run(c *transport.Conn) (err error) {
 	defer context.AfterFunc(l.ctx, func() { c.Close(nil) })()
 	for err == nil {
 		var m []byte
-		if m, err = c.Receive(transport.MaxMessage); err == nil {
+		m, err = c.Receive(transport.MaxMessage)
+		if err == nil {
 			err = l.deliver(m)
 		}
 	}
@@ -156,7 +158,8 @@ func (l *link) broken(cause error) {
 func (l *link) drop(tasks map[message.TaskID]bool) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if maps.DeleteFunc(l.halves, func(_ channelKey, h half) bool { return tasks[h.task] }); len(l.halves) > 0 {
+	maps.DeleteFunc(l.halves, func(_ channelKey, h half) bool { return tasks[h.task] })
+	if len(l.halves) > 0 {
 		return false
 	}
 	l.end()
@@ -176,7 +179,8 @@ func (ls *links) add(l *link) {
 	if ls.all == nil {
 		ls.all = map[linkID]*link{}
 	}
-	if ls.all[l.id] = l; ls.added != nil {
+	ls.all[l.id] = l
+	if ls.added != nil {
 		close(ls.added)
 		ls.added = nil
 	}

@@ -199,7 +199,8 @@ func TestWorkerWithAnotherJobIsRefused(t *testing.T) {
 		r.Build, r.Config = build, cfg
 		change()
 		err := r.Work(r.Context(), 1).Wait()
-		if r.wantError(err, "refuses this worker", want); strings.Contains(err.Error(), "open ") {
+		r.wantError(err, "refuses this worker", want)
+		if strings.Contains(err.Error(), "open ") {
 			r.Errorf("a secret is in: %v", err)
 		}
 	}

@@ -29,11 +29,13 @@ func (n *network) prepare(d message.Deployment) (connect func()) {
 	return func() {
 		s := n.session
 		for _, l := range n.links {
-			if s.agent.links.add(l); l.id.Dialler == s.agent.Name() {
+			s.agent.links.add(l)
+			if l.id.Dialler == s.agent.Name() {
 				s.helpers.Go(func() { n.dialLink(l) })
 			}
 		}
-		n.deployment, n.links = message.Deployment{}, nil
+		n.deployment = message.Deployment{}
+		n.links = nil
 	}
 }
 
@@ -41,7 +43,8 @@ func (n *network) prepare(d message.Deployment) (connect func()) {
 func (n *network) Channel(id shuffle.ChannelID) *exchange.Channel {
 	d, self := &n.deployment, n.session.agent.Name()
 	set := d.Graph.DataSets[id.DataSet]
-	producer, consumer := message.TaskID{Vertex: set.Producer, Subtask: id.Producer}, message.TaskID{Vertex: set.Consumer, Subtask: id.Consumer}
+	producer := message.TaskID{Vertex: set.Producer, Subtask: id.Producer}
+	consumer := message.TaskID{Vertex: set.Consumer, Subtask: id.Consumer}
 	key := channelKey{id.DataSet, id.Producer, id.Consumer}
 	switch from, to := d.Placement.Of(producer), d.Placement.Of(consumer); {
 	case from == to:
@@ -51,7 +54,8 @@ func (n *network) Channel(id shuffle.ChannelID) *exchange.Channel {
 	default:
 		codec, _ := n.session.agent.spec.Program.Codec(set.Edge) // the job would have been refused
 		return n.linkTo(to).outgoing(key, producer, func(dst []byte, b exchange.Batch) (packed []byte, err error) {
-			if packed, err = codec.Pack(dst, b); err == nil && len(packed) > transport.MaxMessage {
+			packed, err = codec.Pack(dst, b)
+			if err == nil && len(packed) > transport.MaxMessage {
 				err = fmt.Errorf("a batch of its records takes %d bytes, and the limit is %d", len(packed), transport.MaxMessage)
 			}
 			return packed, err
@@ -61,7 +65,10 @@ func (n *network) Channel(id shuffle.ChannelID) *exchange.Channel {
 
 func (n *network) linkTo(peer string) *link {
 	if n.links[peer] == nil {
-		s, self, attempt, job := n.session, n.session.agent.Name(), n.deployment.Attempt, n.deployment.Graph
+		s := n.session
+		self := n.session.agent.Name()
+		attempt := n.deployment.Attempt
+		job := n.deployment.Graph
 		n.links[peer] = newLink(s.Context(), linkID{s.term, attempt, min(self, peer), max(self, peer)}, func(task message.TaskID, err error) {
 			err = fmt.Errorf("%s (subtask %d): between workers %s and %s: %w", job.Vertices[task.Vertex].Name, task.Subtask, self, peer, err)
 			s.report(message.Event{Attempt: attempt, Task: task, Body: message.Failed{Err: err}})
@@ -73,7 +80,8 @@ func (n *network) linkTo(peer string) *link {
 // dial greets another worker.
 func (n *network) dial(ctx context.Context, address string, greeting any) (c *transport.Conn, done func(), err error) {
 	host, _, _ := net.SplitHostPort(address)
-	if c, done, err = n.session.agent.endpoint.Dial(ctx, address, host); err == nil {
+	c, done, err = n.session.agent.endpoint.Dial(ctx, address, host)
+	if err == nil {
 		newPost(c).send(greeting)
 	}
 	return c, done, err
@@ -96,7 +104,8 @@ func (n *network) Open(ctx context.Context, p message.Partition, part int) (shuf
 	}
 	r := &partReader{partition: p}
 	var err error
-	if r.conn, r.done, err = n.dial(ctx, p.Worker, fetch{n.session.term, p.PartitionID, part}); err != nil {
+	r.conn, r.done, err = n.dial(ctx, p.Worker, fetch{n.session.term, p.PartitionID, part})
+	if err != nil {
 		return nil, r.lost(err)
 	}
 	return r, nil

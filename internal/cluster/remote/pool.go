@@ -63,10 +63,12 @@ func Coordinate(job launch.Job, cfg CoordinatorConfig) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.job, err = identify(spec, cfg.Flags); err != nil {
+	p.job, err = identify(spec, cfg.Flags)
+	if err != nil {
 		return nil, err
 	}
-	if _, p.server, err = cfg.listen(); err != nil {
+	_, p.server, err = cfg.listen()
+	if err != nil {
 		return nil, err
 	}
 	p.logger = spec.Logger
@@ -100,7 +102,8 @@ func (p *Pool) Stuck() (all []watchdog.Stuck) {
 func (p *Pool) noteStuck(m *member, stuck []watchdog.Stuck) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.stuck[m] = stuck; len(stuck) == 0 {
+	p.stuck[m] = stuck
+	if len(stuck) == 0 {
 		delete(p.stuck, m)
 	}
 }
@@ -108,7 +111,8 @@ func (p *Pool) noteStuck(m *member, stuck []watchdog.Stuck) {
 func (p *Pool) serve(c *transport.Conn) error {
 	m := newMember(p, newPost(c))
 	hi, err := expect[hello](m.post)
-	if m.offer = hi.Offer; err == nil {
+	m.offer = hi.Offer
+	if err == nil {
 		err = errors.Join(p.job.admit(hi.Job), m.offer.Validate())
 	}
 	if err == nil {
@@ -122,7 +126,8 @@ func (p *Pool) serve(c *transport.Conn) error {
 	}
 	p.logger.Info("a worker has joined", "worker", m.offer.Name, "slots", m.offer.Slots)
 	m.Close(m.serve())
-	if p.part(m); m.Leaving() {
+	p.part(m)
+	if m.Leaving() {
 		p.logger.Info("a worker has left", "worker", m.offer.Name)
 	} else {
 		p.logger.Warn("a worker is lost", "worker", m.offer.Name, "error", m.Lost())
@@ -186,7 +191,8 @@ func (p *Pool) Close(jobFinished bool) {
 	p.report = nil
 	p.mu.Unlock()
 	for _, m := range members {
-		if m.leaving.Store(true); jobFinished {
+		m.leaving.Store(true)
+		if jobFinished {
 			m.send(finished{})
 		} else {
 			m.Close(errors.New("it has ended"))

@@ -100,7 +100,8 @@ func (r *reader) Read(out *weir.Collector[int]) error {
 	end := r.rig.end.Load()
 	for int64(r.next) < r.rig.limit.Load() {
 		r.rig.reads.Add(1)
-		if r.next += splits; !out.Emit(r.next - splits) {
+		r.next += splits
+		if !out.Emit(r.next - splits) {
 			return nil
 		}
 	}
@@ -138,7 +139,8 @@ func (r *rig) await(what string, done func(execution.Status) bool) execution.Sta
 	r.Helper()
 	var status execution.Status
 	testserver.Eventually(r, what, func() bool {
-		if status = r.job.Status(); status.State == execution.Failed {
+		status = r.job.Status()
+		if status.State == execution.Failed {
 			r.Fatal(status.Err)
 		}
 		return done(status)

@@ -62,7 +62,8 @@ func (s *session) fetch(ctx context.Context, named *snapshot.Metadata) (*snapsho
 func (s *session) run() (err error) {
 	for err == nil {
 		var body any
-		if body, err = s.receive(transport.MaxMessage); err == nil {
+		body, err = s.receive(transport.MaxMessage)
+		if err == nil {
 			err = s.obey(body)
 		}
 	}

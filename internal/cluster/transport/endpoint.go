@@ -130,7 +130,8 @@ func (s *Server) accept(stream grpc.ServerStream, handle func(*Conn) error) erro
 func (e Endpoint) check(ctx context.Context) error {
 	header := func(name string) string { return strings.Join(metadata.ValueFromIncomingContext(ctx, name), ",") }
 	// HTTP drops the space after the scheme if there is no token.
-	got, want := sha256.Sum256([]byte(strings.TrimSpace(header(tokenHeader)))), sha256.Sum256([]byte(strings.TrimSpace("Bearer "+e.Token)))
+	got := sha256.Sum256([]byte(strings.TrimSpace(header(tokenHeader))))
+	want := sha256.Sum256([]byte(strings.TrimSpace("Bearer " + e.Token)))
 	switch {
 	case subtle.ConstantTimeCompare(got[:], want[:]) != 1:
 		return Refusal("the cluster token is missing or wrong")

@@ -48,6 +48,7 @@ func (frames) Unmarshal(pieces mem.BufferSlice, v any) error {
 	f.data = append(f.data, make([]byte, pieces.Len())...)
 	pieces.CopyTo(f.data[start:])
 	end := len(f.data) - 1
-	f.kind, f.data = frameKind(f.data[end]), f.data[:end]
+	f.kind = frameKind(f.data[end])
+	f.data = f.data[:end]
 	return nil
 }

@@ -72,7 +72,8 @@ func (s Security) load() (*tls.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--cluster-ca: %w", err)
 	}
-	if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+	config.RootCAs = x509.NewCertPool()
+	if !config.RootCAs.AppendCertsFromPEM(pem) {
 		return nil, fmt.Errorf("--cluster-ca: %s holds no PEM certificate", s.CAFile)
 	}
 	return config, nil
@@ -99,7 +100,8 @@ func (s Security) asServer() credentials.TransportCredentials {
 		if err != nil || s.Token != "" {
 			return config, err
 		}
-		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, config.RootCAs
+		config.ClientAuth = tls.RequireAndVerifyClientCert
+		config.ClientCAs = config.RootCAs
 		if s.Name != "" { // the authority may serve others too
 			config.VerifyConnection = func(c tls.ConnectionState) error { return c.PeerCertificates[0].VerifyHostname(s.Name) }
 		}

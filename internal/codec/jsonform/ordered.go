@@ -16,7 +16,8 @@ func (f *Form) OrderedJSON(dst, ordered []byte) ([]byte, error) {
 		case codec.KindInt, codec.KindUint:
 			var v uint64
 			var negative bool
-			if v, negative, ordered, err = wire.OrderedInteger(ordered); negative {
+			v, negative, ordered, err = wire.OrderedInteger(ordered)
+			if negative {
 				stored = wire.AppendInt(stored, int64(v))
 			} else {
 				stored = wire.AppendUint(stored, v)
@@ -70,7 +71,8 @@ func (f *Form) Ordered(dst, text []byte) ([]byte, error) {
 			return err
 		case codec.KindBool:
 			v, err := in.Bool()
-			if dst = append(dst, 0); v {
+			dst = append(dst, 0)
+			if v {
 				dst[len(dst)-1] = 1
 			}
 			return err
@@ -91,7 +93,8 @@ func walkKey(root *codec.Schema, array func(n int) error, scalar func(*codec.Sch
 	parts := 0
 	var walk func(*codec.Schema) error
 	walk = func(s *codec.Schema) (err error) {
-		if parts++; s == nil || parts > maxKeyParts {
+		parts++
+		if s == nil || parts > maxKeyParts {
 			return errSchema
 		}
 		switch s.Kind {

@@ -54,7 +54,8 @@ func Text(text []byte) (string, error) {
 }
 
 func (f *Form) parse(dst []byte, s *codec.Schema, text []byte, depth int) ([]byte, error) {
-	if s = f.resolve(s); depth > maxDepth {
+	s = f.resolve(s)
+	if depth > maxDepth {
 		return nil, errDepth
 	}
 	if s.Nullable && string(text) == "null" {
@@ -96,7 +97,8 @@ func (f *Form) parseStruct(dst []byte, s *codec.Schema, text []byte, depth int) 
 		if !ok {
 			return nil, fmt.Errorf("field %s is missing", field.Name)
 		}
-		if dst, err = f.parse(dst, &s.Fields[i].Type, value, depth); err != nil {
+		dst, err = f.parse(dst, &s.Fields[i].Type, value, depth)
+		if err != nil {
 			return nil, fmt.Errorf("field %s: %w", field.Name, err)
 		}
 		delete(fields, field.Name)
@@ -145,7 +147,8 @@ func (f *Form) parseMap(dst []byte, s *codec.Schema, text []byte, depth int) (_ 
 			return nil, fmt.Errorf("a map has the key %.40s twice", pair[0])
 		}
 		seen[string(key)] = true
-		if entries[i], err = f.parse(key, s.Elem, pair[1], depth); err != nil {
+		entries[i], err = f.parse(key, s.Elem, pair[1], depth)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -50,7 +50,8 @@ type printer struct {
 }
 
 func (p *printer) value(s *codec.Schema, depth int) error {
-	if s = p.resolve(s); depth > maxDepth {
+	s = p.resolve(s)
+	if depth > maxDepth {
 		return errDepth
 	}
 	if s.Nullable && p.in.Nil() {

@@ -226,7 +226,8 @@ func (r *Reader) skipHead() (inside int, err error) {
 		_, err = r.Bytes()
 	case c >= codeExt8 && c <= codeExt32:
 		// The length leaves out the byte that gives the extension's type.
-		if _, err = r.sized(1 << (c - codeExt8)); err == nil {
+		_, err = r.sized(1 << (c - codeExt8))
+		if err == nil {
 			_, err = r.take(1)
 		}
 	case c >= codeFixExt1 && c <= codeFixExt16:

@@ -42,7 +42,8 @@ var types = map[string]string{
 }
 
 func handler(body string, api http.Handler) http.Handler {
-	index, policy := []byte(strings.Replace(shell, "<!-- body -->", body, 1)), securityPolicy()
+	index := []byte(strings.Replace(shell, "<!-- body -->", body, 1))
+	policy := securityPolicy()
 	send := func(w http.ResponseWriter, r *http.Request, name string, content []byte) {
 		h := w.Header()
 		h.Set("Content-Type", types[path.Ext(name)])

@@ -119,7 +119,8 @@ func streamLayer(g *graph.JobGraph) []Node {
 // describeInput adds what only the head of a chain can have.
 func (n *Node) describeInput(g *graph.JobGraph, id graph.NodeID) {
 	head := g.Stream.Nodes[id]
-	n.MemoryWeight, n.Queryable = head.MemoryWeight, head.Queryable
+	n.MemoryWeight = head.MemoryWeight
+	n.Queryable = head.Queryable
 	blocked := slices.ContainsFunc(g.Stream.EdgesInto(id), func(e graph.EdgeID) bool { return g.Stream.Edges[e].Shuffle == graph.Blocking })
 	if blocked && g.Stream.Schedule == graph.LazyFromSources {
 		n.InputConstraint = head.InputConstraint.String()
@@ -129,12 +130,15 @@ func (n *Node) describeInput(g *graph.JobGraph, id graph.NodeID) {
 // closeLoops adds the back edges. first gives an operator's node, or its first subtask's.
 func closeLoops(g *graph.JobGraph, nodes []Node, first func(graph.NodeID) int) {
 	for _, l := range g.Stream.Loops {
-		head, tail, subtasks := first(l.Head), first(l.Tail), 1
+		head := first(l.Head)
+		tail := first(l.Tail)
+		subtasks := 1
 		if nodes[head].Subtask != nil {
 			subtasks = nodes[head].Parallelism
 		}
 		for i := range subtasks {
-			if nodes[tail+i].FeedsBackTo = new(head + i); l.Timeout > 0 {
+			nodes[tail+i].FeedsBackTo = new(head + i)
+			if l.Timeout > 0 {
 				nodes[tail+i].LoopTimeout = l.Timeout.String()
 			}
 		}
@@ -160,7 +164,8 @@ func executionLayer(expanded *execution.Graph) []Node {
 	for id, v := range vertices {
 		first[v.JobVertex] = id - v.Subtask
 		nodes[id] = chainNode(g, id, g.Vertices[v.JobVertex])
-		if nodes[id].Subtask = new(v.Subtask); expanded.Regions > 1 {
+		nodes[id].Subtask = new(v.Subtask)
+		if expanded.Regions > 1 {
 			nodes[id].Region = new(v.Region)
 		}
 		for _, w := range v.Inputs {

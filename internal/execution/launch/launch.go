@@ -70,7 +70,8 @@ func (s *Spec) Start(store *coordinator.Store, lineage string) restore.Start {
 
 // input implements [restore.Job.Input].
 func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schema, error) {
-	g, refusal := s.Graph.Stream, errors.New("that edge is no longer in the job")
+	g := s.Graph.Stream
+	refusal := errors.New("that edge is no longer in the job")
 	for id, e := range g.Edges {
 		if g.Nodes[e.To].Name != name || !stored.Same(operator.DescribeEdge(g, graph.EdgeID(id))) {
 			continue
@@ -112,7 +113,8 @@ func (s *Spec) Disconnect() error {
 func (s *Spec) Acquire() (release func() error, err error) {
 	unlock := noUnlock
 	if locker, ok := s.Storage.(storage.Locker); ok {
-		if unlock, err = locker.Lock(); errors.Is(err, storage.ErrLocked) {
+		unlock, err = locker.Lock()
+		if errors.Is(err, storage.ErrLocked) {
 			return nil, fmt.Errorf("another instance of the job is running on %s: %w", s.Storage.Location("."), err)
 		} else if err != nil {
 			return nil, err

@@ -67,7 +67,8 @@ func (s *Spec) makeLockedScratch() (unlock func() error, err error) {
 	}
 	removeAbandoned(parent)
 	for {
-		if s.ScratchDir, err = os.MkdirTemp(parent, scratchPrefix); err != nil {
+		s.ScratchDir, err = os.MkdirTemp(parent, scratchPrefix)
+		if err != nil {
 			return nil, err
 		}
 		lock := flock.New(filepath.Join(s.ScratchDir, scratchLock))

@@ -107,7 +107,8 @@ func (s jobStorage) Open(ctx context.Context, name string) (r io.ReadCloser, err
 		}
 	}()
 	object, err := s.Storage.Open(ctx, name)
-	if op.cross(); err != nil {
+	op.cross()
+	if err != nil {
 		return nil, markOutage(err)
 	}
 	return objectReader{op, object}, nil

@@ -28,9 +28,11 @@ func (e *era) assemble() *snapshot.Metadata {
 				op.Lists = append(op.Lists, part.Lists)
 			}
 			if part.Backlog != nil {
-				op.Backlog, overtook[node] = append(op.Backlog, *part.Backlog), overtook[node] || part.Overtook
+				op.Backlog = append(op.Backlog, *part.Backlog)
+				overtook[node] = overtook[node] || part.Overtook
 			}
-			op.Splits, op.Txns = append(op.Splits, part.Splits...), append(op.Txns, part.Txns...)
+			op.Splits = append(op.Splits, part.Splits...)
+			op.Txns = append(op.Txns, part.Txns...)
 			op.Counts = op.Counts.Plus(e.tasks[task].carried[node]).Plus(part.Counts)
 		}
 	}

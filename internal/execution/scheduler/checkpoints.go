@@ -101,7 +101,8 @@ func (e *era) barrier(c coordinator.Command) message.Barrier {
 func (e *era) write() {
 	m := e.assemble()
 	early := e.commitEarly(m)
-	e.pending.metadata, e.pending.early = m, early
+	e.pending.metadata = m
+	e.pending.early = early
 	e.background(func(ctx context.Context) func() {
 		ctx, cancel := e.Clock.WithTimeout(ctx, e.Checkpoints.Timeout)
 		defer cancel()
@@ -132,17 +133,22 @@ func (e *era) commit(r checkpoint.Report) {
 			r.InFlight += op.Queued(edge)
 		}
 	}
-	e.latest, e.checkpointed, e.outageDelay = r.ID, true, 0
+	e.latest = r.ID
+	e.checkpointed = true
+	e.outageDelay = 0
 	for task, parts := range e.pending.parts {
 		e.tasks[task].save(parts)
 		for _, part := range parts {
-			r.Uploaded, r.Transactions = r.Uploaded+part.Uploaded, r.Transactions+len(part.Txns)
+			r.Uploaded = r.Uploaded + part.Uploaded
+			r.Transactions = r.Transactions + len(part.Txns)
 		}
 	}
 	for _, src := range e.sources {
 		src.completed(m.Operators[src.node].Splits)
 	}
-	began, waiters, early := e.Clock.Now(), e.pending.waiters, e.pending.early
+	began := e.Clock.Now()
+	waiters := e.pending.waiters
+	early := e.pending.early
 	e.pending.committing, e.pending.bulky = began, e.bulkySinks(m)
 	e.record(r)
 	e.background(func(ctx context.Context) func() {

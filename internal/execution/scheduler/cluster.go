@@ -69,7 +69,8 @@ func (s *Scheduler) widest(offers []graph.Worker) (*graph.JobGraph, error) {
 		if err != nil || job.Staged != s.staged || !s.graph.lazy() && parallelism > 1 && slotsFor(job, allVertices) > slots {
 			continue
 		}
-		if lack = placeable(job, offers); lack == nil {
+		lack = placeable(job, offers)
+		if lack == nil {
 			return job, nil
 		}
 	}
@@ -129,7 +130,9 @@ func (e *era) watchWorkers(now time.Time) time.Time {
 		return time.Time{}
 	}
 	if c, roster := &e.crew, e.Cluster.Roster(); roster != c.roster {
-		c.roster, c.weighed, e.restage = roster, false, true
+		c.roster = roster
+		c.weighed = false
+		e.restage = true
 		known := map[launch.Member]bool{}
 		for w, m := range c.members {
 			err := m.Lost()
@@ -141,7 +144,8 @@ func (e *era) watchWorkers(now time.Time) time.Time {
 		}
 		for _, m := range staying(roster) {
 			if !known[m] {
-				c.members, e.workers = append(c.members, m), append(e.workers, m)
+				c.members = append(c.members, m)
+				e.workers = append(e.workers, m)
 				e.stages.join(m.Offer())
 			}
 		}
@@ -200,7 +204,8 @@ func (e *era) outgrown(now time.Time) bool {
 		e.Logger.Info("taking a checkpoint for a worker that is leaving")
 		return true
 	}
-	if c.weighed = !e.unsettled(now); !c.weighed {
+	c.weighed = !e.unsettled(now)
+	if !c.weighed {
 		return false
 	}
 	job, err := e.widest(offersOf(staying(c.roster)))

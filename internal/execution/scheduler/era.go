@@ -91,10 +91,13 @@ func (e *era) prepare(ctx context.Context) error {
 	e.begun = true
 	// The job has its own copy now, so no restart depends on what is at that path.
 	e.Restore.Path, e.Restore.Rewind = "", false
-	e.latest, e.status.Resumed, e.draining = e.first.Origin, e.first.Origin, e.first.Drained
+	e.latest = e.first.Origin
+	e.status.Resumed = e.first.Origin
+	e.draining = e.first.Drained
 	for _, node := range e.Program.Nodes {
 		op := e.first.Operator(node.Signature.Name)
-		e.base, e.lastCommits = append(e.base, op.Counts), append(e.lastCommits, op.Latest)
+		e.base = append(e.base, op.Counts)
+		e.lastCommits = append(e.lastCommits, op.Latest)
 	}
 	e.publishCounts()
 	if err := e.recoverSinks(ctx, e.first, nil); err != nil {
@@ -181,7 +184,8 @@ func (e *era) step(now time.Time) time.Duration {
 		return 0
 	}
 	next := stepTasks(now, e.stopping.Err() != nil)
-	if next = earliest(next, settled, e.show(now)); e.coordinator == nil {
+	next = earliest(next, settled, e.show(now))
+	if e.coordinator == nil {
 		return next.Sub(now)
 	}
 	next = e.driveLoops(now, next)
@@ -205,7 +209,8 @@ func earliest(times ...time.Time) (first time.Time) {
 
 // stepStreaming starts checkpoints once all tasks run. It returns when to look again.
 func (e *era) stepStreaming(now time.Time, stopping bool) (next time.Time) {
-	if next = now.Add(time.Hour); e.coordinator == nil || e.failover != nil && e.failover.deployed {
+	next = now.Add(time.Hour)
+	if e.coordinator == nil || e.failover != nil && e.failover.deployed {
 		next = e.checkDeployment(now)
 	}
 	if e.coordinator == nil {

@@ -93,7 +93,9 @@ func (e *era) driveFailover() (over bool) {
 
 func (e *era) recoverRegions(f *failover) {
 	gone := func(i int) bool { return e.tasks[i].gone }
-	lost, lineage, latest := e.tasksWhere(gone), e.first.Lineage, e.latest
+	lost := e.tasksWhere(gone)
+	lineage := e.first.Lineage
+	latest := e.latest
 	ids := make([]message.TaskID, len(lost))
 	for i, task := range lost {
 		ids[i] = e.tasks[task].id
@@ -105,7 +107,8 @@ func (e *era) recoverRegions(f *failover) {
 			err = e.recoverSinks(ctx, first, ids)
 		}
 		return func() {
-			switch f.busy--; {
+			f.busy--
+			switch {
 			case err != nil:
 				e.failover = nil // its restart has been used up
 				e.fail(err)
@@ -124,7 +127,8 @@ func (e *era) recoverRegions(f *failover) {
 func (e *era) redeploy(first *snapshot.Metadata, tasks []int) {
 	e.first, e.deployed = first, e.Clock.Now()
 	e.releaseOutput(tasks)
-	if e.stages.reset(tasks); e.staged {
+	e.stages.reset(tasks)
+	if e.staged {
 		e.requeue(tasks)
 	} else {
 		e.startTasks()

@@ -66,7 +66,8 @@ func (c *chart) crowding() []execution.Finding {
 	for id := range graph.VertexID(len(c.graph.Job.Vertices)) {
 		subtasks := c.subtasks(id)
 		busy := mean(subtasks, message.Busy) * float64(len(subtasks))
-		if total += busy; busy > most {
+		total += busy
+		if busy > most {
 			heaviest, most = id, busy
 		}
 	}
@@ -95,9 +96,12 @@ func (c *chart) feeder(v graph.Vertex) (name string, blocked float64, piped bool
 
 func (c *chart) skews() (findings []execution.Finding) {
 	for id, v := range c.graph.Job.Vertices {
-		subtasks, total, top := c.subtasks(graph.VertexID(id)), 0.0, 0
+		subtasks := c.subtasks(graph.VertexID(id))
+		total := 0.0
+		top := 0
 		for i, s := range subtasks {
-			if total += s.Rate; s.Rate > subtasks[top].Rate {
+			total += s.Rate
+			if s.Rate > subtasks[top].Rate {
 				top = i
 			}
 		}

@@ -49,7 +49,8 @@ func newLoop(g *topology, l graph.Loop) *loop {
 	p := &loop{timeout: l.Timeout}
 	for i := range g.Vertices {
 		if head := g.jobVertex(i).Nodes[0]; slices.Contains(l.Body, head) {
-			if p.tasks = append(p.tasks, i); head == l.Head {
+			p.tasks = append(p.tasks, i)
+			if head == l.Head {
 				p.heads = append(p.heads, i)
 			}
 		}
@@ -77,21 +78,28 @@ func (l *loop) due() (time.Time, bool) {
 
 // begin returns what to send to the heads.
 func (l *loop) begin(now time.Time) message.Probe {
-	l.began, l.ended, l.missing, l.stirred = now, l.found.Watermark == operator.EndOfTime, len(l.tasks), false
+	l.began = now
+	l.ended = l.found.Watermark == operator.EndOfTime
+	l.missing = len(l.tasks)
+	l.stirred = false
 	l.round = round{held: operator.EndOfTime, active: operator.EndOfTime, idle: operator.NoTime}
 	return l.found
 }
 
 func (l *loop) report(now time.Time, task int, p message.Probed) {
 	r := &l.round
-	switch r.held, r.moved = min(r.held, p.Held), r.moved || p.Moved; {
+	r.held = min(r.held, p.Held)
+	r.moved = r.moved || p.Moved
+	switch {
 	case !slices.Contains(l.heads, task):
 	case p.Idle:
-		r.idle, r.someIdle = max(r.idle, p.Watermark), true
+		r.idle = max(r.idle, p.Watermark)
+		r.someIdle = true
 	default:
 		r.active = min(r.active, p.Watermark)
 	}
-	if l.missing--; l.missing > 0 {
+	l.missing--
+	if l.missing > 0 {
 		return
 	}
 	input, empty := r.active, r.held == operator.EndOfTime
@@ -101,7 +109,8 @@ func (l *loop) report(now time.Time, task int, p message.Probed) {
 	}
 	found := message.Probe{Watermark: max(l.found.Watermark, min(input, r.held)), Idle: idle && empty}
 	l.rested = now.Add(min(pauseFactor*now.Sub(l.began), maxProbePause))
-	if l.poll = min(max(2*l.poll, minProbePause), maxProbePause); empty {
+	l.poll = min(max(2*l.poll, minProbePause), maxProbePause)
+	if empty {
 		l.poll = 0
 	}
 	if r.moved || !empty {
@@ -118,7 +127,8 @@ func (e *era) driveLoops(now, next time.Time) time.Time {
 	timeouts, timedOut := 0, 0
 	for _, l := range e.loops {
 		if l.timeout > 0 && !l.ended {
-			if timeouts++; l.timedOut {
+			timeouts++
+			if l.timedOut {
 				timedOut++
 			}
 		}

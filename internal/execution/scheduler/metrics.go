@@ -156,8 +156,15 @@ func timesOf[T time.Duration | float64](by [3]T) execution.Times[T] {
 }
 
 func fill(m *execution.OperatorMetrics, s message.OperatorSample, now time.Time) {
-	m.In, m.Out, m.Late, m.DeadLetters, m.Busy = s.In, s.Out, s.Counts.Late, s.Counts.DeadLetters, s.Share
-	m.StateMemory, m.StateStored, m.CacheHits, m.CacheMisses = s.StateMemory, s.StateStored, s.CacheHits, s.CacheMisses
+	m.In = s.In
+	m.Out = s.Out
+	m.Late = s.Counts.Late
+	m.DeadLetters = s.Counts.DeadLetters
+	m.Busy = s.Share
+	m.StateMemory = s.StateMemory
+	m.StateStored = s.StateStored
+	m.CacheHits = s.CacheHits
+	m.CacheMisses = s.CacheMisses
 	if s.Watermark != operator.NoTime && s.Watermark != operator.EndOfTime {
 		m.Watermark = time.UnixMilli(s.Watermark).UTC()
 		m.WatermarkLag = now.Sub(m.Watermark)

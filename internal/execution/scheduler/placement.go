@@ -11,7 +11,8 @@ import (
 // workers there is one, "local", that has all the slots the job can use.
 func Place(job *graph.JobGraph, workers []graph.Worker, stateMemory int64) ([]execution.Placement, error) {
 	g := newTopology(job)
-	plan, placements := newStages(g, workers), make([]execution.Placement, len(g.Vertices))
+	plan := newStages(g, workers)
+	placements := make([]execution.Placement, len(g.Vertices))
 	for stage := 0; !plan.over(); stage++ {
 		tasks, err := plan.start()
 		if len(tasks) == 0 {
@@ -44,7 +45,8 @@ func (p *slotPool) divide(memory int64, tasks []int) []int64 {
 		}
 		return weights
 	}
-	if slots = min(slots, slotsOf(p.workers)); !p.lazy() {
+	slots = min(slots, slotsOf(p.workers))
+	if !p.lazy() {
 		neighbours = func(task int) (weights int) {
 			for _, other := range p.of[task].tasks {
 				weights += p.weight(*p.jobVertex(other))

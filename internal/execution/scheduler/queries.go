@@ -64,7 +64,9 @@ func (r *registry) update(g *topology, addresses []address) {
 		}
 	}
 	close(r.moved)
-	r.graph, r.locations, r.moved = g, locations, make(chan struct{})
+	r.graph = g
+	r.locations = locations
+	r.moved = make(chan struct{})
 }
 
 // An inquiry is what the caller of a query waits for: the answer, or else a task to ask.
@@ -95,7 +97,8 @@ func (r *registry) ask(node graph.NodeID, q message.Query) (inquiry, error) {
 	}
 	answer := make(chan message.Answer, 1)
 	r.queries++
-	q.ID, l.pending[r.queries] = r.queries, answer
+	q.ID = r.queries
+	l.pending[r.queries] = answer
 	l.worker.Send(message.Command{Attempt: l.attempt, Task: id, Body: q})
 	withdraw := func() {
 		r.mu.Lock()

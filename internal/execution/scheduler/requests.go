@@ -62,7 +62,8 @@ func (s *Scheduler) Savepoint(ctx context.Context, end, fire bool) (path string,
 	}
 	req := request{savepoint: true}
 	if end {
-		if req.then = stop; fire {
+		req.then = stop
+		if fire {
 			req.then = drain
 		}
 		for _, n := range s.Program.Nodes {
@@ -184,7 +185,8 @@ func (e *era) export(ctx context.Context, m *snapshot.Metadata, committed bool, 
 	}
 	results := make([]result, len(requests))
 	for i, r := range requests {
-		if results[i].id = m.ID; r.savepoint {
+		results[i].id = m.ID
+		if r.savepoint {
 			identity := fmt.Sprintf("%s-%s-%v-%d", m.Created.UTC().Format("20060102-150405"), m.Lineage, m.ID, i)
 			path, err := archive.SavepointIn(e.SavepointDir, identity)
 			if err == nil {
@@ -227,7 +229,8 @@ func (e *era) answer(results []result, failure error) {
 		p.outcome = execution.Finished
 	case !stopped:
 		p.outcome = execution.Starting // a rescale, or a stop without its savepoint
-		if e.rescaled = slices.Concat(e.rescaled, rescales); len(rescales) > 0 {
+		e.rescaled = slices.Concat(e.rescaled, rescales)
+		if len(rescales) > 0 {
 			e.nextGraph = rescales[len(rescales)-1].graph
 		}
 	}

@@ -84,9 +84,12 @@ func (s *Scheduler) incident(cause error, tasks int) (time.Time, error) {
 			return now, restart.Permanent(cause)
 		}
 	}
-	s.restartAt, s.underWay = now.Add(delay), true
+	s.restartAt = now.Add(delay)
+	s.underWay = true
 	s.Logger.Warn("job failed; restarting", "error", cause, "tasks", tasks, "delay", delay.Round(time.Millisecond))
-	if s.status.State, s.status.Err = execution.Restarting, cause; !goesOn {
+	s.status.State = execution.Restarting
+	s.status.Err = cause
+	if !goesOn {
 		s.status.Restarts++
 		kept := s.status.Failures[max(0, len(s.status.Failures)-failureHistory+1):]
 		s.status.Failures = slices.Concat(kept, []execution.Failure{{Time: now, Err: cause, Tasks: tasks}})
@@ -97,7 +100,8 @@ func (s *Scheduler) incident(cause error, tasks int) (time.Time, error) {
 
 // running notes that all tasks run.
 func (s *Scheduler) running() {
-	if s.hasRun, s.underWay = true, false; s.status.State != execution.Stopping {
+	s.hasRun, s.underWay = true, false
+	if s.status.State != execution.Stopping {
 		s.enter(execution.Running)
 	}
 }
@@ -109,7 +113,8 @@ func (s *Scheduler) collect() {
 	const small = 1 << 20
 	scanned := []metrics.Sample{{Name: "/gc/scan/heap:bytes"}}
 	if size := s.status.Checkpoints.Latest.Size; size > small {
-		if metrics.Read(scanned); int64(scanned[0].Value.Uint64()) < 4*size {
+		metrics.Read(scanned)
+		if int64(scanned[0].Value.Uint64()) < 4*size {
 			runtime.GC()
 			runtime.GC() // a sync.Pool keeps its owner alive through one collection
 		}

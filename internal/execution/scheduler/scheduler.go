@@ -174,7 +174,8 @@ func (s *Scheduler) main(ctx context.Context, release func() error) {
 	s.announce()
 	state, err := execution.Stopped, error(nil)
 	if release == nil {
-		if release, err = s.standBy(func() { s.abandon(errDeposed); s.stop() }); err == nil {
+		release, err = s.standBy(func() { s.abandon(errDeposed); s.stop() })
+		if err == nil {
 			s.Logger.Info("taking over")
 		}
 	}

@@ -23,7 +23,8 @@ func (s *Scheduler) recoverSinks(ctx context.Context, first *snapshot.Metadata, 
 			continue
 		}
 		name := node.Signature.Name
-		subtasks, txns := s.subtasksOf(graph.NodeID(id), tasks), first.Operator(name).Txns
+		subtasks := s.subtasksOf(graph.NodeID(id), tasks)
+		txns := first.Operator(name).Txns
 		switch {
 		case tasks == nil || len(subtasks) == s.Graph.Stream.Nodes[id].Parallelism:
 			subtasks = nil

@@ -44,7 +44,10 @@ func newSlotPool(g *topology, workers []graph.Worker) *slotPool {
 }
 
 func (p *slotPool) join(w graph.Worker) {
-	p.workers, p.free, p.made, p.closed = append(p.workers, w), append(p.free, nil), append(p.made, 0), append(p.closed, false)
+	p.workers = append(p.workers, w)
+	p.free = append(p.free, nil)
+	p.made = append(p.made, 0)
+	p.closed = append(p.closed, false)
 }
 
 // tasksIn returns those that have a slot in a worker.
@@ -62,7 +65,8 @@ func slotsFor(job *graph.JobGraph, counts func(graph.Vertex) bool) (slots int) {
 	widest := map[string]int{}
 	for _, v := range job.Vertices {
 		if more := v.Parallelism - widest[v.SlotSharingGroup]; more > 0 && counts(v) {
-			slots, widest[v.SlotSharingGroup] = slots+more, v.Parallelism
+			slots = slots + more
+			widest[v.SlotSharingGroup] = v.Parallelism
 		}
 	}
 	return slots
@@ -89,7 +93,8 @@ func (p *slotPool) bundles(tasks []int) (all []*bundle) {
 	units, order := map[graph.VertexID]unit{}, map[string][]unit{}
 	for _, i := range tasks {
 		v := p.Vertices[i]
-		leader, group := p.leaders[v.JobVertex], p.jobVertex(i).SlotSharingGroup
+		leader := p.leaders[v.JobVertex]
+		group := p.jobVertex(i).SlotSharingGroup
 		if order[group] == nil {
 			groups = append(groups, group)
 		}
@@ -101,7 +106,8 @@ func (p *slotPool) bundles(tasks []int) (all []*bundle) {
 	}
 	for _, group := range groups {
 		slices.SortStableFunc(order[group], func(a, b unit) int { return len(b) - len(a) })
-		bundles, emptiest := make([]bundle, len(order[group][0])), make([]int, len(order[group][0]))
+		bundles := make([]bundle, len(order[group][0]))
+		emptiest := make([]int, len(order[group][0]))
 		for _, u := range order[group] {
 			for i := range emptiest {
 				emptiest[i] = i
@@ -231,7 +237,8 @@ func (p *slotPool) release(tasks []int) {
 		if s == nil {
 			continue
 		}
-		if p.of[task], s.tasks = nil, slices.DeleteFunc(s.tasks, func(t int) bool { return t == task }); len(s.tasks) == 0 {
+		p.of[task], s.tasks = nil, slices.DeleteFunc(s.tasks, func(t int) bool { return t == task })
+		if len(s.tasks) == 0 {
 			p.taken = slices.DeleteFunc(p.taken, func(t *slot) bool { return t == s })
 			at, _ := slices.BinarySearchFunc(p.free[s.worker], s, func(a, b *slot) int { return a.number - b.number })
 			p.free[s.worker] = slices.Insert(p.free[s.worker], at, s)

@@ -35,7 +35,8 @@ func (e *era) openSources(ctx context.Context) error {
 		if node.Lister == nil {
 			continue
 		}
-		name, stored := node.Signature.Name, e.first.Operator(node.Signature.Name)
+		name := node.Signature.Name
+		stored := e.first.Operator(node.Signature.Name)
 		src := &source{newAssigner(stored.Splits, v.Parallelism, node.Lister.MayIdle()), node.Lister, name, v.Nodes[0], graph.VertexID(id), time.Time{}, time.Time{}}
 		listing, err := e.list(ctx, src, stored.Splits)
 		if err != nil {
@@ -117,7 +118,8 @@ func (e *era) listed(src *source, listing operator.Listing) {
 func (e *era) deal(now time.Time) (next time.Time) {
 	dealt := false
 	for _, src := range e.sources {
-		switch next = earliest(next, src.listAt); {
+		next = earliest(next, src.listAt)
+		switch {
 		case !src.changed:
 		case now.Before(src.dealAt):
 			next = earliest(next, src.dealAt)
@@ -126,7 +128,8 @@ func (e *era) deal(now time.Time) (next time.Time) {
 				e.send(message.TaskID{Vertex: src.vertex, Subtask: subtask}, news)
 			})
 			// One report may be news for all tasks, so those of a wide source are gathered.
-			src.dealAt, dealt = now.Add(message.ProgressPeriod(len(src.tasks))-message.ProgressPeriod(1)), true
+			src.dealAt = now.Add(message.ProgressPeriod(len(src.tasks)) - message.ProgressPeriod(1))
+			dealt = true
 		}
 	}
 	if dealt {
@@ -182,7 +185,10 @@ func (e *era) publishSources() {
 		}
 		t := sourceTime{node: src.node, highest: src.reached, lowest: operator.EndOfTime, owner: -1}
 		if lowest, holder := src.active.Lowest(nil); lowest < t.lowest {
-			t.lowest, t.hasSplit, t.split, t.owner = lowest, true, holder.Split.ID, holder.Split.owner
+			t.lowest = lowest
+			t.hasSplit = true
+			t.split = holder.Split.ID
+			t.owner = holder.Split.owner
 		}
 		if src.open == 0 && !src.listed && !src.mayIdle {
 			t.lowest = src.reached

@@ -129,7 +129,8 @@ func (a *assigner) add(splits []snapshot.Split, last bool) {
 		}
 		k := &knownSplit{Split: split, owner: -1, live: message.SplitProgress{Done: true}}
 		k.inActive = operator.Mark[*knownSplit]{Split: k, Order: a.added}
-		a.splits, a.byID[split.ID] = append(a.splits, k), k
+		a.splits = append(a.splits, k)
+		a.byID[split.ID] = k
 		a.added++
 		a.update(k, message.SplitProgress{Watermark: k.Watermark, Done: k.Done})
 	}
@@ -203,7 +204,9 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 	watermark, idle := a.time()
 	for i := range news {
 		n, t := &news[i], &a.tasks[i]
-		n.Unassigned, n.Watermark, n.Idle = unassigned, watermark, idle
+		n.Unassigned = unassigned
+		n.Watermark = watermark
+		n.Idle = idle
 		n.NoMore = t.told.NoMore || i >= a.needed || a.listed && a.queued() == 0
 		same := n.Unassigned == t.told.Unassigned && n.Watermark == t.told.Watermark && n.Idle == t.told.Idle && n.NoMore == t.told.NoMore
 		if !t.finished && !t.lost && (!same || len(n.Assigned) > 0) {
@@ -231,7 +234,8 @@ func (a *assigner) assign(news []message.Splits) {
 		}
 		a.give(a.bounded[0], i, &news[i])
 		a.bounded = a.bounded[1:]
-		a.tasks[i].hungry, news[i].Answered = false, true
+		a.tasks[i].hungry = false
+		news[i].Answered = true
 	}
 }
 
@@ -251,7 +255,8 @@ func (a *assigner) leastLoaded(n int, onlyHungry bool) int {
 }
 
 func (a *assigner) give(k *knownSplit, subtask int, news *message.Splits) {
-	k.owner, news.Assigned = subtask, append(news.Assigned, k.Split)
+	k.owner = subtask
+	news.Assigned = append(news.Assigned, k.Split)
 	a.unassigned.Remove(&k.inUnassigned)
 }
 

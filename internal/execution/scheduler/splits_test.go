@@ -163,7 +163,8 @@ func TestOnlySplitsThatACheckpointHasAsDoneAreForgotten(t *testing.T) {
 	// A checkpoint and a report that were under way still have the split.
 	a.completed(all)
 	a.progress(0, done("A"))
-	if all, _ = a.snapshot(ends); len(all) != 2 || knownIDs(a) != "BC" || a.open != 1 {
+	all, _ = a.snapshot(ends)
+	if len(all) != 2 || knownIDs(a) != "BC" || a.open != 1 {
 		t.Errorf("%d splits are open, of %+v", a.open, all)
 	}
 	// Splits that have ended are no load.

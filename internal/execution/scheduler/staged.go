@@ -60,7 +60,8 @@ func (e *era) finishStaged(i int, body message.Finished) {
 	e.background(func(context.Context) func() {
 		wait()
 		return func() {
-			if e.retiring--; !t.gone {
+			e.retiring--
+			if !t.gone {
 				e.restage = true
 				e.releasePartitions(e.stages.retire(region))
 			}
@@ -108,7 +109,9 @@ func (e *era) releaseOutput(tasks []int) {
 func (e *era) requeue(tasks []int) {
 	for _, i := range tasks {
 		t := &e.tasks[i]
-		t.state, t.gone, t.retired = execution.Waiting, false, false
+		t.state = execution.Waiting
+		t.gone = false
+		t.retired = false
 		t.rewind()
 		if src := e.sourceAt(t.id.Vertex); src != nil {
 			// Its splits must not hold time back for others while it waits.

@@ -237,7 +237,8 @@ func (s *stages) lose(tasks []int) {
 
 // reset makes lost tasks wait again, once they have ended.
 func (s *stages) reset(tasks []int) {
-	if s.advance(tasks, waiting); s.lazy() {
+	s.advance(tasks, waiting)
+	if s.lazy() {
 		s.release(tasks)
 	}
 }

@@ -40,7 +40,8 @@ func (s *Scheduler) standBy(depose func()) (release func() error, err error) {
 		return s.acquire()
 	}
 	for {
-		if release, err = s.acquire(); !errors.Is(err, storage.ErrLocked) {
+		release, err = s.acquire()
+		if !errors.Is(err, storage.ErrLocked) {
 			return release, err
 		}
 		if !s.sleep(s.stopping, lockPoll) {
@@ -76,7 +77,8 @@ func (s *Scheduler) outlastOwner() bool {
 			return true
 		}
 		s.status.Err = err
-		if s.publish(); !s.sleep(s.stopping, storagePoll) {
+		s.publish()
+		if !s.sleep(s.stopping, storagePoll) {
 			return false
 		}
 	}

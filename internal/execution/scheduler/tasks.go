@@ -31,11 +31,13 @@ type task struct {
 func (e *era) makeTasks() {
 	e.index, e.stages, e.deployed = map[message.TaskID]int{}, newStages(e.graph, e.Workers), e.Clock.Now()
 	if e.Cluster != nil {
-		e.stages.homes, e.stages.memoryEach = e.homes, true
+		e.stages.homes = e.homes
+		e.stages.memoryEach = true
 	}
 	for i, v := range e.graph.Vertices {
 		id := message.TaskID{Vertex: v.JobVertex, Subtask: v.Subtask}
-		e.tasks, e.index[id] = append(e.tasks, task{id: id, state: execution.Waiting}), i
+		e.tasks = append(e.tasks, task{id: id, state: execution.Waiting})
+		e.index[id] = i
 		if src := e.sourceAt(id.Vertex); src != nil {
 			src.lose(id.Subtask) // until it starts
 		}
@@ -77,7 +79,10 @@ func (e *era) startTasks() {
 	assigned := make([][]message.Assignment, len(e.workers))
 	for n, memory := range e.stages.divide(e.StateMemory, tasks) {
 		t := &e.tasks[tasks[n]]
-		t.attempt, t.state, t.gone, t.slot = e.attempts, execution.Starting, false, e.stages.of[tasks[n]]
+		t.attempt = e.attempts
+		t.state = execution.Starting
+		t.gone = false
+		t.slot = e.stages.of[tasks[n]]
 		t.last = nil
 		t.rewind()
 		e.homes.note(e.graph, tasks[n], e.stages.workers[t.slot.worker].Name)
@@ -87,7 +92,8 @@ func (e *era) startTasks() {
 	d := message.Deployment{Attempt: e.attempts, Graph: e.Graph, Seed: e.random.Uint64(), Restore: e.first, Placement: e.placement()}
 	var starts []func()
 	for w, worker := range e.workers {
-		if d.Tasks = assigned[w]; len(d.Tasks) > 0 {
+		d.Tasks = assigned[w]
+		if len(d.Tasks) > 0 {
 			starts = append(starts, worker.Deploy(e.ctx, d))
 		}
 	}
@@ -115,7 +121,8 @@ func (e *era) placement() message.Placement {
 func (e *era) brief(task int) {
 	id := e.tasks[task].id
 	if src := e.sourceAt(id.Vertex); src != nil {
-		if src.replace(id.Subtask); e.draining {
+		src.replace(id.Subtask)
+		if e.draining {
 			e.send(id, message.Drain{})
 		}
 	}
@@ -145,7 +152,8 @@ func (e *era) checkDeployment(now time.Time) (next time.Time) {
 func (e *era) cancel(tasks []int) (wait func()) {
 	for _, i := range tasks {
 		t := &e.tasks[i]
-		if t.gone = true; t.state == execution.Starting || t.state == execution.Running {
+		t.gone = true
+		if t.state == execution.Starting || t.state == execution.Running {
 			t.state = execution.Stopped
 		}
 	}
@@ -230,7 +238,8 @@ func (e *era) handle(i int, body message.EventBody) {
 	case message.Running:
 		t.state = execution.Running
 	case message.Finished:
-		if t.state = execution.Finished; src != nil {
+		t.state = execution.Finished
+		if src != nil {
 			src.finish(t.id.Subtask)
 		}
 		if e.staged {
@@ -270,8 +279,10 @@ func (e *era) publishTasks() {
 	e.status.Attempts = make([]execution.Attempt, len(e.tasks))
 	for i, t := range e.tasks {
 		a := &e.status.Attempts[i]
-		if *a = (execution.Attempt{Vertex: e.graph.jobVertex(i).Name, Subtask: t.id.Subtask, Number: t.attempt, State: t.state}); t.slot != nil {
-			a.Worker, a.Slot = e.stages.workers[t.slot.worker].Name, t.slot.number
+		*a = (execution.Attempt{Vertex: e.graph.jobVertex(i).Name, Subtask: t.id.Subtask, Number: t.attempt, State: t.state})
+		if t.slot != nil {
+			a.Worker = e.stages.workers[t.slot.worker].Name
+			a.Slot = t.slot.number
 		}
 	}
 	e.publishLocations()

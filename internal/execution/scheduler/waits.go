@@ -39,10 +39,12 @@ func (c *chart) heldWatermarks() (findings []execution.Finding) {
 			continue
 		}
 		f := execution.Finding{Trouble: execution.HeldWatermark, Operator: name, Subtask: slowest.owner, Split: slowest.split}
-		who, why := fmt.Sprintf("Split %q of %q", f.Split, name), "it has given no watermark yet. If it is just quiet, use IdleAfter"
+		who := fmt.Sprintf("Split %q of %q", f.Split, name)
+		why := "it has given no watermark yet. If it is just quiet, use IdleAfter"
 		switch {
 		case !slowest.hasSplit:
-			who, why = fmt.Sprintf("Source %q", name), "it has nothing to read. If it is just quiet, use IdleAfter"
+			who = fmt.Sprintf("Source %q", name)
+			why = "it has nothing to read. If it is just quiet, use IdleAfter"
 		case slowest.owner < 0:
 			why = "it waits for a subtask to read it"
 		case slowest.lowest != operator.NoTime:
@@ -80,12 +82,14 @@ func (c *chart) slowCheckpoint() []execution.Finding {
 	if p.id.IsZero() || c.now.Sub(p.started) < slowCheckpoint {
 		return nil
 	}
-	f, what := execution.Finding{Trouble: execution.SlowCheckpoint, Subtask: -1}, "the checkpoint storage, to write its metadata"
+	f := execution.Finding{Trouble: execution.SlowCheckpoint, Subtask: -1}
+	what := "the checkpoint storage, to write its metadata"
 	switch task := c.straggler(); {
 	case !p.complete.IsZero() && c.now.Sub(p.complete) < slowCheckpoint:
 		return nil
 	case !p.complete.IsZero():
-		if what = "its savepoints and clean-up"; len(c.commits) > 0 {
+		what = "its savepoints and clean-up"
+		if len(c.commits) > 0 {
 			f.Operator = c.commits[0]
 			what = fmt.Sprintf("the commit of %q", f.Operator)
 		}
@@ -106,7 +110,8 @@ func (c *chart) slowCheckpoint() []execution.Finding {
 			head, why = busiest, "which is taking its snapshot"
 		case s.Awaited != nil:
 			edge := c.edge(s.Awaited.Vertex, v.JobVertex)
-			f.Sender, f.SenderSubtask = c.name(edge.From), s.Awaited.Subtask
+			f.Sender = c.name(edge.From)
+			f.SenderSubtask = s.Awaited.Subtask
 			ahead := "one batch"
 			if s.Queued > 1 {
 				ahead = fmt.Sprintf("about %d batches", s.Queued)
@@ -122,7 +127,8 @@ func (c *chart) slowCheckpoint() []execution.Finding {
 		default:
 			head = busiest
 		}
-		f.Operator, f.Subtask = c.name(head), v.Subtask
+		f.Operator = c.name(head)
+		f.Subtask = v.Subtask
 		what = fmt.Sprintf("subtask %d of %q, %s", f.Subtask, f.Operator, why)
 	}
 	f.Text = fmt.Sprintf("Checkpoint %v has taken %v, and waits for %s.", p.id, rough(c.now.Sub(p.started)), what)

@@ -36,7 +36,8 @@ func (s *Scheduler) awaitSlots() error {
 	}
 	s.Logger.Warn("waiting for slots", "error", err, "timeout", s.SlotTimeout)
 	s.status.Err = err
-	if s.publish(); !s.sleep(s.stopping, s.SlotTimeout) {
+	s.publish()
+	if !s.sleep(s.stopping, s.SlotTimeout) {
 		return errStopped
 	}
 	return fmt.Errorf("after %v, %w", s.SlotTimeout, err)

@@ -33,7 +33,8 @@ func (a *Aligner) Barrier(id snapshot.ID) Step {
 		step.Release = a.waiting > 0
 		a.current, a.waiting = id, a.channels
 	}
-	if a.waiting--; a.waiting > 0 {
+	a.waiting--
+	if a.waiting > 0 {
 		step.Block = true
 		return step
 	}

@@ -44,7 +44,10 @@ func (b *batch[E]) release() {
 	if b.pointers {
 		clear(b.items) // or the pool would keep the records alive
 	}
-	b.items, b.marks, b.item, b.mark = b.items[:0], b.marks[:0], 0, 0
+	b.items = b.items[:0]
+	b.marks = b.marks[:0]
+	b.item = 0
+	b.mark = 0
 	if b.pool != nil {
 		b.pool.Put(b)
 	}
@@ -86,7 +89,8 @@ func NewReader[E any](process func(items []E, n int) int) Reader {
 				end = b.marks[b.mark].index
 			}
 			if b.item < end {
-				if b.item += process(b.items[b.item:], end-b.item); b.item < end {
+				b.item += process(b.items[b.item:], end-b.item)
+				if b.item < end {
 					return false
 				}
 			}

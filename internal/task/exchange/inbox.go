@@ -88,7 +88,8 @@ type Channel struct {
 // Attach adds a channel, before either end runs. Channels count from zero.
 func (in *Inbox) Attach(c *Channel) {
 	c.inbox, c.index = in, len(in.channels)
-	in.channels, in.blocked = append(in.channels, c), append(in.blocked, false)
+	in.channels = append(in.channels, c)
+	in.blocked = append(in.blocked, false)
 }
 
 // Spill returns a channel that is never full. Its producer calls write with each
@@ -103,12 +104,14 @@ func Spill(write func(Batch)) *Channel {
 
 // send never waits. It returns the number of elements now in the channel.
 func (c *Channel) send(e Element) (n int32) {
-	if e.Channel = c.index; !c.unbounded {
+	e.Channel = c.index
+	if !c.unbounded {
 		n = c.queued.Add(1)
 	}
 	switch {
 	case c.export != nil:
-		if c.export(e); e.Kind == Records {
+		c.export(e)
+		if e.Kind == Records {
 			e.Batch.release()
 		}
 	case c.Carry != nil:
@@ -124,7 +127,8 @@ func (c *Channel) carry(e Element) { c.Carry(func() { c.inbox.deliver(e) }) }
 
 func (in *Inbox) deliver(e Element) {
 	in.mu.Lock()
-	if in.arrived = append(in.arrived, e); e.Kind == Barrier {
+	in.arrived = append(in.arrived, e)
+	if e.Kind == Barrier {
 		in.announce(e.Barrier)
 	}
 	in.mu.Unlock()
@@ -190,6 +194,7 @@ func (in *Inbox) Block(channel int) { in.blocked[channel] = true }
 // Release unblocks all channels.
 func (in *Inbox) Release() {
 	clear(in.blocked)
-	in.ready, in.next = append(in.held, in.ready[in.next:]...), 0
+	in.ready = append(in.held, in.ready[in.next:]...)
+	in.next = 0
 	in.held = nil
 }

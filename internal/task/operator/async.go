@@ -68,7 +68,8 @@ func NewAsync[I, O any](l *Local, spec AsyncSpec[I, O]) *Async[I, O] {
 	})
 	Input(l, func(v I) {
 		a.queue = append(a.queue, &request[I, O]{InFlight: InFlight[I]{v, l.Time}, watermark: l.watermark})
-		if a.start(); a.Full() {
+		a.start()
+		if a.Full() {
 			l.Env.Interrupts.Interrupt()
 		}
 	})
@@ -113,7 +114,8 @@ func (a *Async[I, O]) Held() int64 {
 
 // Advance implements [Advancer].
 func (a *Async[I, O]) Advance(watermark int64) int64 {
-	if a.released = a.Local.Advance(watermark); len(a.queue) > 0 {
+	a.released = a.Local.Advance(watermark)
+	if len(a.queue) > 0 {
 		a.released = a.queue[0].watermark
 	}
 	return a.released
@@ -122,14 +124,16 @@ func (a *Async[I, O]) Advance(watermark int64) int64 {
 // Tick implements [Ticker].
 func (a *Async[I, O]) Tick(int64) int64 {
 	for _, r := range a.answers.Take() {
-		if r.done = true; r.panicked != nil {
+		r.done = true
+		if r.panicked != nil {
 			a.Env.Fail(r.panicked)
 		}
 	}
 	// In order, results keep their exact places among the watermarks too.
 	waiting, emitted := false, 0
 	for i, r := range a.queue[:a.started] {
-		if waiting = !r.done || a.spec.Ordered && (waiting || r.watermark > a.released); waiting || a.Env.Failed() {
+		waiting = !r.done || a.spec.Ordered && (waiting || r.watermark > a.released)
+		if waiting || a.Env.Failed() {
 			continue
 		}
 		if r.err != nil {
@@ -144,7 +148,8 @@ func (a *Async[I, O]) Tick(int64) int64 {
 		a.queue = slices.DeleteFunc(a.queue, func(r *request[I, O]) bool { return r == nil })
 		a.started -= emitted
 	}
-	if a.start(); len(a.queue) > 0 && a.queue[0].done {
+	a.start()
+	if len(a.queue) > 0 && a.queue[0].done {
 		a.Env.Interrupts.Wake() // it waits only for its watermark
 	}
 	return state.Never

@@ -65,7 +65,8 @@ func (c *Collector[T]) emitNewest(v T, ts int64) {
 		return
 	}
 	c.next(v, ts)
-	if c.plainUpTo = ts; t.Of != nil && t.MaxDelay != EndOfTime {
+	c.plainUpTo = ts
+	if t.Of != nil && t.MaxDelay != EndOfTime {
 		c.Watermark(Plus(ts, -t.MaxDelay-1))
 	}
 }
@@ -77,7 +78,8 @@ func (c *Collector[T]) Watermark(watermark int64) {
 		return
 	}
 	// Only the end of all input ends time.
-	c.split.Watermark, c.split.changed = min(watermark, EndOfTime-1), true
+	c.split.Watermark = min(watermark, EndOfTime-1)
+	c.split.changed = true
 	c.paused = s.ahead(c.split)
 	s.raise(min(c.split.Watermark, c.others))
 }
@@ -95,7 +97,8 @@ func PausingCollector[T any](emit func(T, int64), reject func(raw string, err er
 	env := &Env{Task: &Task{Interrupts: mailbox.NewSignal()}}
 	c := &NewSource(env, SourceSpec[T]{Emit: emit, Reject: reject}).collector
 	// A split at the end of time has no watermark to pass on.
-	c.split, c.left = &split[T]{Split: snapshot.Split{Watermark: EndOfTime}}, 1
+	c.split = &split[T]{Split: snapshot.Split{Watermark: EndOfTime}}
+	c.left = 1
 	return c
 }
 

@@ -53,7 +53,8 @@ func (e PlainEdge[T]) Writer(env *Env, route Route) (Port, exchange.Output) {
 		next := apart.Copy(env.Subtask % n) // so that short inputs do not all go to the first
 		emit = func(v T, ts int64) {
 			send(*next, v, ts)
-			if *next++; *next == n {
+			*next++
+			if *next == n {
 				*next = 0
 			}
 		}
@@ -123,7 +124,10 @@ func (e KeyedEdge[K, T]) Writer(env *Env, route Route) (Port, exchange.Output) {
 		if item == nil {
 			item = w.Add(channel)
 		}
-		item.Value, item.Key, item.Hash, item.Time = v, key, hash, ts
+		item.Value = v
+		item.Key = key
+		item.Hash = hash
+		item.Time = ts
 	}), w
 }
 

@@ -59,16 +59,20 @@ func (f *feedback[T]) waiting() []InFlight[T] {
 func (f *feedback[T]) Len() int { return len(f.waiting()) }
 
 func (f *feedback[T]) Feed(task *Task, head Port) bool {
-	items, process, n := f.waiting(), head.(func(T, int64)), 0
+	items := f.waiting()
+	process := head.(func(T, int64))
+	n := 0
 	for n < min(len(items), task.Turn) {
 		process(items[n].Record, items[n].Time)
-		if n++; task.Interrupts.Interrupted() {
+		n++
+		if task.Interrupts.Interrupted() {
 			break
 		}
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.next += n; f.logging.IsZero() {
+	f.next += n
+	if f.logging.IsZero() {
 		f.forget()
 	}
 	return n > 0
@@ -76,7 +80,8 @@ func (f *feedback[T]) Feed(task *Task, head Port) bool {
 
 // forget drops the records that have been fed. The caller holds the lock.
 func (f *feedback[T]) forget() {
-	if f.items, f.next = f.items[f.next:], 0; len(f.items) == 0 {
+	f.items, f.next = f.items[f.next:], 0
+	if len(f.items) == 0 {
 		f.items = nil // or a burst would keep its array
 	}
 }

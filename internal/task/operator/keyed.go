@@ -76,7 +76,9 @@ func (k *Keyed[K]) Watermark() int64 {
 func (k *Keyed[K]) Signature() (snapshot.Signature, error) {
 	sig, err := k.Local.Signature()
 	keyed, keyedErr := k.Space.Declared()
-	sig.Key, sig.UpgradeKey, sig.States = new(k.spec.Keys.Schema()), k.spec.Keys.Upgrade, keyed
+	sig.Key = new(k.spec.Keys.Schema())
+	sig.UpgradeKey = k.spec.Keys.Upgrade
+	sig.States = keyed
 	sig.Queryable = map[string]codec.Schema{}
 	for name, q := range k.queries {
 		sig.Queryable[name] = q.schema
@@ -86,11 +88,16 @@ func (k *Keyed[K]) Signature() (snapshot.Signature, error) {
 
 // Open implements [Operator].
 func (k *Keyed[K]) Open() error {
-	cfg, from, stored := k.Env.Keyed, k.Env.Origin, k.Env.Stored()
-	cfg.Fail, cfg.Logger = k.Env.Fail, k.Env.Logger
-	from.States, from.Parts = stored.Signature.States, stored.Keyed
+	cfg := k.Env.Keyed
+	from := k.Env.Origin
+	stored := k.Env.Stored()
+	cfg.Fail = k.Env.Fail
+	cfg.Logger = k.Env.Logger
+	from.States = stored.Signature.States
+	from.Parts = stored.Keyed
 	var err error
-	if k.Env.Interrupts.Away(func() { err = k.Space.Open(k.Env.Context, cfg, from) }); err != nil {
+	k.Env.Interrupts.Away(func() { err = k.Space.Open(k.Env.Context, cfg, from) })
+	if err != nil {
 		return err
 	}
 	// Watermarks that all keys have seen before must not fire anything again.
@@ -152,7 +159,8 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 		if k.Env.Failed() || n == 0 && k.Env.Throttled() || n > 0 && k.Env.Interrupts.Interrupted() {
 			return time, false
 		}
-		if time, ok = q.Pop(time); ok {
+		time, ok = q.Pop(time)
+		if ok {
 			k.Time, k.fired = time, k.fired+1
 			k.Spot.Enter()
 			q.fire(time)

@@ -41,7 +41,10 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 	if in.next == len(in.hashes) {
 		in.begin(items)
 	}
-	local, space, signal, process := in.Local, in.Space, in.Env.Interrupts, in.process
+	local := in.Local
+	space := in.Space
+	signal := in.Env.Interrupts
+	process := in.process
 	for i := range items[:n] {
 		if in.next%stride == 0 {
 			in.prepare(items[i:])
@@ -49,12 +52,14 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 		item := &items[i]
 		space.Select(item.Key, item.Hash)
 		space.Place = uint8(in.next)
-		if local.Time = item.Time; in.spec.ByClock {
+		local.Time = item.Time
+		if in.spec.ByClock {
 			local.Time = max(in.Env.Now(), Plus(in.Watermark(), 1))
 		}
 		local.Spot.Enter()
 		process(item.Value)
-		if in.next++; in.next%state.TrimPeriod == 0 || in.next == len(in.hashes) {
+		in.next++
+		if in.next%state.TrimPeriod == 0 || in.next == len(in.hashes) {
 			space.Trim()
 		}
 		if signal.Interrupted() {
@@ -91,7 +96,8 @@ func (in *keyedInput[K, T]) prepare(items []exchange.Keyed[K, T]) {
 		for i := block; space.TextKeys() && i < min(2*block, len(items)); i++ {
 			space.Ahead = append(space.Ahead, *(*uintptr)(unsafe.Pointer(&items[i].Key)))
 		}
-		in.ahead, in.dose = space.Ahead, (len(space.Ahead)*stride+block-1)/block
+		in.ahead = space.Ahead
+		in.dose = (len(space.Ahead)*stride + block - 1) / block
 	}
 	if n := min(in.dose, len(in.ahead)); n > 0 {
 		prefetch.All(in.ahead[:n])
@@ -105,6 +111,7 @@ func (in *keyedInput[K, T]) aim(current int) {
 	for i := range in.forecast.Blocks {
 		in.forecast.Blocks[i] = in.hashes[at(current+i+1):at(current+i+2)]
 	}
-	in.forecast.Place, in.Space.Ahead = uint8((current+1)*block), in.Space.Ahead[:0]
+	in.forecast.Place = uint8((current + 1) * block)
+	in.Space.Ahead = in.Space.Ahead[:0]
 	in.Space.Aim(&in.forecast)
 }

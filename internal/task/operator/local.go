@@ -105,7 +105,8 @@ func encodeList[V any](c *codec.Codec[V], items []V) (encoded [][]byte, err erro
 	encoded = make([][]byte, len(items))
 	trusted := codec.TrialBytes
 	for i := range items {
-		if encoded[i], err = c.Append(nil, &items[i]); err != nil {
+		encoded[i], err = c.Append(nil, &items[i])
+		if err != nil {
 			return nil, err
 		}
 		trusted -= len(encoded[i])

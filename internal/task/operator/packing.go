@@ -28,7 +28,8 @@ func (c edgeCodec[T, E]) Pack(dst []byte, b exchange.Batch) ([]byte, error) {
 			// Most lengths fit in a byte, so the value is encoded in its place.
 			dst, last = append(binary.AppendVarint(dst, *time-last), 0), *time
 			start := len(dst)
-			if dst, err = c.Append(dst, value); err != nil {
+			dst, err = c.Append(dst, value)
+			if err != nil {
 				return nil, err
 			}
 			if size := len(dst) - start; size < 0x80 {

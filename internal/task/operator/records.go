@@ -100,7 +100,8 @@ func (c edgeCodec[T, E]) items(records []snapshot.Record) (items []E, hash uint6
 	items = make([]E, len(records))
 	for i, r := range records {
 		value, time := c.parts(&items[i])
-		if *time, err = r.Time, c.Codec.Decode(r.Value, value); err != nil {
+		*time, err = r.Time, c.Codec.Decode(r.Value, value)
+		if err != nil {
 			return nil, 0, err
 		}
 	}

@@ -125,7 +125,8 @@ type finishedSplit struct {
 func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
 	s := apart.Copy(Source[T]{env: env, spec: spec, watermark: NoTime})
 	// The scheduler takes every task for hungry at first.
-	s.hungry, s.whole = true, message.Splits{Unassigned: NoTime, Watermark: NoTime}
+	s.hungry = true
+	s.whole = message.Splits{Unassigned: NoTime, Watermark: NoTime}
 	c := &s.collector
 	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, spot: env.Spot(), source: s, timeOf: spec.Time.Of}
 	if spec.Time.Ingestion {
@@ -176,7 +177,8 @@ func (s *Source[T]) Drain() { s.drained = true }
 
 // Step implements [Driver].
 func (s *Source[T]) Step(now int64) (progress bool, next int64) {
-	if next = state.Never; s.drained {
+	next = state.Never
+	if s.drained {
 		s.raise(EndOfTime)
 		return false, next
 	}
@@ -207,7 +209,12 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	quota := s.spec.Rate.turn(2 * s.env.Turn)
 	c := &s.collector
-	c.split, c.left, c.now, c.plainUpTo, c.paused, c.worked = sp, quota, now, NoTime, false, false
+	c.split = sp
+	c.left = quota
+	c.now = now
+	c.plainUpTo = NoTime
+	c.paused = false
+	c.worked = false
 	c.others, _ = s.lowest(sp)
 	before, wasChanged := sp.Watermark, sp.changed
 	c.spot.Enter()
@@ -225,7 +232,10 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 		return true
 	case n > 0 || c.worked || sp.Watermark > before:
 		sp.changed = sp.changed || sp.idle
-		sp.pollAt, sp.wait, sp.quiet, sp.idle = 0, 0, 0, false
+		sp.pollAt = 0
+		sp.wait = 0
+		sp.quiet = 0
+		sp.idle = false
 		s.active.Set(&sp.mark, sp.Watermark)
 		progress = true
 	default:
@@ -272,7 +282,8 @@ func (s *Source[T]) finish(sp *split[T]) {
 func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
 	d := sp.Split
 	var err error
-	if d.Position, err = sp.reader.Position(); err != nil {
+	d.Position, err = sp.reader.Position()
+	if err != nil {
 		return d, fmt.Errorf("position of split %q: %w", sp.ID, err)
 	}
 	if s.spec.Time.Ingestion {
@@ -285,7 +296,8 @@ func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
 func (s *Source[T]) Gauges() (g message.Gauges) {
 	for _, sp := range s.splits {
 		n, known := sp.reader.Unread()
-		g.Unread, g.KnowsUnread = g.Unread+n, g.KnowsUnread || known
+		g.Unread = g.Unread + n
+		g.KnowsUnread = g.KnowsUnread || known
 	}
 	return g
 }

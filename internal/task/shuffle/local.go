@@ -42,7 +42,8 @@ func (l *local) Channel(id ChannelID) *exchange.Channel {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	c := l.halves[id]
-	if delete(l.halves, id); c == nil {
+	delete(l.halves, id)
+	if c == nil {
 		c = new(exchange.Channel)
 		l.halves[id] = c
 	}

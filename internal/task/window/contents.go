@@ -31,7 +31,8 @@ type Firing struct {
 
 // stamp sets the timestamp of what a window emits.
 func stamp(l *operator.Local, s Span) {
-	if l.Time = s.End; s != Timeless {
+	l.Time = s.End
+	if s != Timeless {
 		l.Time--
 	}
 }

@@ -72,7 +72,8 @@ func (g Grid) AppendWindows(dst []Span, t int64) []Span {
 func (g Grid) appendSlices(dst []int64, s Span) []int64 {
 	cut := g.Size % g.Slide
 	for start := s.Start; start < s.End; start += g.Slide {
-		if dst = append(dst, start); cut > 0 && start+cut < s.End {
+		dst = append(dst, start)
+		if cut > 0 && start+cut < s.End {
 			dst = append(dst, start+cut)
 		}
 	}

@@ -143,11 +143,14 @@ func (w *indexed[K, T]) merge(x *index, s Span, watermark int64) (int, bool) {
 	into, j := &x.Windows[i], i+1
 	// Those after it end later, so none has closed unless it has.
 	into.Reopened = into.Reopened || into.End-1 <= watermark
-	into.Start, into.End = min(into.Start, s.Start), max(into.End, s.End)
+	into.Start = min(into.Start, s.Start)
+	into.End = max(into.End, s.End)
 	for ; j < len(x.Windows) && x.Windows[j].Start <= s.End; j++ {
 		o := x.Windows[j]
 		w.contents.Merge(into.Pane, o.Pane)
-		into.End, into.Count, into.EarlyAt = max(into.End, o.End), into.Count+o.Count, min(into.EarlyAt, o.EarlyAt)
+		into.End = max(into.End, o.End)
+		into.Count = into.Count + o.Count
+		into.EarlyAt = min(into.EarlyAt, o.EarlyAt)
 		into.Reopened = into.Reopened || o.Reopened
 	}
 	x.Windows = slices.Delete(x.Windows, i+1, j)

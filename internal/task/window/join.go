@@ -111,7 +111,8 @@ func (j *joiner[K, L, R]) sweep(w *waiting[L, R], watermark int64) {
 
 func (j *joiner[K, L, R]) onDue(int64) {
 	w, _ := j.keys.Update(struct{}{})
-	if j.sweep(w, j.Watermark()); len(w.Left)+len(w.Right) == 0 {
+	j.sweep(w, j.Watermark())
+	if len(w.Left)+len(w.Right) == 0 {
 		j.keys.Delete(struct{}{})
 		return
 	}
@@ -142,7 +143,8 @@ func from[T any](list []stamped[T], t int64) (i int) {
 
 func insert[T any](list []stamped[T], s stamped[T]) []stamped[T] {
 	i := from(list, s.Time+1)
-	if list = append(list, s); i < len(list)-1 {
+	list = append(list, s)
+	if i < len(list)-1 {
 		copy(list[i+1:], list[i:])
 		list[i] = s
 	}

@@ -104,7 +104,8 @@ func (t *task) restoreBacklog(l *link) (backlog, error) {
 		for _, r := range records {
 			if keyed {
 				hash, err := t.hashOf(l.inputs[r.Edge], r.Value)
-				if hash >>= 32; err != nil || hash < part.Lo || hash >= part.Hi {
+				hash >>= 32
+				if err != nil || hash < part.Lo || hash >= part.Hi {
 					return b, cmp.Or(err, errKeyChanged)
 				} else if hash < lo || hash >= hi {
 					continue
@@ -132,7 +133,8 @@ func (t *task) download(l *link, stored *snapshot.Operator, part snapshot.Backlo
 		edges[i] = slices.IndexFunc(l.inputs, func(id graph.EdgeID) bool { return old.Same(operator.DescribeEdge(t.Graph.Stream, id)) })
 	}
 	for i := range records {
-		if records[i].Edge = edges[records[i].Edge]; records[i].Edge < 0 {
+		records[i].Edge = edges[records[i].Edge]
+		if records[i].Edge < 0 {
 			return nil, fmt.Errorf("%s is %w: it has records of an edge that the metadata has none of", part.File.Path, snapshot.ErrDamaged)
 		}
 	}
@@ -203,7 +205,8 @@ func (in *input) replay() bool {
 			return n > 0
 		}
 		t.feed(in.head, b.records[0])
-		if b.records = b.records[1:]; t.Interrupts.Interrupted() {
+		b.records = b.records[1:]
+		if t.Interrupts.Interrupted() {
 			break
 		}
 	}

@@ -32,18 +32,21 @@ func (t *task) spill(env *operator.Env, dataSet int) []*exchange.Channel {
 	span := t.Graph.Consumers(dataSet, t.Subtask)
 	n := span.End - span.Start
 	limits := t.Faults.Thresholds()
-	s, size := &spill{env: env, blocks: make([]snapshot.RecordBlock, n)}, min(max(spillBytes/n, minBlock), limits.SpillBlock)
+	s := &spill{env: env, blocks: make([]snapshot.RecordBlock, n)}
+	size := min(max(spillBytes/n, minBlock), limits.SpillBlock)
 	c, err := t.Program.Codec(t.Graph.DataSets[dataSet].Edge)
 	if err == nil {
 		s.Writer, err = t.Shuffle.Create(message.PartitionID{DataSet: dataSet, Producer: t.Subtask, Attempt: t.Attempt}, n)
 	}
-	if s.check(err); err == nil {
+	s.check(err)
+	if err == nil {
 		t.spills = append(t.spills, s)
 	}
 	channels := make([]*exchange.Channel, n)
 	for i := range channels {
 		add := func(value []byte, time int64) {
-			if s.blocks[i].Add(snapshot.Record{Time: time, Value: value}); len(s.blocks[i].Bytes) >= size {
+			s.blocks[i].Add(snapshot.Record{Time: time, Value: value})
+			if len(s.blocks[i].Bytes) >= size {
 				limits.Cross(threshold.SpillBlockFilled)
 				s.flush(i)
 			}
@@ -105,7 +108,8 @@ func (t *task) fetch() (_ exchange.Element, ok bool) {
 	e := exchange.Element{Channel: f.first[id.DataSet] + id.Producer, Batch: batch}
 	if batch == nil {
 		f.close()
-		f.waiting, e.Kind = f.waiting[1:], exchange.End
+		f.waiting = f.waiting[1:]
+		e.Kind = exchange.End
 	}
 	return e, true
 }
@@ -117,7 +121,8 @@ func (t *task) readBlock(id message.Partition) (_ exchange.Batch, err error) {
 		if struck != nil && t.Context.Err() == nil {
 			t.Shuffle.Release(id.PartitionID)
 		}
-		if f.reader, err = t.Shuffle.Open(t.Context, id, t.Subtask-t.Graph.Consumers(id.DataSet, id.Producer).Start); err != nil {
+		f.reader, err = t.Shuffle.Open(t.Context, id, t.Subtask-t.Graph.Consumers(id.DataSet, id.Producer).Start)
+		if err != nil {
 			return nil, errors.Join(err, struck)
 		}
 	}
@@ -125,7 +130,8 @@ func (t *task) readBlock(id message.Partition) (_ exchange.Batch, err error) {
 	if block == nil {
 		return nil, err
 	}
-	if f.records, err = snapshot.AppendRecords(f.records[:0], block, 1); err != nil {
+	f.records, err = snapshot.AppendRecords(f.records[:0], block, 1)
+	if err != nil {
 		return nil, err
 	}
 	c, err := t.Program.Codec(t.Graph.DataSets[id.DataSet].Edge)

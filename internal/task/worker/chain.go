@@ -133,7 +133,8 @@ func (c *chain) arrange(t *task) {
 		after := before[l.node]
 		l.upstream = after
 		if l != c.links[0] && len(l.env.Stored().Backlog) > 0 {
-			after, l.entrance = &stage{passage{}, after, operator.NoTime}, len(c.stages)
+			after = &stage{passage{}, after, operator.NoTime}
+			l.entrance = len(c.stages)
 			c.stages = append(c.stages, after)
 		}
 		if a, ok := l.Operator.(operator.Advancer); ok {

@@ -68,8 +68,10 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 			l.env.Fail(err)
 			return
 		}
-		if s.Counts = l.env.Counts; i == 0 && t.input != nil {
-			if s.Overtook = queued != nil; !s.Overtook {
+		s.Counts = l.env.Counts
+		if i == 0 && t.input != nil {
+			s.Overtook = queued != nil
+			if !s.Overtook {
 				queued = &backlog{watermark: t.input.watermark}
 			}
 			u.capture, u.records, s.Backlog = s.Capture, queued.records, queued.describe(l)
@@ -80,14 +82,16 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 		return
 	}
 	t.time(b.ID, func(timing *message.Timing, now time.Time) { timing.Taken = now })
-	if t.enter(message.Busy, t.Clock.Now()); t.finished || b.Last {
+	t.enter(message.Busy, t.Clock.Now())
+	if t.finished || b.Last {
 		t.gaugeAt = 0 // the last sample is taken as soon as this is acknowledged
 		t.gauge(t.Now())
 	}
 
 	var ctx context.Context
 	ctx, u.cancel = context.WithCancel(t.Context)
-	if t.upload = u; u.capture == nil && len(u.records) == 0 {
+	t.upload = u
+	if u.capture == nil && len(u.records) == 0 {
 		close(u.done)
 		t.conclude(u, nil)
 		return
@@ -107,7 +111,8 @@ func (t *task) conclude(u *upload, err error) {
 	var timing message.Timing
 	if err == nil {
 		timing = t.time(u.ID, func(timing *message.Timing, now time.Time) {
-			if timing.Stored = now; u.capture != nil {
+			timing.Stored = now
+			if u.capture != nil {
 				t.meter.sample.Operators[0].StateStored = u.parts[t.vertex.Nodes[0]].Keyed.Size()
 			}
 		})

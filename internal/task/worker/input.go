@@ -59,7 +59,8 @@ func (t *task) reader(l *link, edge graph.EdgeID) exchange.Reader {
 // Watermark implements [watermark.Output]. A restored backlog may have taken it
 // further than the channels have yet.
 func (in *input) Watermark(watermark int64) {
-	if in.watermark = max(in.watermark, watermark); in.gate == nil {
+	in.watermark = max(in.watermark, watermark)
+	if in.gate == nil {
 		in.task.Watermark(watermark)
 	} else {
 		in.stir(false)
@@ -95,15 +96,18 @@ func (in *input) take() bool {
 	}
 	if in.current.Batch == nil {
 		var ok bool
-		if in.current, ok = in.task.inbox.Poll(); !ok {
-			if in.current, ok = in.task.fetch(); !ok {
+		in.current, ok = in.task.inbox.Poll()
+		if !ok {
+			in.current, ok = in.task.fetch()
+			if !ok {
 				return false
 			}
 		}
 	}
 	switch e := &in.current; e.Kind {
 	case exchange.Probe:
-		if in.probes++; in.probes == len(in.readers) {
+		in.probes++
+		if in.probes == len(in.readers) {
 			in.probes = 0
 			in.task.passProbe(message.Probed{})
 		}

@@ -31,7 +31,8 @@ func (t *task) headedLoop() *graph.Loop {
 // stepLoop takes the input and the back edge in turn.
 func (in *input) stepLoop() bool {
 	t, g := in.task, in.gate
-	if g.inputNext = !g.inputNext; g.inputNext && in.take() {
+	g.inputNext = !g.inputNext
+	if g.inputNext && in.take() {
 		return true
 	}
 	if !t.stopped && t.Feedback.Feed(&t.Task, in.head.Port(1)) {
@@ -53,7 +54,8 @@ func (in *input) admits() bool {
 // stir notes that a record has come, or else news of time.
 func (in *input) stir(record bool) {
 	g := in.gate
-	if g.moved = g.moved || record; !g.stirred {
+	g.moved = g.moved || record
+	if !g.stirred {
 		g.stirred = true
 		in.task.Send(message.Stirred{})
 	}

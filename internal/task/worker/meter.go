@@ -73,7 +73,8 @@ func (t *task) enter(activity message.Activity, now time.Time) {
 		m.instruments[i] = l.env.Instruments
 	}
 	if activity == message.Busy && !m.glancing {
-		if m.glancing = true; m.glance == nil {
+		m.glancing = true
+		if m.glance == nil {
 			m.glance = t.Clock.AfterFunc(glancePeriod, t.glance)
 		} else {
 			m.glance.Reset(glancePeriod)
@@ -85,7 +86,8 @@ func (t *task) glance() {
 	m := &t.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.glancing = m.activity == message.Busy && t.Context.Err() == nil; !m.glancing {
+	m.glancing = m.activity == message.Busy && t.Context.Err() == nil
+	if !m.glancing {
 		return
 	}
 	if i := slices.Index(t.vertex.Nodes, t.At()); i >= 0 {
@@ -113,7 +115,8 @@ func (t *task) gauge(now int64) (next int64) {
 	default:
 		return state.Never
 	}
-	t.gauged, t.gaugeAt = received, now+countPeriod
+	t.gauged = received
+	t.gaugeAt = now + countPeriod
 	for i, l := range t.chain.links {
 		if g, ok := l.Operator.(operator.Gauger); ok {
 			l.env.Spot().Enter()
@@ -131,7 +134,8 @@ func (t *task) gauge(now int64) (next int64) {
 func (m *meter) stop() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.activity = message.Idle; m.glance != nil {
+	m.activity = message.Idle
+	if m.glance != nil {
 		m.glance.Stop()
 	}
 }
@@ -145,7 +149,9 @@ func (t *task) time(id snapshot.ID, note func(timing *message.Timing, now time.T
 	case order < 0:
 		return message.Timing{}
 	case order > 0:
-		m.checkpoint, m.sample.Timing, m.arrived = id, message.Timing{Barrier: now}, make([]bool, len(t.senders))
+		m.checkpoint = id
+		m.sample.Timing = message.Timing{Barrier: now}
+		m.arrived = make([]bool, len(t.senders))
 	}
 	note(&m.sample.Timing, now)
 	return m.sample.Timing
@@ -184,7 +190,8 @@ func (t *task) read(checkpoint snapshot.ID) message.Sample {
 	for channel := range t.senders {
 		arrived := !s.Timing.Barrier.IsZero() && m.arrived[channel]
 		if queued := t.inbox.Queued(channel); !arrived && (s.Awaited == nil || queued > s.Queued) {
-			s.Awaited, s.Queued = &t.senders[channel], queued
+			s.Awaited = &t.senders[channel]
+			s.Queued = queued
 		}
 	}
 	return s

@@ -173,16 +173,19 @@ func (t *task) pass(step fault.Step) bool {
 
 func (t *task) open() (err error) {
 	if t.Fetch != nil {
-		if t.Interrupts.Away(func() { t.Restore, err = t.Fetch(t.Context, t.Restore) }); err != nil {
+		t.Interrupts.Away(func() { t.Restore, err = t.Fetch(t.Context, t.Restore) })
+		if err != nil {
 			return err
 		}
 	}
 	if all := t.Restore.Artifacts; len(all) > 0 {
-		if t.Interrupts.Away(func() { t.Artifacts, err = t.artifacts.Fetch(t.Context, t.Storage, all) }); err != nil {
+		t.Interrupts.Away(func() { t.Artifacts, err = t.artifacts.Fetch(t.Context, t.Storage, all) })
+		if err != nil {
 			return err
 		}
 	}
-	if t.chain.build(t); !t.pass(fault.Open) {
+	t.chain.build(t)
+	if !t.pass(fault.Open) {
 		return nil
 	}
 	if err := t.chain.open(); err != nil || t.Failed() {
@@ -191,8 +194,11 @@ func (t *task) open() (err error) {
 	if source, ok := t.chain.links[0].Operator.(operator.Driver); ok {
 		t.source = source
 		source.Start(t)
-	} else if t.input, err = newInput(t); err != nil {
-		return err
+	} else {
+		t.input, err = newInput(t)
+		if err != nil {
+			return err
+		}
 	}
 	return t.replayChained()
 }
@@ -206,7 +212,8 @@ func (t *task) run() error {
 	}
 	for {
 		t.Interrupts.Clear()
-		if t.readMail(); t.Failed() {
+		t.readMail()
+		if t.Failed() {
 			return errors.Join(t.Err, t.Context.Err())
 		}
 		now := t.Clock.Now()
@@ -273,14 +280,16 @@ func (t *task) step(now int64) (busy bool, next int64) {
 	case !t.stopped && !t.paused && !t.finished:
 		watermark, idle := t.chain.input.watermark, t.idle
 		progress, poll := t.source.Step(now)
-		busy, next = progress || watermark != t.chain.input.watermark || idle != t.idle, min(next, max(now, poll))
+		busy = progress || watermark != t.chain.input.watermark || idle != t.idle
+		next = min(next, max(now, poll))
 	}
 	return busy, next
 }
 
 func (t *task) finish() {
 	t.finished = true
-	if t.chain.broadcast(exchange.Element{Kind: exchange.End}); !t.Graph.Staged {
+	t.chain.broadcast(exchange.Element{Kind: exchange.End})
+	if !t.Graph.Staged {
 		t.Send(message.Finished{})
 		return
 	}
@@ -301,7 +310,8 @@ func (t *task) Watermark(watermark int64) {
 // Idle takes the status of the task's input. The outputs become idle only when
 // the chain has nothing left to emit.
 func (t *task) Idle(idle bool) {
-	if t.idle = idle; !idle {
+	t.idle = idle
+	if !idle {
 		t.chain.setIdle(false)
 	}
 }
@@ -318,7 +328,8 @@ func (t *task) count(now int64) int64 {
 	case now < t.countAt:
 		return t.countAt
 	}
-	t.counted, t.countAt = map[graph.NodeID]snapshot.Counts{}, now+countPeriod
+	t.counted = map[graph.NodeID]snapshot.Counts{}
+	t.countAt = now + countPeriod
 	for _, l := range t.chain.links {
 		t.counted[l.node] = l.env.Counts
 	}

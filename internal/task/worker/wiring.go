@@ -26,7 +26,8 @@ func (t *task) attach() {
 				c.Carry = t.Faults.Channel(sender, t.id)
 			}
 			t.inbox.Attach(c)
-			t.inputEdges, t.senders = append(t.inputEdges, set.Edge), append(t.senders, sender)
+			t.inputEdges = append(t.inputEdges, set.Edge)
+			t.senders = append(t.senders, sender)
 		}
 	}
 	for _, i := range t.vertex.Outputs {

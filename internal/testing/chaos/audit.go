@@ -24,14 +24,16 @@ func (t *Trial) Durable() (checkpoint.ID, error) {
 // audit checks that the folder of a finished job holds its checkpoints and nothing
 // else, and returns the last.
 func audit(s storage.Storage, retain int) (last *snapshot.Metadata, err error) {
-	ctx, store := context.Background(), coordinator.NewStore(s, checkpoint.Config{}, "")
+	ctx := context.Background()
+	store := coordinator.NewStore(s, checkpoint.Config{}, "")
 	ids, err := checkpointsIn(s)
 	if err != nil || len(ids) == 0 {
 		return nil, errors.Join(errors.New("the job has left no checkpoint"), err)
 	}
 	var needed []string
 	for _, id := range ids {
-		if last, err = store.Read(ctx, id); err != nil {
+		last, err = store.Read(ctx, id)
+		if err != nil {
 			return nil, err
 		}
 		needed = append(needed, snapshot.MetadataPath(id))

@@ -135,7 +135,8 @@ func (s *journalStore) addSegment() error {
 	}
 	s.number++
 	name := fmt.Sprintf(segmentName, s.number)
-	s.segments, s.unsaved = append(s.segments, name), nil
+	s.segments = append(s.segments, name)
+	s.unsaved = nil
 	return os.WriteFile(filepath.Join(s.dir, name), content.Bytes(), 0o600)
 }
 

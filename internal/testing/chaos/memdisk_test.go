@@ -17,7 +17,8 @@ func TestDirIsDurableAfterAKill(t *testing.T) {
 	for survived := 0; ; survived++ {
 		first, left := newMemDisk(vfs.NewCrashableMem()), survived
 		first.admit = func(string) error {
-			if left--; left < 0 {
+			left--
+			if left < 0 {
 				return errDead
 			}
 			return nil

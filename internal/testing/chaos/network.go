@@ -147,7 +147,8 @@ func (n *network) haunt(b message.Barrier) {
 	if b.ID != n.triggered.ID {
 		n.triggered = b
 		for _, h := range n.haunts {
-			due, h.left = append(due, h.deliver), h.left-1
+			due = append(due, h.deliver)
+			h.left = h.left - 1
 		}
 		n.haunts = slices.DeleteFunc(n.haunts, func(h *haunt) bool { return h.left == 0 })
 	}
@@ -161,7 +162,8 @@ func (p *process) Channel(from, to message.TaskID) func(deliver func()) {
 	if !slices.ContainsFunc(p.Schedule.Faults, func(f Fault) bool { return f.At == Element }) {
 		return nil
 	}
-	l, where := new(lane), func() string { return describe(from) + " to " + describe(to) }
+	l := new(lane)
+	where := func() string { return describe(from) + " to " + describe(to) }
 	return func(deliver func()) { l.send(p.ended, p.reach(where, Element).delay(), deliver) }
 }
 

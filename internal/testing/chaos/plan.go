@@ -191,7 +191,8 @@ func nextStart(r *rand.Rand, last Start, focus Focus) Start {
 	case 3:
 		// The first subtask keeps the numbers of its key groups, but not their keys.
 		if s.Parallelism <= 2 {
-			s.Parallelism, s.MaxParallelism = 2*s.Parallelism, 2*s.MaxParallelism
+			s.Parallelism = 2 * s.Parallelism
+			s.MaxParallelism = 2 * s.MaxParallelism
 		}
 	case 4:
 		s.Parallelism = min(1+r.IntN(3), s.MaxParallelism)

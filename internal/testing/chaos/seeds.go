@@ -17,7 +17,8 @@ const (
 // Seeds returns the range of seeds that the environment asks for, or else 1 to n.
 func Seeds(n int) (first, last uint64, err error) {
 	if text := os.Getenv(SeedVariable); text != "" {
-		if first, err = strconv.ParseUint(text, 10, 63); err != nil {
+		first, err = strconv.ParseUint(text, 10, 63)
+		if err != nil {
 			return 0, 0, fmt.Errorf("%s is %q; it must be a number", SeedVariable, text)
 		}
 		return first, first, nil

@@ -28,7 +28,8 @@ func (p *process) build() (job *weir.Job, start Start, err error) {
 	t, cfg := p.Trial, p.Config
 	cfg.CheckpointDir, cfg.Storage, cfg.ScratchDir = "", p.storage(), t.scratch
 	if t.Schedule.has(Relocate) {
-		cfg.Schemes, cfg.SavepointDir = append(slices.Clip(cfg.Schemes), &t.savepoints), savepointDir
+		cfg.Schemes = append(slices.Clip(cfg.Schemes), &t.savepoints)
+		cfg.SavepointDir = savepointDir
 		cfg.Restore.Path = t.restore
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
@@ -38,7 +39,8 @@ func (p *process) build() (job *weir.Job, start Start, err error) {
 		_, err = job.Placement()
 	}
 	starts := t.Schedule.Starts
-	if define(cfg); len(starts) == 0 || err != nil {
+	define(cfg)
+	if len(starts) == 0 || err != nil {
 		return job, start, err
 	}
 	plan, _ := job.Plan()
@@ -53,13 +55,17 @@ func (p *process) build() (job *weir.Job, start Start, err error) {
 		wanted.Slots = plentyOfSlots
 	}
 	for _, own := range []struct{ alignment, layout bool }{{}, {alignment: true}, {layout: true}, {true, true}} {
-		if start = wanted; own.alignment {
+		start = wanted
+		if own.alignment {
 			start.Alignment = cfg.Checkpoints.Alignment
 		}
 		if own.layout {
-			start.Parallelism, start.MaxParallelism, start.Unchained = cfg.Parallelism, cfg.MaxParallelism, false
+			start.Parallelism = cfg.Parallelism
+			start.MaxParallelism = cfg.MaxParallelism
+			start.Unchained = false
 		}
-		if define(p.apply(start, cfg, plan.Staged)); errors.Is(err, execution.ErrNoSlots) {
+		define(p.apply(start, cfg, plan.Staged))
+		if errors.Is(err, execution.ErrNoSlots) {
 			start.Slots = plentyOfSlots
 			define(p.apply(start, cfg, plan.Staged))
 		}
@@ -71,12 +77,14 @@ func (p *process) build() (job *weir.Job, start Start, err error) {
 }
 
 func (p *process) apply(s Start, cfg weir.Config, staged bool) weir.Config {
-	cfg.Parallelism, cfg.MaxParallelism = s.Parallelism, s.MaxParallelism
+	cfg.Parallelism = s.Parallelism
+	cfg.MaxParallelism = s.MaxParallelism
 	cfg.DisableChaining = cfg.DisableChaining || s.Unchained
 	cfg.Restart = restart.FixedDelay{Attempts: 100, Delay: time.Millisecond}
 
 	cfg.Checkpoints = p.checkpoints()
-	if cfg.Checkpoints.Alignment = s.Alignment; s.Alignment == checkpoint.Auto {
+	cfg.Checkpoints.Alignment = s.Alignment
+	if s.Alignment == checkpoint.Auto {
 		cfg.Checkpoints.AlignmentTimeout = cfg.Checkpoints.Interval / 4
 	}
 	if staged {

@@ -74,12 +74,14 @@ type Fired struct {
 // Run must be called in a [Bubble]. It fails if the job does, or hangs, or leaves
 // files behind. The output is for the caller to judge.
 func (t *Trial) Run() (_ Outcome, err error) {
-	if t.scratch, err = os.MkdirTemp(t.Config.ScratchDir, "weir-chaos-"); err != nil {
+	t.scratch, err = os.MkdirTemp(t.Config.ScratchDir, "weir-chaos-")
+	if err != nil {
 		return Outcome{}, err
 	}
 	t.mu.Lock()
 	t.began, t.lastFault = time.Now(), time.Now()
-	t.folder, t.outcome.Reached = newFolder(t.Schedule.Remote), map[Point]int{}
+	t.folder = newFolder(t.Schedule.Remote)
+	t.outcome.Reached = map[Point]int{}
 	t.mu.Unlock()
 	err = errors.Join(t.run(), os.RemoveAll(t.scratch))
 
@@ -136,7 +138,8 @@ func (t *Trial) run() error {
 
 		// A fault may have spoilt the last clean-up, which the next start makes up for.
 		if finished && len(t.outcome.Fired) == fired {
-			if t.outcome.Last, err = audit(audited.objects, t.checkpoints().Retain); err != nil {
+			t.outcome.Last, err = audit(audited.objects, t.checkpoints().Retain)
+			if err != nil {
 				return err
 			}
 			// A finished job that is started again must add nothing.

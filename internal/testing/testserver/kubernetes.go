@@ -31,8 +31,11 @@ type Kubernetes struct {
 func StartKubernetes(tb testing.TB) *Kubernetes {
 	tb.Helper()
 	k := &Kubernetes{Address: FreeAddress(tb), kubectl: Program(tb, "kubectl"), dir: tb.TempDir()}
-	etcd, apiserver, store := Program(tb, "etcd"), Program(tb, "kube-apiserver"), "http://"+FreeAddress(tb)
-	signingKey, tokens := filepath.Join(k.dir, "accounts.key"), filepath.Join(k.dir, "tokens.csv")
+	etcd := Program(tb, "etcd")
+	apiserver := Program(tb, "kube-apiserver")
+	store := "http://" + FreeAddress(tb)
+	signingKey := filepath.Join(k.dir, "accounts.key")
+	tokens := filepath.Join(k.dir, "tokens.csv")
 	if err := errors.Join(writeKey(signingKey), os.WriteFile(tokens, []byte(adminToken+",admin,1,system:masters\n"), 0o600)); err != nil {
 		tb.Fatal(err)
 	}

@@ -161,7 +161,8 @@ func postgresPrograms(tb testing.TB) string {
 
 func (p *Postgres) create() (err error) {
 	// A test's own temporary folder is closed to other users, and may not last long enough.
-	if p.dir, err = os.MkdirTemp("", "weir-postgres-"); err != nil {
+	p.dir, err = os.MkdirTemp("", "weir-postgres-")
+	if err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(p.dir, "password"), []byte(PostgresPassword), 0o644); err != nil {

@@ -118,7 +118,8 @@ func (p *Proxy) pump(to, from net.Conn) {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buffer)
-		if p.await(); err != nil {
+		p.await()
+		if err != nil {
 			return
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {

@@ -87,7 +87,8 @@ func (p *pattern) openSection() {
 func (p *pattern) closeSection() {
 	last := len(p.optional) - 1
 	start := p.optional[last]
-	p.steps[start].size, p.optional = len(p.steps)-start-1, p.optional[:last]
+	p.steps[start].size = len(p.steps) - start - 1
+	p.optional = p.optional[:last]
 }
 
 func (p *pattern) has(fields ...field) bool {

@@ -39,7 +39,8 @@ func (p *timeText) number(minDigits, maxDigits int) (n int) {
 	for ; i < maxDigits && i < len(rest) && rest[i]-'0' <= 9; i++ {
 		n = n*10 + int(rest[i]-'0')
 	}
-	p.rest, p.failed = rest[i:], p.failed || i < minDigits
+	p.rest = rest[i:]
+	p.failed = p.failed || i < minDigits
 	return n
 }
 

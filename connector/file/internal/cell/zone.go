@@ -30,7 +30,8 @@ func (p *timeText) zone(z *zone) {
 		if size < 0 {
 			size = len(p.rest)
 		}
-		name, p.rest = name[:len(name)+size], p.rest[size:]
+		name = name[:len(name)+size]
+		p.rest = p.rest[size:]
 	}
 	c := p.peek()
 	switch {

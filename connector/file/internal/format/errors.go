@@ -85,7 +85,8 @@ func quoteSome(names []string, count int) string {
 	size := 0
 	for _, name := range names[:min(len(names), maxNamesShown)] {
 		q := quote([]byte(name))
-		if size += len(q); size > maxBytes {
+		size += len(q)
+		if size > maxBytes {
 			break
 		}
 		quoted = append(quoted, q)

@@ -160,7 +160,8 @@ func (s *headerSearch) try(f File, comma byte) error {
 			s.best = h
 			s.best.text = bytes.Clone(record)
 		}
-		if rows++; len(cells) > 1 {
+		rows++
+		if len(cells) > 1 {
 			wideRows++
 		}
 		s.pastTitle = s.pastTitle || wideRows > 1 || rows == maxHeaderRows

@@ -27,7 +27,8 @@ func (n *interner) string(text []byte) (s string, valid bool) {
 		return string(text), utf8.Valid(text)
 	}
 	if size := len(n.slots); n.misses >= size && size < maxInternSlots {
-		n.slots, n.misses = make([]string, max(minInternSlots, 4*size)), 0
+		n.slots = make([]string, max(minInternSlots, 4*size))
+		n.misses = 0
 	}
 	slot := &n.slots[maphash.Bytes(internSeed, text)&uint64(len(n.slots)-1)]
 	if *slot != string(text) {

@@ -21,7 +21,8 @@ func JSONLines[T any](options Options) (Format[T], error) {
 	}
 	style, err := options.style()
 	always := json.JoinUnmarshalers(json.UnmarshalFromFunc(style.unmarshalTime), bigNumbers)
-	strict, lenient := jsonrules.For[T](always), jsonrules.For[T](always, json.UnmarshalFromFunc(unmarshalLooseNumber))
+	strict := jsonrules.For[T](always)
+	lenient := jsonrules.For[T](always, json.UnmarshalFromFunc(unmarshalLooseNumber))
 	decode := func(record []byte, v *T) error {
 		if string(bytes.TrimSpace(record)) == "null" {
 			return errors.New("the line is null, not a record")

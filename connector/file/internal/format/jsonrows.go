@@ -38,7 +38,8 @@ func openJSONRows[T any](f File, row *Row, convert func(*Row) (T, error)) (Decod
 
 func (r *objectReader) read(record []byte) error {
 	clear(r.row.fields)
-	if r.row.record = record; r.shape.fill(r.row.fields, record) {
+	r.row.record = record
+	if r.shape.fill(r.row.fields, record) {
 		return nil
 	}
 	return r.decode(record)
@@ -59,14 +60,17 @@ func (r *objectReader) decode(record []byte) error {
 			r.row.fields[i], r.unescaped = jsonField(value, r.unescaped)
 		}
 		// A shape with a nested value would be tried in vain on every line.
-		if s.known = s.known && n < maxColumns && value[0] != '{' && value[0] != '['; s.known {
+		s.known = s.known && n < maxColumns && value[0] != '{' && value[0] != '['
+		if s.known {
 			start := cap(record) - cap(value)
-			s.text, s.members = append(s.text, record[learnt:start]...), append(s.members, shapeMember{start - learnt, columns})
+			s.text = append(s.text, record[learnt:start]...)
+			s.members = append(s.members, shapeMember{start - learnt, columns})
 			learnt = start + len(value)
 		}
 		return nil
 	})
-	if s.known = s.known && err == nil; s.known {
+	s.known = s.known && err == nil
+	if s.known {
 		s.text = append(s.text, record[learnt:]...)
 	}
 	r.shape = s
@@ -81,7 +85,8 @@ func (r *objectReader) columnsOf(n int, key jsontext.Value) []int {
 	}
 	k := &r.keys[n]
 	if k.quoted != string(key) {
-		k.quoted, k.columns = string(key), k.columns[:0]
+		k.quoted = string(key)
+		k.columns = k.columns[:0]
 		name := strings.TrimSpace(keyName(key))
 		for i, column := range r.row.columns {
 			if strings.EqualFold(name, strings.TrimSpace(column)) {

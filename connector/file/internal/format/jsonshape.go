@@ -55,11 +55,13 @@ func simpleValue(b []byte) (f field, size int) {
 		}
 		return f, 0
 	}
-	if size = numberSize(b); size > 0 {
+	size = numberSize(b)
+	if size > 0 {
 		return field{b[:size], jsonNumber}, size
 	}
 	for _, literal := range [...]string{"null", "true", "false"} {
-		if size = len(literal); len(b) >= size && string(b[:size]) == literal {
+		size = len(literal)
+		if len(b) >= size && string(b[:size]) == literal {
 			f, _ = jsonField(b[:size], nil)
 			return f, size
 		}

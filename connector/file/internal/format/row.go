@@ -105,7 +105,8 @@ func (r *Row) number(i int) []byte {
 		return canonical
 	}
 	var err error
-	if r.decimal, err = cell.AppendDecimal(r.decimal[:0], text, mark); err != nil {
+	r.decimal, err = cell.AppendDecimal(r.decimal[:0], text, mark)
+	if err != nil {
 		r.fail(i, err)
 		r.decimal = append(r.decimal, '0')
 	}

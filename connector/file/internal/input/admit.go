@@ -54,7 +54,8 @@ func (l *listing[T]) admit(ctx context.Context, e *entry) error {
 	var like likeness
 	if followed {
 		var err error
-		if like, err = l.likenessOf(e); err != nil {
+		like, err = l.likenessOf(e)
+		if err != nil {
 			return err
 		}
 	}
@@ -169,8 +170,10 @@ func skip(c *content, p Position) ([]Split, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Skipped, p.Packed = true, t.packing != plain
-	if p.Lead, err = newLead(c, min(c.size, edgeBytes)); err != nil {
+	p.Skipped = true
+	p.Packed = t.packing != plain
+	p.Lead, err = newLead(c, min(c.size, edgeBytes))
+	if err != nil {
 		return nil, err
 	}
 	p.Stamp, err = newStamp(c, c.info, c.size, c.size)

@@ -74,7 +74,8 @@ func (c *content) unpackFor(p Position) error {
 		return err
 	}
 	text := &unpacker{file: c.file}
-	if err = p.Lead.check(text); err == nil {
+	err = p.Lead.check(text)
+	if err == nil {
 		c.ReaderAt, c.unpacked = text, true
 		c.size, err = text.size()
 	}

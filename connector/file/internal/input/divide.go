@@ -46,7 +46,8 @@ func (s Source[T]) divide(ctx context.Context, where place, c *content, last Pos
 	case from == 0:
 		at = decoder.Body
 		if at.Offset == 0 && last.Followed {
-			if at.Offset, err = holeSize(t); err != nil {
+			at.Offset, err = holeSize(t)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -54,7 +55,8 @@ func (s Source[T]) divide(ctx context.Context, where place, c *content, last Pos
 		// The last split may be unfinished, and knows its end only in the file.
 		old := t
 		old.size = from
-		if at, err = old.end(at, decoder.Comma); err != nil {
+		at, err = old.end(at, decoder.Comma)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -65,7 +67,8 @@ func (s Source[T]) divide(ctx context.Context, where place, c *content, last Pos
 		return nil, err
 	}
 	if from == 0 && t.packing == plain {
-		if last.Lead, err = newLead(c, leadEnd); err != nil {
+		last.Lead, err = newLead(c, leadEnd)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -80,7 +83,9 @@ func (s Source[T]) divide(ctx context.Context, where place, c *content, last Pos
 			return nil, err
 		}
 		p := last
-		p.Cursor, p.Packed, p.OpenEnded = at, t.packing != plain, false
+		p.Cursor = at
+		p.Packed = t.packing != plain
+		p.OpenEnded = false
 		to := next.Offset
 		if !ok {
 			to, p.OpenEnded = t.size, !p.Packed
@@ -127,7 +132,8 @@ func stampAll(ctx context.Context, c *content, splits []Split) error {
 	for i := range splits {
 		s := &splits[i].Position.Stamp
 		g.Go(func() (err error) {
-			if err = ctx.Err(); err == nil {
+			err = ctx.Err()
+			if err == nil {
 				*s, err = newStamp(c, c.info, s.From, s.To)
 			}
 			return err

@@ -22,7 +22,8 @@ func (g *guard) Read(p []byte) (int, error) {
 	end, stamp := g.offset+int64(n), g.stamp
 	if fresh := end - stamp.To; fresh > 0 {
 		var err error
-		if stamp, err = stamp.extended(g.content, p[int64(n)-fresh:n]); err != nil {
+		stamp, err = stamp.extended(g.content, p[int64(n)-fresh:n])
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -103,7 +103,8 @@ func (j *job[T]) read(n int) error {
 			j.readers[split.ID] = r
 		}
 		err := r.Read(j)
-		if split.Done = errors.Is(err, io.EOF); err != nil && !split.Done {
+		split.Done = errors.Is(err, io.EOF)
+		if err != nil && !split.Done {
 			return err
 		}
 		split.Position = r.Position()

@@ -21,7 +21,8 @@ func (l *listing[T]) likenessOf(e *entry) (like likeness, err error) {
 			}
 		}
 		if like.original == nil {
-			if like.original, err = l.originalOf(e, name); err != nil {
+			like.original, err = l.originalOf(e, name)
+			if err != nil {
 				return like, err
 			}
 		}

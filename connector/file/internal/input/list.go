@@ -88,7 +88,9 @@ func (s Source[T]) Splits(ctx context.Context, known []Split, memory *Memory) (L
 	}
 
 	l.result.Warnings = memory.warnings(v.omissions)
-	memory.traces, memory.strangers, memory.lastFile = l.traces, l.strangers, l.lastFile
+	memory.traces = l.traces
+	memory.strangers = l.strangers
+	memory.lastFile = l.lastFile
 	memory.noteListing(v, known, len(l.result.Splits) > 0)
 	return l.result, nil
 }
@@ -236,7 +238,8 @@ func (l *listing[T]) resume(ctx context.Context, h history, s suspect, c *conten
 	var splits []Split
 	if c.size > p.Stamp.To && !p.Skipped {
 		var err error
-		if splits, err = l.divide(ctx, l.place, c, p); err != nil {
+		splits, err = l.divide(ctx, l.place, c, p)
+		if err != nil {
 			return err
 		}
 	}

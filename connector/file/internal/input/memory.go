@@ -95,7 +95,8 @@ func (m *Memory) noteListing(v *survey, known []Split, eventful bool) {
 // warnings returns one for each reason, about the omissions that the last listing did not have.
 func (m *Memory) warnings(omissions []omission) (warnings []string) {
 	var reasons []string
-	paths, omitted := map[string][]string{}, make(map[omission]bool, len(omissions))
+	paths := map[string][]string{}
+	omitted := make(map[omission]bool, len(omissions))
 	for _, o := range omissions {
 		omitted[o] = true
 		if m.omitted[o] {

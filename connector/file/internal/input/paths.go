@@ -106,7 +106,8 @@ func (p place) reaches(subfolder string) bool {
 	if p.kind != glob {
 		return p.kind == folder
 	}
-	parts, depth := strings.Split(p.pattern, "/"), strings.Count(subfolder, "/")+1
+	parts := strings.Split(p.pattern, "/")
+	depth := strings.Count(subfolder, "/") + 1
 	if i := slices.Index(parts, "**"); i >= 0 && i < depth {
 		depth = i + 1
 	} else if depth >= len(parts) {

@@ -127,7 +127,8 @@ func (r *Reader[T]) reopen(out Collector[T]) (more bool, err error) {
 	}
 	if searching || isMismatch(err) {
 		var gone bool
-		if c, gone, err = r.search(); gone {
+		c, gone, err = r.search()
+		if gone {
 			return false, r.giveUp(out)
 		}
 	}
@@ -173,7 +174,8 @@ func (r *Reader[T]) search() (c *content, gone bool, err error) {
 	}
 	for fresh := 0; ; fresh++ {
 		if v != nil {
-			if c, err = v.find(r.at); c != nil || err != nil {
+			c, err = v.find(r.at)
+			if c != nil || err != nil {
 				return c, false, err
 			}
 			if fresh == freshSurveys || r.at.caughtUp() {
@@ -181,7 +183,8 @@ func (r *Reader[T]) search() (c *content, gone bool, err error) {
 				return nil, err == nil, err
 			}
 		}
-		if v, err = r.pool.after(v, true, r.source.newSurvey); err != nil {
+		v, err = r.pool.after(v, true, r.source.newSurvey)
+		if err != nil {
 			return nil, false, err
 		}
 	}
@@ -207,7 +210,8 @@ func (r *Reader[T]) adopt(c *content, out Collector[T]) (more bool, err error) {
 		c.close()
 		return false, inFile(c.path, err)
 	}
-	r.at, r.guard = moved, &guard{content: c, stamp: moved.Stamp}
+	r.at = moved
+	r.guard = &guard{content: c, stamp: moved.Stamp}
 	if r.tail != nil {
 		r.tail.found()
 		// Nobody writes to a copy.
@@ -229,7 +233,8 @@ func (r *Reader[T]) adopt(c *content, out Collector[T]) (more bool, err error) {
 // file has changed just now, it is closed, and the next read looks for the bytes anew.
 func (r *Reader[T]) seek() (more bool, err error) {
 	g := r.guard
-	if err = r.startScanner(); err == nil {
+	err = r.startScanner()
+	if err == nil {
 		return true, nil
 	}
 	changed := isMismatch(g.recheck())
@@ -245,7 +250,8 @@ func (r *Reader[T]) startScanner() (err error) {
 	g := r.guard
 	if g.unpacked && r.at.OpenEnded {
 		// The guard would extend the stamp at every read, and unpack the file anew for it.
-		if g.stamp, err = newStamp(g.content, g.info, g.stamp.From, g.size); err != nil {
+		g.stamp, err = newStamp(g.content, g.info, g.stamp.From, g.size)
+		if err != nil {
 			return err
 		}
 	}
@@ -259,9 +265,11 @@ func (r *Reader[T]) startScanner() (err error) {
 	} else if err != nil {
 		return err
 	}
-	g.offset, g.limit = t.entry(r.at.Cursor), g.stamp.To
+	g.offset = t.entry(r.at.Cursor)
+	g.limit = g.stamp.To
 	if r.tail != nil {
-		g.limit, t.config.Growing = math.MaxInt64, true
+		g.limit = math.MaxInt64
+		t.config.Growing = true
 	} else if r.at.OpenEnded {
 		g.limit = g.size
 	}
@@ -295,7 +303,8 @@ func (r *Reader[T]) giveUp(out Collector[T]) error {
 func (r *Reader[T]) Position() Position {
 	p := r.at
 	if r.scanner != nil {
-		p.Cursor, p.Stamp = r.scanner.Cursor(), r.guard.stamp
+		p.Cursor = r.scanner.Cursor()
+		p.Stamp = r.guard.stamp
 	}
 	return p
 }
@@ -307,7 +316,9 @@ func (r *Reader[T]) closeFile() {
 	}
 	r.at, r.checked = r.Position(), r.guard.info
 	r.guard.close()
-	r.guard, r.scanner, r.decoder = nil, nil, format.Decoder[T]{}
+	r.guard = nil
+	r.scanner = nil
+	r.decoder = format.Decoder[T]{}
 }
 
 // Close releases the file.

@@ -170,7 +170,8 @@ func TestGrowthAfterTheEnd(t *testing.T) {
 			j.expect(t, j.run(-1), "1")
 
 			appendTo(t, path, pack("\r\n\n"))
-			if j.expect(t, j.run(-1)); len(j.known) != 1 {
+			j.expect(t, j.run(-1))
+			if len(j.known) != 1 {
 				t.Errorf("blank lines became a split: %+v", j.known)
 			}
 			appendTo(t, path, pack("2"))

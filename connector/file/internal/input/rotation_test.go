@@ -204,7 +204,8 @@ func rotateAtRandom(t *testing.T, dir string, seed uint64) {
 	}
 
 	j.checkpoint()
-	if j.source.Follow = random.IntN(3) > 0; j.source.Follow {
+	j.source.Follow = random.IntN(3) > 0
+	if j.source.Follow {
 		must(t, j.follow(5*time.Second))
 		time.Sleep(longLingerTime)
 		must(t, j.follow(5*time.Second))

@@ -63,7 +63,8 @@ func isMismatch(err error) bool {
 
 func newStamp(f io.ReaderAt, info os.FileInfo, from, to int64) (s Stamp, err error) {
 	s = Stamp{From: from, To: to, ModTime: info.ModTime().UnixNano()}
-	if s.Sum, err = checksum(0, f, from, to); err != nil {
+	s.Sum, err = checksum(0, f, from, to)
+	if err != nil {
 		return s, err
 	}
 	s.Head, s.Edges, err = edges(f, to)
@@ -99,7 +100,8 @@ func (s Stamp) check(f io.ReaderAt, size int64, thorough bool) error {
 // start and end together.
 func edges(f io.ReaderAt, to int64) (head, both uint32, err error) {
 	headEnd := min(to, edgeBytes)
-	if head, err = checksum(0, f, 0, headEnd); err != nil {
+	head, err = checksum(0, f, 0, headEnd)
+	if err != nil {
 		return 0, 0, err
 	}
 	both, err = checksum(head, f, max(headEnd, to-edgeBytes), to)

@@ -141,7 +141,8 @@ func (r *Reader[T]) searchPatiently() (c *content, gone bool, err error) {
 		return nil, false, nil
 	}
 	r.place = v.place
-	if c, err = v.find(p); c != nil || err != nil {
+	c, err = v.find(p)
+	if c != nil || err != nil {
 		return c, false, err
 	}
 	t.misses++

@@ -27,7 +27,8 @@ func (f Folder) Commit(txns []Txn) error {
 		if l.Lineage != parts[len(parts)-1].lineage {
 			return f.refusef("the folder was emptied, or taken by another run, while the job was writing to it")
 		}
-		if parts, err = f.unpublished(l, parts); err != nil {
+		parts, err = f.unpublished(l, parts)
+		if err != nil {
 			return err
 		}
 		return f.publish(l, parts)

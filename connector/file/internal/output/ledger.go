@@ -153,7 +153,8 @@ func (f Folder) claim(start Start) error {
 		if err != nil || l.Lineage == start.Lineage && l.Sink == start.Sink && l.Epoch <= start.Epoch {
 			return err
 		}
-		if l, err = f.admit(start, false); err != nil {
+		l, err = f.admit(start, false)
+		if err != nil {
 			return err
 		}
 		return f.storeLedger(l)

@@ -35,7 +35,8 @@ func TestFilesThatVanishAtAnyStepOfACommitArePublishedOrMissed(t *testing.T) {
 			must(t, j.checkpoint(false, "a", "b"))
 			steps := 0
 			j.folder.beforeChange = func() error {
-				if steps++; steps != at {
+				steps++
+				if steps != at {
 					return nil
 				}
 				sweep(t, dir)

@@ -131,7 +131,8 @@ func TestCrashAtEveryStep(t *testing.T) {
 				steps, done := 0, 0
 				j.folder.beforeChange = func() error {
 					// The second crash falls on varying steps of the recovery.
-					if steps++; steps == first || steps == first+1+first%8 {
+					steps++
+					if steps == first || steps == first+1+first%8 {
 						return errCrash
 					}
 					return nil
@@ -139,7 +140,8 @@ func TestCrashAtEveryStep(t *testing.T) {
 				attempt := func() error {
 					err := j.restart()
 					for err == nil && done < len(batches) {
-						if err = j.checkpoint(done == len(batches)-1, batches[done]...); err == nil {
+						err = j.checkpoint(done == len(batches)-1, batches[done]...)
+						if err == nil {
 							done++
 							err = j.folder.Commit(j.pending)
 						}

@@ -164,6 +164,7 @@ func (w *Writer[T]) roll() error {
 		return err
 	}
 	file := w.file
-	w.file, w.complete = nil, append(w.complete, w.part)
+	w.file = nil
+	w.complete = append(w.complete, w.part)
 	return file.Close()
 }

@@ -36,7 +36,8 @@ func recordEnd(b []byte, comma byte, cr bool) (end, breaks int) {
 		i += size + 1
 		if i > end {
 			breaks += countBreaks(b[end:i], cr)
-			if end = indexBreak(b[i:], cr); end >= 0 {
+			end = indexBreak(b[i:], cr)
+			if end >= 0 {
 				end += i
 			}
 		}
@@ -101,17 +102,20 @@ func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, e
 	if !s.Padded && bytes.IndexByte(record, '"') < 0 && s.splitPlain(record, limit) {
 		return s.cells, len(s.cells), nil
 	}
-	cells, s.unescaped = s.cells[:0], s.unescaped[:0]
+	cells = s.cells[:0]
+	s.unescaped = s.unescaped[:0]
 	for more := true; more; count++ {
 		var cell []byte
 		if trimmed := skipSpaces(record); len(trimmed) > 0 && trimmed[0] == '"' {
-			if cell, record, err = s.unquote(trimmed[1:]); err != nil {
+			cell, record, err = s.unquote(trimmed[1:])
+			if err != nil {
 				return cells, count, err
 			}
 			if count < limit {
 				s.quoted = append(s.quoted, count)
 			}
-			if more = len(record) > 0; more {
+			more = len(record) > 0
+			if more {
 				record = record[1:]
 			}
 		} else {
@@ -120,7 +124,8 @@ func (s *Splitter) Split(record []byte, limit int) (cells [][]byte, count int, e
 			}
 			cell = record
 			end := bytes.IndexByte(record, s.Comma)
-			if more = end >= 0; more {
+			more = end >= 0
+			if more {
 				cell, record = record[:end], record[end+1:]
 			}
 		}

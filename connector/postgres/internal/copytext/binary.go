@@ -138,7 +138,8 @@ func convertText(dst, text []byte) ([]byte, bool) {
 		if i < 0 {
 			return append(dst, text...), true
 		}
-		dst, text = append(append(dst, text[:i]...), copyUnescapes[text[i+1]]), text[i+2:]
+		dst = append(append(dst, text[:i]...), copyUnescapes[text[i+1]])
+		text = text[i+2:]
 	}
 }
 
@@ -157,7 +158,8 @@ func convertUUID(dst, text []byte) ([]byte, bool) {
 	for _, size := range [...]int{8, 4, 4, 4, 12} {
 		group, rest, more := bytes.Cut(text, []byte("-"))
 		var err error
-		if dst, err = hex.AppendDecode(dst, group); err != nil || len(group) != size || more == (size == 12) {
+		dst, err = hex.AppendDecode(dst, group)
+		if err != nil || len(group) != size || more == (size == 12) {
 			return nil, false
 		}
 		text = rest
@@ -178,7 +180,8 @@ func convertTime(zoned bool) converter {
 		}
 		var scratch [40]byte
 		rfc3339 := append(scratch[:0], text...)
-		if rfc3339[date] = 'T'; bytes.HasSuffix(text, []byte("+00")) {
+		rfc3339[date] = 'T'
+		if bytes.HasSuffix(text, []byte("+00")) {
 			rfc3339 = append(rfc3339[:len(text)-len("+00")], 'Z')
 		}
 		var t time.Time

@@ -63,7 +63,8 @@ func (l *Layout[T]) add(t reflect.Type, path []int) error {
 			if err != nil {
 				return fmt.Errorf("field %s of %v: %w", f.Name, t, err)
 			}
-			l.Columns, l.fields = append(l.Columns, column), append(l.fields, field{index, format})
+			l.Columns = append(l.Columns, column)
+			l.fields = append(l.fields, field{index, format})
 		}
 	}
 	return nil
@@ -124,7 +125,8 @@ func escape(text []byte, begin int, escapes *[256]byte) []byte {
 	text = append(text, make([]byte, extra)...)
 	for ; extra > 0; from-- {
 		c := text[from]
-		if text[from+extra] = cmp.Or(escapes[c], c); escapes[c] != 0 {
+		text[from+extra] = cmp.Or(escapes[c], c)
+		if escapes[c] != 0 {
 			extra--
 			text[from+extra] = '\\'
 		}

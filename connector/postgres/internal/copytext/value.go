@@ -142,7 +142,8 @@ func appendTime(dst []byte, t time.Time) []byte {
 		begin := len(dst)
 		dst = t.AppendFormat(dst, time.RFC3339Nano)
 		// The server has to look letters up in a table.
-		if dst[begin+len(time.DateOnly)] = ' '; offset == 0 {
+		dst[begin+len(time.DateOnly)] = ' '
+		if offset == 0 {
 			dst = append(dst[:len(dst)-1], "+00"...)
 		}
 		return dst
