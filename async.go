@@ -62,7 +62,7 @@ func limited[I, O any](env *operator.Env, timeout time.Duration, call asyncCall[
 	return func(ctx context.Context, v I) (O, error) {
 		try, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		defer env.Dog.WatchFrom(try, watchdog.Call{Operator: env.Name, Subtask: env.Subtask})()
+		defer env.Watchdog.WatchFrom(try, watchdog.Call{Operator: env.Name, Subtask: env.Subtask})()
 		result, err := call(try, v)
 		if err != nil && try.Err() != nil && ctx.Err() == nil {
 			err = fmt.Errorf("no result within %v: %w", timeout, err)

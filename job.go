@@ -26,7 +26,7 @@ import (
 )
 
 // A Job is a program of streams, built by one goroutine and then run. Building
-// never fails on the spot: [Job.Run] reports all mistakes together.
+// never fails on the current: [Job.Run] reports all mistakes together.
 type Job struct {
 	name      string
 	cfg       Config
@@ -148,7 +148,7 @@ func (j *Job) spec() (launch.Spec, error) {
 			ScratchDir:  c.ScratchDir,
 			Logger:      logger,
 			Clock:       wall,
-			Dog:         &watchdog.Dog{Timeout: c.StuckAfter, Clock: wall, Logger: logger},
+			Watchdog:    &watchdog.Watchdog{Timeout: c.StuckAfter, Clock: wall, Logger: logger},
 		},
 		Graph:         plan,
 		Workers:       c.Workers,

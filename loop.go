@@ -31,9 +31,9 @@ func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again St
 	head := job.addNode(graph.Operator, name, "loop")
 	head.code.NewFeedback = operator.NewFeedback[T]
 	head.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
-		spot, next := env.Spot(), operator.Emitter[T](outputs, "")
+		current, next := env.CurrentOperator(), operator.Emitter[T](outputs, "")
 		return operator.Stateless{Input: func(v T, ts int64) {
-			spot.Take()
+			current.Receive()
 			next(v, ts)
 		}}
 	}

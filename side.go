@@ -39,7 +39,7 @@ func NewSideOutput[T any](s Scope, tag Tag[T]) SideOutput[T] {
 // Emit emits a record with the timestamp of the current one.
 func (o SideOutput[T]) Emit(v T) {
 	o.next(v, o.local.Time)
-	o.local.Spot.Enter()
+	o.local.CurrentOperator.Enter()
 }
 
 // Side returns a side output of the operator that emits s.

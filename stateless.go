@@ -7,11 +7,11 @@ import (
 )
 
 // stateless adds an operator that is one function from a record to next.
-func stateless[I, O any](s Stream[I], what string, port func(spot operator.Spot, next func(O, int64), failed func(I, int64, error)) func(I, int64)) Stream[O] {
+func stateless[I, O any](s Stream[I], what string, port func(current operator.CurrentOperator, next func(O, int64), failed func(I, int64, error)) func(I, int64)) Stream[O] {
 	n := s.job.addNode(graph.Operator, "", what)
 	n.stateless = true
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
-		return operator.Stateless{Input: port(env.Spot(), operator.Emitter[O](outputs, ""), onFailure[I](n, env, outputs))}
+		return operator.Stateless{Input: port(env.CurrentOperator(), operator.Emitter[O](outputs, ""), onFailure[I](n, env, outputs))}
 	}
 	s.into(n, 1)
 	return outputOf[O](n, "")
@@ -19,9 +19,9 @@ func stateless[I, O any](s Stream[I], what string, port func(spot operator.Spot,
 
 // Map turns each record into another.
 func Map[I, O any](s Stream[I], f func(I) O) Stream[O] {
-	return stateless(s, "map", func(spot operator.Spot, next func(O, int64), _ func(I, int64, error)) func(I, int64) {
+	return stateless(s, "map", func(current operator.CurrentOperator, next func(O, int64), _ func(I, int64, error)) func(I, int64) {
 		return func(v I, ts int64) {
-			spot.Take()
+			current.Receive()
 			next(f(v), ts)
 		}
 	})
@@ -29,9 +29,9 @@ func Map[I, O any](s Stream[I], f func(I) O) Stream[O] {
 
 // TryMap is [Map] for a function that can fail.
 func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
-	out := stateless(s, "map", func(spot operator.Spot, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
+	out := stateless(s, "map", func(current operator.CurrentOperator, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
 		return func(v I, ts int64) {
-			spot.Take()
+			current.Receive()
 			if result, err := f(v); err != nil {
 				failed(v, ts, err)
 			} else {
@@ -45,9 +45,9 @@ func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
 
 // Filter keeps the records for which keep returns true.
 func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
-	return stateless(s, "filter", func(spot operator.Spot, next func(T, int64), _ func(T, int64, error)) func(T, int64) {
+	return stateless(s, "filter", func(current operator.CurrentOperator, next func(T, int64), _ func(T, int64, error)) func(T, int64) {
 		return func(v T, ts int64) {
-			spot.Take()
+			current.Receive()
 			if keep(v) {
 				next(v, ts)
 			}
@@ -58,15 +58,15 @@ func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
 // FlatMap turns each record into any number of others. emit is valid until f
 // returns.
 func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
-	out := stateless(s, "flat-map", func(spot operator.Spot, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
+	out := stateless(s, "flat-map", func(current operator.CurrentOperator, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
 		now := apart.New[int64]()
 		emit := func(v O) {
 			next(v, *now)
-			spot.Enter()
+			current.Enter()
 		}
 		return func(v I, ts int64) {
 			*now = ts
-			spot.Take()
+			current.Receive()
 			if err := f(v, emit); err != nil {
 				failed(v, ts, err)
 			}

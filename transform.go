@@ -80,7 +80,7 @@ func newEmitter[O any](s *scope) Emitter[O] {
 // Emit emits a record with the timestamp of the current one.
 func (e *Emitter[O]) Emit(v O) {
 	e.next(v, e.local.Time)
-	e.local.Spot.Enter()
+	e.local.CurrentOperator.Enter()
 }
 
 // Time returns the timestamp of the current record. If it has none, that is

@@ -227,7 +227,7 @@ func (e *Editor) Save(ctx context.Context, folder string, schemes ...storage.Sch
 			if op := &m.Operators[i]; op.HasQueued() {
 				return nil, fmt.Errorf("this checkpoint is unaligned, and holds records queued for operator %q; resume it and take a savepoint", op.Signature.Name)
 			}
-			m.Operators[i].Backlog = nil
+			m.Operators[i].ChannelState = nil
 			m.Operators[i].Edges = nil
 			if err := e.saveKeyed(ctx, w, &m.Operators[i], e.drafts[i]); err != nil {
 				return nil, fmt.Errorf("operator %q: %w", m.Operators[i].Signature.Name, err)

@@ -228,13 +228,13 @@ func (c *consumer) awaitRoom(ctx context.Context) {
 	timer := time.NewTimer(pauseAfter)
 	defer timer.Stop()
 	for overdue := false; ; {
-		var anyFull, anyHungry bool
+		var anyFull, anyStarved bool
 		feeds := c.openFeeds()
 		for _, f := range feeds {
-			full, hungry := f.state()
-			anyFull, anyHungry = anyFull || full, anyHungry || hungry
+			full, starved := f.state()
+			anyFull, anyStarved = anyFull || full, anyStarved || starved
 		}
-		if !anyFull || overdue && anyHungry {
+		if !anyFull || overdue && anyStarved {
 			for _, f := range feeds {
 				f.pauseIfFull()
 			}

@@ -19,7 +19,7 @@ type feed struct {
 	queue   []*kgo.Record
 	fetched int64 // the offset after the last record that was queued
 	err     error // follows the queue; io.EOF at the end
-	hungry  bool  // the reader has asked in vain
+	starved bool  // the reader has asked in vain
 	paused  bool
 }
 
@@ -36,7 +36,7 @@ func (f *feed) put(records []*kgo.Record, err error) {
 		f.err = err
 		if len(records) > 0 {
 			f.fetched = records[len(records)-1].Offset + 1
-			f.hungry = false
+			f.starved = false
 			if len(f.queue) > 0 {
 				records = append(f.queue, records...)
 			}
@@ -55,11 +55,11 @@ func (f *feed) take() ([]*kgo.Record, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	records := f.queue
-	if len(records) > 0 || !f.hungry {
+	if len(records) > 0 || !f.starved {
 		f.consumer.nudge()
 	}
-	f.queue, f.hungry = nil, len(records) == 0
-	if f.hungry {
+	f.queue, f.starved = nil, len(records) == 0
+	if f.starved {
 		return nil, f.err
 	}
 	if f.paused {
@@ -70,17 +70,17 @@ func (f *feed) take() ([]*kgo.Record, error) {
 }
 
 // state reports whether a poll would overfill the feed, and whether its reader waits for one.
-func (f *feed) state() (full, hungry bool) {
+func (f *feed) state() (full, starved bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return len(f.queue) > 0 && !f.paused, f.hungry
+	return len(f.queue) > 0 && !f.paused, f.starved
 }
 
 // progress returns the offset to fetch next, and whether the reader waits for it.
-func (f *feed) progress() (fetched int64, hungry bool) {
+func (f *feed) progress() (fetched int64, starved bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.fetched, f.hungry && f.err == nil
+	return f.fetched, f.starved && f.err == nil
 }
 
 func (f *feed) pauseIfFull() {

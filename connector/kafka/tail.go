@@ -22,8 +22,8 @@ func (c *consumer) watchEnds(ctx context.Context) {
 	for sleep(ctx, stallPeriod) {
 		now := map[*feed]int64{}
 		for _, f := range c.openFeeds() {
-			fetched, hungry := f.progress()
-			if !hungry {
+			fetched, starved := f.progress()
+			if !starved {
 				continue
 			}
 			at := f.from

@@ -35,8 +35,8 @@ func (s Stuck) String() string {
 	return fmt.Sprintf("%s (subtask %d)", s.Operator, s.Subtask)
 }
 
-// A Dog watches goroutines. Its methods may be called concurrently.
-type Dog struct {
+// A Watchdog watches goroutines. Its methods may be called concurrently.
+type Watchdog struct {
 	// Timeout is how long a goroutine may go without progress.
 	Timeout time.Duration
 	Clock   clock.Clock
@@ -57,11 +57,11 @@ type Subject interface {
 
 // A Watch is on one goroutine.
 type Watch struct {
-	dog     *Dog
-	subject Subject
-	header  []byte // of the goroutine's stack trace
-	since   time.Time
-	stuck   *Stuck
+	watchdog *Watchdog
+	subject  Subject
+	header   []byte // of the goroutine's stack trace
+	since    time.Time
+	stuck    *Stuck
 }
 
 // A Call is a [Subject] whose only progress is to return.
@@ -77,10 +77,10 @@ func (c Call) Where() (string, int) { return c.Operator, c.Subtask }
 func (Call) Moved() bool { return false }
 
 // Watch watches the calling goroutine until [Watch.End].
-func (d *Dog) Watch(s Subject) *Watch { return d.watch(s, ownHeader()) }
+func (d *Watchdog) Watch(s Subject) *Watch { return d.watch(s, ownHeader()) }
 
 // WatchFrom is Watch from the end of ctx on, for a call that may take until then.
-func (d *Dog) WatchFrom(ctx context.Context, s Subject) (end func()) {
+func (d *Watchdog) WatchFrom(ctx context.Context, s Subject) (end func()) {
 	header, watch := ownHeader(), make(chan *Watch, 1)
 	stop := context.AfterFunc(ctx, func() { watch <- d.watch(s, header) })
 	return func() {
@@ -96,8 +96,8 @@ func ownHeader() []byte {
 	return header
 }
 
-func (d *Dog) watch(s Subject, header []byte) *Watch {
-	w := &Watch{dog: d, subject: s, header: header, since: d.Clock.Now()}
+func (d *Watchdog) watch(s Subject, header []byte) *Watch {
+	w := &Watch{watchdog: d, subject: s, header: header, since: d.Clock.Now()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.watched = append(d.watched, w)
@@ -106,14 +106,14 @@ func (d *Dog) watch(s Subject, header []byte) *Watch {
 
 // End ends the watch.
 func (w *Watch) End() {
-	d := w.dog
+	d := w.watchdog
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	w.acquit()
 	d.watched = slices.DeleteFunc(d.watched, func(o *Watch) bool { return o == w })
 }
 
-// ErrLeftBehind marks the error of [Dog.LeftBehind].
+// ErrLeftBehind marks the error of [Watchdog.LeftBehind].
 var ErrLeftBehind = errors.New("does not return, and is left behind")
 
 // maxStacks bounds those in one error. A hang in every subtask has the same one many times.
@@ -121,7 +121,7 @@ const maxStacks = 3
 
 // LeftBehind takes goroutines for stuck, however long they have been, and returns the error
 // that the job ends with. It also has the stacks of other stuck calls, which they may wait for.
-func (d *Dog) LeftBehind(watches ...*Watch) error {
+func (d *Watchdog) LeftBehind(watches ...*Watch) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	stacks := sync.OnceValue(allStacks)
@@ -153,7 +153,7 @@ func (w *Watch) blame(stacks func() []byte) {
 		}
 	}
 	w.stuck = s
-	w.logger().Warn("a call does not return", "for", w.dog.Clock.Since(s.Since).Round(time.Millisecond), "stack", s.Stack)
+	w.logger().Warn("a call does not return", "for", w.watchdog.Clock.Since(s.Since).Round(time.Millisecond), "stack", s.Stack)
 }
 
 func (w *Watch) acquit() {
@@ -164,7 +164,7 @@ func (w *Watch) acquit() {
 }
 
 func (w *Watch) logger() *slog.Logger {
-	logger := w.dog.Logger.With("operator", w.stuck.Operator)
+	logger := w.watchdog.Logger.With("operator", w.stuck.Operator)
 	if w.stuck.Subtask >= 0 {
 		logger = logger.With("subtask", w.stuck.Subtask)
 	}
@@ -182,7 +182,7 @@ func allStacks() []byte {
 }
 
 // Run watches until ctx ends.
-func (d *Dog) Run(ctx context.Context) {
+func (d *Watchdog) Run(ctx context.Context) {
 	ticker := d.Clock.Ticker(max(d.Timeout/4, time.Millisecond))
 	defer ticker.Stop()
 	for {
@@ -195,7 +195,7 @@ func (d *Dog) Run(ctx context.Context) {
 	}
 }
 
-func (d *Dog) inspect(now time.Time) {
+func (d *Watchdog) inspect(now time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	stacks := sync.OnceValue(allStacks)
@@ -210,7 +210,7 @@ func (d *Dog) inspect(now time.Time) {
 }
 
 // Stuck returns the calls that do not return, oldest first.
-func (d *Dog) Stuck() (all []Stuck) {
+func (d *Watchdog) Stuck() (all []Stuck) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, w := range d.stuckWatches() {
@@ -220,7 +220,7 @@ func (d *Dog) Stuck() (all []Stuck) {
 }
 
 // stuckWatches is called with the lock held.
-func (d *Dog) stuckWatches() []*Watch {
+func (d *Watchdog) stuckWatches() []*Watch {
 	stuck := slices.DeleteFunc(slices.Clone(d.watched), func(w *Watch) bool { return w.stuck == nil })
 	slices.SortFunc(stuck, func(a, b *Watch) int {
 		return cmp.Or(a.stuck.Since.Compare(b.stuck.Since), a.stuck.Subtask-b.stuck.Subtask)

@@ -45,7 +45,7 @@ func (mv mover) apply(ctx context.Context, p *plan) (operators []snapshot.Operat
 			out.Keyed, err = mv.keep(ctx, out.Keyed)
 		}
 		if err == nil {
-			out.Backlog, err = mv.keepBacklog(ctx, out.Backlog)
+			out.ChannelState, err = mv.keepChannelState(ctx, out.ChannelState)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("operator %q: %w", op.to.Name, err)

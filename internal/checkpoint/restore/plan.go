@@ -184,7 +184,7 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 	same := sig.Kind == old.Kind && (sig.Key == nil) == (old.Key == nil)
 	if !holdsState(from) {
 		// Whatever has changed, only watermarks, counts, queued records and a sink's last commit are left to keep.
-		op.from = snapshot.Operator{Counts: from.Counts, Exhausted: from.Exhausted, Backlog: from.Backlog, Edges: from.Edges}
+		op.from = snapshot.Operator{Counts: from.Counts, Exhausted: from.Exhausted, ChannelState: from.ChannelState, Edges: from.Edges}
 		if same && p.keepsLastCommit(from, sig) {
 			op.from.Previous = from.Previous
 			op.from.Latest = from.Latest

@@ -151,7 +151,7 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 			op := &c.Operators[i]
 			op.Keyed, err = mv.keep(ctx, op.Keyed)
 			if err == nil {
-				op.Backlog, err = mv.keepBacklog(ctx, op.Backlog)
+				op.ChannelState, err = mv.keepChannelState(ctx, op.ChannelState)
 			}
 		}
 		return c, ids, err

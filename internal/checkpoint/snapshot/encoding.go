@@ -121,7 +121,7 @@ func (m *Metadata) validate() error {
 		}
 	}
 	for _, op := range m.Operators {
-		for _, b := range op.Backlog {
+		for _, b := range op.ChannelState {
 			if b.Subtask < 0 || len(b.Records) > len(op.Edges) {
 				return damaged("operator %q has queued records of an unknown subtask or edge", op.Signature.Name)
 			}

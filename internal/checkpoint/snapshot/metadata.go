@@ -67,10 +67,10 @@ type Operator struct {
 	// Previous if there are none. They are kept for a weir.Confirmer.
 	Previous, Latest CommitID `json:",omitzero"`
 	Counts           Counts
-	// Backlog has all subtasks, unless the barriers overtook nothing in any. Its
+	// ChannelState has all subtasks, unless the barriers overtook nothing in any. Its
 	// records came by Edges.
-	Backlog []Backlog `json:",omitempty"`
-	Edges   []Edge    `json:",omitempty"`
+	ChannelState []ChannelState `json:"Backlog,omitempty"`
+	Edges        []Edge         `json:",omitempty"`
 }
 
 // A Signature is what an operator declares about its state, before it runs.
@@ -272,10 +272,10 @@ type Part struct {
 	Splits []Split // those that the subtask has been given in this attempt
 	Txns   []Txn
 	Counts Counts // of this attempt
-	// Backlog is set for the head of a chain with input. Overtook says that the
+	// ChannelState is set for the head of a chain with input. Unaligned says that the
 	// barriers came before their turn.
-	Backlog  *Backlog
-	Overtook bool
+	ChannelState *ChannelState
+	Unaligned    bool
 	// Uploaded is the number of bytes written to storage for this part.
 	Uploaded int64
 }
@@ -322,7 +322,7 @@ func (m *Metadata) Files() iter.Seq[File] {
 			}
 		}
 		for _, op := range m.Operators {
-			for _, b := range op.Backlog {
+			for _, b := range op.ChannelState {
 				if b.File != nil && !yield(*b.File) {
 					return
 				}

@@ -99,7 +99,7 @@ func (a *Agent) Run(ctx context.Context) (err error) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	defer abandon(nil)
-	helpers.Go(func() { a.spec.Dog.Run(work) })
+	helpers.Go(func() { a.spec.Watchdog.Run(work) })
 	helpers.Go(func() {
 		select {
 		case <-ctx.Done():

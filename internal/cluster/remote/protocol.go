@@ -95,7 +95,7 @@ var bodies = []any{
 	message.Command{}, message.Event{},
 	message.Trigger{}, message.Abort{}, message.Drain{}, message.Splits{}, message.Pause{}, message.Readable{}, message.Probe{}, message.Query{}, message.Withdraw{},
 	message.Running{}, message.Finished{}, message.Failed{}, message.Ack{}, message.Decline{}, message.Counted{}, message.Progress{},
-	message.Full{}, message.Stirred{}, message.Probed{}, message.Answer{},
+	message.Full{}, message.LoopActive{}, message.Probed{}, message.Answer{},
 }
 
 func init() {

@@ -71,7 +71,7 @@ func (s *session) run() (err error) {
 	s.mu.Lock()
 	tasks := slices.Collect(maps.Keys(s.attempts))
 	s.mu.Unlock()
-	s.cancel(cancel{Tasks: tasks, Patience: s.agent.spec.Dog.Timeout})
+	s.cancel(cancel{Tasks: tasks, Patience: s.agent.spec.Watchdog.Timeout})
 	s.helpers.Wait()
 	_ = os.RemoveAll(s.dir) // what stays goes with the scratch folder
 	return err
@@ -201,7 +201,7 @@ func (s *session) sample(id message.TaskID, attempt int, checkpoint snapshot.ID)
 }
 
 func (s *session) measure(checkpoint snapshot.ID) {
-	news := measured{Stuck: s.agent.spec.Dog.Stuck()}
+	news := measured{Stuck: s.agent.spec.Watchdog.Stuck()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, attempt := range s.attempts {

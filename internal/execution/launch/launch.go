@@ -76,7 +76,7 @@ func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schem
 		if g.Nodes[e.To].Name != name || !stored.Same(operator.DescribeEdge(g, graph.EdgeID(id))) {
 			continue
 		}
-		if p := e.Partitioner; keyed != (p == graph.Hash) || !p.Overtakable() && p != graph.Forward && p != graph.Rescale {
+		if p := e.Partitioner; keyed != (p == graph.Hash) || !p.SupportsUnaligned() && p != graph.Forward && p != graph.Rescale {
 			refusal = fmt.Errorf("that edge is now partitioned by %v", p)
 			continue // a union may join the two once more
 		}
@@ -131,6 +131,6 @@ func (s *Spec) Acquire() (release func() error, err error) {
 	default:
 		s.Storage = storage.Memory()
 	}
-	s.Storage = jobStorage{s.Storage, s.ScratchDir, s.Dog}
+	s.Storage = jobStorage{s.Storage, s.ScratchDir, s.Watchdog}
 	return func() error { return errors.Join(unlockScratch(), os.RemoveAll(s.ScratchDir), unlock()) }, nil
 }

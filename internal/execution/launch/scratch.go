@@ -45,7 +45,7 @@ func (s *Spec) AcquireScratch() (release func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Storage = jobStorage{s.Storage, s.ScratchDir, s.Dog}
+	s.Storage = jobStorage{s.Storage, s.ScratchDir, s.Watchdog}
 	return func() error { return errors.Join(unlock(), os.RemoveAll(s.ScratchDir)) }, nil
 }
 

@@ -35,8 +35,8 @@ func IsOutage(err error) bool {
 // its calls are watched. It is a [snapshot.Cache] if the job has a scratch folder.
 type jobStorage struct {
 	storage.Storage
-	scratch string
-	dog     *watchdog.Dog
+	scratch  string
+	watchdog *watchdog.Watchdog
 }
 
 // Unwrap lets [snapshot.IsRemote] see the storage.
@@ -52,7 +52,7 @@ type operation struct {
 
 func (s jobStorage) begin() *operation {
 	op := new(operation)
-	op.Watch = s.dog.Watch(op)
+	op.Watch = s.watchdog.Watch(op)
 	return op
 }
 

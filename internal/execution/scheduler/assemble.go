@@ -17,7 +17,7 @@ func (e *era) assemble() *snapshot.Metadata {
 	for i, node := range e.Program.Nodes {
 		m.Operators[i] = snapshot.Operator{Signature: node.Signature, Counts: e.base[i]}
 	}
-	overtook := make([]bool, len(m.Operators))
+	unaligned := make([]bool, len(m.Operators))
 	for task, parts := range p.parts { // in the order of the subtasks
 		for node, part := range parts {
 			op := &m.Operators[node]
@@ -27,9 +27,9 @@ func (e *era) assemble() *snapshot.Metadata {
 			if part.Lists != nil {
 				op.Lists = append(op.Lists, part.Lists)
 			}
-			if part.Backlog != nil {
-				op.Backlog = append(op.Backlog, *part.Backlog)
-				overtook[node] = overtook[node] || part.Overtook
+			if part.ChannelState != nil {
+				op.ChannelState = append(op.ChannelState, *part.ChannelState)
+				unaligned[node] = unaligned[node] || part.Unaligned
 			}
 			op.Splits = append(op.Splits, part.Splits...)
 			op.Txns = append(op.Txns, part.Txns...)
@@ -43,10 +43,10 @@ func (e *era) assemble() *snapshot.Metadata {
 			op.Previous = e.lastCommits[i]
 			op.NoteLatest(m.Job)
 		}
-		if overtook[i] {
+		if unaligned[i] {
 			op.Edges = e.describeEdges(graph.NodeID(i), op)
 		} else {
-			op.Backlog = nil
+			op.ChannelState = nil
 		}
 	}
 	for _, src := range e.sources {

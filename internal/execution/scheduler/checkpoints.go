@@ -75,7 +75,7 @@ func (e *era) trigger(c coordinator.Command) {
 		e.acknowledgeAll()
 	} else {
 		b := e.barrier(c)
-		e.pending.aligned = b.Overtakes == message.Time
+		e.pending.aligned = b.MayPass == message.Time
 		e.tellSources(message.Trigger{Barrier: b})
 	}
 	e.publishView()
@@ -90,9 +90,9 @@ func (e *era) barrier(c coordinator.Command) message.Barrier {
 	switch alignment := e.Checkpoints.Alignment; {
 	case c.Last || slices.ContainsFunc(e.pending.waiters, func(r *request) bool { return r.savepoint }):
 	case alignment.StoresRecords():
-		b.Overtakes, b.After = message.Records, c.Checkpoint.Started.Add(e.Checkpoints.AlignmentTimeout).UnixMilli()
+		b.MayPass, b.After = message.Records, c.Checkpoint.Started.Add(e.Checkpoints.AlignmentTimeout).UnixMilli()
 	default:
-		b.Overtakes, b.After = message.Time, c.Checkpoint.Started.Add(timerPatience).UnixMilli()
+		b.MayPass, b.After = message.Time, c.Checkpoint.Started.Add(timerPatience).UnixMilli()
 		b.Loose = alignment == checkpoint.AtLeastOnce
 	}
 	return b

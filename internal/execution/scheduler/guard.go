@@ -28,7 +28,7 @@ func guarded[T any](ctx context.Context, s *Scheduler, subject watchdog.Subject,
 	var result, none T
 	watch, done := make(chan *watchdog.Watch, 1), make(chan error, 1)
 	safe.Go(func() (err error) {
-		w := s.Dog.Watch(subject)
+		w := s.Watchdog.Watch(subject)
 		defer w.End()
 		watch <- w
 		result, err = f()
@@ -49,12 +49,12 @@ func guarded[T any](ctx context.Context, s *Scheduler, subject watchdog.Subject,
 	case <-grace.C:
 	case <-s.graceOver:
 	}
-	grace.Reset(s.Dog.Timeout)
+	grace.Reset(s.Watchdog.Timeout)
 	select {
 	case err := <-done:
 		return result, err
 	case <-grace.C:
-		return none, s.leaveBehind(s.Dog.LeftBehind(<-watch))
+		return none, s.leaveBehind(s.Watchdog.LeftBehind(<-watch))
 	}
 }
 
@@ -87,7 +87,7 @@ func moveState[T any](ctx context.Context, s *Scheduler, work func(context.Conte
 	defer cancel()
 	watching.Go(func() {
 		defer cancel()
-		for s.sleep(ctx, s.Dog.Timeout) && !slices.ContainsFunc(s.Dog.Stuck(), s.storageHangs) {
+		for s.sleep(ctx, s.Watchdog.Timeout) && !slices.ContainsFunc(s.Watchdog.Stuck(), s.storageHangs) {
 		}
 	})
 	return guarded(ctx, s, moving{}, func() (T, error) { return work(ctx) })
@@ -101,9 +101,9 @@ func (s *Scheduler) storageHangs(call watchdog.Stuck) bool {
 // as much as a stop does, whose grace period has begun already.
 func (s *Scheduler) patience() time.Duration {
 	if s.stopping.Err() != nil {
-		return s.Dog.Timeout
+		return s.Watchdog.Timeout
 	}
-	return s.Grace + s.Dog.Timeout
+	return s.Grace + s.Watchdog.Timeout
 }
 
 // leaveBehind ends the job for calls that do not return, and returns the error that names

@@ -32,7 +32,7 @@ type loop struct {
 	missing         int // reports in this round
 	round           round
 	found           message.Probe // by the last
-	stirred         bool          // since that began, or it has found news
+	active          bool          // since that began, or it has found news
 	began, rested   time.Time
 	poll            time.Duration // zero if the loop is empty
 	used            time.Time     // when it last had a record
@@ -60,7 +60,7 @@ func newLoop(g *topology, l graph.Loop) *loop {
 
 // reset is called when the loop's tasks start.
 func (l *loop) reset(now time.Time) {
-	*l = loop{timeout: l.timeout, tasks: l.tasks, heads: l.heads, found: message.Probe{Watermark: operator.NoTime}, stirred: true, used: now}
+	*l = loop{timeout: l.timeout, tasks: l.tasks, heads: l.heads, found: message.Probe{Watermark: operator.NoTime}, active: true, used: now}
 }
 
 // due returns when the next round is, if that is known.
@@ -68,7 +68,7 @@ func (l *loop) due() (time.Time, bool) {
 	switch {
 	case l.ended || l.missing > 0:
 		return time.Time{}, false
-	case l.stirred:
+	case l.active:
 		return l.rested, true
 	case l.poll > 0:
 		return l.rested.Add(l.poll), true
@@ -81,7 +81,7 @@ func (l *loop) begin(now time.Time) message.Probe {
 	l.began = now
 	l.ended = l.found.Watermark == operator.EndOfTime
 	l.missing = len(l.tasks)
-	l.stirred = false
+	l.active = false
 	l.round = round{held: operator.EndOfTime, active: operator.EndOfTime, idle: operator.NoTime}
 	return l.found
 }
@@ -117,8 +117,8 @@ func (l *loop) report(now time.Time, task int, p message.Probed) {
 		l.used = now
 	}
 	// The heads' reports are as old as the round, which back-pressure can make long.
-	l.timedOut = l.timeout > 0 && l.began.Sub(l.used) >= l.timeout && !l.stirred
-	l.found, l.stirred = found, l.stirred || found != l.found
+	l.timedOut = l.timeout > 0 && l.began.Sub(l.used) >= l.timeout && !l.active
+	l.found, l.active = found, l.active || found != l.found
 }
 
 // driveLoops starts the rounds that are due, and drains the job once all loops with a

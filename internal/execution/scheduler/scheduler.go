@@ -135,7 +135,7 @@ func (s *Scheduler) acquire() (release func() error, err error) {
 	s.hire()
 	return func() (err error) {
 		if s.Standby && !locks {
-			ctx, cancel := s.Clock.WithTimeout(context.Background(), s.Dog.Timeout)
+			ctx, cancel := s.Clock.WithTimeout(context.Background(), s.Watchdog.Timeout)
 			defer cancel()
 			err = s.guard(ctx, moving{}, func() error { return s.store.Release(ctx) })
 		}
@@ -159,7 +159,7 @@ func (s *Scheduler) main(ctx context.Context, release func() error) {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	defer s.abandon(nil)
-	helpers.Go(func() { s.Dog.Run(ctx) })
+	helpers.Go(func() { s.Watchdog.Run(ctx) })
 	helpers.Go(func() {
 		select {
 		case <-ctx.Done():

@@ -24,7 +24,7 @@ type source struct {
 	vertex graph.VertexID
 	// listAt is the time of the next listing; zero if one is under way, or none is due.
 	listAt time.Time
-	// dealAt is when news that no task is hungry for may go out again.
+	// dealAt is when news that no task has requested may go out again.
 	dealAt time.Time
 }
 

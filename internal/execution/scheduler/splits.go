@@ -48,11 +48,11 @@ type knownSplit struct {
 }
 
 type sourceTask struct {
-	hungry   bool
-	load     int // its endless splits
-	finished bool
-	lost     bool
-	told     message.Splits
+	requested bool
+	load      int // its endless splits
+	finished  bool
+	lost      bool
+	told      message.Splits
 }
 
 func newAssigner(restored []snapshot.Split, subtasks int, mayIdle bool) *assigner {
@@ -72,7 +72,7 @@ func (a *assigner) lose(subtask int) { a.tasks[subtask].lost = true }
 // last complete checkpoint, also those that it has finished since.
 func (a *assigner) replace(subtask int) {
 	a.changed = true
-	a.tasks[subtask] = sourceTask{hungry: true, told: message.Splits{Unassigned: operator.NoTime, Watermark: operator.NoTime}}
+	a.tasks[subtask] = sourceTask{requested: true, told: message.Splits{Unassigned: operator.NoTime, Watermark: operator.NoTime}}
 	for _, k := range a.splits {
 		if k.owner == subtask {
 			k.owner = -1
@@ -161,7 +161,7 @@ func (a *assigner) forget(ids []string) {
 // splits but expects more.
 func (a *assigner) progress(subtask int, p message.Progress) (dry bool) {
 	a.changed = true
-	a.tasks[subtask].hungry = a.tasks[subtask].hungry || p.Hungry
+	a.tasks[subtask].requested = a.tasks[subtask].requested || p.SplitRequest
 	for _, report := range p.Splits {
 		if k := a.byID[report.ID]; k != nil {
 			a.follow(k, report)
@@ -216,7 +216,7 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 	}
 }
 
-// assign deals endless splits out evenly, and one other to each hungry task.
+// assign deals endless splits out evenly, and one other to each task that has requested one.
 func (a *assigner) assign(news []message.Splits) {
 	for len(a.endless) > 0 {
 		i := a.leastLoaded(len(news), false)
@@ -234,17 +234,17 @@ func (a *assigner) assign(news []message.Splits) {
 		}
 		a.give(a.bounded[0], i, &news[i])
 		a.bounded = a.bounded[1:]
-		a.tasks[i].hungry = false
+		a.tasks[i].requested = false
 		news[i].Answered = true
 	}
 }
 
 // leastLoaded returns which of the first n tasks is to get a split, or -1 if none can.
-func (a *assigner) leastLoaded(n int, onlyHungry bool) int {
+func (a *assigner) leastLoaded(n int, onlyRequesting bool) int {
 	best := -1
 	for i := range n {
 		t := &a.tasks[i]
-		if t.lost || t.told.NoMore || onlyHungry && !t.hungry {
+		if t.lost || t.told.NoMore || onlyRequesting && !t.requested {
 			continue
 		}
 		if best < 0 || t.load < a.tasks[best].load {

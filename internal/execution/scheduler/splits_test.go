@@ -40,10 +40,10 @@ func wantDeal(t *testing.T, a *assigner, want string) {
 }
 
 func done(id string) message.Progress {
-	return message.Progress{Splits: []message.SplitProgress{{ID: id, Watermark: operator.NoTime, Done: true}}, Hungry: true}
+	return message.Progress{Splits: []message.SplitProgress{{ID: id, Watermark: operator.NoTime, Done: true}}, SplitRequest: true}
 }
 
-func TestHungryTasksGetOneSplitEach(t *testing.T) {
+func TestRequestingTasksGetOneSplitEach(t *testing.T) {
 	a := newAssigner(nil, 2, false)
 	a.add(splits("abcd"), true)
 	wantDeal(t, a, "0:a 1:b")
@@ -120,7 +120,7 @@ func TestSourceTime(t *testing.T) {
 	a := newAssigner(restored, 1, true)
 	want := func(unassigned, watermark int64, idle bool, reports ...message.SplitProgress) {
 		t.Helper()
-		a.progress(0, message.Progress{Splits: reports, Hungry: unassigned == operator.EndOfTime})
+		a.progress(0, message.Progress{Splits: reports, SplitRequest: unassigned == operator.EndOfTime})
 		a.deal(func(int, message.Splits) {})
 		if got := a.tasks[0].told; got.Unassigned != unassigned || got.Watermark != watermark || got.Idle != idle {
 			t.Fatalf("after %+v: got %+v", reports, got)

@@ -145,7 +145,7 @@ func (e *era) checkDeployment(now time.Time) (next time.Time) {
 			e.fail(err)
 		}
 	}
-	return now.Add(e.Dog.Timeout)
+	return now.Add(e.Watchdog.Timeout)
 }
 
 // cancel gives up attempts, and returns what waits for their end.
@@ -225,7 +225,7 @@ func (e *era) show(now time.Time) time.Time {
 // shown is false for events that come many times a second, and change no status.
 func shown(event message.Event) bool {
 	switch event.Body.(type) {
-	case message.Progress, message.Stirred, message.Probed:
+	case message.Progress, message.LoopActive, message.Probed:
 		return false
 	}
 	return true
@@ -247,15 +247,15 @@ func (e *era) handle(i int, body message.EventBody) {
 		}
 	case message.Full:
 		e.relieve(body)
-	case message.Stirred:
-		e.loopOf(i).stirred = true
+	case message.LoopActive:
+		e.loopOf(i).active = true
 	case message.Probed:
 		e.loopOf(i).report(e.Clock.Now(), i, body)
 	case message.Failed:
 		t.state = execution.Failed
 		e.taskFailed(i, body.Err)
 	case message.Progress:
-		if body.Hungry {
+		if body.SplitRequest {
 			src.dealAt = time.Time{}
 		}
 		// What a source lists next may depend on a checkpoint of the splits so far.

@@ -121,7 +121,7 @@ func (c *chart) slowCheckpoint() []execution.Finding {
 				why += fmt.Sprintf(". That subtask of %q is blocked by what comes after it %s of the time", c.name(head), percent(blocked))
 			}
 			// A record that is being processed cannot be passed.
-			if p.aligned && s.Queued > 1 && edge.Partitioner.Overtakable() {
+			if p.aligned && s.Queued > 1 && edge.Partitioner.SupportsUnaligned() {
 				why += ". Unaligned checkpoints would pass the queue"
 			}
 		default:

@@ -55,7 +55,7 @@ func (s *Scheduler) checkRoom(job *graph.JobGraph) error {
 
 // stuck returns the calls that do not return, in all processes, oldest first.
 func (s *Scheduler) stuck() []watchdog.Stuck {
-	all := s.Dog.Stuck()
+	all := s.Watchdog.Stuck()
 	if s.Cluster != nil {
 		all = append(all, s.Cluster.Stuck()...)
 		slices.SortStableFunc(all, func(a, b watchdog.Stuck) int { return a.Since.Compare(b.Since) })

@@ -64,19 +64,19 @@ type Barrier struct {
 	Last bool
 	// Loose says that no channel is held back for it.
 	Loose bool
-	// Overtakes is what it may pass in a task's input from the time After on, in
+	// MayPass is what it may pass in a task's input from the time After on, in
 	// milliseconds.
-	Overtakes Overtaking
-	After     int64
+	MayPass Passable
+	After   int64
 }
 
-// Overtaking is how much a barrier may pass.
-type Overtaking uint8
+// Passable is how much a barrier may pass.
+type Passable uint8
 
 // Each includes those before it.
 const (
-	Nothing Overtaking = iota
-	Time               // watermarks, and the timers that they set off
+	Nothing Passable = iota
+	Time             // watermarks, and the timers that they set off
 	Records
 )
 
@@ -103,7 +103,7 @@ type Drain struct{}
 type Splits struct {
 	// Assigned are added to the task's splits.
 	Assigned []snapshot.Split
-	// Answered says that they include the one that the task was hungry for.
+	// Answered says that they include the one that the task has requested.
 	Answered bool
 	// NoMore says that none will follow.
 	NoMore bool
@@ -198,8 +198,8 @@ type Counted struct {
 // Progress gives the state of those splits of a source task that have changed.
 type Progress struct {
 	Splits []SplitProgress
-	// Hungry asks for one more split.
-	Hungry bool
+	// SplitRequest asks for one more split.
+	SplitRequest bool
 }
 
 // ProgressPeriod is how often a source with so many subtasks exchanges news of time with
@@ -221,8 +221,8 @@ type Full struct {
 	Since snapshot.ID
 }
 
-// Stirred says that records or time have come to the head of a loop since its last probe.
-type Stirred struct{}
+// LoopActive says that records or time have come to the head of a loop since its last probe.
+type LoopActive struct{}
 
 // Probed says that a probe has passed a task of a loop.
 type Probed struct {
@@ -242,17 +242,17 @@ type Answer struct {
 	Err   error
 }
 
-func (Full) event()     {}
-func (Stirred) event()  {}
-func (Probed) event()   {}
-func (Answer) event()   {}
-func (Running) event()  {}
-func (Finished) event() {}
-func (Failed) event()   {}
-func (Ack) event()      {}
-func (Decline) event()  {}
-func (Counted) event()  {}
-func (Progress) event() {}
+func (Full) event()       {}
+func (LoopActive) event() {}
+func (Probed) event()     {}
+func (Answer) event()     {}
+func (Running) event()    {}
+func (Finished) event()   {}
+func (Failed) event()     {}
+func (Ack) event()        {}
+func (Decline) event()    {}
+func (Counted) event()    {}
+func (Progress) event()   {}
 
 // Expendable reports whether a message may be lost, repeated or overtaken, at
 // the cost of no more than a checkpoint. The others need an ordered connection.

@@ -12,11 +12,11 @@ import (
 // Collector takes the records of one split for one turn, and keeps its
 // watermark.
 type Collector[T any] struct {
-	next   func(T, int64)
-	signal *mailbox.Signal
-	spot   Spot
-	left   int // records in this turn
-	timeOf func(T) time.Time
+	next    func(T, int64)
+	signal  *mailbox.Signal
+	current CurrentOperator
+	left    int // records in this turn
+	timeOf  func(T) time.Time
 	// plainUpTo is the newest timestamp in this turn. A record that is no newer needs
 	// only passing on.
 	plainUpTo int64
@@ -42,7 +42,7 @@ func (c *Collector[T]) Emit(v T, ts int64) bool {
 	} else {
 		c.emitNewest(v, ts)
 	}
-	c.spot.Enter()
+	c.current.Enter()
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
 }
 
@@ -88,7 +88,7 @@ func (c *Collector[T]) Watermark(watermark int64) {
 func (c *Collector[T]) Reject(raw string, err error) bool {
 	c.left--
 	c.source.spec.Reject(raw, err)
-	c.spot.Enter()
+	c.current.Enter()
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
 }
 

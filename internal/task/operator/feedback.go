@@ -62,7 +62,7 @@ func (f *feedback[T]) Feed(task *Task, head Port) bool {
 	items := f.waiting()
 	process := head.(func(T, int64))
 	n := 0
-	for n < min(len(items), task.Turn) {
+	for n < min(len(items), task.BatchSize) {
 		process(items[n].Record, items[n].Time)
 		n++
 		if task.Interrupts.Interrupted() {

@@ -153,7 +153,7 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 		if !ok || time > limit {
 			return time, true
 		}
-		if n == k.Env.Turn {
+		if n == k.Env.BatchSize {
 			k.Env.Interrupts.Interrupt()
 		}
 		if k.Env.Failed() || n == 0 && k.Env.Throttled() || n > 0 && k.Env.Interrupts.Interrupted() {
@@ -162,7 +162,7 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 		time, ok = q.Pop(time)
 		if ok {
 			k.Time, k.fired = time, k.fired+1
-			k.Spot.Enter()
+			k.CurrentOperator.Enter()
 			q.fire(time)
 		}
 		k.Space.Step()

@@ -56,7 +56,7 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 		if in.spec.ByClock {
 			local.Time = max(in.Env.Now(), Plus(in.Watermark(), 1))
 		}
-		local.Spot.Enter()
+		local.CurrentOperator.Enter()
 		process(item.Value)
 		in.next++
 		if in.next%state.TrimPeriod == 0 || in.next == len(in.hashes) {

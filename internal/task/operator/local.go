@@ -26,8 +26,8 @@ type Local struct {
 	OnClose []func() error
 
 	// Time is the timestamp that records emitted now carry.
-	Time int64
-	Spot Spot
+	Time            int64
+	CurrentOperator CurrentOperator
 
 	watermark int64
 	ports     []Port
@@ -44,14 +44,14 @@ type localList struct {
 
 // NewLocal returns an operator without states or inputs.
 func NewLocal(env *Env, codecs []codec.Custom) *Local {
-	return apart.Copy(Local{Env: env, Codecs: codecs, Time: NoTime, Spot: env.Spot(), watermark: NoTime})
+	return apart.Copy(Local{Env: env, Codecs: codecs, Time: NoTime, CurrentOperator: env.CurrentOperator(), watermark: NoTime})
 }
 
 // Input adds the next input, whose records go to process.
 func Input[T any](l *Local, process func(T)) {
 	l.ports = append(l.ports, func(v T, ts int64) {
 		l.Time = ts
-		l.Spot.Take()
+		l.CurrentOperator.Receive()
 		process(v)
 	})
 }

@@ -127,10 +127,10 @@ type Task struct {
 	Block func()
 	// Interrupts is the task's signal.
 	Interrupts *mailbox.Signal
-	Dog        *watchdog.Dog
-	// Turn is the most records in a batch, and the most timers in one run.
-	Turn int
-	Err  error
+	Watchdog   *watchdog.Watchdog
+	// BatchSize is the most records in a batch, and the most timers in one run.
+	BatchSize int
+	Err       error
 
 	halted atomic.Bool
 	at     graph.NodeID // whose code runs
@@ -177,21 +177,22 @@ type Env struct {
 // Stored returns the state that the operator resumes, which may be empty.
 func (e *Env) Stored() *snapshot.Operator { return e.Restore.Operator(e.Name) }
 
-// A Spot is an operator's place in its task, small enough for a closure to hold.
-type Spot struct {
+// A CurrentOperator lets an operator tell its task that its code is running, so that the watchdog
+// and the metrics can name it. It is small enough for a closure to hold.
+type CurrentOperator struct {
 	at       *graph.NodeID
 	node     graph.NodeID
 	received *int64
 }
 
-// Spot returns that of the operator.
-func (e *Env) Spot() Spot { return Spot{&e.at, e.Node, &e.Received} }
+// CurrentOperator returns the handle with which this operator makes itself the current one.
+func (e *Env) CurrentOperator() CurrentOperator { return CurrentOperator{&e.at, e.Node, &e.Received} }
 
 // Enter notes that the operator's code runs next, or runs again after an emit.
-func (s Spot) Enter() { *s.at = s.node }
+func (s CurrentOperator) Enter() { *s.at = s.node }
 
-// Take is Enter for a new record.
-func (s Spot) Take() {
+// Receive is Enter for a new record, which it counts.
+func (s CurrentOperator) Receive() {
 	*s.at = s.node
 	*s.received++
 }

@@ -42,12 +42,12 @@ func NewSink[T any](env *Env, open func() (SinkWriter[T], error), failed func(v 
 //
 //go:noinline
 func (s *Sink[T]) Port(int) Port {
-	env, task, spot := s.env, s.env.Task, s.env.Spot()
+	env, task, current := s.env, s.env.Task, s.env.CurrentOperator()
 	return func(v T, ts int64) {
 		if task.Failed() {
 			return
 		}
-		spot.Enter()
+		current.Enter()
 		if err := s.writer.Writer.Write(v); err != nil {
 			s.failed(v, ts, err)
 			return

@@ -96,7 +96,7 @@ type Source[T any] struct {
 	watermark int64
 	news      bool // Assign has been called since the last step
 	drained   bool
-	hungry    bool // has asked for a split and not got it
+	requested bool // has asked for a split and not got it
 	unsent    []message.SplitProgress
 	reportAt  int64
 	resumeAt  int64 // under a rate limit
@@ -124,11 +124,11 @@ type finishedSplit struct {
 // NewSource returns a source without splits.
 func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
 	s := apart.Copy(Source[T]{env: env, spec: spec, watermark: NoTime})
-	// The scheduler takes every task for hungry at first.
-	s.hungry = true
+	// The scheduler assumes that every task has requested a split at the start.
+	s.requested = true
 	s.whole = message.Splits{Unassigned: NoTime, Watermark: NoTime}
 	c := &s.collector
-	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, spot: env.Spot(), source: s, timeOf: spec.Time.Of}
+	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, current: env.CurrentOperator(), source: s, timeOf: spec.Time.Of}
 	if spec.Time.Ingestion {
 		// Even if the clock was set back, no record is late.
 		c.next = func(v T, _ int64) { spec.Emit(v, max(c.now, Plus(s.watermark, 1))) }
@@ -147,8 +147,8 @@ func (s *Source[T]) Start(t Timeline) { s.timeline = t }
 
 // Assign implements [Driver].
 func (s *Source[T]) Assign(news message.Splits) error {
-	s.collector.spot.Enter()
-	s.whole, s.news, s.hungry = news, true, s.hungry && !news.Answered
+	s.collector.current.Enter()
+	s.whole, s.news, s.requested = news, true, s.requested && !news.Answered
 	for _, assigned := range news.Assigned {
 		if s.env.Failed() {
 			break
@@ -207,7 +207,7 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 
 // read gives a split one turn.
 func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
-	quota := s.spec.Rate.turn(2 * s.env.Turn)
+	quota := s.spec.Rate.turn(2 * s.env.BatchSize)
 	c := &s.collector
 	c.split = sp
 	c.left = quota
@@ -217,7 +217,7 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	c.worked = false
 	c.others, _ = s.lowest(sp)
 	before, wasChanged := sp.Watermark, sp.changed
-	c.spot.Enter()
+	c.current.Enter()
 	err := sp.reader.Read(c)
 	n := quota - c.left
 	s.env.Counts.Read += int64(n)

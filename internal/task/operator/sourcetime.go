@@ -56,11 +56,11 @@ func (s *Source[T]) keepTime(now int64) (next int64) {
 // report tells the scheduler how the splits are doing: now and then, and at
 // once when the task depends on the answer. It returns when to call it again.
 func (s *Source[T]) report(now int64, stalled bool) (next int64) {
-	hungry := !s.hungry && !s.whole.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split[T]) bool {
+	requested := !s.requested && !s.whole.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split[T]) bool {
 		return sp.wait == 0 && !s.ahead(sp)
 	})
 	changed := len(s.changed) > 0
-	urgent := hungry || len(s.unsent) > 0 || changed && stalled && s.spec.Time.MaxDrift > 0
+	urgent := requested || len(s.unsent) > 0 || changed && stalled && s.spec.Time.MaxDrift > 0
 	switch {
 	case !urgent && !changed:
 		return state.Never
@@ -74,7 +74,7 @@ func (s *Source[T]) report(now int64, stalled bool) (next int64) {
 		}
 	}
 	s.changed = slices.Delete(s.changed, 0, len(s.changed))
-	s.env.Send(message.Progress{Splits: s.unsent, Hungry: hungry})
-	s.unsent, s.hungry, s.reportAt = nil, s.hungry || hungry, now+message.ProgressPeriod(s.env.Parallelism).Milliseconds()
+	s.env.Send(message.Progress{Splits: s.unsent, SplitRequest: requested})
+	s.unsent, s.requested, s.reportAt = nil, s.requested || requested, now+message.ProgressPeriod(s.env.Parallelism).Milliseconds()
 	return state.Never
 }

@@ -40,7 +40,7 @@ type link struct {
 	// next and outputs take its records.
 	next    []*link
 	outputs []exchange.Output
-	// entrance is the stage that takes the watermarks of a backlog, if it is chained and has one.
+	// entrance is the stage that takes the watermarks of a channel state, if it is chained and has one.
 	entrance int
 }
 
@@ -59,7 +59,7 @@ func (l *link) sent() (n int64) {
 
 // call runs one of the operator's methods.
 func (l *link) call(method func() error) error {
-	l.env.Spot().Enter()
+	l.env.CurrentOperator().Enter()
 	return safe.Protect(method)
 }
 
@@ -106,7 +106,7 @@ func (c *chain) build(t *task) {
 				c.outputs = append(c.outputs, &output{Output: out, node: node, inLoop: stream.LoopAround(e) != nil, timeout: stream.Nodes[node].BufferTimeout})
 			}
 		}
-		l.env.Spot().Enter()
+		l.env.CurrentOperator().Enter()
 		l.Operator = t.Program.Nodes[node].New(l.env, outputs)
 		built[node], links = l, append(links, l)
 	}
@@ -132,7 +132,7 @@ func (c *chain) arrange(t *task) {
 		}
 		after := before[l.node]
 		l.upstream = after
-		if l != c.links[0] && len(l.env.Stored().Backlog) > 0 {
+		if l != c.links[0] && len(l.env.Stored().ChannelState) > 0 {
 			after = &stage{passage{}, after, operator.NoTime}
 			l.entrance = len(c.stages)
 			c.stages = append(c.stages, after)

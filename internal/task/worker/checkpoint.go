@@ -21,7 +21,7 @@ import (
 )
 
 // An upload is the part of a task's checkpoint that runs in the background. Only
-// the head of a chain has keyed state or a backlog.
+// the head of a chain has keyed state or a channel state.
 type upload struct {
 	message.Barrier
 	parts   map[graph.NodeID]snapshot.Part
@@ -42,7 +42,7 @@ func (u *upload) abandon() {
 
 // checkpoint takes the task's snapshot, between two records or timers. queued is
 // nil unless the barriers have come ahead of their turn.
-func (t *task) checkpoint(b message.Barrier, queued *backlog) {
+func (t *task) checkpoint(b message.Barrier, queued *channelState) {
 	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 || !t.pass(fault.Snapshot) {
 		return
 	}
@@ -70,11 +70,11 @@ func (t *task) checkpoint(b message.Barrier, queued *backlog) {
 		}
 		s.Counts = l.env.Counts
 		if i == 0 && t.input != nil {
-			s.Overtook = queued != nil
-			if !s.Overtook {
-				queued = &backlog{watermark: t.input.watermark}
+			s.Unaligned = queued != nil
+			if !s.Unaligned {
+				queued = &channelState{watermark: t.input.watermark}
 			}
-			u.capture, u.records, s.Backlog = s.Capture, queued.records, queued.describe(l)
+			u.capture, u.records, s.ChannelState = s.Capture, queued.records, queued.describe(l)
 		}
 		u.parts[l.node] = s.Part
 	}
@@ -132,7 +132,7 @@ func (t *task) conclude(u *upload, err error) {
 	}
 }
 
-// save uploads keyed state and the backlog.
+// save uploads keyed state and the channel state.
 func (t *task) save(ctx context.Context, u *upload) error {
 	head := t.chain.links[0]
 	part := u.parts[head.node]
@@ -155,7 +155,7 @@ func (t *task) save(ctx context.Context, u *upload) error {
 				f, err := snapshot.Pack(ctx, t.Storage, to.Path("records"), func(w io.Writer) error {
 					return snapshot.WriteRecords(w, u.records, t.Faults.Thresholds().FileBlock)
 				})
-				part.Backlog.File = &f
+				part.ChannelState.File = &f
 				return err
 			})
 		})
@@ -164,7 +164,7 @@ func (t *task) save(ctx context.Context, u *upload) error {
 		return head.env.Wrap(err)
 	}
 	if len(u.records) > 0 {
-		part.Uploaded += part.Backlog.File.Size
+		part.Uploaded += part.ChannelState.File.Size
 	}
 	u.parts[head.node] = part
 	return nil

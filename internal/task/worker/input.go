@@ -25,7 +25,7 @@ type input struct {
 	gate      *gate // nil unless the task is the head of a loop
 	probes    int   // of this round, so far
 
-	restored    backlog          // comes before all else
+	restored    channelState     // comes before all else
 	current     exchange.Element // has a batch while that is partly read
 	onWatermark func(int64) bool
 }
@@ -48,7 +48,7 @@ func newInput(t *task) (_ *input, err error) {
 		in.time.Watermark(in.current.Channel, w)
 		return !t.Interrupts.Interrupted()
 	}
-	in.restored, err = t.restoreBacklog(in.head)
+	in.restored, err = t.restoreChannelState(in.head)
 	return in, in.head.env.Wrap(err)
 }
 
@@ -56,14 +56,14 @@ func (t *task) reader(l *link, edge graph.EdgeID) exchange.Reader {
 	return t.Program.Edges[edge].Reader(&t.Task, l.Port(t.Graph.Stream.Edges[edge].Input))
 }
 
-// Watermark implements [watermark.Output]. A restored backlog may have taken it
+// Watermark implements [watermark.Output]. A restored channel state may have taken it
 // further than the channels have yet.
 func (in *input) Watermark(watermark int64) {
 	in.watermark = max(in.watermark, watermark)
 	if in.gate == nil {
 		in.task.Watermark(watermark)
 	} else {
-		in.stir(false)
+		in.reportActive(false)
 	}
 }
 
@@ -71,7 +71,7 @@ func (in *input) Watermark(watermark int64) {
 func (in *input) Idle(idle bool) {
 	if in.gate != nil {
 		in.gate.idle = idle
-		in.stir(false)
+		in.reportActive(false)
 	}
 	if in.gate == nil || !idle {
 		in.task.Idle(idle)
@@ -90,7 +90,7 @@ func (in *input) step() bool {
 func (in *input) take() bool {
 	if in.replay() {
 		if in.gate != nil {
-			in.stir(true)
+			in.reportActive(true)
 		}
 		return true
 	}
@@ -147,7 +147,7 @@ func (in *input) unpack(e *exchange.Element) error {
 	if !ok {
 		return nil
 	}
-	in.head.env.Spot().Enter()
+	in.head.env.CurrentOperator().Enter()
 	c, err := in.task.Program.Codec(in.task.inputEdges[e.Channel])
 	if err == nil {
 		e.Batch, err = c.Unpack(packed)
@@ -170,16 +170,16 @@ func keepTime(time *watermark.Combiner, e *exchange.Element) {
 	}
 }
 
-// overtake takes a checkpoint whose barriers have all arrived, without waiting
+// checkpointUnaligned takes a checkpoint whose barriers have all arrived, without waiting
 // for their turn, if they may pass what is ahead of them. It returns when they may.
-func (in *input) overtake(now int64) (next int64) {
+func (in *input) checkpointUnaligned(now int64) (next int64) {
 	t, b := in.task, in.task.inbox.Arrived()
 	switch {
 	case b == nil || !in.aligner.Awaits(b.ID):
 		return state.Never
 	case now < b.After:
 		return b.After
-	case len(in.restored.records) > 0 && b.Overtakes != message.Records:
+	case len(in.restored.records) > 0 && b.MayPass != message.Records:
 		return state.Never
 	}
 	ahead := t.inbox.Ahead(b.ID)
@@ -187,7 +187,7 @@ func (in *input) overtake(now int64) (next int64) {
 		ahead = slices.Insert(ahead, 0, in.current)
 	}
 	if slices.ContainsFunc(ahead, func(e exchange.Element) bool {
-		return e.Kind == exchange.Records && (b.Overtakes != message.Records || !t.Graph.Stream.Edges[t.inputEdges[e.Channel]].Partitioner.Overtakable())
+		return e.Kind == exchange.Records && (b.MayPass != message.Records || !t.Graph.Stream.Edges[t.inputEdges[e.Channel]].Partitioner.SupportsUnaligned())
 	}) {
 		return state.Never
 	}

@@ -15,7 +15,7 @@ const fullLoop = 8
 type gate struct {
 	idle      bool // the input is
 	moved     bool // a record has passed in this round
-	stirred   bool // the scheduler knows that another round is needed
+	active    bool // the scheduler knows that another round is needed
 	inputNext bool // it has its turn before the back edge
 }
 
@@ -36,7 +36,7 @@ func (in *input) stepLoop() bool {
 		return true
 	}
 	if !t.stopped && t.Feedback.Feed(&t.Task, in.head.Port(1)) {
-		in.stir(true)
+		in.reportActive(true)
 		return true
 	}
 	return !g.inputNext && in.take()
@@ -47,17 +47,17 @@ func (in *input) admits() bool {
 	if in.gate == nil {
 		return true
 	}
-	in.stir(true)
-	return in.task.Feedback.Len() < fullLoop*in.task.Turn
+	in.reportActive(true)
+	return in.task.Feedback.Len() < fullLoop*in.task.BatchSize
 }
 
-// stir notes that a record has come, or else news of time.
-func (in *input) stir(record bool) {
+// reportActive notes that a record has come, or else news of time.
+func (in *input) reportActive(record bool) {
 	g := in.gate
 	g.moved = g.moved || record
-	if !g.stirred {
-		g.stirred = true
-		in.task.Send(message.Stirred{})
+	if !g.active {
+		g.active = true
+		in.task.Send(message.LoopActive{})
 	}
 }
 
@@ -76,7 +76,7 @@ func (in *input) startRound(p message.Probe) {
 	// Input that back-pressure keeps out must not let the loop time out.
 	waits := in.current.Batch != nil || len(in.restored.records) > 0 || t.inbox.HasRecords()
 	t.passProbe(message.Probed{Watermark: in.watermark, Idle: g.idle, Moved: g.moved || waits})
-	g.moved, g.stirred = false, false
+	g.moved, g.active = false, false
 }
 
 // passProbe sends a probe on behind all that the task has emitted, and reports what

@@ -119,7 +119,7 @@ func (t *task) gauge(now int64) (next int64) {
 	t.gaugeAt = now + countPeriod
 	for i, l := range t.chain.links {
 		if g, ok := l.Operator.(operator.Gauger); ok {
-			l.env.Spot().Enter()
+			l.env.CurrentOperator().Enter()
 			gauges := g.Gauges()
 			t.meter.mu.Lock()
 			op := &t.meter.sample.Operators[i]

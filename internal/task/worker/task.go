@@ -92,8 +92,8 @@ func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
 		Throttled:   t.chain.throttled,
 		Block:       func() { t.wait(message.Blocked) },
 		Interrupts:  signal,
-		Dog:         d.Dog,
-		Turn:        d.Faults.Batch(),
+		Watchdog:    d.Watchdog,
+		BatchSize:   d.Faults.Batch(),
 	}
 	operators := len(t.vertex.Nodes)
 	t.meter.since, t.meter.instruments = d.Clock.Now(), make([][]*operator.Instrument, operators)
@@ -121,7 +121,7 @@ func (t *task) start() {
 	stopHalting := context.AfterFunc(t.Context, t.Halt)
 	safe.Go(func() error {
 		pprof.SetGoroutineLabels(t.Context)
-		watch = t.Dog.Watch(t)
+		watch = t.Watchdog.Watch(t)
 		t.watch <- watch
 		failure = t.run()
 		return nil
@@ -222,13 +222,13 @@ func (t *task) run() error {
 		}
 		// Only an alarm that is set beforehand can cut a slow step short.
 		t.setAlarm(now.Add(t.chain.flush(now, false)), now)
-		overtakeAt := int64(state.Never)
+		unalignedAt := int64(state.Never)
 		if t.input != nil {
-			overtakeAt = t.input.overtake(now.UnixMilli())
-			t.setAlarmMilli(overtakeAt, now.UnixMilli())
+			unalignedAt = t.input.checkpointUnaligned(now.UnixMilli())
+			t.setAlarmMilli(unalignedAt, now.UnixMilli())
 		}
 		busy, next := t.step(now.UnixMilli())
-		next = min(next, overtakeAt, t.count(now.UnixMilli()), t.gauge(now.UnixMilli()))
+		next = min(next, unalignedAt, t.count(now.UnixMilli()), t.gauge(now.UnixMilli()))
 		if busy {
 			t.pass(fault.Process)
 			continue
@@ -245,7 +245,7 @@ func (t *task) waitsFor() message.Activity {
 	if t.chain.blocked() || t.paused {
 		return message.Blocked
 	} else if l := t.chain.throttler(); l != nil {
-		l.env.Spot().Enter()
+		l.env.CurrentOperator().Enter()
 		return message.Busy
 	}
 	return message.Idle

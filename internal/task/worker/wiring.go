@@ -55,7 +55,7 @@ func (t *task) route(env *operator.Env, dataSet int) operator.Route {
 	return operator.Route{
 		Partitioner: t.Graph.Stream.Edges[set.Edge].Partitioner,
 		Channels:    channels,
-		Limits:      exchange.Limits{Batch: t.Turn, Wait: t.Faults.QueueWait().Milliseconds(), Now: t.Now},
+		Limits:      exchange.Limits{Batch: t.BatchSize, Wait: t.Faults.QueueWait().Milliseconds(), Now: t.Now},
 		Groups:      t.Graph.Vertices[set.Consumer].MaxParallelism,
 		Random:      rand.New(rand.NewPCG(t.Seed, uint64(set.Edge)<<32|uint64(t.id.Subtask))),
 	}

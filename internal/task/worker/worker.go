@@ -36,7 +36,7 @@ type Config struct {
 	Shuffle     shuffle.Service
 	Logger      *slog.Logger
 	Clock       clock.Clock
-	Dog         *watchdog.Dog
+	Watchdog    *watchdog.Watchdog
 	Faults      fault.Injector
 	// Fetch, if set, reads all of a checkpoint that a deployment only names.
 	Fetch func(context.Context, *snapshot.Metadata) (*snapshot.Metadata, error)
@@ -147,6 +147,6 @@ func (w *Worker) Cancel(ids []message.TaskID, patience time.Duration) (wait func
 		if len(stuck) == 0 {
 			return nil
 		}
-		return w.cfg.Dog.LeftBehind(stuck...)
+		return w.cfg.Watchdog.LeftBehind(stuck...)
 	}
 }

@@ -12,7 +12,7 @@ import (
 // Queued records are never dropped or migrated.
 const alignedAdvice = "resume it with the job as it was, and stop that, which leaves no records queued"
 
-// planEdges returns the edges of an operator's backlog under today's names, and
+// planEdges returns the edges of an operator's channel state under today's names, and
 // refuses those whose records have nowhere to go.
 func (p *plan) planEdges(op snapshot.Operator, heirs map[string]snapshot.Signature, job Job) []snapshot.Edge {
 	edges, name := slices.Clone(op.Edges), heirs[op.Signature.Name].Name
@@ -22,7 +22,7 @@ func (p *plan) planEdges(op snapshot.Operator, heirs map[string]snapshot.Signatu
 		if n == 0 {
 			continue
 		}
-		schema, err := job.Input(name, *e, op.Backlog[0].Hi > 0)
+		schema, err := job.Input(name, *e, op.ChannelState[0].Hi > 0)
 		if err == nil && (e.Record == nil || schema.String() != e.Record.String()) {
 			err = fmt.Errorf("they are stored as %v, not %v", e.Record, schema)
 		}
@@ -36,9 +36,9 @@ func (p *plan) planEdges(op snapshot.Operator, heirs map[string]snapshot.Signatu
 	return edges
 }
 
-func (mv mover) keepBacklog(ctx context.Context, backlog []snapshot.Backlog) ([]snapshot.Backlog, error) {
-	backlog = slices.Clone(backlog)
-	for i, b := range backlog {
+func (mv mover) keepChannelState(ctx context.Context, channelState []snapshot.ChannelState) ([]snapshot.ChannelState, error) {
+	channelState = slices.Clone(channelState)
+	for i, b := range channelState {
 		if !mv.foreign || b.File == nil {
 			continue
 		}
@@ -46,7 +46,7 @@ func (mv mover) keepBacklog(ctx context.Context, backlog []snapshot.Backlog) ([]
 		if err != nil {
 			return nil, err
 		}
-		backlog[i].File = &f
+		channelState[i].File = &f
 	}
-	return backlog, nil
+	return channelState, nil
 }

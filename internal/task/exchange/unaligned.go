@@ -21,7 +21,7 @@ func (in *Inbox) announce(b *message.Barrier) {
 	default:
 		return
 	}
-	if in.arrivals == len(in.channels) && b.Overtakes != message.Nothing {
+	if in.arrivals == len(in.channels) && b.MayPass != message.Nothing {
 		in.complete.Store(b)
 		in.consumer.Interrupt()
 	}

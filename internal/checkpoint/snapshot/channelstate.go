@@ -11,8 +11,8 @@ import (
 	"github.com/weir/weir/storage"
 )
 
-// A Backlog is the input of one subtask that the barriers overtook.
-type Backlog struct {
+// A ChannelState is the input of one subtask that the barriers overtook.
+type ChannelState struct {
 	Subtask int
 	// Lo and Hi bound the upper halves of a keyed subtask's hashes, Hi excluded.
 	Lo, Hi uint64
@@ -23,8 +23,8 @@ type Backlog struct {
 	File    *File // nil without records
 }
 
-// Read returns the records of a backlog whose operator has so many edges.
-func (b Backlog) Read(ctx context.Context, from storage.Storage, edges int) (records []Record, err error) {
+// Read returns the records of a channel state whose operator has so many edges.
+func (b ChannelState) Read(ctx context.Context, from storage.Storage, edges int) (records []Record, err error) {
 	if b.File == nil {
 		return nil, nil
 	}
@@ -51,7 +51,7 @@ func (e Edge) Same(other Edge) bool {
 
 // Queued returns the number of records that op holds for one of its Edges.
 func (op *Operator) Queued(edge int) (n int) {
-	for _, b := range op.Backlog {
+	for _, b := range op.ChannelState {
 		if edge < len(b.Records) {
 			n += b.Records[edge]
 		}
@@ -61,10 +61,10 @@ func (op *Operator) Queued(edge int) (n int) {
 
 // HasQueued reports whether op holds any records of its input.
 func (op *Operator) HasQueued() bool {
-	return slices.ContainsFunc(op.Backlog, func(b Backlog) bool { return b.File != nil })
+	return slices.ContainsFunc(op.ChannelState, func(b ChannelState) bool { return b.File != nil })
 }
 
-// A Record is one in a [Backlog].
+// A Record is one in a [ChannelState].
 type Record struct {
 	Edge int
 	// Watermark is the input's when the record has its turn.
@@ -117,7 +117,7 @@ func AppendRecords(records []Record, block []byte, edges int) ([]Record, error) 
 	return records, nil
 }
 
-// WriteRecords writes the file of a backlog.
+// WriteRecords writes the file of a channel state.
 func WriteRecords(w io.Writer, records []Record, blockSize int) error {
 	if err := writeHeader(w, recordsMagic); err != nil {
 		return err

@@ -13,27 +13,27 @@ import (
 	"github.com/weir/weir/restart"
 )
 
-// A backlog is input that barriers have overtaken. Each record is stored with
+// A channelState is input that barriers have overtaken. Each record is stored with
 // the watermark that it would have met, so a restore changes nothing about what
-// is late, and backlogs can be split and merged.
-type backlog struct {
+// is late, and channel states can be split and merged.
+type channelState struct {
 	records   []snapshot.Record // in order; Edge is an index into the operator's inputs
 	watermark int64             // after the last
 }
 
-// Watermark makes a backlog the output of a combiner. The end of time is left out: only
+// Watermark makes a channel state the output of a combiner. The end of time is left out: only
 // the input itself can bring it, and the watermark before it must not be forgotten.
-func (b *backlog) Watermark(w int64) {
+func (b *channelState) Watermark(w int64) {
 	if w != operator.EndOfTime {
 		b.watermark = max(b.watermark, w)
 	}
 }
 
-func (b *backlog) Idle(bool) {}
+func (b *channelState) Idle(bool) {}
 
-// capture returns what is left of the restored backlog, and then the elements.
-func (in *input) capture(elements []exchange.Element) (*backlog, error) {
-	b := &backlog{slices.Clone(in.restored.records), max(in.restored.watermark, in.watermark)}
+// capture returns what is left of the restored channel state, and then the elements.
+func (in *input) capture(elements []exchange.Element) (*channelState, error) {
+	b := &channelState{slices.Clone(in.restored.records), max(in.restored.watermark, in.watermark)}
 	time := in.time.Clone(b)
 	var values []byte // when it grows, earlier records keep the old array
 	for _, e := range elements {
@@ -61,9 +61,9 @@ func (in *input) capture(elements []exchange.Element) (*backlog, error) {
 	return b, nil
 }
 
-// describe returns the backlog's part of a checkpoint, but for its file.
-func (b *backlog) describe(l *link) *snapshot.Backlog {
-	d := &snapshot.Backlog{Subtask: l.env.Subtask, Watermark: b.watermark, Records: make([]int, len(l.inputs))}
+// describe returns the channel state's part of a checkpoint, but for its file.
+func (b *channelState) describe(l *link) *snapshot.ChannelState {
+	d := &snapshot.ChannelState{Subtask: l.env.Subtask, Watermark: b.watermark, Records: make([]int, len(l.inputs))}
 	d.Lo, d.Hi = l.hashes()
 	for _, r := range b.records {
 		d.Records[r.Edge]++
@@ -82,17 +82,17 @@ func (l *link) hashes() (lo, hi uint64) {
 var errKeyChanged = restart.Permanent(errors.New("a queued record in the checkpoint has another key than when it was stored; " +
 	"undo the change to the key, and upgrade through a savepoint"))
 
-// restoreBacklog reads an operator's share of the stored backlogs.
-func (t *task) restoreBacklog(l *link) (backlog, error) {
+// restoreChannelState reads an operator's share of the stored channel states.
+func (t *task) restoreChannelState(l *link) (channelState, error) {
 	stored := l.env.Stored()
-	if len(stored.Backlog) == 0 {
-		return backlog{watermark: operator.NoTime}, nil
+	if len(stored.ChannelState) == 0 {
+		return channelState{watermark: operator.NoTime}, nil
 	}
 	// Any subtask may get the input that follows, so time goes no further than it
 	// had for all.
-	b := backlog{watermark: slices.MinFunc(stored.Backlog, func(a, b snapshot.Backlog) int { return cmp.Compare(a.Watermark, b.Watermark) }).Watermark}
+	b := channelState{watermark: slices.MinFunc(stored.ChannelState, func(a, b snapshot.ChannelState) int { return cmp.Compare(a.Watermark, b.Watermark) }).Watermark}
 	lo, hi := l.hashes()
-	for _, part := range stored.Backlog {
+	for _, part := range stored.ChannelState {
 		keyed := part.Hi > 0
 		if part.File == nil || keyed && (part.Hi <= lo || hi <= part.Lo) || !keyed && part.Subtask%t.Parallelism != t.Subtask {
 			continue
@@ -123,7 +123,7 @@ func (t *task) restoreBacklog(l *link) (backlog, error) {
 }
 
 // download returns the records of a file, under the edges of today's job.
-func (t *task) download(l *link, stored *snapshot.Operator, part snapshot.Backlog) ([]snapshot.Record, error) {
+func (t *task) download(l *link, stored *snapshot.Operator, part snapshot.ChannelState) ([]snapshot.Record, error) {
 	records, err := part.Read(t.Context, t.Storage, len(stored.Edges))
 	if err != nil {
 		return nil, err
@@ -164,11 +164,11 @@ func (t *task) feed(l *link, r snapshot.Record) {
 	t.reader(l, edge)(b, nil)
 }
 
-// replayChained feeds the backlogs of edges that have been chained since, as one
+// replayChained feeds the channel states of edges that have been chained since, as one
 // is when its ends get the same parallelism. Those downstream hold the oldest.
 func (t *task) replayChained() error {
 	for _, l := range slices.Backward(t.chain.links[1:]) {
-		b, err := t.restoreBacklog(l)
+		b, err := t.restoreChannelState(l)
 		if err != nil {
 			return l.env.Wrap(err)
 		}
@@ -188,10 +188,10 @@ func (t *task) replayChained() error {
 	return nil
 }
 
-// replay feeds a run of the restored backlog, and reports whether any was left.
+// replay feeds a run of the restored channel state, and reports whether any was left.
 func (in *input) replay() bool {
 	t, b := in.task, &in.restored
-	for n := range t.Turn {
+	for n := range t.BatchSize {
 		next := b.watermark
 		if len(b.records) > 0 {
 			next = b.records[0].Watermark
