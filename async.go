@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/watchdog"
 	"github.com/weir/weir/internal/task/operator"
@@ -47,7 +49,7 @@ func Async[I, O any](s Stream[I], name string, options AsyncOptions, call func(c
 		return operator.NewAsync(operator.NewLocal(env, s.job.cfg.Codecs), operator.AsyncSpec[I, O]{
 			Concurrency: cmp.Or(options.Concurrency, 100),
 			Ordered:     !options.Unordered,
-			Call:        retrying(options.Retry, limited(env, cmp.Or(options.Timeout, time.Minute), call)),
+			Call:        retrying(env.Clock, options.Retry, limited(env, cmp.Or(options.Timeout, time.Minute), call)),
 			Emit:        operator.Emitter[O](outputs, ""),
 			Failed:      onFailure[I](n, env, outputs),
 		})
@@ -60,7 +62,7 @@ type asyncCall[I, O any] = func(context.Context, I) (O, error)
 
 func limited[I, O any](env *operator.Env, timeout time.Duration, call asyncCall[I, O]) asyncCall[I, O] {
 	return func(ctx context.Context, v I) (O, error) {
-		try, cancel := context.WithTimeout(ctx, timeout)
+		try, cancel := env.Clock.WithTimeout(ctx, timeout)
 		defer cancel()
 		defer env.Watchdog.WatchFrom(try, watchdog.Call{Operator: env.Name, Subtask: env.Subtask})()
 		result, err := call(try, v)
@@ -71,7 +73,7 @@ func limited[I, O any](env *operator.Env, timeout time.Duration, call asyncCall[
 	}
 }
 
-func retrying[I, O any](strategy restart.Strategy, call asyncCall[I, O]) asyncCall[I, O] {
+func retrying[I, O any](clk clock.Clock, strategy restart.Strategy, call asyncCall[I, O]) asyncCall[I, O] {
 	if strategy == nil {
 		return call
 	}
@@ -86,12 +88,12 @@ func retrying[I, O any](strategy restart.Strategy, call asyncCall[I, O]) asyncCa
 				counter = strategy.NewCounter(rand.New(rand.NewPCG(rand.Uint64(), 0)))
 			}
 			// A failure comes after its try began, even if the clock is too coarse to tell.
-			delay, again := counter.Fail(time.Now().Add(try * time.Nanosecond))
+			delay, again := counter.Fail(clk.Now().Add(try * time.Nanosecond))
 			if !again || ctx.Err() != nil {
 				return result, err
 			}
 			select {
-			case <-time.After(delay):
+			case <-clk.After(delay):
 			case <-ctx.Done():
 				return result, err
 			}

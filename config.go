@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
@@ -98,6 +100,10 @@ type Config struct {
 	// over when that one ends or dies. Otherwise it is refused, or fences the other.
 	Standby bool
 
+	// Clock is where the job takes the time from: for checkpoints, restarts, processing time, async
+	// calls and heartbeats. The default is the system's. Connectors and storage keep to the system's
+	// clock, as the servers and files that they deal with do.
+	Clock clock.Clock
 	// Logger defaults to [slog.Default].
 	Logger    *slog.Logger
 	Listeners []execution.Listener
@@ -117,7 +123,7 @@ const (
 )
 
 func (c Config) validate() error {
-	errs := []error{c.Checkpoints.Validate()}
+	errs := []error{c.Checkpoints.Validate(), c.Restore.Validate()}
 	check := func(ok bool, format string, args ...any) {
 		if !ok {
 			errs = append(errs, fmt.Errorf(format, args...))
@@ -132,7 +138,6 @@ func (c Config) validate() error {
 	if _, own := restore.Own(c.Storage, c.Restore.Path); !own {
 		checkPlace("path to restore", c.Restore.Path)
 	}
-	check(!c.Restore.Rewind || c.Restore.Path != "", "there is nothing to rewind to: Config.Restore has no Path")
 	check(c.StateMemory >= 0, "the state memory is %d; it cannot be negative", c.StateMemory)
 	check(c.StateMemory == 0 || c.Backend != nil && c.Backend.OnDisk(),
 		"a state memory budget needs a backend on disk, such as pebble; the memory backend keeps all state in memory")
@@ -166,6 +171,9 @@ func (c Config) withDefaults() Config {
 	c.Parameters, c.Workers = maps.Clone(c.Parameters), slices.Clone(c.Workers)
 	c.Schemes = slices.Clone(c.Schemes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Clock == nil {
+		c.Clock = clock.New()
+	}
 	if c.Backend == nil {
 		c.Backend = memory.New()
 	}

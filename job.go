@@ -10,15 +10,12 @@ import (
 	"strconv"
 	"unicode/utf8"
 
-	"github.com/benbjohnson/clock"
-
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/location"
 	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/base/watchdog"
-	"github.com/weir/weir/internal/checkpoint/restore"
 	"github.com/weir/weir/internal/execution/launch"
 	"github.com/weir/weir/internal/execution/scheduler"
 	"github.com/weir/weir/internal/task/worker"
@@ -130,8 +127,7 @@ func (j *Job) Start(ctx context.Context) (*Handle, error) {
 func (j *Job) spec() (launch.Spec, error) {
 	c := j.cfg
 	plan, program, err := j.compile(c.Parallelism)
-	wall := clock.New()
-	logger := safe.Logger(c.Logger, wall, c.StuckAfter).With("job", j.name)
+	logger := safe.Logger(c.Logger, c.Clock, c.StuckAfter).With("job", j.name)
 	if c.ID != "" {
 		logger = logger.With("id", c.ID)
 	}
@@ -147,8 +143,8 @@ func (j *Job) spec() (launch.Spec, error) {
 			StateMemory: c.StateMemory,
 			ScratchDir:  c.ScratchDir,
 			Logger:      logger,
-			Clock:       wall,
-			Watchdog:    &watchdog.Watchdog{Timeout: c.StuckAfter, Clock: wall, Logger: logger},
+			Clock:       c.Clock,
+			Watchdog:    &watchdog.Watchdog{Timeout: c.StuckAfter, Clock: c.Clock, Logger: logger},
 		},
 		Graph:         plan,
 		Workers:       c.Workers,
@@ -156,7 +152,7 @@ func (j *Job) spec() (launch.Spec, error) {
 		Standby:       c.Standby,
 		CheckpointDir: c.CheckpointDir,
 		Checkpoints:   c.Checkpoints,
-		Restore:       restore.Settings(c.Restore),
+		Restore:       c.Restore,
 		SavepointDir:  c.SavepointDir,
 		Schemes:       c.Schemes,
 		Pinned:        maps.Clone(j.pinned),

@@ -72,6 +72,7 @@ type declarer interface {
 // which state and side outputs it declares. It gets nil outputs then.
 func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 	env := &operator.Env{Name: n.Name, Logger: slog.New(slog.DiscardHandler), Task: &operator.Task{
+		Clock:   n.job.cfg.Clock,
 		Context: context.Background(), Parallelism: 1, Interrupts: mailbox.NewSignal(), Parameters: n.job.cfg.Parameters,
 	}}
 	var declared snapshot.Signature

@@ -5,28 +5,15 @@ import (
 	"errors"
 
 	"github.com/weir/weir/codec"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
+	"github.com/weir/weir/internal/checkpoint/store"
 	plans "github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/savepoint/settings"
 	"github.com/weir/weir/storage"
 )
 
-// Restore says what a job starts from, and what it may leave behind.
-type Restore struct {
-	// Path names a savepoint's folder, or a retained checkpoint's file in a
-	// checkpoints folder, by path or URL. The job copies it into its first checkpoint, never changes
-	// it, and does not need it afterwards. If the job's own folder has newer
-	// checkpoints that descend from it, the job resumes those, so the setting can
-	// stay. If it has others, the start is refused.
-	Path string
-	// Rewind goes back to Path in spite of newer checkpoints, so the output since
-	// then is repeated. It does so once: the next start with the same settings
-	// resumes what came after.
-	Rewind bool
-	// AllowNonRestoredState drops the state of operators and states that the job no
-	// longer has, and the fields that a struct has lost while gaining others. It also
-	// applies without a Path.
-	AllowNonRestoredState bool
-}
+// Restore says what a job starts from, and what it may leave behind. It is the same type as
+// savepoint.RestoreSettings.
+type Restore = settings.Restore
 
 // Formerly gives names that the operator has had, newest first. It takes over the
 // state stored under the first that a snapshot has, if none is under its own.
@@ -136,7 +123,7 @@ func (j *Job) DryRun(ctx context.Context) (RestoreReport, error) {
 	if spec.Storage == nil {
 		spec.Storage = storage.Memory()
 	}
-	r, err := spec.Start(coordinator.NewStore(spec.Storage, spec.Checkpoints, ""), "").DryRun(ctx)
+	r, err := spec.Start(store.New(spec.Storage, spec.Checkpoints, ""), "").DryRun(ctx)
 	report := RestoreReport{From: r.From, Rewinds: r.Rewinds, Notes: r.Notes}
 	for _, c := range r.Changes {
 		report.States = append(report.States, RestoredState{c.Operator, c.State, Fate(c.Fate), c.Details})

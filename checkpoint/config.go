@@ -1,5 +1,5 @@
-// Package checkpoint has the settings of a job's checkpoints, [Config], and what became of
-// them, [Stats].
+// Package checkpoint has the settings of a job's checkpoints, [Config], the [Coordinator] that
+// leads them, and what became of them, [Stats]. The coordinator's comment explains the protocol.
 package checkpoint
 
 import (

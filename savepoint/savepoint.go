@@ -1,5 +1,6 @@
 // Package savepoint reads and rewrites savepoints and retained checkpoints,
-// without the code of the job that wrote them. The weir command is built on it.
+// without the code of the job that wrote them. The weir command is built on it. A job
+// starts from one through its [RestoreSettings].
 //
 // Everything streams, in memory that does not grow with the keyed state. What has
 // to sort uses a Pebble database in the folder for temporary files.
@@ -13,16 +14,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"log/slog"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/checkpoint/archive"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
-	"github.com/weir/weir/internal/checkpoint/restore"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/pebble"
@@ -148,48 +145,6 @@ func Dispose(ctx context.Context, path string, schemes ...storage.Scheme) error 
 		}
 	}
 	return nil
-}
-
-// Install makes a savepoint the newest checkpoint in a job's checkpoint folder, so
-// that the job's next plain start resumes it. It follows the rules of
-// weir.Restore, and reports false if the folder already has checkpoints that
-// descend from the savepoint, which the job will resume instead.
-//
-// A job that is running on a local folder refuses it; one on remote storage is fenced,
-// unless the savepoint is refused.
-func Install(ctx context.Context, path, checkpointDir string, rewind bool, schemes ...storage.Scheme) (installed bool, err error) {
-	dir, err := storage.Open(checkpointDir, schemes...)
-	if err != nil {
-		return false, err
-	}
-	start := restore.Start{
-		Settings: restore.Settings{Path: path, Rewind: rewind},
-		Tools:    tools(schemes...),
-		Store:    coordinator.NewStore(dir, checkpoint.Config{}, rand.Text()),
-		Storage:  dir,
-		Lineage:  newName(),
-		Now:      time.Now(),
-		Logger:   slog.New(slog.DiscardHandler),
-		Bound:    context.WithCancel,
-	}
-	if _, err := Open(ctx, path, schemes...); err != nil {
-		return false, err
-	}
-	unlock := func() error { return nil }
-	if remote, ok := dir.(storage.Remote); ok {
-		err = remote.Check(ctx)
-		if err == nil {
-			err = start.Preview(ctx) // Begin would fence a running job before it refuses
-		}
-	} else {
-		unlock, err = dir.(storage.Locker).Lock()
-	}
-	if err != nil {
-		return false, err
-	}
-	defer func() { err = errors.Join(err, unlock()) }()
-	first, _, err := start.Begin(ctx)
-	return err == nil && first.Lineage == start.Lineage, err
 }
 
 func newName() string { return strings.ToLower(rand.Text()[:12]) }

@@ -10,8 +10,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/internal/state"
@@ -81,12 +81,12 @@ func (h *Harness) stored(operator string) (*snapshot.Operator, error) {
 		return nil, errors.New("the job has not started")
 	}
 	ctx := context.Background()
-	store := coordinator.NewStore(h.storage, checkpoint.Config{}, "")
-	ids, err := store.Checkpoints(ctx)
+	folder := store.New(h.storage, checkpoint.Config{}, "")
+	ids, err := folder.Checkpoints(ctx)
 	if len(ids) == 0 {
 		return nil, errors.Join(errors.New("there is no checkpoint"), err)
 	}
-	m, err := store.Read(ctx, ids[0])
+	m, err := folder.Read(ctx, ids[0])
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/base/threshold"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/task/message"
 	"github.com/weir/weir/internal/testing/chaos"
@@ -79,7 +79,7 @@ func newClusterRig(t *testing.T, seed uint64) *clusterRig {
 	objects := storage.Memory()
 	for _, s := range c.sinks {
 		c.ledgers = append(c.ledgers, &ledger{buffers: s.buffers, disturb: noFault, txns: map[weir.TxnID]*txn{}, durable: func() (checkpoint.ID, error) {
-			ids, err := coordinator.NewStore(objects, checkpoint.Config{}, "").Checkpoints(context.Background())
+			ids, err := store.New(objects, checkpoint.Config{}, "").Checkpoints(context.Background())
 			return append(ids, checkpoint.ID{})[0], err
 		}})
 	}
@@ -240,10 +240,10 @@ func (c *clusterRig) verify() error {
 	if left, err := os.ReadDir(c.cluster.Config.ScratchDir); err != nil || len(left) > 0 {
 		return errors.Join(err, fmt.Errorf("scratch files are left: %v", left))
 	}
-	store := coordinator.NewStore(c.cluster.Config.Storage, checkpoint.Config{}, "")
-	ids, err := store.Checkpoints(c.t.Context())
+	folder := store.New(c.cluster.Config.Storage, checkpoint.Config{}, "")
+	ids, err := folder.Checkpoints(c.t.Context())
 	if err == nil {
-		c.Last, err = store.Read(c.t.Context(), ids[0])
+		c.Last, err = folder.Read(c.t.Context(), ids[0])
 	}
 	if err != nil {
 		return err

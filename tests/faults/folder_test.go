@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 )
 
 func (r *rig) list(folder string) []string {
@@ -42,7 +42,7 @@ func (r *rig) corrupt(name string) {
 // filesOf returns the paths of the data that a checkpoint needs, all verified.
 func (r *rig) filesOf(id checkpoint.ID) (paths []string) {
 	r.Helper()
-	m, err := coordinator.NewStore(r.objects, checkpoint.Config{}, "test").Read(r.Context(), id)
+	m, err := store.New(r.objects, checkpoint.Config{}, "test").Read(r.Context(), id)
 	r.must(err)
 	for f := range m.Files() {
 		r.must(snapshot.Download(r.Context(), r.objects, f, func(io.Reader) error { return nil }))

@@ -56,7 +56,7 @@ func allowed(importer, imported string) bool {
 	case fromInternal && (toInternal || to == ""):
 		return slices.Contains(mayImport[from], to)
 	case fromInternal:
-		return from == "execution" && to == "savepoint" // for the restore settings
+		return imported == module+"/savepoint/settings"
 	case slices.Contains(contracts, from):
 		return toInternal && (to == "keygroup" || slices.Contains(mayImport["keygroup"], to))
 	case from == "connector":

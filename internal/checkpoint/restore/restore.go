@@ -19,24 +19,18 @@ import (
 
 	"github.com/weir/weir/internal/base/location"
 	"github.com/weir/weir/internal/checkpoint/archive"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/restart"
+	"github.com/weir/weir/savepoint/settings"
 	"github.com/weir/weir/storage"
 )
 
-// Settings are the user's. See weir.Restore.
-type Settings struct {
-	Path                  string
-	Rewind                bool
-	AllowNonRestoredState bool
-}
-
 // A Start is all that goes into one start.
 type Start struct {
-	Settings
+	settings.Restore
 	archive.Tools
-	Store   *coordinator.Store
+	Store   *store.Store
 	Storage storage.Storage // of Store
 	// Job is nil to take over the state as it is, without the job's code.
 	Job     *Job

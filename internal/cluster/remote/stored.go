@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/internal/execution/launch"
 	"github.com/weir/weir/internal/task/message"
 	"github.com/weir/weir/restart"
@@ -41,10 +41,10 @@ func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot
 	if s.first != nil && s.first.ID == named.ID {
 		return s.first, nil
 	}
-	store := coordinator.NewStore(s.spec.Storage, s.spec.Checkpoints, "")
-	m, err := store.Read(ctx, named.ID)
+	folder := store.New(s.spec.Storage, s.spec.Checkpoints, "")
+	m, err := folder.Read(ctx, named.ID)
 	if errors.Is(err, snapshot.ErrMissing) || err == nil && m.Lineage != named.Lineage {
-		return nil, fmt.Errorf("checkpoint %v is not in %s: %w", named.ID, s.spec.Storage.Location("."), whyAbsent(ctx, store, named))
+		return nil, fmt.Errorf("checkpoint %v is not in %s: %w", named.ID, s.spec.Storage.Location("."), whyAbsent(ctx, folder, named))
 	} else if err != nil {
 		return nil, err
 	}
@@ -53,15 +53,15 @@ func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot
 }
 
 // whyAbsent tells a checkpoint that a successor has swept from one that was never in this storage.
-func whyAbsent(ctx context.Context, store *coordinator.Store, named *snapshot.Metadata) error {
-	ids, err := store.Checkpoints(ctx)
+func whyAbsent(ctx context.Context, folder *store.Store, named *snapshot.Metadata) error {
+	ids, err := folder.Checkpoints(ctx)
 	if err != nil && !errors.Is(err, snapshot.ErrDamaged) {
 		return err
 	}
 	if len(ids) == 0 || ids[0].Compare(named.ID) <= 0 {
 		return errNotShared
 	}
-	newest, err := store.Read(ctx, ids[0])
+	newest, err := folder.Read(ctx, ids[0])
 	switch {
 	case errors.Is(err, snapshot.ErrMissing): // the successor has gone on once more
 		return errSuperseded

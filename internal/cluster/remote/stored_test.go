@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/internal/execution/launch"
 	"github.com/weir/weir/internal/task/worker"
 	"github.com/weir/weir/restart"
@@ -16,11 +16,11 @@ import (
 func TestWorkerOutlastsADeploymentWhoseCheckpointHasBeenSwept(t *testing.T) {
 	ctx, objects := t.Context(), storage.Memory()
 	lead := func(owner string) *snapshot.Metadata {
-		store := coordinator.NewStore(objects, checkpoint.Config{}, owner)
-		epoch, claimErr := store.Claim(ctx, 0)
-		older, listErr := store.Checkpoints(ctx)
+		folder := store.New(objects, checkpoint.Config{}, owner)
+		epoch, claimErr := folder.Claim(ctx, 0)
+		older, listErr := folder.Checkpoints(ctx)
 		first := &snapshot.Metadata{ID: checkpoint.ID{Epoch: epoch}, Lineage: "ours"}
-		if err := errors.Join(claimErr, listErr, store.Begin(ctx, first, older), store.Sweep(ctx, first.ID)); err != nil {
+		if err := errors.Join(claimErr, listErr, folder.Begin(ctx, first, older), folder.Sweep(ctx, first.ID)); err != nil {
 			t.Fatal(err)
 		}
 		return first

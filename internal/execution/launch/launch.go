@@ -13,13 +13,14 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/checkpoint/archive"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/restore"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/internal/task/worker"
 	"github.com/weir/weir/restart"
+	"github.com/weir/weir/savepoint/settings"
 	"github.com/weir/weir/storage"
 )
 
@@ -33,7 +34,7 @@ type Spec struct {
 	// CheckpointDir is where Storage keeps its objects, if that is a local folder.
 	CheckpointDir string
 	Checkpoints   checkpoint.Config
-	Restore       restore.Settings
+	Restore       settings.Restore
 	SavepointDir  string
 	Schemes       []storage.Scheme
 	Pinned        map[string]string
@@ -54,13 +55,13 @@ func (s *Spec) Tools() archive.Tools {
 }
 
 // Start returns what decides the job's next start.
-func (s *Spec) Start(store *coordinator.Store, lineage string) restore.Start {
+func (s *Spec) Start(folder *store.Store, lineage string) restore.Start {
 	job := &restore.Job{Pinned: s.Pinned, Artifacts: s.Graph.Stream.Artifacts, Input: s.input}
 	for _, n := range s.Program.Nodes {
 		job.Operators = append(job.Operators, n.Signature)
 	}
 	return restore.Start{
-		Settings: s.Restore, Tools: s.Tools(), Store: store, Storage: s.Storage,
+		Restore: s.Restore, Tools: s.Tools(), Store: folder, Storage: s.Storage,
 		Job: job, Name: s.Graph.Name, Lineage: lineage, Now: s.Clock.Now(), Logger: s.Logger,
 		Bound: func(ctx context.Context) (context.Context, context.CancelFunc) {
 			return s.Clock.WithTimeout(ctx, s.Checkpoints.Timeout)

@@ -11,7 +11,6 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/task/message"
@@ -44,24 +43,24 @@ func (e *era) driveCheckpoints(now time.Time) {
 	e.coordinator.Tick(now)
 	for _, c := range e.coordinator.Ready() {
 		switch c.Action {
-		case coordinator.Trigger:
+		case checkpoint.Trigger:
 			e.trigger(c)
-		case coordinator.Write:
+		case checkpoint.Write:
 			e.write()
-		case coordinator.Commit:
+		case checkpoint.Commit:
 			e.commit(c.Checkpoint)
-		case coordinator.Abort:
+		case checkpoint.Abort:
 			e.abort(c.Checkpoint)
-		case coordinator.Fail:
+		case checkpoint.Fail:
 			e.refuseAligned(c.Checkpoint.Err)
 			e.fail(fmt.Errorf("too many checkpoints have failed in a row, the last with: %w", c.Checkpoint.Err))
-		case coordinator.End:
+		case checkpoint.End:
 			e.outcome = cmp.Or(p.outcome, execution.Stopped)
 		}
 	}
 }
 
-func (e *era) trigger(c coordinator.Command) {
+func (e *era) trigger(c checkpoint.Command) {
 	e.pending = pendingCheckpoint{
 		id:       c.Checkpoint.ID,
 		started:  c.Checkpoint.Started,
@@ -85,7 +84,7 @@ func (e *era) trigger(c coordinator.Command) {
 // record ahead of the barriers, but is blocked or firing timers.
 const timerPatience = 100 * time.Millisecond
 
-func (e *era) barrier(c coordinator.Command) message.Barrier {
+func (e *era) barrier(c checkpoint.Command) message.Barrier {
 	b := message.Barrier{ID: c.Checkpoint.ID, Completed: c.Completed, Last: c.Last}
 	switch alignment := e.Checkpoints.Alignment; {
 	case c.Last || slices.ContainsFunc(e.pending.waiters, func(r *request) bool { return r.savepoint }):
@@ -168,7 +167,7 @@ func (e *era) commit(r checkpoint.Report) {
 			err = <-swept
 		}
 		return func() {
-			e.pending.committing, e.status.Checkpoints = time.Time{}, coordinator.WithCommit(e.status.Checkpoints, took)
+			e.pending.committing, e.status.Checkpoints = time.Time{}, withCommit(e.status.Checkpoints, took)
 			e.publishView()
 			e.publish()
 			e.answer(results, err)
@@ -227,7 +226,7 @@ func (e *era) record(r checkpoint.Report) {
 		}
 	}
 	e.pending.open = false
-	e.status.Checkpoints = coordinator.WithReport(e.status.Checkpoints, r)
+	e.status.Checkpoints = withReport(e.status.Checkpoints, r)
 	e.publishTasks()
 	e.announce()
 }

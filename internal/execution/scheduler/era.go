@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/base/mailbox"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/task/message"
@@ -39,7 +39,7 @@ type era struct {
 	restage  bool
 	retiring int
 
-	coordinator *coordinator.Coordinator // nil until all tasks run
+	coordinator *checkpoint.Coordinator // nil until all tasks run
 	pending     pendingCheckpoint
 	deployed    time.Time // the latest attempts
 	failover    *failover // nil unless one is under way
@@ -220,7 +220,7 @@ func (e *era) stepStreaming(now time.Time, stopping bool) (next time.Time) {
 			}
 			return next
 		}
-		e.coordinator = coordinator.New(e.Checkpoints, e.first.ID, len(e.tasks), now)
+		e.coordinator = checkpoint.NewCoordinator(e.Checkpoints, e.first.ID, len(e.tasks), now)
 		e.publishTasks()
 		e.running()
 		answer(e.rescaled, result{})

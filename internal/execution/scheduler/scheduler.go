@@ -16,7 +16,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/base/watchdog"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/internal/execution/launch"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/task/message"
@@ -34,7 +34,7 @@ type Scheduler struct {
 	graph       *topology
 	listeners   []execution.Listener
 	random      *rand.Rand
-	store       *coordinator.Store
+	store       *store.Store
 	workers     []launch.Runner // as in Workers, or one
 	homes       homes
 	registry    registry
@@ -131,7 +131,7 @@ func (s *Scheduler) acquire() (release func() error, err error) {
 	if err != nil {
 		return nil, err
 	}
-	s.store = coordinator.NewStore(s.Storage, s.Checkpoints, s.newName())
+	s.store = store.New(s.Storage, s.Checkpoints, s.newName())
 	s.hire()
 	return func() (err error) {
 		if s.Standby && !locks {

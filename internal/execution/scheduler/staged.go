@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/task/message"
 )
 
@@ -18,7 +18,7 @@ var errStaged = fmt.Errorf("%w: the job is staged, so its only checkpoint is its
 // stepStaged is [era.step] for a staged job.
 func (e *era) stepStaged(now time.Time, stopping bool) (next time.Time) {
 	if e.coordinator == nil {
-		e.coordinator = coordinator.New(e.Checkpoints, e.first.ID, len(e.tasks), now)
+		e.coordinator = checkpoint.NewCoordinator(e.Checkpoints, e.first.ID, len(e.tasks), now)
 		e.coordinator.Suspend(now, nil)
 		e.running()
 	}

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/internal/execution/launch"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
@@ -53,7 +53,7 @@ func (s *Scheduler) standBy(depose func()) (release func() error, err error) {
 // outlastOwner reports whether the owner has ended or fallen silent before a stop.
 // If it was only slow, it is fenced, so a mistake here costs no more than a restart.
 func (s *Scheduler) outlastOwner() bool {
-	store := coordinator.NewStore(s.Storage, s.Checkpoints, "")
+	folder := store.New(s.Storage, s.Checkpoints, "")
 	patience := silence + 2*max(s.Checkpoints.Interval, s.Checkpoints.MinPause)
 	type sighting struct {
 		progress checkpoint.ID
@@ -62,7 +62,7 @@ func (s *Scheduler) outlastOwner() bool {
 	var last sighting
 	for since := s.Clock.Now(); ; {
 		seen, err := guarded(s.stopping, s, callOf(launch.StorageName), func() (v sighting, err error) {
-			v.progress, v.owned, err = store.Observe(s.stopping)
+			v.progress, v.owned, err = folder.Observe(s.stopping)
 			return v, err
 		})
 		switch {

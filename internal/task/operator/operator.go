@@ -14,6 +14,8 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/base/safe"
@@ -113,8 +115,10 @@ func (Stateless) Close() error { return nil }
 type Task struct {
 	Context              context.Context // ends with the task
 	Subtask, Parallelism int
-	Now                  func() int64 // may be called from any goroutine
-	Send                 func(message.EventBody)
+	Clock                clock.Clock
+	// Now is the time of Clock in milliseconds. It may be called from any goroutine.
+	Now  func() int64
+	Send func(message.EventBody)
 	// Restore is the first checkpoint of the epoch.
 	Restore *snapshot.Metadata
 	// Parameters are the job's. Artifacts are the paths of its artifacts, by name.

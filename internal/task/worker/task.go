@@ -85,6 +85,7 @@ func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
 		Context:     ctx,
 		Subtask:     id.Subtask,
 		Parallelism: t.vertex.Parallelism,
+		Clock:       d.Clock,
 		Now:         func() int64 { return d.Clock.Now().UnixMilli() },
 		Send:        func(body message.EventBody) { d.report(message.Event{Attempt: d.Attempt, Task: id, Body: body}) },
 		Restore:     d.Restore,

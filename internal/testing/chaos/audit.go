@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/storage"
 )
 
@@ -25,14 +25,14 @@ func (t *Trial) Durable() (checkpoint.ID, error) {
 // else, and returns the last.
 func audit(s storage.Storage, retain int) (last *snapshot.Metadata, err error) {
 	ctx := context.Background()
-	store := coordinator.NewStore(s, checkpoint.Config{}, "")
+	checkpoints := store.New(s, checkpoint.Config{}, "")
 	ids, err := checkpointsIn(s)
 	if err != nil || len(ids) == 0 {
 		return nil, errors.Join(errors.New("the job has left no checkpoint"), err)
 	}
 	var needed []string
 	for _, id := range ids {
-		last, err = store.Read(ctx, id)
+		last, err = checkpoints.Read(ctx, id)
 		if err != nil {
 			return nil, err
 		}

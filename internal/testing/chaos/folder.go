@@ -13,8 +13,8 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/internal/checkpoint/coordinator"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/checkpoint/store"
 	"github.com/weir/weir/storage"
 )
 
@@ -94,7 +94,7 @@ func (f *folder) durable() (checkpoint.ID, error) {
 func (f *folder) fence() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if _, err := coordinator.NewStore(f.objects, checkpoint.Config{}, "rival").Claim(context.Background(), 0); err != nil {
+	if _, err := store.New(f.objects, checkpoint.Config{}, "rival").Claim(context.Background(), 0); err != nil {
 		return err
 	}
 	id, err := newest(f.objects)

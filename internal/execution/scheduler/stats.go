@@ -1,4 +1,4 @@
-package coordinator
+package scheduler
 
 import (
 	"maps"
@@ -11,8 +11,8 @@ import (
 // historySize bounds [checkpoint.Stats.History].
 const historySize = 100
 
-// WithCommit returns the statistics with the commit time of the latest checkpoint.
-func WithCommit(s checkpoint.Stats, d time.Duration) checkpoint.Stats {
+// withCommit returns the statistics with the commit time of the latest checkpoint.
+func withCommit(s checkpoint.Stats, d time.Duration) checkpoint.Stats {
 	s.Latest.Commit, s.History = d, slices.Clone(s.History)
 	if i := slices.IndexFunc(s.History, func(r checkpoint.Report) bool { return r.ID == s.Latest.ID }); i >= 0 {
 		s.History[i].Commit = d
@@ -20,8 +20,8 @@ func WithCommit(s checkpoint.Stats, d time.Duration) checkpoint.Stats {
 	return s
 }
 
-// WithReport returns the statistics with one more checkpoint. s is not changed.
-func WithReport(s checkpoint.Stats, r checkpoint.Report) checkpoint.Stats {
+// withReport returns the statistics with one more checkpoint. s is not changed.
+func withReport(s checkpoint.Stats, r checkpoint.Report) checkpoint.Stats {
 	if r.Err != nil {
 		by := map[checkpoint.Reason]int{}
 		maps.Copy(by, s.FailedBy)

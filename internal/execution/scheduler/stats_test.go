@@ -1,4 +1,4 @@
-package coordinator
+package scheduler
 
 import (
 	"testing"
@@ -11,9 +11,9 @@ func TestStatsKeepABoundedHistoryAndNeverChange(t *testing.T) {
 	for seq := range uint64(2 * historySize) {
 		r := checkpoint.Report{ID: checkpoint.ID{Epoch: 1, Seq: seq}}
 		if seq%4 == 3 {
-			r.Err = errInjected
+			r.Err = checkpoint.ErrTimeout
 		}
-		s = WithReport(s, r)
+		s = withReport(s, r)
 		if seq == historySize-1 {
 			early = s
 		}

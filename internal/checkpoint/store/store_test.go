@@ -1,4 +1,4 @@
-package coordinator
+package store
 
 import (
 	"context"
@@ -53,7 +53,7 @@ type instance struct {
 
 func newInstance(t *testing.T, objects storage.Storage, owner string, retain int) *instance {
 	f := &flaky{Storage: objects}
-	return &instance{Store: NewStore(f, checkpoint.Config{Retain: retain}, owner), t: t, flaky: f}
+	return &instance{Store: New(f, checkpoint.Config{Retain: retain}, owner), t: t, flaky: f}
 }
 
 func (in *instance) check(err, want error) {
@@ -262,3 +262,5 @@ func TestMetadataUnderAnotherNameIsDamaged(t *testing.T) {
 		t.Error("damaged metadata is handed out")
 	}
 }
+
+var errInjected = errors.New("injected fault")

@@ -1,4 +1,6 @@
-package coordinator
+// Package store keeps the checkpoints of a job in its storage. It claims epochs, writes metadata,
+// notices a rival instance or a lost folder, and deletes what is no longer needed.
+package store
 
 import (
 	"context"
@@ -30,8 +32,8 @@ type Store struct {
 	doubtful []*snapshot.Metadata
 }
 
-// NewStore returns a store. owner tells this instance from all others.
-func NewStore(s storage.Storage, cfg checkpoint.Config, owner string) *Store {
+// New returns a store. owner tells this instance from all others.
+func New(s storage.Storage, cfg checkpoint.Config, owner string) *Store {
 	return &Store{storage: s, owner: owner, retain: cfg.WithDefaults().Retain}
 }
 
