@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/execution/requests"
 	"github.com/weir/weir/internal/execution/scheduler"
 )
 
@@ -37,20 +38,20 @@ func (h *Handle) Checkpoint(ctx context.Context) (checkpoint.ID, error) {
 // If the savepoint is whole but committing its output fails, both the path and
 // an error are returned. Resuming the job, or the savepoint, finishes the commit.
 func (h *Handle) Savepoint(ctx context.Context) (path string, err error) {
-	return h.scheduler.Savepoint(ctx, false, false)
+	return h.scheduler.Savepoint(ctx, requests.CarryOn)
 }
 
 // StopWithSavepoint is like Savepoint, and then waits for the job to stop. No
 // window fires, so it can be resumed. If the savepoint cannot be written, the job
 // goes on. A source can refuse: see [StopChecker].
 func (h *Handle) StopWithSavepoint(ctx context.Context) (path string, err error) {
-	return h.scheduler.Savepoint(ctx, true, false)
+	return h.scheduler.Savepoint(ctx, requests.Stop)
 }
 
 // Drain is like StopWithSavepoint, but first ends time, which fires all windows
 // and event-time timers. The job has then finished for good.
 func (h *Handle) Drain(ctx context.Context) (path string, err error) {
-	return h.scheduler.Savepoint(ctx, true, true)
+	return h.scheduler.Savepoint(ctx, requests.Drain)
 }
 
 // Rescale takes a checkpoint, and restarts the job from it with another

@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/base/watchdog"
 	"github.com/weir/weir/internal/execution/launch"
 	"github.com/weir/weir/internal/execution/scheduler"
+	"github.com/weir/weir/internal/execution/slots"
 	"github.com/weir/weir/internal/task/worker"
 	"github.com/weir/weir/statebackend"
 )
@@ -77,7 +78,7 @@ func (j *Job) Placement() ([]execution.Placement, error) {
 	if !j.cfg.Backend.OnDisk() {
 		memory = 0
 	}
-	return scheduler.Place(plan, j.cfg.Workers, memory)
+	return slots.Place(plan, j.cfg.Workers, memory)
 }
 
 // Plan returns the job's graph, or all the mistakes in its definition.

@@ -1,5 +1,9 @@
-// Package scheduler runs a job graph: it deploys its tasks, drives their checkpoints, and
-// restarts them after a failure.
+// Package scheduler runs a job until it ends, through any number of restarts. It only composes:
+// each job that it has is done by a package beside this one.
+//
+// A [Scheduler] lasts as long as the job, and is a series of runs. A run lasts from one start of all
+// tasks until they have all ended. One goroutine takes all decisions, in run.go. The methods that
+// other goroutines call are in control.go and status.go.
 package scheduler
 
 import (
@@ -7,293 +11,280 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
+	"path/filepath"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/mailbox"
-	"github.com/weir/weir/internal/base/watchdog"
-	"github.com/weir/weir/internal/checkpoint/store"
+	"github.com/weir/weir/internal/execution/commits"
+	"github.com/weir/weir/internal/execution/diagnosis"
+	"github.com/weir/weir/internal/execution/failover"
+	"github.com/weir/weir/internal/execution/folder"
+	"github.com/weir/weir/internal/execution/guard"
 	"github.com/weir/weir/internal/execution/launch"
+	"github.com/weir/weir/internal/execution/queries"
+	"github.com/weir/weir/internal/execution/requests"
+	"github.com/weir/weir/internal/execution/slots"
+	"github.com/weir/weir/internal/execution/topology"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/task/message"
-	"github.com/weir/weir/restart"
-	"github.com/weir/weir/storage"
+	"github.com/weir/weir/internal/task/shuffle"
+	"github.com/weir/weir/internal/task/worker"
 )
 
-// errStopped ends a start that has not read anything, and so has nothing to save.
-var errStopped = errors.New("stopped")
-
-// A Scheduler runs a job until it ends, through any number of restarts.
+// A Scheduler runs one job.
 type Scheduler struct {
-	launch.Spec
-	restarts
-	graph       *topology
-	listeners   []execution.Listener
-	random      *rand.Rand
-	store       *store.Store
-	workers     []launch.Runner // as in Workers, or one
-	homes       homes
-	registry    registry
-	observatory observatory
-	staged      bool
-	begun       bool // an epoch of this run has its first checkpoint
+	// spec has the graph of the current run.
+	spec   launch.Spec
+	staged bool
+	random *rand.Rand
 
-	signal   *mailbox.Signal
-	requests requestQueue
-	events   *mailbox.Box[message.Event]
-	stopping context.Context // ends when a stop is asked for
-	stop     func()
-	// abandon ends the job without a last checkpoint, and closes graceOver.
-	abandon    context.CancelCauseFunc
-	graceOver  <-chan struct{}
-	leftBehind atomic.Pointer[error] // names the first calls that were given up on
+	guard    *guard.Guard
+	policy   *failover.Policy
+	folder   *folder.Folder
+	sinks    *commits.Sinks
+	status   *reporter
+	monitor  *diagnosis.Monitor
+	queries  *queries.Registry
+	requests *requests.Queue
+	rescales requests.Rescales
 
-	attempts int // deployments so far
-	// nextGraph, if set, is that of the next era. rescaled are answered when the job runs again.
-	nextGraph *graph.JobGraph
-	rescaled  []*request
+	// signal wakes the scheduler's goroutine for anything at all.
+	signal *mailbox.Signal
+	events *mailbox.Box[message.Event]
+	// local are the workers of a job in one process, and homes is set for one on a cluster.
+	local []launch.Runner
+	homes slots.Homes
+	// attempts counts the deployments so far.
+	attempts int
+	// restarting says that the tasks have not all run since a failure.
+	restarting bool
+	// checkpointed says that the current run has completed a checkpoint.
+	checkpointed bool
 
-	status    execution.Status // the scheduler's own copy
-	published atomic.Pointer[execution.Status]
-	done      chan struct{}
-	err       error
+	done chan struct{}
+	err  error
 }
 
 // Start takes the job's folders, unless it is to stand by for them, and starts
 // it. The job stops when ctx ends.
 func Start(ctx context.Context, spec launch.Spec, listeners []execution.Listener) (*Scheduler, error) {
+	spec.Standby = spec.Standby || spec.Elect != nil
+	spec.Faults = fault.From(ctx)
+	g := guard.New(ctx, guard.Config{Clock: spec.Clock, Watchdog: spec.Watchdog, Timeout: spec.Checkpoints.Timeout, Grace: spec.Grace})
+	signal := mailbox.NewSignal()
+	monitor := diagnosis.NewMonitor(spec.Clock, topology.New(spec.Graph))
 	s := &Scheduler{
-		Spec:      spec,
-		graph:     newTopology(spec.Graph),
-		listeners: listeners,
-		random:    rand.New(spec.Random),
-		signal:    mailbox.NewSignal(),
-		status:    execution.Status{Job: spec.Graph.Name, ID: spec.Graph.Stream.ID, State: execution.Standby},
-		registry:  registry{moved: make(chan struct{})},
-		staged:    spec.Graph.Staged,
-		done:      make(chan struct{}),
+		spec:     spec,
+		staged:   spec.Graph.Staged,
+		random:   rand.New(spec.Random),
+		guard:    g,
+		sinks:    &commits.Sinks{Program: spec.Program, Guard: g, Faults: spec.Faults, MarkCommitting: monitor.MarkCommitting},
+		status:   newReporter(&spec, g, listeners),
+		monitor:  monitor,
+		queries:  queries.NewRegistry(),
+		requests: requests.NewQueue(signal),
+		signal:   signal,
+		events:   mailbox.New[message.Event](signal),
+		done:     make(chan struct{}),
 	}
-	s.observatory.graph = s.graph
-	s.Standby = s.Standby || s.Elect != nil
-	s.Faults = fault.From(ctx)
-	s.requests.signal, s.events = s.signal, mailbox.New[message.Event](s.signal)
-	s.stopping, s.stop = context.WithCancel(ctx)
-	// Work outlives a request to stop, for the grace period.
-	work, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
-	s.abandon, s.graceOver = abandon, work.Done()
-	release, err := s.open()
-	if err != nil {
+	if err := s.open(); err != nil {
 		s.disconnect()
-		s.stop()
-		abandon(nil)
+		g.Stop()
+		g.Abandon(nil)
 		return nil, err
 	}
-	s.publish()
-	go s.main(work, release)
+	go s.main()
 	return s, nil
 }
 
-// open does what Start waits for. release is nil for a standby, which has no folders yet.
-func (s *Scheduler) open() (release func() error, err error) {
-	strategy := s.Restart
-	if strategy == nil {
-		strategy = restart.Default()
-	}
-	err = s.callBriefly(strategyName, func() error {
-		s.counter = strategy.NewCounter(s.random)
-		return nil
-	})
+// open does what Start waits for.
+func (s *Scheduler) open() (err error) {
+	s.policy, err = failover.NewPolicy(s.spec.Restart, s.guard, s.random)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	err = s.call(s.stopping, launch.StorageName, func() error { return s.CheckStorage(s.stopping) })
-	if err != nil || s.Standby {
-		return nil, err
+	ctx := s.guard.StopContext()
+	err = s.guard.Call(ctx, launch.StorageName, func() error { return s.spec.CheckStorage(ctx) })
+	if err != nil || s.spec.Standby {
+		return err
 	}
-	s.status.State = execution.Starting
-	return s.acquire()
+	s.folder, err = folder.Acquire(&s.spec, s.guard, s.newName())
+	if err == nil {
+		s.startWorkers()
+	}
+	return err
 }
 
 func (s *Scheduler) disconnect() {
-	if err := s.callBriefly(launch.StorageName, s.Disconnect); err != nil {
-		s.Logger.Warn("could not close the storage's connections", "error", err)
+	if err := s.guard.CallBriefly(launch.StorageName, s.spec.Disconnect); err != nil {
+		s.spec.Logger.Warn("could not close the storage's connections", "error", err)
 	}
 }
 
-// acquire takes the job's folders, and makes what depends on them.
-func (s *Scheduler) acquire() (release func() error, err error) {
-	_, locks := s.Storage.(storage.Locker)
-	unlock, err := guarded(s.stopping, s, callOf(launch.StorageName), s.Acquire)
-	if err != nil {
-		return nil, err
+// startWorkers makes the workers of one process, or lets those of a cluster join.
+func (s *Scheduler) startWorkers() {
+	if s.spec.Cluster != nil {
+		s.homes = slots.Homes{}
+		s.spec.Cluster.Open(s.receive, s.signal.Wake)
+		return
 	}
-	s.store = store.New(s.Storage, s.Checkpoints, s.newName())
-	s.hire()
-	return func() (err error) {
-		if s.Standby && !locks {
-			ctx, cancel := s.Clock.WithTimeout(context.Background(), s.Watchdog.Timeout)
-			defer cancel()
-			err = s.guard(ctx, moving{}, func() error { return s.store.Release(ctx) })
-		}
-		return errors.Join(err, s.callBriefly(launch.StorageName, unlock))
-	}, nil
+	s.spec.Shuffle = shuffle.Local(filepath.Join(s.spec.ScratchDir, "partitions"))
+	for number := range max(1, len(s.spec.Workers)) {
+		s.local = append(s.local, worker.New(s.spec.Config, number, s.receive))
+	}
 }
 
 // receive takes an event from a task, on the task's goroutine.
 func (s *Scheduler) receive(e message.Event) {
-	if a, ok := e.Body.(message.Answer); ok {
-		s.registry.answer(e.Task, a)
-	} else {
-		s.Faults.Event(e, s.events.Put)
+	if answer, ok := e.Body.(message.Answer); ok {
+		s.queries.Answer(e.Task, answer)
+		return
 	}
-}
-
-func (s *Scheduler) main(ctx context.Context, release func() error) {
-	defer close(s.done)
-	defer s.disconnect()
-	defer s.stop()
-	var helpers sync.WaitGroup
-	defer helpers.Wait()
-	defer s.abandon(nil)
-	helpers.Go(func() { s.Watchdog.Run(ctx) })
-	helpers.Go(func() {
-		select {
-		case <-ctx.Done():
-		case <-s.stopping.Done():
-			s.signal.Wake()
-			if s.sleep(ctx, s.Grace) {
-				s.abandon(fmt.Errorf("no last checkpoint within the grace period of %v", s.Grace))
-			}
-		}
-	})
-
-	s.announce()
-	state, err := execution.Stopped, error(nil)
-	if release == nil {
-		release, err = s.standBy(func() { s.abandon(errDeposed); s.stop() })
-		if err == nil {
-			s.Logger.Info("taking over")
-		}
-	}
-	if err == nil {
-		s.enter(execution.Starting)
-		state, err = s.run(ctx)
-		if err := release(); err != nil {
-			s.Logger.Warn("could not release the job's folders", "error", err)
-		}
-	}
-	if err != nil && errors.Is(context.Cause(ctx), errDeposed) {
-		err = errDeposed
-	}
-	if errors.Is(err, errStopped) {
-		state, err = execution.Stopped, nil
-	}
-	if left := s.leftBehind.Load(); left != nil && !errors.Is(err, *left) {
-		err = errors.Join(err, *left)
-	}
-	if err != nil {
-		state, s.err, s.status.Err = execution.Failed, err, err
-	}
-	s.enter(state)
+	s.spec.Faults.Event(e, s.events.Put)
 }
 
 // newName returns a name that no other instance or lineage has.
 func (s *Scheduler) newName() string { return fmt.Sprintf("%012x", s.random.Uint64()>>16) }
 
-func (s *Scheduler) run(ctx context.Context) (execution.State, error) {
+// main is the scheduler's goroutine.
+func (s *Scheduler) main() {
+	defer close(s.done)
+	defer s.disconnect()
+	defer s.guard.Stop()
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	defer s.guard.Abandon(nil)
+	ctx := s.guard.WorkContext()
+	helpers.Go(func() { s.spec.Watchdog.Run(ctx) })
+	helpers.Go(func() { s.enforceGrace(ctx) })
+
+	s.status.announce()
+	state, err := s.lead()
+	switch {
+	case err != nil && errors.Is(context.Cause(ctx), folder.ErrDeposed):
+		err = folder.ErrDeposed
+	case errors.Is(err, guard.ErrStopped):
+		state, err = execution.Stopped, nil
+	}
+	if left := s.guard.LeftBehind(); left != nil && !errors.Is(err, left) {
+		err = errors.Join(err, left)
+	}
+	if err != nil {
+		state = execution.Failed
+		s.err = err
+		s.status.Err = err
+	}
+	s.status.enter(state)
+}
+
+// enforceGrace abandons a job that has not ended within the grace period of a stop.
+func (s *Scheduler) enforceGrace(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-s.guard.StopContext().Done():
+		s.signal.Wake()
+		if s.guard.Sleep(ctx, s.spec.Grace) {
+			s.guard.Abandon(fmt.Errorf("no last checkpoint within the grace period of %v", s.spec.Grace))
+		}
+	}
+}
+
+// lead runs the job for as long as it has its folders. A standby first waits for them.
+func (s *Scheduler) lead() (state execution.State, err error) {
+	if s.spec.Standby {
+		s.folder, err = folder.StandBy(&s.spec, s.guard, s.newName(), s.status.waitFor)
+		if err != nil {
+			return execution.Failed, err
+		}
+		s.startWorkers()
+		s.spec.Logger.Info("taking over")
+		s.status.enter(execution.Starting)
+	}
+	defer func() {
+		if err := s.folder.Release(); err != nil {
+			s.spec.Logger.Warn("could not release the job's folders", "error", err)
+		}
+	}()
 	if err := s.awaitSlots(); err != nil {
 		return execution.Failed, err
 	}
+	return s.runToEnd()
+}
+
+// awaitSlots returns nil if the job fits its workers. Those of one process never change,
+// so otherwise it only lets the timeout pass.
+func (s *Scheduler) awaitSlots() error {
+	if s.spec.Cluster != nil || len(s.spec.Workers) == 0 {
+		return nil
+	}
+	err := s.checkRoom(s.spec.Graph)
+	if err == nil {
+		return nil
+	}
+	s.spec.Logger.Warn("waiting for slots", "error", err, "timeout", s.spec.SlotTimeout)
+	s.status.waitFor(err)
+	if !s.guard.Sleep(s.guard.StopContext(), s.spec.SlotTimeout) {
+		return guard.ErrStopped
+	}
+	return fmt.Errorf("after %v, %w", s.spec.SlotTimeout, err)
+}
+
+// runToEnd has one run follow another, until the job has finished, is stopped or fails for good.
+func (s *Scheduler) runToEnd() (execution.State, error) {
 	for {
-		s.collect()
-		state, err := s.runEra(ctx)
+		end := s.runOnce()
 		switch {
-		case s.leftBehind.Load() != nil:
-			return execution.Failed, err
-		case err == nil && state == execution.Starting:
-			if !s.underWay {
-				s.enter(execution.Starting) // it has ended an era on purpose
+		case s.guard.LeftBehind() != nil:
+			return execution.Failed, end.err
+		case end.err == nil && end.state == execution.Starting:
+			// The run has ended on purpose, as for a rescale.
+			if !s.restarting {
+				s.status.enter(execution.Starting)
 			}
 			continue
-		case errors.Is(err, errStopped) && s.underWay:
+		case errors.Is(end.err, guard.ErrStopped) && s.restarting:
 			return execution.Failed, fmt.Errorf("stopped while restarting after: %w", s.status.Err)
-		case err == nil || errors.Is(err, errStopped) || s.stopping.Err() != nil || permanent(err):
-			return state, err
+		case end.err == nil || s.guard.Stopping() || failover.IsPermanent(end.err):
+			return end.state, end.err
 		}
-		restartAt, final := s.incident(err, len(s.graph.Vertices))
-		if final != nil {
-			return execution.Failed, final
+		if end.restartAt.IsZero() {
+			var err error
+			end.restartAt, err = s.grantRestart(end.err, len(execution.NewGraph(s.spec.Graph).Vertices))
+			if err != nil {
+				return execution.Failed, err
+			}
 		}
-		if !s.sleep(s.stopping, s.Clock.Until(restartAt)) {
-			return execution.Failed, fmt.Errorf("stopped while waiting to restart after: %w", err)
-		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func (s *Scheduler) sleep(ctx context.Context, d time.Duration) bool {
-	timer := s.Clock.Timer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
-
-// enter changes the job's state.
-func (s *Scheduler) enter(state execution.State) {
-	if state != s.status.State {
-		s.status.State = state
-		s.announce()
-	}
-}
-
-// publish makes the status visible. Its slices are replaced, never changed.
-func (s *Scheduler) publish() { s.published.Store(new(s.status)) }
-
-func (s *Scheduler) announce() {
-	s.publish()
-	for i, listen := range s.listeners {
-		status := s.Status()
-		err := s.callBriefly("status listener", func() error {
-			listen(status)
-			return nil
-		})
-		if err != nil {
-			s.Logger.Error("a status listener failed", "error", err)
-		}
-		if errors.Is(err, watchdog.ErrLeftBehind) {
-			// Calls of a listener never overlap, so it does not hear of the job's end.
-			s.listeners = slices.Concat(s.listeners[:i], s.listeners[i+1:])
-			return
+		if !s.guard.Sleep(s.guard.StopContext(), s.spec.Clock.Until(end.restartAt)) {
+			return execution.Failed, fmt.Errorf("stopped while waiting to restart after: %w", end.err)
 		}
 	}
 }
 
-// Status may be called at any time, also after the end.
-func (s *Scheduler) Status() execution.Status {
-	status := *s.published.Load()
-	for _, stuck := range s.stuck() {
-		status.Stuck = append(status.Stuck, execution.Stuck(stuck))
+// grantRestart records a failure that has ended so many tasks. It returns when to restart them, or
+// the error that the job ends with.
+func (s *Scheduler) grantRestart(cause error, tasks int) (time.Time, error) {
+	restart, err := s.policy.Decide(cause)
+	if err != nil {
+		return time.Time{}, err
 	}
-	return status
+	s.restarting = true
+	s.spec.Logger.Warn("job failed; restarting", "error", cause, "tasks", tasks, "delay", restart.At.Sub(restart.Failed).Round(time.Millisecond))
+	s.status.restart(restart, cause, tasks)
+	return restart.At, nil
 }
 
-// Stop asks the job to take a last checkpoint and end.
-func (s *Scheduler) Stop() { s.stop() }
+// markRunning notes that all tasks run.
+func (s *Scheduler) markRunning() {
+	s.policy.HasRun()
+	s.restarting = false
+	if s.status.State != execution.Stopping {
+		s.status.enter(execution.Running)
+	}
+}
 
-// Done is closed when the job has ended, and nothing of it is left running but
-// what is [Status.Stuck].
-func (s *Scheduler) Done() <-chan struct{} { return s.done }
-
-// Wait returns nil if the job has finished or stopped, and else why it failed.
-func (s *Scheduler) Wait() error {
-	<-s.done
-	return s.err
+func (s *Scheduler) nextAttempt() (number int, seed uint64) {
+	s.attempts++
+	return s.attempts, s.random.Uint64()
 }

@@ -31,6 +31,11 @@ func withReport(s checkpoint.Stats, r checkpoint.Report) checkpoint.Stats {
 		s.Completed++
 		s.Latest = r
 	}
-	s.History = slices.Concat(s.History[max(0, len(s.History)-historySize+1):], []checkpoint.Report{r})
+	s.History = appendBounded(s.History, r, historySize)
 	return s
+}
+
+// appendBounded returns a new slice with item at its end, and without the oldest beyond limit.
+func appendBounded[T any](history []T, item T, limit int) []T {
+	return slices.Concat(history[max(0, len(history)-limit+1):], []T{item})
 }

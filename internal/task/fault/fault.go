@@ -79,6 +79,17 @@ func From(ctx context.Context) Injector {
 	return None{}
 }
 
+// Between does work of the scheduler between two steps, at each of which a fault may strike.
+func Between(ctx context.Context, in Injector, before, after Step, work func() error) error {
+	if err := in.Scheduler(ctx, before); err != nil {
+		return err
+	}
+	if err := work(); err != nil {
+		return err
+	}
+	return in.Scheduler(ctx, after)
+}
+
 // None injects no faults.
 type None struct{}
 
