@@ -88,7 +88,7 @@ type Outlet struct{ node *node }
 // in JSON, and returns those records. The job must read them.
 //
 // A letter holds its record as text, so that any sink can write it: in the exact JSON
-// form that savepoints are shown in or, if package codec refuses the type, as %+v
+// form that savepoints are shown in or, if package codec cannot store it, as %+v
 // prints it. A sink's writer picks the records with [BadRecord].
 func (o Outlet) DeadLetters() Stream[DeadLetter[string]] {
 	return sideOf[DeadLetter[string]](o.node, o.node.job, deadSide).required()

@@ -2,8 +2,9 @@
 // which stored bytes are checked against a later version of the program.
 //
 // A type either comes back exactly as it went in or is refused when the job is built, before
-// any value is at stake. [Versioned] stores a type that would be refused, [Migrate] converts
-// one that has changed, and [For] tries one out.
+// any value is at stake. Only the value of an any is checked later, when it is stored. [Versioned]
+// stores a type that would be refused, [Migrate] converts one that has changed, and [For] tries
+// one out.
 //
 // # The bytes
 //
@@ -21,11 +22,21 @@
 //	pointer             the value, or [value] if that could itself be nil
 //	time.Time in UTC    timestamp
 //	other time.Time     [timestamp, seconds east of UTC, zone name, zone has rules]
+//	any                 the value that it holds; see below
 //	marshaler           bin, or str for text
 //	Custom              [version, bin]
 //
 // A nil slice, map or pointer is nil, and so differs from an empty one. Blank
 // fields and fields tagged `codec:"-"` are left out, and decode as zero.
+//
+// # Values of type any
+//
+// An any may hold what decoding JSON gives: nil, a bool, a float64, a string, a json.Number, or
+// an []any or map[string]any of these. Any other type, even an int, is an error that names its
+// place and that no restart is tried for. Custom codecs do not apply to what an any holds.
+//
+// Inside an any, a json.Number is msgpack extension 1 with its text. A nil []any is extension 2
+// and a nil map[string]any is extension 3, both empty.
 //
 // # Marshalers and custom codecs
 //
@@ -35,8 +46,8 @@
 // type is stored field by field, because the inherited methods would drop its
 // other fields.
 //
-// Unexported fields, interfaces, channels and functions are refused, as are map
-// keys that would not equal their decoded copies, such as pointers and times.
+// Unexported fields, interfaces with methods, channels and functions are refused, as are
+// map keys that would not equal their decoded copies, such as pointers, times and any.
 // [Versioned] stores any type by functions of your own, and package codec/proto
 // stores protocol buffers.
 //

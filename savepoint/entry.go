@@ -79,11 +79,11 @@ func expand(e entry, states []snapshot.State, visit func(entry) error) error {
 	}
 	list := slices.Clone(e.Suffix[:8])
 	for index := end - int64(n); index < end; index++ {
-		before := in.Rest()
-		if in.Skip() != nil {
+		e.value, err = in.Raw()
+		if err != nil {
 			return errBadList
 		}
-		e.Suffix, e.value = snapshot.AppendInt(list, index), before[:len(before)-len(in.Rest())]
+		e.Suffix = snapshot.AppendInt(list, index)
 		if err := visit(e); err != nil {
 			return err
 		}

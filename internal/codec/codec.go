@@ -116,6 +116,9 @@ func (c *Codec[T]) Clone(v T) (T, error) {
 // and arrays and structs of these that have no field tagged to be skipped.
 func (c *Codec[T]) Immutable() bool { return c.immutable }
 
+// SkippedField names a field anywhere in T that c leaves out because of its tag, or returns "".
+func (c *Codec[T]) SkippedField() string { return c.root.skippedField(map[*node]bool{}) }
+
 // Schema describes the bytes that c writes. The caller owns the result.
 func (c *Codec[T]) Schema() Schema { return describe(c.root) }
 

@@ -98,6 +98,9 @@ func (d *decoder) value(n *node, p unsafe.Pointer, depth int) (err error) {
 		return err
 	case opPointer:
 		return d.pointer(n.elem, p, depth)
+	case opDynamic:
+		*(*any)(p), err = d.dynamic(depth)
+		return err
 	default:
 		return d.opaque(n.opaque, p)
 	}

@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/internal/codec/wire"
+	"github.com/weir/weir/restart"
 )
 
 // maxDepth bounds the pointers, slices and maps that lead to a value. Encoding
@@ -14,7 +15,7 @@ import (
 const maxDepth = 10_000
 
 var (
-	errTooDeep = errors.New("the value has a cycle or is nested more than 10,000 deep")
+	errTooDeep = restart.Permanent(errors.New("the value has a cycle or is nested more than 10,000 deep"))
 	errTooLong = TooLarge(MaxBytes)
 )
 
@@ -70,6 +71,8 @@ func (n *node) append(dst []byte, p unsafe.Pointer, depth int) ([]byte, error) {
 			dst = wire.AppendArrayLen(dst, 1)
 		}
 		return n.elem.append(dst, *(*unsafe.Pointer)(p), depth)
+	case opDynamic:
+		return appendDynamic(dst, *(*any)(p), depth)
 	default:
 		return n.opaque.append(dst, p)
 	}

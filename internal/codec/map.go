@@ -12,6 +12,8 @@ import (
 	"github.com/weir/weir/internal/codec/wire"
 )
 
+var errDuplicateKey = errors.New("the map holds a key twice")
+
 // A sorter is the scratch space for encoding one map.
 type sorter struct {
 	m, key, elem reflect.Value // addressable
@@ -58,6 +60,9 @@ func (n *node) appendMap(dst []byte, m unsafe.Pointer, depth int) (_ []byte, err
 			return nil, at("[key]", err)
 		}
 		dst, err = n.elem.append(dst, address(s.elem), depth)
+		if err != nil && n.key.op == opString && n.elem.op == opDynamic {
+			return nil, atKey(s.key.String(), err) // In a JSON object, the key is a field's name.
+		}
 		if err != nil {
 			return nil, at("[]", err)
 		}
@@ -130,7 +135,7 @@ func (d *decoder) entries(n *node, depth int) (unsafe.Pointer, error) {
 		}
 	}
 	if m.Len() != count {
-		return nil, errors.New("the map holds a key twice")
+		return nil, errDuplicateKey
 	}
 	return m.UnsafePointer(), nil
 }

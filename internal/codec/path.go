@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,8 @@ func at(step string, err error) error {
 }
 
 func atIndex(i int, err error) error { return at("["+strconv.Itoa(i)+"]", err) }
+
+func atKey(key string, err error) error { return at(fmt.Sprintf("[%.40q]", key), err) }
 
 func (e *pathError) Error() string {
 	outer := slices.Clone(e.steps[max(0, len(e.steps)-maxSteps):])

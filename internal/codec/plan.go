@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -27,6 +28,7 @@ const (
 	opSlice
 	opMap
 	opPointer
+	opDynamic
 	opMarshaler
 	opCustom
 )
@@ -44,6 +46,7 @@ type node struct {
 	typ     reflect.Type
 
 	fields    []field
+	skipped   string // the first field of a struct that is tagged to be left out
 	key, elem *node
 
 	zones   *zoneCache // opTime
@@ -166,7 +169,11 @@ func (c *compiler) structure(n *node) (err error) {
 		n.elem, err = c.node(t.Elem())
 		return err
 	case reflect.Interface:
-		return fmt.Errorf("%v is an interface, so the type of its value would be lost; "+
+		if t.NumMethod() == 0 {
+			n.op = opDynamic
+			return nil
+		}
+		return fmt.Errorf("%v is an interface with methods, so the type of its value would be lost; "+
 			"use a concrete type, a struct with a pointer for each case, or codec.Versioned", t)
 	default:
 		return fmt.Errorf("%v means nothing outside this process; skip the field with the tag `codec:\"-\"`", t)
@@ -180,6 +187,9 @@ var errUnexported = errors.New("the field is unexported; export it, skip it with
 
 func (c *compiler) fields(n *node) error {
 	for f := range n.typ.Fields() {
+		if skipped(f) {
+			n.skipped = cmp.Or(n.skipped, f.Name)
+		}
 		if f.Name == "_" || skipped(f) {
 			continue
 		}
@@ -203,6 +213,22 @@ func (c *compiler) holdsBytes(t reflect.Type) bool {
 	}
 	elem, err := c.node(t.Elem())
 	return err == nil && elem.op == opUint
+}
+
+// skippedField names a field below n that is tagged to be left out, or returns "".
+func (n *node) skippedField(seen map[*node]bool) string {
+	if n == nil || seen[n] {
+		return ""
+	}
+	seen[n] = true
+	if n.skipped != "" {
+		return fmt.Sprintf("%v.%s", n.typ, n.skipped)
+	}
+	name := cmp.Or(n.key.skippedField(seen), n.elem.skippedField(seen))
+	for _, f := range n.fields {
+		name = cmp.Or(name, f.node.skippedField(seen))
+	}
+	return name
 }
 
 // measure sets minLen and exposed. It follows only what is held by value, and

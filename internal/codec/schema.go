@@ -25,11 +25,12 @@ const (
 	KindSlice     Kind = "slice"   // Elem
 	KindMap       Kind = "map"     // Key, Elem
 	KindPointer   Kind = "pointer" // Elem
-	KindBinary    Kind = "binary"  // Name of a type stored by MarshalBinary
-	KindText      Kind = "text"    // Name of a type stored by MarshalText
-	KindGob       Kind = "gob"     // Name of a type stored by GobEncode
-	KindCustom    Kind = "custom"  // Name, Version
-	KindRef       Kind = "ref"     // ID of the schema that it stands for
+	KindAny       Kind = "any"
+	KindBinary    Kind = "binary" // Name of a type stored by MarshalBinary
+	KindText      Kind = "text"   // Name of a type stored by MarshalText
+	KindGob       Kind = "gob"    // Name of a type stored by GobEncode
+	KindCustom    Kind = "custom" // Name, Version
+	KindRef       Kind = "ref"    // ID of the schema that it stands for
 )
 
 // kinds has no entry for the opaque ops, which know their own kind.
@@ -37,6 +38,7 @@ var kinds = map[op]Kind{
 	opBool: KindBool, opInt: KindInt, opUint: KindUint, opFloat: KindFloat, opComplex: KindComplex,
 	opString: KindString, opBytes: KindBytes, opByteArray: KindByteArray, opTime: KindTime,
 	opArray: KindArray, opStruct: KindStruct, opSlice: KindSlice, opMap: KindMap, opPointer: KindPointer,
+	opDynamic: KindAny,
 }
 
 // A Schema describes a stored type by its structure, and is enough to take the

@@ -1,8 +1,6 @@
 package codec
 
 import (
-	"cmp"
-	"fmt"
 	"net/netip"
 	"reflect"
 	"time"
@@ -76,29 +74,4 @@ func madeOf(t reflect.Type, leaf func(reflect.Type) bool) bool {
 		return true
 	}
 	return false
-}
-
-// SkippedField names a field anywhere in T that is tagged to be left out, or returns "".
-func SkippedField[T any]() string { return skippedField(reflect.TypeFor[T](), map[reflect.Type]bool{}) }
-
-func skippedField(t reflect.Type, seen map[reflect.Type]bool) (name string) {
-	if seen[t] {
-		return ""
-	}
-	seen[t] = true
-	switch t.Kind() {
-	case reflect.Map:
-		return cmp.Or(skippedField(t.Key(), seen), skippedField(t.Elem(), seen))
-	case reflect.Pointer, reflect.Slice, reflect.Array:
-		return skippedField(t.Elem(), seen)
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if skipped(f) {
-				return fmt.Sprintf("%v.%s", t, f.Name)
-			}
-			name = cmp.Or(name, skippedField(f.Type, seen))
-		}
-	default:
-	}
-	return name
 }

@@ -172,7 +172,7 @@ func (p *planner) planStruct(now *node, stored *Schema, path string) (converter,
 		}
 		fields := make([][]byte, len(stored.Fields))
 		for i := range fields {
-			fields[i], err = d.raw()
+			fields[i], err = d.Raw()
 			if err != nil {
 				return nil, err
 			}
@@ -192,24 +192,15 @@ func (p *planner) planStruct(now *node, stored *Schema, path string) (converter,
 	}, nil
 }
 
-// raw reads one value without decoding it.
-func (d *decoder) raw() ([]byte, error) {
-	before := d.Rest()
-	if err := d.Skip(); err != nil {
-		return nil, err
-	}
-	return before[:len(before)-len(d.Rest())], nil
-}
-
 func copyValue(dst []byte, d *decoder, _ int) ([]byte, error) {
-	value, err := d.raw()
+	value, err := d.Raw()
 	return append(dst, value...), err
 }
 
 func migrating(m Migration, old, now *node) converter {
 	return func(dst []byte, d *decoder, _ int) ([]byte, error) {
 		value, err := m.run(func(p unsafe.Pointer) error {
-			src, err := d.raw()
+			src, err := d.Raw()
 			if err != nil {
 				return err
 			}

@@ -14,10 +14,10 @@ import (
 func TestSinkSetsAsideOnlyBadRecords(t *testing.T) {
 	t.Parallel()
 	// Package codec refuses this type, so its letters are printed by package fmt.
-	type event = map[string]any
+	type event = map[float64]error
 	run := func(failure error) ([]weir.DeadLetter[string], error) {
 		job := weir.NewJob("test", weir.Config{Logger: quiet})
-		events := weir.From(job, "in", weirtest.Records([]event{{"x": math.NaN()}}))
+		events := weir.From(job, "in", weirtest.Records([]event{{math.NaN(): nil}}))
 		out := weir.To(events, "out", weir.EachFunc(func(context.Context, event) error { return failure }))
 		letters := weirtest.NewOutput[weir.DeadLetter[string]]("letters")
 		letters.Collect(out.DeadLetters())
@@ -28,7 +28,7 @@ func TestSinkSetsAsideOnlyBadRecords(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	expect(t, letters, weir.DeadLetter[string]{Record: "map[x:NaN]", Error: "x is NaN"})
+	expect(t, letters, weir.DeadLetter[string]{Record: "map[NaN:<nil>]", Error: "x is NaN"})
 
 	letters, err = run(restart.Permanent(errors.New("the disk is full")))
 	expectError(t, err, "the disk is full")

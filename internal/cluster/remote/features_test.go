@@ -2,6 +2,7 @@ package remote_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -100,15 +102,24 @@ func TestBarriersOvertakeRecordsFromOtherWorkers(t *testing.T) {
 	var slow, fails atomic.Bool
 	slow.Store(true)
 	r.Build = func(job *weir.Job) {
-		r.output(gated(numbered(r.input(job)), "slow", func(int) error {
-			if fails.Swap(false) {
-				return errPlanned
-			} else if slow.Load() {
-				time.Sleep(5 * time.Millisecond)
-			}
-			return nil
-		}))
+		r.output(gated(numbered(r.input(job)), "slow", slowThenFailing(&slow, &fails)))
 	}
+	r.restoreQueuedRecords(&slow, &fails)
+}
+
+func slowThenFailing(slow, fails *atomic.Bool) gate {
+	return func(int) error {
+		if fails.Swap(false) {
+			return errPlanned
+		} else if slow.Load() {
+			time.Sleep(5 * time.Millisecond)
+		}
+		return nil
+	}
+}
+
+// restoreQueuedRecords takes a checkpoint while the channels are full, and restarts from it.
+func (r *rig) restoreQueuedRecords(slow, fails *atomic.Bool) {
 	r.workerFaults = fault.LongQueues{}
 	r.start(2)
 	r.limit.Store(5000 * keys)
@@ -122,6 +133,22 @@ func TestBarriersOvertakeRecordsFromOtherWorkers(t *testing.T) {
 	if status := r.finish(); status.Restarts != 1 || !errors.Is(status.Err, errPlanned) {
 		r.Fatalf("%d restarts, after: %v", status.Restarts, status.Err)
 	}
+}
+
+func TestJSONValuesCrossWorkersAndUnalignedCheckpoints(t *testing.T) {
+	r := newRig(t)
+	r.Config.Checkpoints.Alignment, r.Config.Parallelism, r.Settle = checkpoint.Unaligned, 2, time.Hour
+	var slow, fails atomic.Bool
+	slow.Store(true)
+	r.Build = func(job *weir.Job) {
+		objects := weir.Map(r.input(job), func(n int) map[string]any { return map[string]any{"n": []any{json.Number(strconv.Itoa(n))}} })
+		numbers := weir.Map(objects.Rebalance(), func(object map[string]any) int {
+			n, _ := object["n"].([]any)[0].(json.Number).Int64() // A wrong number shows in the output.
+			return int(n)
+		})
+		r.output(gated(numbers, "slow", slowThenFailing(&slow, &fails)))
+	}
+	r.restoreQueuedRecords(&slow, &fails)
 }
 
 func TestPermanentErrorInAWorkerEndsTheJob(t *testing.T) {

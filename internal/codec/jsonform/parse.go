@@ -186,24 +186,38 @@ func parseScalar(dst []byte, s *codec.Schema, text []byte) ([]byte, error) {
 		return wire.AppendBytes(wire.AppendInt(wire.AppendArrayLen(dst, 2), int64(v.Version)), v.Base64), err
 	case codec.KindTime:
 		return parseTime(dst, text)
+	case codec.KindAny:
+		return storeDynamic(dst, text)
 	default:
 		return nil, errSchema
 	}
 }
 
 func parseFloat(dst []byte, bits int, text string) ([]byte, error) {
-	if hex, ok := strings.CutPrefix(text, "NaN:"); ok {
-		raw, err := strconv.ParseUint(hex, 16, bits)
-		if bits == 32 {
-			return wire.AppendFloat32(dst, math.Float32frombits(uint32(raw))), errors.Unwrap(err)
-		}
-		return wire.AppendFloat64(dst, math.Float64frombits(raw)), errors.Unwrap(err)
-	}
-	v, err := strconv.ParseFloat(text, bits)
 	if bits == 32 {
-		return wire.AppendFloat32(dst, float32(v)), errors.Unwrap(err)
+		v, err := parseFloat32(text)
+		return wire.AppendFloat32(dst, v), err
 	}
-	return wire.AppendFloat64(dst, v), errors.Unwrap(err)
+	v, err := parseFloat64(text)
+	return wire.AppendFloat64(dst, v), err
+}
+
+func parseFloat32(text string) (float32, error) {
+	if hex, ok := strings.CutPrefix(text, "NaN:"); ok {
+		raw, err := strconv.ParseUint(hex, 16, 32)
+		return math.Float32frombits(uint32(raw)), errors.Unwrap(err)
+	}
+	v, err := strconv.ParseFloat(text, 32)
+	return float32(v), errors.Unwrap(err)
+}
+
+func parseFloat64(text string) (float64, error) {
+	if hex, ok := strings.CutPrefix(text, "NaN:"); ok {
+		raw, err := strconv.ParseUint(hex, 16, 64)
+		return math.Float64frombits(raw), errors.Unwrap(err)
+	}
+	v, err := strconv.ParseFloat(text, 64)
+	return v, errors.Unwrap(err)
 }
 
 func parseTime(dst, text []byte) ([]byte, error) {

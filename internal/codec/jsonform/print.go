@@ -159,31 +159,34 @@ func (p *printer) scalar(s *codec.Schema) error {
 		return cmp.Or(err, err2, err3)
 	case codec.KindTime:
 		return p.time()
+	case codec.KindAny:
+		return p.dynamic()
 	default:
 		return errSchema
 	}
 }
 
-func (p *printer) float(bits int) (err error) {
-	var v float64
-	var raw uint64
+func (p *printer) float(bits int) error {
 	if bits == 32 {
-		var narrow float32
-		narrow, err = p.in.Float32()
-		v, raw = float64(narrow), uint64(math.Float32bits(narrow))
-	} else {
-		v, err = p.in.Float64()
-		raw, bits = math.Float64bits(v), 64
+		v, err := p.in.Float32()
+		p.out = appendFloat(p.out, float64(v), uint64(math.Float32bits(v)), 32)
+		return err
 	}
+	v, err := p.in.Float64()
+	p.out = appendFloat(p.out, v, math.Float64bits(v), 64)
+	return err
+}
+
+// appendFloat appends v, whose stored bits are raw. A NaN or an infinity becomes a string.
+func appendFloat(dst []byte, v float64, raw uint64, bits int) []byte {
 	switch {
 	case math.IsNaN(v):
-		p.out = fmt.Appendf(p.out, `"NaN:%x"`, raw)
+		return fmt.Appendf(dst, `"NaN:%x"`, raw)
 	case math.IsInf(v, 0):
-		p.out = fmt.Appendf(p.out, `"%v"`, v)
+		return fmt.Appendf(dst, `"%v"`, v)
 	default:
-		p.out = jsontext.AppendFloat(p.out, v, bits)
+		return jsontext.AppendFloat(dst, v, bits)
 	}
-	return err
 }
 
 func (p *printer) time() error {

@@ -209,6 +209,15 @@ func (r *Reader) Skip() error {
 	return nil
 }
 
+// Raw reads one value without decoding it.
+func (r *Reader) Raw() ([]byte, error) {
+	start := r.pos
+	if err := r.Skip(); err != nil {
+		return nil, err
+	}
+	return r.src[start:r.pos], nil
+}
+
 // skipHead steps over a scalar, or over the header of an array or map, and
 // returns the number of values inside.
 func (r *Reader) skipHead() (inside int, err error) {

@@ -30,10 +30,13 @@ type RecordCodec interface {
 // whether a record is queued at a barrier is chance.
 func recordCodec[T any](custom []codec.Custom) (*codec.Codec[T], error) {
 	c, err := codec.For[T](custom...)
-	if field := codec.SkippedField[T](); err == nil && field != "" {
+	if err != nil {
+		return nil, err
+	}
+	if field := c.SkippedField(); field != "" {
 		return nil, fmt.Errorf(`%s is tagged codec:"-", and would be lost; remove the tag`, field)
 	}
-	return c, err
+	return c, nil
 }
 
 // edgeCodec is the [RecordCodec] of an edge whose batches have items of type E.
