@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/benbjohnson/clock"
 )
 
 const (
@@ -21,14 +23,14 @@ const (
 // every time after running for uptime.
 func delays(c Counter, uptime time.Duration, limit int) []time.Duration {
 	var granted []time.Duration
-	var now time.Time
+	mock := clock.NewMock()
 	for range limit {
-		delay, ok := c.Fail(now)
+		delay, ok := c.Fail(mock.Now())
 		if !ok {
 			break
 		}
 		granted = append(granted, delay)
-		now = now.Add(delay).Add(uptime)
+		mock.Set(mock.Now().Add(delay).Add(uptime))
 	}
 	return granted
 }

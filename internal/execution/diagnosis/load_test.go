@@ -5,21 +5,13 @@ import (
 	"time"
 
 	"github.com/weir/weir/graph"
-	"github.com/weir/weir/internal/execution/topology"
+	"github.com/weir/weir/internal/execution/topology/topologytest"
 	"github.com/weir/weir/internal/task/message"
 )
 
 // evidenceOf has a source and an operator of two subtasks each, which are so busy.
 func evidenceOf(t *testing.T, busy ...float64) *evidence {
-	job, err := (&graph.StreamGraph{
-		Name: "job", Parallelism: 2,
-		Nodes: []graph.Node{{Name: "in"}, {Name: "count", Kind: graph.Operator}},
-		Edges: []graph.Edge{{To: 1, Input: 1, Partitioner: graph.Hash}},
-	}).JobGraph()
-	if err != nil {
-		t.Fatal(err)
-	}
-	e := &evidence{view: view{graph: topology.New(job)}}
+	e := &evidence{view: view{graph: topologytest.Pair(t, graph.Hash)}}
 	for _, share := range busy {
 		e.samples = append(e.samples, message.Sample{Total: [3]time.Duration{time.Minute}, Recent: [3]float64{message.Busy: share, message.Idle: 1 - share}})
 	}

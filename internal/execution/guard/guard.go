@@ -95,6 +95,9 @@ func (g *Guard) Bound(ctx context.Context) (context.Context, context.CancelFunc)
 
 // Sleep reports whether d passed before ctx ended.
 func (g *Guard) Sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := g.Clock.Timer(d)
 	defer timer.Stop()
 	select {
@@ -185,19 +188,20 @@ func watch[T any](ctx context.Context, g *Guard, subject watchdog.Subject, f fun
 	case <-ctx.Done():
 	case <-g.working.Done():
 	}
-	timer := g.Clock.Timer(g.Grace)
-	defer timer.Stop()
+	grace := g.Clock.Timer(g.Grace)
+	defer grace.Stop()
 	select {
 	case err := <-done:
 		return result, err
-	case <-timer.C:
+	case <-grace.C:
 	case <-g.working.Done():
 	}
-	timer.Reset(g.Watchdog.Timeout)
+	patience := g.Clock.Timer(g.Watchdog.Timeout)
+	defer patience.Stop()
 	select {
 	case err := <-done:
 		return result, err
-	case <-timer.C:
+	case <-patience.C:
 		err := g.Watchdog.LeftBehind(<-watched)
 		g.LeaveBehind(err)
 		return none, err

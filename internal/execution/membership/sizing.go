@@ -82,8 +82,6 @@ type Wait struct {
 // any parallelism.
 func Await(ctx context.Context, cfg Config, job *graph.JobGraph, wait Wait) (*Members, error) {
 	m := &Members{cfg: cfg, job: job, lost: map[launch.Member]bool{}}
-	alarm := cfg.Clock.Timer(time.Hour)
-	defer alarm.Stop()
 	fence := cfg.Clock.Ticker(fencePoll)
 	defer fence.Stop()
 	for {
@@ -104,12 +102,13 @@ func Await(ctx context.Context, cfg Config, job *graph.JobGraph, wait Wait) (*Me
 				return m, nil
 			}
 		}
+		var settled <-chan time.Time
 		if unsettled > 0 {
-			alarm.Reset(unsettled)
+			settled = cfg.Clock.After(unsettled)
 		}
 		select {
 		case <-wait.Changed:
-		case <-alarm.C:
+		case <-settled:
 		case <-fence.C:
 			if err := wait.CheckFence(ctx); err != nil {
 				return nil, err

@@ -68,24 +68,30 @@ func (r *run) execute() runEnd {
 
 // decide is the event loop.
 func (r *run) decide() {
-	clock := r.job.spec.Clock
-	alarm := clock.Timer(time.Hour)
-	defer alarm.Stop()
-	for {
+	for !r.loop.Over() {
 		r.handleEvents(r.job.events.Take())
 		r.loop.RunResults()
 		if !r.loop.Over() {
-			alarm.Reset(r.step(clock.Now()))
+			r.sleep(r.step(r.job.spec.Clock.Now()))
 		}
-		if r.loop.Over() {
-			return
-		}
+	}
+}
+
+// sleep waits until something happens, or d has passed.
+func (r *run) sleep(d time.Duration) {
+	ctx := r.loop.Context()
+	if d > 0 && !r.loop.Over() {
+		// The timer is a new one each time, since a mock clock blocks on one that has not been drained.
+		alarm := r.job.spec.Clock.Timer(d)
+		defer alarm.Stop()
 		select {
 		case <-r.job.signal.Woken():
 		case <-alarm.C:
-		case <-r.loop.Context().Done():
-			r.loop.Fail(context.Cause(r.loop.Context()))
+		case <-ctx.Done():
 		}
+	}
+	if ctx.Err() != nil {
+		r.loop.Fail(context.Cause(ctx))
 	}
 }
 
