@@ -14,23 +14,40 @@ import (
 	"github.com/weir/weir/storage"
 )
 
-// A Capture is a space's state at a barrier. Its methods run in the background, in
-// this order: Cut, Upload if that succeeded, and Close. The next capture may be taken
-// once none of them is running. The space does not count on these calls, since a
-// codec or a backend may end the goroutine that makes them: it takes a cut that
-// it needs itself, and closes a capture that was left open.
+// A Capture is a space's keyed state at a barrier. That state has two layers: the backend's store,
+// and over it the overlay, which is the cached entries that the store lacks. A capture goes through
+// four steps.
+//
+//  1. [Space.Capture], on the task's goroutine, freezes the overlay. Values that cannot change in
+//     place are shared with the task, copy-on-write, and the others are encoded at once. The task
+//     then goes on with its records.
+//  2. Cut takes a snapshot of the store. Until then the store must stay as it was at the barrier,
+//     so a task that has to write to it waits. If most of the overlay has not changed since the
+//     last checkpoint, Cut first flushes it into the store.
+//  3. Upload copies the store's files that the last complete checkpoint lacks, and writes the
+//     overlay as one flat file. If no key has been selected since that checkpoint, it writes
+//     nothing and names the same files again.
+//  4. Close releases the overlay and the store's snapshot.
+//
+// The last three run in the background, and Upload only if Cut has succeeded. The next capture may
+// be taken once none of them is running. The space does not count on these calls, since a codec or
+// a backend may end the goroutine that makes them: it makes a cut that it needs itself, and closes
+// a capture that was left open.
 type Capture struct {
 	space   *space
 	keyed   snapshot.Keyed
 	overlay []frozen
-	flush   bool // the overlay goes into the store, not into a flat file
+	// flush says that the overlay goes into the store, not into the flat file.
+	flush bool
+	// written says that the store may hold something, and so needs a snapshot.
 	written bool
 	store   statebackend.Snapshot
-	same    bool // as in the newest complete checkpoint
+	// same says that nothing has changed since the newest complete checkpoint.
+	same bool
 
 	cutBegun atomic.Bool
 	cutEnded chan struct{}
-	cutErr   error // set before cutEnded is closed
+	cutErr   error // cutErr is set before cutEnded is closed.
 }
 
 // Capture fixes the state. watermark is the one that all keys have reached;
@@ -52,9 +69,11 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 		Backend: s.Backend.Name(),
 	}}
 	u := &s.uploads
-	c.same = s.turn == u.turn && !u.latestID.IsZero() && u.latestID == completed
-	s.Deselect() // no entry is at hand that could be changed behind the capture's back
-	u.settle(completed, s.turn)
+	c.same = s.selection == u.selection && !u.latestID.IsZero() && u.latestID == completed
+	// Deselecting drops the pointers through which an entry could change without being copied
+	// first.
+	s.Deselect()
+	u.begin(completed, s.selection)
 	if c.same {
 		return c, nil
 	}
@@ -66,7 +85,8 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 		}
 		if f.dirty > 0 {
 			c.overlay = append(c.overlay, f)
-			dirty, changed = dirty+f.dirty, changed+f.changed
+			dirty += f.dirty
+			changed += f.changed
 		}
 	}
 	// A flat file is the cheapest home for entries that keep changing. Once most
@@ -79,7 +99,8 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 		}
 		s.written = true
 	}
-	c.written, c.keyed.Layered = s.written, s.written && s.Backend.OnDisk()
+	c.written = s.written
+	c.keyed.Layered = s.written && s.Backend.OnDisk()
 	s.capture = c
 	return c, nil
 }
@@ -95,7 +116,7 @@ func (c *Capture) Cut() error {
 		return c.cutErr
 	}
 	defer close(c.cutEnded)
-	c.cutErr = errCutShort // unless cut returns
+	c.cutErr = errCutShort // This stays if cut never returns.
 	c.cutErr = c.cut()
 	return c.cutErr
 }
@@ -180,17 +201,24 @@ func (d Destination) Path(name string) string { return snapshot.DataPath(d.ID, d
 // uploads tracks the shared files that need not be copied again. Only those of
 // the newest complete checkpoint are safe from clean-up.
 type uploads struct {
-	base     []snapshot.File
+	// base are the files of the newest checkpoint that is known to be complete.
+	base []snapshot.File
+	// latest is the last upload, and latestID its checkpoint. The ID is zero unless the last
+	// capture has been uploaded.
 	latest   snapshot.Keyed
-	latestID snapshot.ID // zero unless the last capture has been uploaded
-	turn     uint64      // the space's at that capture; no key, no change
+	latestID snapshot.ID
+	// selection is the space's at the last capture. State cannot change unless a key is selected.
+	selection uint64
 }
 
-func (u *uploads) settle(completed snapshot.ID, turn uint64) {
+// begin starts a new capture. If the last one's checkpoint has completed, its files become the
+// base.
+func (u *uploads) begin(completed snapshot.ID, selection uint64) {
 	if !u.latestID.IsZero() && u.latestID == completed {
 		u.base = u.latest.Files
 	}
-	u.latestID, u.turn = snapshot.ID{}, turn
+	u.latestID = snapshot.ID{}
+	u.selection = selection
 }
 
 // Upload writes the capture to storage, and returns the number of bytes written.
@@ -236,7 +264,8 @@ func (c *Capture) Upload(ctx context.Context, to Destination) (*snapshot.Keyed, 
 	}
 	c.keyed.Entries = &flat
 	c.keyed.Files = s.files
-	u.latest, u.latestID = c.keyed, to.ID
+	u.latest = c.keyed
+	u.latestID = to.ID
 	return &c.keyed, s.uploaded + flat.Size, nil
 }
 

@@ -20,7 +20,7 @@ type trap struct {
 	table  *Table[uint64, none, number]
 	failed error
 
-	place     string // where it is set
+	first     string // where it is set
 	spring    func()
 	snapshots int // that are open
 }
@@ -30,9 +30,9 @@ type number struct{ n uint64 }
 // trapKeys make a flat file that is large enough to go into the store.
 const trapKeys = 20_000
 
-func (tr *trap) reach(place string) {
-	if tr.place == place {
-		tr.place = ""
+func (tr *trap) reach(first string) {
+	if tr.first == first {
+		tr.first = ""
 		tr.spring()
 	}
 }
@@ -151,11 +151,11 @@ var springs = map[string]func(){"panic": func() { panic("sprung") }, "goexit": r
 func TestFlushThatIsCutShortFailsTheSpace(t *testing.T) {
 	t.Parallel()
 	for how, spring := range springs {
-		for _, place := range []string{"encode", "write", "snapshot"} {
-			t.Run(how+"/"+place, func(t *testing.T) {
+		for _, first := range []string{"encode", "write", "snapshot"} {
+			t.Run(how+"/"+first, func(t *testing.T) {
 				tr := newTrap(t, spring)
 				c := tr.mustCapture(t)
-				tr.place = place
+				tr.first = first
 				outlive(func() { _ = c.Cut() })
 				tr.checkKeys(t)
 				if _, err := tr.Capture(0, false, snapshot.ID{}); err == nil {
@@ -176,14 +176,14 @@ func TestUploadThatIsCutShortLosesNothing(t *testing.T) {
 		t.Run(how, func(t *testing.T) {
 			tr := newTrap(t, spring)
 			c := tr.mustCapture(t)
-			tr.place = "save"
+			tr.first = "save"
 			outlive(func() {
 				_ = c.Cut()
 				_, _, _ = c.Upload(t.Context(), Destination{Storage: storage.Memory()})
 			})
 			upload(t, tr.mustCapture(t))
-			if tr.place != "" || tr.snapshots != 0 {
-				t.Errorf("the trap is left at %q, and %d snapshots are open", tr.place, tr.snapshots)
+			if tr.first != "" || tr.snapshots != 0 {
+				t.Errorf("the trap is left at %q, and %d snapshots are open", tr.first, tr.snapshots)
 			}
 			tr.evictAll()
 			tr.checkKeys(t)

@@ -22,10 +22,11 @@ type Expiry struct {
 
 	deadlines deadlineTable
 	setTimer  func(entry string, time int64)
-	popped    *string
+	// popped points to the entry whose timer Pop has returned last.
+	popped *string
 	// expire removes an entry of the current key.
 	expire func(entry string)
-	// entries lists those that a stored value with this suffix stands for.
+	// entries lists the current key's entries that a stored value with this suffix holds.
 	entries func(suffix []byte) []string
 }
 
@@ -41,7 +42,8 @@ type deadlineTable interface {
 func NewExpiry[K comparable](s *Space[K], state, clock string, expire func(entry string), entries func() []string) *Expiry {
 	x := &Expiry{name: state + "/" + clock + " deadlines", state: state, expire: expire}
 	timers := newSchedule[none](s, state+"/"+clock+" expiry", snapshot.ExpiryState, stringNamespace)
-	x.Queue, x.popped = timers, &timers.Popped
+	x.Queue = timers
+	x.popped = &timers.Popped
 	x.setTimer = func(entry string, time int64) { timers.set(due[string]{entry, time}) }
 	x.deadlines = newTable[int64](s, x.name, snapshot.DeadlineState, stringNamespace)
 	x.entries = func(suffix []byte) []string {
@@ -94,6 +96,7 @@ func (x *Expiry) Fire(time, fresh int64) {
 	}
 }
 
+// adopt gives deadlines to restored entries that were stored without a time to live.
 func (x *Expiry) adopt(suffix []byte) {
 	for _, entry := range x.entries(suffix) {
 		x.Extend(entry, unstamped)

@@ -11,7 +11,8 @@ import (
 // may have been at different points, so after a rescale one subtask can hold
 // keys with different floors.
 type Floors struct {
-	list []snapshot.Floor // in order, covering the space's hashes
+	// list is sorted by hash, and covers all hashes of the space.
+	list []snapshot.Floor
 	// Min and Max are the lowest and the highest floor.
 	Min, Max int64
 }
@@ -48,6 +49,7 @@ func (f *Floors) Of(hash uint64) int64 {
 	return f.list[sort.Search(len(f.list), func(i int) bool { return f.list[i].End > hash>>32 })].Watermark
 }
 
+// raised returns the floors for a checkpoint, with none below watermark.
 func (f *Floors) raised(watermark int64) []snapshot.Floor {
 	var out Floors
 	for _, floor := range f.list {

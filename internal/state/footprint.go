@@ -17,8 +17,8 @@ func (t *Table[K, N, V]) footprint() int64 {
 	if t.count > 0 {
 		t.sample()
 	}
-	// A checkpoint copies the entries that change before it has read them, about half.
-	// Those that point to something that can change it encodes all at once.
+	// A checkpoint copies the entries that change before it has read them, which is about half. If
+	// values can change in place, it encodes all of them at once.
 	size := float64(unsafe.Sizeof(entry[K, N, V]{}))
 	each := t.indirect.average + size/2
 	if t.mutable {
@@ -27,6 +27,7 @@ func (t *Table[K, N, V]) footprint() int64 {
 	return t.bytes + int64(each*float64(t.count))
 }
 
+// sample measures one entry, chosen at random, and adds it to the moving average.
 func (t *Table[K, N, V]) sample() {
 	t.indirect.samples++
 	pick := hashInt(int64(t.indirect.samples)) >> 32
@@ -52,7 +53,8 @@ func indirectSize(v reflect.Value, depth int) int {
 	case reflect.String:
 		return v.Len()
 	case reflect.Pointer, reflect.Interface:
-		if !v.IsNil() && v.Type() != reflect.TypeFor[*time.Location]() { // zones are shared
+		// Time zones are shared, so they do not count.
+		if !v.IsNil() && v.Type() != reflect.TypeFor[*time.Location]() {
 			return int(v.Elem().Type().Size()) + indirectSize(v.Elem(), depth+1)
 		}
 	case reflect.Struct:

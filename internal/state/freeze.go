@@ -6,12 +6,12 @@ import (
 	"github.com/weir/weir/statebackend"
 )
 
-// frozen is a table's dirty entries at a barrier.
+// A frozen is a table's dirty entries as they were at a barrier.
 type frozen struct {
-	// dirty and changed estimate, in bytes, all of them and those that have
+	// dirty estimates the bytes of all the entries, and changed the bytes of those that have
 	// changed since the barrier before.
 	dirty, changed int64
-	// each passes them to put. It is called once, from another goroutine.
+	// each passes the entries to put. It is called once, from another goroutine.
 	each func(put func(statebackend.Entry) error) error
 	// release, unless nil, is called when each is over or will not be called.
 	release func()
@@ -21,7 +21,8 @@ func (t *Table[K, N, V]) freeze() (frozen, error) {
 	if t.mutable {
 		return t.freezeEncoded()
 	}
-	// Without a store, all entries are dirty, and it is of no interest which have changed.
+	// A cache that is never trimmed has only dirty entries, and is never flushed, so they need not
+	// be counted.
 	lacking, fresh := t.count, 0
 	if t.space.budget > 0 {
 		lacking = 0
@@ -29,28 +30,30 @@ func (t *Table[K, N, V]) freeze() (frozen, error) {
 			entries := t.shards[g].entries
 			for i := range entries {
 				if entries[i].flags&dirty != 0 {
-					lacking, fresh = lacking+1, fresh+entries[i].takeChanged()
+					lacking++
+					fresh += entries[i].takeChanged()
 				}
 			}
 		}
 	}
-	t.share = nil
+	t.cow = nil
 	if lacking == 0 {
 		return frozen{}, nil
 	}
-	sh := t.newShare()
+	cow := t.newCopyOnWrite()
 	size := int64(unsafe.Sizeof(entry[K, N, V]{})) + int64(t.indirect.average)
-	t.share = sh
+	t.cow = cow
 	return frozen{
 		dirty: size * int64(lacking), changed: size * int64(fresh),
 		each: func(put func(statebackend.Entry) error) error {
-			return sh.each(func(group int, entries []entry[K, N, V]) error { return t.encode(group, entries, put) })
+			return cow.each(func(group int, entries []entry[K, N, V]) error { return t.encode(group, entries, put) })
 		},
-		release: func() { sh.over.Store(true) },
+		release: func() { cow.over.Store(true) },
 	}, nil
 }
 
-// freezeEncoded encodes at once, since a shallow copy would see later writes.
+// freezeEncoded encodes the entries at the barrier. It is for values that can change in place, of
+// which a shallow copy would see later writes.
 func (t *Table[K, N, V]) freezeEncoded() (frozen, error) {
 	var f frozen
 	batches := make([]batch, len(t.shards))

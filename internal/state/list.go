@@ -8,7 +8,8 @@ import (
 	"github.com/weir/weir/internal/codec"
 )
 
-// Lists holds a list for each key and number.
+// Lists holds a list for each key and number, such as a window's. A list is a head with its newest
+// items, and full chunks of the older ones, so an append touches only the head.
 type Lists[K comparable, V any] struct {
 	heads  *Table[K, int64, snapshot.ListHead[V]]
 	chunks *Table[K, [2]int64, []V] // by the list's number and the chunk's
@@ -19,7 +20,8 @@ type Lists[K comparable, V any] struct {
 // NewLists declares a state of lists.
 func NewLists[V any, K comparable](s *Space[K], name string) *Lists[K, V] {
 	l := &Lists[K, V]{heads: newTable[snapshot.ListHead[V]](s, name, snapshot.ListState, intNamespace), limits: &s.limits}
-	if l.heads.values != nil { // one mistake is enough
+	// If the item type has been refused, that mistake need not be reported again.
+	if l.heads.values != nil {
 		l.chunks = newTable[[]V](s, name+"/chunks", snapshot.ListChunks, pairNamespace)
 		l.items, _ = codecFor[V](&s.space, name)
 	}
@@ -66,7 +68,7 @@ func (l *Lists[K, V]) All(list int64) iter.Seq[V] {
 			if chunk := l.chunkOf(i); chunk < l.chunkOf(h.Next) {
 				full := l.chunks.Get([2]int64{list, chunk})
 				if full == nil {
-					return // the read has failed the task
+					return // The read has failed the task.
 				}
 				items, next = *full, l.startOf(chunk+1)
 			}

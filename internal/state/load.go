@@ -21,7 +21,7 @@ type loader[K comparable] struct {
 	from    Origin
 	targets []int     // by stored state; -1 if it is dropped
 	expire  []*Expiry // by stored state; set if it has only now got a time to live
-	// direct says that a backend's files go from store to store, undecoded.
+	// direct says that entries are copied from the old store to the new one without being decoded.
 	direct bool
 }
 
@@ -32,12 +32,15 @@ func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
 	}
 	for _, x := range s.expiries {
 		if i := snapshot.StateIndex(from.States, x.state); i >= 0 && snapshot.StateIndex(from.States, x.name) < 0 {
-			l.expire[i], l.direct = x, false
+			l.expire[i] = x
+			l.direct = false
 		}
 	}
 	return l
 }
 
+// loadPart loads what one old subtask has stored: first its backend's files, and then the flat file
+// of newer entries.
 func (l *loader[K]) loadPart(ctx context.Context, p snapshot.Keyed) error {
 	if err := l.loadFiles(ctx, p); err != nil || p.Entries == nil {
 		return err
@@ -52,11 +55,13 @@ func (l *loader[K]) loadPart(ctx context.Context, p snapshot.Keyed) error {
 
 // A runLoader is a table that can take entries in bulk, if none of them is in it yet.
 type runLoader interface {
-	// loadRun takes those of one key group from the front of entries.
+	// loadRun loads the leading entries that belong to one key group and this table, and returns
+	// the rest.
 	loadRun(group int, entries []byte) (rest []byte, err error)
 }
 
-// loadRun is for entries that occur once, and keep their key groups.
+// loadRun loads at least one entry from the front of a block, and returns the rest. It is the fast
+// path for a file in which each entry occurs once and keeps its key group.
 func (l *loader[K]) loadRun(entries []byte) (rest []byte, err error) {
 	s := l.space
 	key, value, size := snapshot.CutEntry(entries)
@@ -79,7 +84,8 @@ func (l *loader[K]) loadRun(entries []byte) (rest []byte, err error) {
 func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error) {
 	s, shard := t.space, &t.shards[group]
 	if group > 0 && shard.index == nil {
-		n := len(t.shards[group-1].entries) // groups are much alike
+		// Key groups are much alike in size, so the one before gives a good estimate.
+		n := len(t.shards[group-1].entries)
 		shard.entries = make([]entry[K, N, V], 0, n+n/16)
 		shard.reserve(n - n/16)
 		t.bytes += shard.bytes()
@@ -95,7 +101,9 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 		if len(key) < len(prefix) || value == nil || n > first && [len(prefix)]byte(key) != prefix {
 			break
 		}
-		prefix, key, entries = [len(prefix)]byte(key), key[len(prefix):], entries[size:]
+		prefix = [len(prefix)]byte(key)
+		key = key[len(prefix):]
+		entries = entries[size:]
 		if shard.full() {
 			t.bytes += shard.reserve(n + 1)
 		}
@@ -189,6 +197,7 @@ func (l *loader[K]) loadFiles(ctx context.Context, p snapshot.Keyed) (err error)
 	return errors.Join(err, s.write(b.entries()))
 }
 
+// load loads one entry, unless its state has been dropped or another subtask owns its key.
 func (l *loader[K]) load(e statebackend.Entry) error {
 	k, err := snapshot.ParseKey(e.Key, l.from.States)
 	if err != nil {

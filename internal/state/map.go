@@ -20,12 +20,14 @@ type Maps[K, E comparable, V any] struct {
 	entries *codec.Key[E]
 	values  *codec.Codec[V]
 
-	buf    []byte
-	value  V // lets the codec take an address without an allocation
-	one    [1]statebackend.Entry
-	writes int
-
-	lastWritten []byte // the key of the last write
+	buf []byte
+	// value lets the codec take an address without an allocation.
+	value V
+	one   [1]statebackend.Entry
+	// writes counts the writes, and lastWritten is the key of the last. They tell an iteration
+	// whether its page is stale.
+	writes      int
+	lastWritten []byte
 }
 
 // NewMaps declares a state of maps.
@@ -120,7 +122,8 @@ func (m *Maps[K, E, V]) From(start *E) iter.Seq2[E, V] {
 		var buffer batch
 		for size, more := firstPage, true; more; {
 			page := m.space.scan(lo, hi, size, &buffer)
-			more, size = len(page) == size, min(2*size, maxPage)
+			more = len(page) == size
+			size = min(2*size, maxPage)
 			if more {
 				m.space.limits.Cross(threshold.MapPageFilled)
 			}
@@ -165,7 +168,7 @@ func (m *Maps[K, E, V]) load(k snapshot.Key, e statebackend.Entry) error {
 	return m.space.write(m.one[:])
 }
 
-// The rest of table has nothing to do, since nothing is cached.
+// The other methods of table have nothing to do, since maps are not cached.
 
 func (*Maps[K, E, V]) open(int, bool)          {}
 func (*Maps[K, E, V]) footprint() int64        { return 0 }

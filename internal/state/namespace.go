@@ -6,7 +6,8 @@ import (
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
-// A namespace tells apart the entries that one key has in one table.
+// A namespace tells apart the entries that one key has in one table, as Flink's namespaces do for
+// windows. Its functions hash an N, and convert it to and from the parts of a stored key.
 type namespace[N comparable] struct {
 	hash   func(N) uint64         // nil if there is only one N
 	time   func([]byte, N) []byte // nil unless the table holds timers

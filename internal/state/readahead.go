@@ -9,18 +9,21 @@ import (
 	"github.com/weir/weir/statebackend"
 )
 
-// A store answers keys in order faster than at random. So the values that a batch
-// of records will miss are read before its first, for as long as the operator goes
-// on to ask for them. To tell that, one miss in every SpareMisses is left to happen.
+// A readAhead is a table's bookkeeping for reading a batch's cache misses from the store together,
+// before the first record, since a store answers sorted keys faster than random ones. That pays
+// only if the operator goes on to use the values. To find out, one miss in every SpareMisses is
+// left unread, and reading ahead continues while most of those are asked for.
 type readAhead struct {
-	left, asked int // misses since the last batch
+	// left counts the misses of the last batch that were left unread, and asked those that the
+	// operator then read.
+	left, asked int
 	buf         []byte
 	misses      []miss
 	keys        [][]byte
 }
 
 type miss struct {
-	key    []byte // as stored
+	key    []byte // key is in its stored form.
 	record int
 }
 
@@ -30,7 +33,8 @@ func (s *space) ReadsAhead() bool {
 	return ok && s.written
 }
 
-// ReadAhead is given the n keys of a batch of records, with their hashes.
+// ReadAhead loads into the cache the values that a batch of n records will need. key returns a
+// record's key and its hash.
 func (s *Space[K]) ReadAhead(n int, key func(record int) (K, uint64)) {
 	for _, read := range s.readers {
 		read(n, key)
@@ -46,7 +50,8 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	a.buf = a.buf[:0]
 	a.misses = a.misses[:0]
 	a.keys = a.keys[:0]
-	// What is read must still be there when its record comes, so large values get fewer.
+	// A value must still be cached when its record comes, so the larger the values, the fewer are
+	// read.
 	room := int(float64(s.budget/8) / (float64(unsafe.Sizeof(entry[K, N, V]{})) + t.indirect.average))
 	for i := 0; i < n && len(a.misses) < room; i++ {
 		s.Select(key(i))
@@ -55,7 +60,8 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 		case !wanted || (a.left+len(a.misses))%s.limits.SpareMisses == 0:
 			a.left++
 		default:
-			start := len(a.buf) // when buf grows, earlier keys keep the old array
+			// When buf grows, earlier keys keep pointing to its old array.
+			start := len(a.buf)
 			a.buf = t.appendKey(a.buf, s.selected, s.key, ns)
 			a.misses = append(a.misses, miss{a.buf[start:], i})
 		}
@@ -71,7 +77,7 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	}
 	var read int64
 	err := s.store.(statebackend.BatchReader).GetAll(a.keys, func(i int, value []byte, ok bool) {
-		// The estimate may be wrong, above all after a restore.
+		// The estimate of the values' size may be wrong, above all after a restore.
 		read += int64(len(value))
 		if read <= s.budget/4 {
 			s.Select(key(a.misses[i].record))

@@ -26,7 +26,8 @@ type Origin struct {
 // checked that the declared states can read the stored ones. Close must be
 // called even if Open fails.
 func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
-	s.Config, s.restoring = cfg, true
+	s.Config = cfg
+	s.restoring = true
 	if cfg.Thresholds != nil {
 		s.limits = *cfg.Thresholds
 	}
@@ -38,7 +39,8 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 
 	var parts []snapshot.Keyed
 	for _, p := range from.Parts {
-		if start, end := (keygroup.Range{Start: p.Start, End: p.End}).Hashes(p.Groups); start < hi && lo < end {
+		start, end := keygroup.Range{Start: p.Start, End: p.End}.Hashes(p.Groups)
+		if start < hi && lo < end {
 			parts = append(parts, p)
 		}
 	}
@@ -68,8 +70,8 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 	return nil
 }
 
-// The shares of the memory budget, in percent. The rest is for the cache's garbage:
-// Go collects only when there is as much of it as of what lives.
+// These are shares of the memory budget, in percent. The rest is left for the cache's garbage,
+// since Go collects only when there is as much garbage as live data.
 const (
 	cacheShare = 45
 	storeShare = 30

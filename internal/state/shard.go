@@ -5,13 +5,14 @@ import (
 	"unsafe"
 )
 
+// flags say how a cached entry relates to the store and to the last checkpoint.
 type flags uint8
 
 const (
-	live    flags = 1 << iota // has a value; otherwise it is known to have none
-	dirty                     // differs from the store
-	changed                   // since the last checkpoint
-	stored                    // the store may hold a value
+	live    flags = 1 << iota // The entry has a value. Without this flag, the key is known to have none.
+	dirty                     // The entry differs from the store.
+	changed                   // The entry has changed since the last checkpoint.
+	stored                    // The store may hold a value for the key.
 )
 
 type entry[K, N comparable, V any] struct {
@@ -69,6 +70,7 @@ func (s *shard[K, N, V]) find(hash uint32, key K, ns N) *entry[K, N, V] {
 	}
 }
 
+// full reports whether an insert needs a reserve first. The index is kept at most half full.
 func (s *shard[K, N, V]) full() bool {
 	return len(s.entries) == cap(s.entries) || len(s.entries) >= len(s.index)/2
 }
@@ -77,7 +79,8 @@ func (s *shard[K, N, V]) full() bool {
 func (s *shard[K, N, V]) reserve(n int) int64 {
 	before := s.bytes()
 	if n > cap(s.entries) {
-		// By half: the quarter by which append grows would copy each entry four times.
+		// It grows by half, since the quarter by which append grows would copy each entry four
+		// times.
 		s.entries = append(make([]entry[K, N, V], 0, max(n, cap(s.entries)*3/2)), s.entries...)
 	}
 	if size := max(minIndex, 1<<bits.Len(uint(2*max(n, 1)-1))); size > len(s.index) {
@@ -90,7 +93,7 @@ func (s *shard[K, N, V]) reserve(n int) int64 {
 func (s *shard[K, N, V]) insert(hash uint32, key K, ns N) *entry[K, N, V] {
 	n := len(s.entries)
 	s.entries = s.entries[:n+1]
-	e := &s.entries[n] // zero, like all beyond the length
+	e := &s.entries[n] // Entries beyond the length are always zero.
 	e.key = key
 	e.ns = ns
 	e.hash = hash
@@ -98,6 +101,7 @@ func (s *shard[K, N, V]) insert(hash uint32, key K, ns N) *entry[K, N, V] {
 	return e
 }
 
+// link enters an entry's position in the index.
 func (s *shard[K, N, V]) link(hash uint32, position int) {
 	mask := uint32(len(s.index) - 1)
 	i := hash & mask
@@ -118,9 +122,9 @@ func (s *shard[K, N, V]) reindex(size int) {
 	}
 }
 
-// crowded reports whether it is time to compact. minDead keeps small shards from
-// being compacted at every delete.
-func (s *shard[K, N, V]) crowded(minDead int) bool {
+// needsCompaction reports whether over a quarter of the entries are deleted. minDead keeps small
+// shards from being compacted at every delete.
+func (s *shard[K, N, V]) needsCompaction(minDead int) bool {
 	return s.dead >= minDead && 4*s.dead > len(s.entries)
 }
 

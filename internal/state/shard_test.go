@@ -35,7 +35,7 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 				e.flags = 0
 				delete(model, key)
 				s.dead++
-				if s.crowded(minDead) {
+				if s.needsCompaction(minDead) {
 					s.compact(step%2 == 0)
 				}
 			}

@@ -5,8 +5,8 @@
 // a write-back cache: when they outgrow their budget, whole key groups are
 // written to the store and dropped, in turn. Otherwise they hold everything.
 //
-// A checkpoint is the store's snapshot plus a flat file of the entries that
-// the store lacks, so state that fits the cache never pays for an LSM tree.
+// A checkpoint is the store's snapshot plus a flat file of the entries that the store lacks, so
+// state that fits the cache never pays for an LSM tree. [Capture] has the steps.
 //
 // All methods belong to the task's goroutine, unless they say otherwise. They
 // report errors through Config.Fail and go on as if the state were empty; a
@@ -39,58 +39,75 @@ type Config struct {
 	Groups  int
 	Range   keygroup.Range
 	Backend statebackend.Backend
-	Dir     string // scratch, for this space alone
-	Memory  int64  // for cache and store together
-	Logger  *slog.Logger
-	Fail    func(error)
+	// Dir is a scratch folder for this space alone.
+	Dir string
+	// Memory is the budget, in bytes, for the cache and the store together.
+	Memory int64
+	Logger *slog.Logger
+	Fail   func(error)
 	// Thresholds may be nil, for the defaults.
 	Thresholds *threshold.Set
 }
 
-// A Space is the keyed state of one subtask. States are declared on it, then
-// it is opened, and then it is used for one key at a time.
+// A Space is the keyed state of one subtask, like Flink's keyed state backend. States are declared
+// on it, then it is opened, and then it is used for one key at a time.
 type Space[K comparable] struct {
 	space
-	keys     *codec.Key[K]
-	readers  []func(n int, key func(int) (K, uint64)) // see ReadAhead
+	keys *codec.Key[K]
+	// readers are the tables' parts of ReadAhead.
+	readers  []func(n int, key func(int) (K, uint64))
 	hasher   keygroup.Hasher[K]
 	textKeys bool
-	keptTurn uint64 // in which key has been copied
-	key      K
+	// keptSelection is the selection in which keepKey has last copied the key.
+	keptSelection uint64
+	key           K
 }
 
 // space is the part of a Space that does not depend on the key's type.
 type space struct {
 	Config
-	limits   threshold.Set // Config.Thresholds, without the indirection
+	// limits is a copy of Config.Thresholds, which saves an indirection.
+	limits   threshold.Set
 	codecs   []codec.Custom
 	declared []snapshot.State
 	tables   []table // by state number
 	mistakes []error // in the declarations
 	expiries []*Expiry
-	values   []Warmer // the states with one value for each key
-	// Ahead are the addresses to prefetch during the current block of records.
-	Ahead  []uintptr
-	warmed uint32 // keeps the compiler from dropping the loads of Warm
+	// values are the tables to warm: those with one value for each key, and any added by AlsoWarm.
+	values []Warmer
+	// Prefetches are the addresses to prefetch during the current block of records.
+	Prefetches []uintptr
+	// warmed sums what Warm loads, which keeps the compiler from dropping the loads.
+	warmed uint32
 
-	hash uint64 // of the current key
-	turn uint64 // changes with the current key
-	// Place is that of the current record or timer among those warmed last.
-	Place    uint8
-	selected int // its key group, from Range.Start; -1 if there is no current key
+	// hash is that of the current key.
+	hash uint64
+	// selection goes up whenever a key is selected or deselected, and at an eviction. A pointer to
+	// an entry is remembered together with it, and is valid for as long as it stays the same.
+	selection uint64
+	// HintIndex is the index of the current record or timer in the tables' hints.
+	HintIndex uint8
+	// selected is the current key's group, counted from Range.Start, or -1 if there is no current
+	// key.
+	selected int
 
-	store     statebackend.Store
-	written   bool     // the store may hold something
-	capture   *Capture // the latest, or nil
-	budget    int64    // of the cache; zero if it is never trimmed
-	victim    int      // the next key group to evict, from Range.Start
-	steps     int      // since Step has last trimmed
+	store statebackend.Store
+	// written says that the store may hold something.
+	written bool
+	// capture is the latest capture, or nil.
+	capture *Capture
+	// budget is the cache's limit in bytes, or zero if the cache is never trimmed.
+	budget int64
+	// victim is the next key group to evict, counted from Range.Start.
+	victim int
+	// steps counts the calls of Step since it has last trimmed.
+	steps     int
 	restoring bool
 
 	// Misses counts the keys, once for each time they are selected, for which a store on disk
 	// has been read.
-	Misses   int64
-	missTurn uint64
+	Misses        int64
+	missSelection uint64
 
 	Floors  Floors
 	uploads uploads
@@ -120,10 +137,12 @@ type table interface {
 func NewSpace[K comparable](keys *codec.Key[K], codecs []codec.Custom) *Space[K] {
 	s := apart.New[Space[K]]()
 	s.codecs = codecs
-	s.turn = 1
+	s.selection = 1
 	s.selected = -1
 	s.limits = threshold.Default()
-	s.keys, s.hasher, s.textKeys = keys, keygroup.NewHasher(keys), reflect.TypeFor[K]().Kind() == reflect.String
+	s.keys = keys
+	s.hasher = keygroup.NewHasher(keys)
+	s.textKeys = reflect.TypeFor[K]().Kind() == reflect.String
 	return s
 }
 
@@ -144,7 +163,8 @@ func (s *space) declare(d snapshot.State, t table) uint16 {
 	return uint16(len(s.tables) - 1)
 }
 
-// codecFor returns a nil codec after a mistake; the space is then never opened.
+// codecFor returns the codec for a state's values. If there is none, it records the mistake and
+// returns nil, and the space is then never opened.
 func codecFor[V any](s *space, name string) (*codec.Codec[V], codec.Schema) {
 	c, err := codec.For[V](s.codecs...)
 	if err != nil {
@@ -157,13 +177,13 @@ func codecFor[V any](s *space, name string) (*codec.Codec[V], codec.Schema) {
 // Select makes key, whose canonical hash is given, the current key.
 func (s *Space[K]) Select(key K, hash uint64) {
 	s.key, s.hash, s.selected = key, hash, s.group(hash)
-	s.turn++
+	s.selection++
 }
 
-// Deselect is for code that runs for no key: it panics if it uses keyed state.
+// Deselect leaves the space without a current key, so that a use of keyed state panics.
 func (s *space) Deselect() {
 	s.selected = -1
-	s.turn++
+	s.selection++
 }
 
 var errNoKey = errors.New("keyed state can be used only for a keyed record or a timer")
@@ -178,12 +198,14 @@ func (s *space) currentGroup() int {
 // SelectKey is Select for a key whose hash is not at hand.
 func (s *Space[K]) SelectKey(key K) { s.Select(key, s.hasher.Hash(key)) }
 
-// keepKey returns the current key, to be stored. A string is often cut from a
-// longer one, which it would keep alive, and far from the other keys in memory.
+// keepKey returns the current key in a form fit to be stored. It copies a string, since that is
+// often cut from a longer one, which it would keep alive, and lies far from the other keys in
+// memory.
 func (s *Space[K]) keepKey() K {
-	if s.textKeys && s.keptTurn != s.turn {
+	if s.textKeys && s.keptSelection != s.selection {
 		text := (*string)(unsafe.Pointer(&s.key))
-		*text, s.keptTurn = strings.Clone(*text), s.turn
+		*text = strings.Clone(*text)
+		s.keptSelection = s.selection
 	}
 	return s.key
 }
@@ -205,9 +227,11 @@ func (s *space) Cached() (bytes int64) {
 	return bytes
 }
 
+// miss counts a read of the store, once for each selection.
 func (s *space) miss() {
-	if s.budget > 0 && s.missTurn != s.turn {
-		s.Misses, s.missTurn = s.Misses+1, s.turn
+	if s.budget > 0 && s.missSelection != s.selection {
+		s.Misses++
+		s.missSelection = s.selection
 	}
 }
 
@@ -231,7 +255,8 @@ func (s *space) Trim() {
 	}
 	for range s.Range.Len() {
 		used := s.Cached()
-		// Overdraw a little rather than wait for a checkpoint.
+		// An eviction would wait for a pending cut, so the cache may exceed its budget a little
+		// until then.
 		if used <= s.budget || s.cutting() && used <= s.budget+s.budget/100*s.limits.Overdraft {
 			return
 		}
@@ -251,7 +276,7 @@ func (s *space) evict(group int) error {
 	if err := s.awaitCut(); err != nil {
 		return err
 	}
-	s.turn++
+	s.selection++
 	s.budget = max(1, s.Memory/100*evictingShare)
 	s.pending.reset()
 	for _, t := range s.tables {
@@ -270,6 +295,7 @@ func (s *space) evict(group int) error {
 	return s.write(s.pending.sorted())
 }
 
+// cutting reports whether the latest capture has yet to take the store's snapshot.
 func (s *space) cutting() bool { return s.capture != nil && !s.capture.isCut() }
 
 // awaitCut returns when the latest capture has let go of the store. If its cut has

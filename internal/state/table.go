@@ -16,29 +16,37 @@ import (
 // space's current key. A pointer that one returns is valid until the next call
 // on the table, or on the space.
 type Table[K, N comparable, V any] struct {
-	space   *Space[K]
-	name    string
-	id      uint16
-	ns      namespace[N]
-	values  *codec.Codec[V]
-	mutable bool // a reader of a value can change it in place
+	space  *Space[K]
+	name   string
+	id     uint16
+	ns     namespace[N]
+	values *codec.Codec[V]
+	// mutable says that whoever reads a value can change it in place.
+	mutable bool
 
-	shards   []shard[K, N, V]
-	count    int   // of entries
-	bytes    int64 // of the shards' own arrays
+	shards []shard[K, N, V]
+	// count is the number of entries, and bytes the size of the shards' own arrays.
+	count int
+	bytes int64
+	// indirect estimates the bytes that an entry points to.
 	indirect sampler
 
-	// A read and a write of one entry, the usual pair, take one lookup.
-	last     *entry[K, N, V]
-	lastTurn uint64
+	// last is the entry that was used last, and is valid while lastSelection is the space's
+	// selection. With it, a read and a write of one entry, the usual pair, take one lookup.
+	last          *entry[K, N, V]
+	lastSelection uint64
 
-	pointers []uintptr      // offsets in an entry, for Warm
-	hints    [places]uint32 // by the space's Place: where Warm has found the entry
+	// pointers are the offsets of the strings and slices in an entry, for Warm.
+	pointers []uintptr
+	// hints are the positions at which warming has found the entries of the coming records or
+	// timers. A lookup checks its hint, so a wrong one costs only time.
+	hints [hintCount]uint32
 
 	ahead readAhead
 
-	share *share[K, N, V] // nil unless a checkpoint reads the entries
-	pages sync.Pool       // of *page[K, N, V]
+	// cow is nil unless a checkpoint may be reading the entries.
+	cow   *copyOnWrite[K, N, V]
+	pages sync.Pool // of *page[K, N, V]
 }
 
 // NewValues declares a state with one value for each key.
@@ -57,7 +65,11 @@ func NewPanes[V any, K comparable](s *Space[K], name string) *Table[K, int64, V]
 func newTable[V any, K, N comparable](s *Space[K], name string, kind snapshot.StateKind, ns namespace[N]) *Table[K, N, V] {
 	values, schema := codecFor[V](&s.space, name)
 	t := apart.New[Table[K, N, V]]()
-	t.space, t.name, t.ns, t.values, t.mutable = s, name, ns, values, values != nil && !values.Immutable()
+	t.space = s
+	t.name = name
+	t.ns = ns
+	t.values = values
+	t.mutable = values != nil && !values.Immutable()
 	t.pointers = appendPointers(nil, reflect.TypeFor[entry[K, N, V]](), 0)
 	t.id = s.declare(snapshot.State{Name: name, Kind: kind, Value: schema, UpgradeValue: values.Upgrade}, t)
 	return t
@@ -98,7 +110,7 @@ func (t *Table[K, N, V]) Put(ns N, v V) (cached bool) {
 	return cached
 }
 
-// Delete removes the value.
+// Delete removes the value. If the store may hold one, the entry stays as a tombstone.
 func (t *Table[K, N, V]) Delete(ns N) {
 	s := t.shard()
 	e := t.cached(ns)
@@ -114,7 +126,7 @@ func (t *Table[K, N, V]) Delete(ns N) {
 		var zero V
 		e.value, e.flags = zero, 0
 		s.dead++
-		if s.crowded(t.space.limits.MinDead) {
+		if s.needsCompaction(t.space.limits.MinDead) {
 			t.compact(s)
 		}
 	}
@@ -126,10 +138,12 @@ func (t *Table[K, N, V]) compact(s *shard[K, N, V]) {
 	} else {
 		t.space.limits.Cross(threshold.ShardCompacted)
 	}
-	t.count, t.bytes = t.count-len(s.entries), t.bytes-s.bytes()
-	s.compact(t.share == nil)
-	t.count, t.bytes = t.count+len(s.entries), t.bytes+s.bytes()
-	t.last, t.lastTurn = nil, 0
+	t.count -= len(s.entries)
+	t.bytes -= s.bytes()
+	s.compact(t.cow == nil)
+	t.count += len(s.entries)
+	t.bytes += s.bytes()
+	t.last, t.lastSelection = nil, 0
 }
 
 // Clone returns a copy of v that shares nothing mutable with it.
@@ -146,7 +160,8 @@ func (t *Table[K, N, V]) Clone(v V) V {
 
 func (t *Table[K, N, V]) shard() *shard[K, N, V] { return &t.shards[t.space.currentGroup()] }
 
-// slotHash takes the half of the key's hash that does not choose the group.
+// slotHash returns an entry's hash within its shard. It uses the half of the key's hash that does
+// not choose the key group.
 func (t *Table[K, N, V]) slotHash(keyHash uint64, ns N) uint32 {
 	if t.ns.hash == nil {
 		return uint32(keyHash)
@@ -157,30 +172,32 @@ func (t *Table[K, N, V]) slotHash(keyHash uint64, ns N) uint32 {
 // hinted is the usual case of a lookup, small enough to be inlined: the entry is where
 // it was warmed, and no checkpoint reads it. Otherwise it returns nil.
 func (t *Table[K, N, V]) hinted(ns N) *entry[K, N, V] {
-	if s := t.space; t.share == nil && s.selected >= 0 {
-		return t.shards[s.selected].at(t.hints[s.Place%places], s.key, ns)
+	if s := t.space; t.cow == nil && s.selected >= 0 {
+		return t.shards[s.selected].at(t.hints[s.HintIndex%hintCount], s.key, ns)
 	}
 	return nil
 }
 
+// cached returns the current key's entry, or nil if the cache lacks it.
 func (t *Table[K, N, V]) cached(ns N) *entry[K, N, V] { return t.lookup(ns, false) }
 
-// fetch returns nil only if neither the cache nor the store has the entry.
+// fetch is like cached, but reads the store on a miss. It returns nil if the store cannot have the
+// entry.
 func (t *Table[K, N, V]) fetch(ns N) *entry[K, N, V] { return t.lookup(ns, true) }
 
 func (t *Table[K, N, V]) lookup(ns N, readThrough bool) *entry[K, N, V] {
 	space := t.space
-	if t.lastTurn == space.turn && t.last.ns == ns {
+	if t.lastSelection == space.selection && t.last.ns == ns {
 		return t.last
 	}
 	s := &t.shards[space.currentGroup()]
-	e := s.at(t.hints[space.Place%places], space.key, ns)
+	e := s.at(t.hints[space.HintIndex%hintCount], space.key, ns)
 	if e == nil {
 		e = s.find(t.slotHash(space.hash, ns), space.key, ns)
 	}
 	if e != nil {
-		t.last, t.lastTurn = e, space.turn
-		if t.share != nil {
+		t.last, t.lastSelection = e, space.selection
+		if t.cow != nil {
 			t.touch(space.selected, s.positionOf(e))
 		}
 		return e
@@ -223,7 +240,7 @@ func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
 	if s.partial {
 		e.flags = stored
 	}
-	t.last, t.lastTurn = e, t.space.turn
+	t.last, t.lastSelection = e, t.space.selection
 	return e
 }
 
@@ -236,7 +253,7 @@ func (t *Table[K, N, V]) grow(s *shard[K, N, V]) {
 	}
 }
 
-// appendKey may be called from any goroutine.
+// appendKey appends an entry's stored key. It may be called from any goroutine.
 func (t *Table[K, N, V]) appendKey(dst []byte, group int, key K, ns N) []byte {
 	dst = snapshot.AppendPrefix(dst, t.space.Range.Start+group, t.id)
 	if t.ns.time != nil {
@@ -297,7 +314,7 @@ func (t *Table[K, N, V]) evict(group int, b *batch) error {
 	err := t.encode(group, s.entries, b.put)
 	t.count -= len(s.entries)
 	t.bytes -= s.bytes()
-	t.last = nil // would keep the entries alive
+	t.last = nil // It would keep the evicted entries alive.
 	*s = shard[K, N, V]{partial: s.partial || len(s.entries) > 0}
 	return err
 }

@@ -2,6 +2,7 @@ package state
 
 import "math/bits"
 
+// A timerItem is a timer, or a marker for the time at which to read more timers from the store.
 type timerItem[K, E comparable] struct {
 	due[E]
 	key K
@@ -31,10 +32,10 @@ func (a *timerNode[K, E]) before(b *timerNode[K, E]) bool {
 // sifting.
 type timerHeap[K, E comparable] struct {
 	nodes []timerNode[K, E]
-	size  int // in items
+	size  int // size counts items, not nodes.
 	// recent finds most runs by their time. Its length is a power of two.
 	recent []recentTime[K, E]
-	spare  []*timerRun[K, E] // empty
+	spare  []*timerRun[K, E] // spare are empty runs, for reuse.
 }
 
 type recentTime[K, E comparable] struct {
@@ -109,7 +110,8 @@ func (h *timerHeap[K, E]) pop() timerItem[K, E] {
 	nodes, n := h.nodes, len(h.nodes)-1
 	top, last := nodes[0].timerItem, nodes[n]
 	if run := nodes[0].run; run != nil {
-		// The newest first: its entry is the last of its shard, the cheapest to remove.
+		// The newest item goes first, because its entry is the last of its shard and the cheapest
+		// to remove.
 		top = run.items[len(run.items)-1]
 		run.items = run.items[:len(run.items)-1]
 		if len(run.items) > 0 {
@@ -130,9 +132,11 @@ func (h *timerHeap[K, E]) pop() timerItem[K, E] {
 		if !nodes[child].before(&last) {
 			break
 		}
-		nodes[i], i = nodes[child], child
+		nodes[i] = nodes[child]
+		i = child
 	}
-	nodes[i], nodes[n] = last, timerNode[K, E]{}
+	nodes[i] = last
+	nodes[n] = timerNode[K, E]{}
 	h.nodes = nodes[:n]
 	return top
 }

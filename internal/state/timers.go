@@ -25,15 +25,17 @@ type Queue interface {
 // Timers is a set of times for each key.
 type Timers[K, E comparable] = Schedule[K, E, struct{}]
 
-// A Schedule is timers that each hold a value. E tells apart timers of one key and time.
+// A Schedule is a set of timers that each hold a value. E tells apart timers of one key and time.
 //
 // A table holds the set, and a heap orders its cached part. Deleting a timer
 // leaves its heap item behind, to be skipped. For each key group with evicted
 // timers, one more item marks the time at which to read on in the store.
 type Schedule[K, E comparable, V any] struct {
 	*Table[K, due[E], V]
-	heap   timerHeap[K, E]
-	resume [][]byte // by group: the stored key from which timers may be missing; nil if none are
+	heap timerHeap[K, E]
+	// resume has, for each key group, the stored key from which the cache may lack timers, or nil
+	// if it lacks none.
+	resume [][]byte
 	page   batch
 	// Popped and Value are those of the timer that Pop returned last.
 	Popped E
@@ -41,10 +43,12 @@ type Schedule[K, E comparable, V any] struct {
 	// WarmOwner loads what firing reads for the keys with these hashes. By default
 	// that is the states with one value for each key.
 	WarmOwner func(hashes []uint64, time int64)
-	warmed    int // timers that come next
-	hashes    [2][WarmBlock]uint64
+	// warmed is the number of upcoming timers that have been warmed.
+	warmed int
+	hashes [2][WarmBlock]uint64
 }
 
+// A due identifies one of a key's timers.
 type due[E comparable] struct {
 	entry E
 	time  int64
@@ -97,7 +101,8 @@ func (t *Schedule[K, E, V]) set(d due[E]) {
 	}
 }
 
-// At is [Table.Update] for the current key's timer at a time, which it sets.
+// At sets a timer for the current key, unless it has that one, and returns its value as
+// [Table.Update] does.
 func (t *Schedule[K, E, V]) At(time int64) (value *V, existed bool) {
 	d := due[E]{time: time}
 	e := t.hinted(d)
@@ -109,7 +114,8 @@ func (t *Schedule[K, E, V]) At(time int64) (value *V, existed bool) {
 		return &e.value, true
 	}
 	value, existed = t.Update(d)
-	t.enqueue(d) // also if it was evicted, since a reload skips what is cached
+	// An evicted timer is enqueued too, since a reload skips what is cached.
+	t.enqueue(d)
 	return value, existed
 }
 
@@ -133,7 +139,8 @@ func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 			t.warmUpcoming()
 		}
 		t.warmed = max(t.warmed-1, 0)
-		t.space.Place = uint8(t.warmed) // a run is taken from its end
+		// A run of timers is popped from its end, so the hints are used backwards.
+		t.space.HintIndex = uint8(t.warmed)
 		item := t.heap.pop()
 		if item.reload > 0 {
 			t.reload(int(item.reload-1), item.time)
@@ -149,6 +156,7 @@ func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 	return 0, false
 }
 
+// warmUpcoming warms the timers that fire next, and the state of their keys.
 func (t *Schedule[K, E, V]) warmUpcoming() {
 	items := t.heap.upcoming(WarmBlock)
 	t.warmed = len(items)
@@ -187,14 +195,15 @@ func (t *Schedule[K, E, V]) missingFrom(group int, time int64) {
 // reload brings a group's next stored timers back into the cache.
 func (t *Schedule[K, E, V]) reload(group int, time int64) {
 	if t.resume[group] == nil || t.markerTime(group) != time {
-		return // a later marker has replaced this one
+		return // A later marker has replaced this one.
 	}
 	s, size := t.space, t.space.limits.TimerPage
 	page := s.scan(t.resume[group], snapshot.AppendPrefix(nil, s.Range.Start+group, t.id+1), size+1, &t.page)
 	t.resume[group] = nil
 	if len(page) > size {
 		s.limits.Cross(threshold.TimerPageFilled)
-		t.resume[group], page = bytes.Clone(page[size].Key), page[:size]
+		t.resume[group] = bytes.Clone(page[size].Key)
+		page = page[:size]
 		t.pushMarker(group)
 	}
 	for _, e := range page {
@@ -205,6 +214,7 @@ func (t *Schedule[K, E, V]) reload(group int, time int64) {
 	}
 }
 
+// recall puts a stored timer back into the cache and the heap.
 func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 	k, err := snapshot.ParseKey(stored.Key, t.space.declared)
 	if err != nil {
@@ -218,7 +228,7 @@ func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 	if !ok {
 		return snapshot.ErrBadKey
 	}
-	// What the cache knows of the timer, also that it has fired, is newer.
+	// If the cache has the timer, even as one that has fired, that is newer than the store.
 	t.space.SelectKey(key)
 	if t.cached(d) != nil {
 		return nil
@@ -229,7 +239,7 @@ func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
 	return t.values.Decode(stored.Value, &e.value)
 }
 
-// compactHeap rebuilds the heap once most of it is left over.
+// compactHeap rebuilds the heap once most of its items belong to deleted or evicted timers.
 func (t *Schedule[K, E, V]) compactHeap() {
 	if t.heap.size <= 2*(t.count+len(t.shards))+t.space.limits.HeapSlack {
 		return
@@ -255,7 +265,8 @@ func (t *Schedule[K, E, V]) open(groups int, partial bool) {
 }
 
 func (t *Schedule[K, E, V]) footprint() int64 {
-	// The heap goes by the count, since an eviction does not shrink it at once.
+	// The heap's size is estimated from the number of cached timers, since an eviction does not
+	// shrink it at once.
 	return t.Table.footprint() + int64(t.count)*int64(unsafe.Sizeof(timerNode[K, E]{}))*3/2
 }
 

@@ -12,17 +12,18 @@ type Value[V any] struct {
 	// Delete removes the value.
 	Delete func()
 
-	// The entry that was lent last, and in which of the space's turns.
-	value      *V
-	flags      *flags
-	turn       uint64
-	activeTurn *uint64
+	// value and flags point into the entry that was lent last. They are valid while selection
+	// equals the space's, which activeSelection points to.
+	value           *V
+	flags           *flags
+	selection       uint64
+	activeSelection *uint64
 }
 
 // NewValue declares a state with one value for each key.
 func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 	t, v := NewValues[V](s, name), apart.New[Value[V]]()
-	v.activeTurn = &s.turn
+	v.activeSelection = &s.selection
 	v.Lend = func() *V {
 		e := t.hinted(none{})
 		if e == nil {
@@ -33,7 +34,7 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 		}
 		v.value = &e.value
 		v.flags = &e.flags
-		v.turn = s.turn
+		v.selection = s.selection
 		if e.flags&live == 0 {
 			return nil
 		}
@@ -44,7 +45,7 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 	}
 	v.put = func(value V) { t.Put(none{}, value) }
 	v.Delete = func() {
-		v.turn = 0
+		v.selection = 0
 		t.Delete(none{})
 	}
 	return v
@@ -52,7 +53,7 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 
 // Put sets the value.
 func (v *Value[V]) Put(value V) {
-	if v.turn != *v.activeTurn {
+	if v.selection != *v.activeSelection {
 		v.put(value)
 		return
 	}

@@ -19,10 +19,10 @@ const maxPointers = 2
 // or its value in a [Schedule] at that time.
 func PaneHash(keyHash uint64, pane int64) uint64 { return keyHash ^ hashInt(pane)>>32 }
 
-// Warm loads into the CPU's cache what the lookups of some keys will need. One
-// lookup waits for memory up to three times in a row: for the index, the entry and
-// what that points to. Here each of those waits is shared by all the keys, whose
-// places count from zero.
+// Warm loads into the CPU's cache what the lookups of some keys will need. One lookup waits for
+// memory up to three times in a row: for the index, the entry and what that points to. Here each of
+// those waits is shared by all the keys. The position of the i-th key's entry is left in hint
+// number i.
 func (t *Table[K, N, V]) Warm(hashes []uint64) {
 	if t.bytes < t.space.limits.WarmFrom {
 		return
@@ -33,57 +33,60 @@ func (t *Table[K, N, V]) Warm(hashes []uint64) {
 			s.warmed += index[uint32(h)&uint32(len(index)-1)]
 		}
 	}
-	// A wrong guess at a branch would stop the loads, so they have loops of their own.
+	// A mispredicted branch would stall the loads, so each kind of load has a loop of its own.
 	for i, h := range hashes {
 		t.hints[i] = t.shards[s.group(h)].guess(uint32(h))
 	}
 	for i, h := range hashes {
 		if entries := t.shards[s.group(h)].entries; int(t.hints[i]) < len(entries) {
 			e := &entries[t.hints[i]]
-			s.warmed += uint32(*(*byte)(unsafe.Pointer(e))) + e.hash // it may straddle two cache lines
+			s.warmed += uint32(*(*byte)(unsafe.Pointer(e))) + e.hash // The entry may straddle two cache lines.
 		}
 	}
-	ahead := len(s.Ahead)
+	ahead := len(s.Prefetches)
 	t.warmPointers(hashes, 0)
-	prefetch.All(s.Ahead[ahead:])
-	s.Ahead = s.Ahead[:ahead]
+	prefetch.All(s.Prefetches[ahead:])
+	s.Prefetches = s.Prefetches[:ahead]
 }
 
-func (t *Table[K, N, V]) warmPointers(hashes []uint64, place uint8) {
+// warmPointers adds to the prefetches the strings and slices of the entries whose hints start at
+// first.
+func (t *Table[K, N, V]) warmPointers(hashes []uint64, first uint8) {
 	s := &t.space.space
 	for _, offset := range t.pointers {
 		for i, h := range hashes {
-			if entries, hint := t.shards[s.group(h)].entries, t.hints[(place+uint8(i))%places]; int(hint) < len(entries) {
-				s.Ahead = append(s.Ahead, *(*uintptr)(unsafe.Add(unsafe.Pointer(&entries[hint]), offset)))
+			if entries, hint := t.shards[s.group(h)].entries, t.hints[(first+uint8(i))%hintCount]; int(hint) < len(entries) {
+				s.Prefetches = append(s.Prefetches, *(*uintptr)(unsafe.Add(unsafe.Pointer(&entries[hint]), offset)))
 			}
 		}
 	}
 }
 
-// places is the length of the ring that [Space.Place] is an index into.
-const places = 4 * WarmBlock
+// hintCount is the length of a table's ring of hints, which [Space.HintIndex] is an index into.
+const hintCount = 4 * WarmBlock
 
-// A Forecast has the hashes of the records in the three blocks after the current.
-type Forecast struct {
+// A Lookahead has the hashes of the records in the three blocks after the current one.
+type Lookahead struct {
 	Blocks [3][]uint64
-	// Place is that of the first of them.
-	Place uint8
+	// HintIndex is the hint index of the first of those records.
+	HintIndex uint8
 }
 
-// Aim is Warm for records, which are known far ahead, so that nothing has to wait.
-// It takes each block one step further, by adding to [Space.Ahead].
-func (t *Table[K, N, V]) Aim(f *Forecast) {
+// PlanPrefetches does for records what Warm does for timers. Records are known far ahead, so the
+// three loads form a pipeline in which nothing waits: it adds to [Space.Prefetches] the index slots
+// of the third block, the entries of the second, and what the entries of the first point to.
+func (t *Table[K, N, V]) PlanPrefetches(f *Lookahead) {
 	if t.bytes < t.space.limits.WarmFrom {
 		return
 	}
 	s, shards := &t.space.space, t.shards
 	s.limits.Cross(threshold.TableWarmed)
-	t.warmPointers(f.Blocks[0], f.Place)
-	ahead, place := s.Ahead, f.Place+WarmBlock
+	t.warmPointers(f.Blocks[0], f.HintIndex)
+	ahead, first := s.Prefetches, f.HintIndex+WarmBlock
 	for i, h := range f.Blocks[1] {
 		shard := &shards[s.group(h)]
 		hint := shard.guess(uint32(h))
-		t.hints[(place+uint8(i))%places] = hint
+		t.hints[(first+uint8(i))%hintCount] = hint
 		if int(hint) < len(shard.entries) {
 			e := &shard.entries[hint]
 			ahead = append(ahead, uintptr(unsafe.Pointer(e)), uintptr(unsafe.Pointer(&e.flags)))
@@ -94,14 +97,14 @@ func (t *Table[K, N, V]) Aim(f *Forecast) {
 			ahead = append(ahead, uintptr(unsafe.Pointer(&index[uint32(h)&uint32(len(index)-1)])))
 		}
 	}
-	s.Ahead = ahead
+	s.Prefetches = ahead
 }
 
 // TextKeys reports whether the keys are strings.
 func (s *Space[K]) TextKeys() bool { return s.textKeys }
 
-// guess returns the position of the entry that find most likely will, without
-// reading it. If there is none, the position is out of range.
+// guess returns the position of the entry that find would most likely return, without reading the
+// entry. If there is none, the position is out of range.
 func (s *shard[K, N, V]) guess(hash uint32) uint32 {
 	if len(s.index) == 0 {
 		return math.MaxUint32
@@ -133,10 +136,10 @@ func appendPointers(offsets []uintptr, t reflect.Type, base uintptr) []uintptr {
 	return offsets
 }
 
-// A Warmer is a table as a cache of the CPU's sees it.
+// A Warmer is a table whose entries can be loaded into the CPU's cache before they are used.
 type Warmer interface {
 	Warm(hashes []uint64)
-	Aim(*Forecast)
+	PlanPrefetches(*Lookahead)
 }
 
 // Warm is [Table.Warm] for all states that have one value for each key.
@@ -146,12 +149,12 @@ func (s *space) Warm(hashes []uint64) {
 	}
 }
 
-// Aim is [Table.Aim] for the same.
-func (s *space) Aim(f *Forecast) {
+// PlanPrefetches is [Table.PlanPrefetches] for all states that have one value for each key.
+func (s *space) PlanPrefetches(f *Lookahead) {
 	for _, t := range s.values {
-		t.Aim(f)
+		t.PlanPrefetches(f)
 	}
 }
 
-// AlsoWarm has one more table warmed like those.
+// AlsoWarm adds a table to those that Warm and PlanPrefetches cover.
 func (s *space) AlsoWarm(t Warmer) { s.values = append(s.values, t) }

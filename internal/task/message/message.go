@@ -41,14 +41,14 @@ func (p Placement) Of(task TaskID) string { return p.Workers[p.Tasks[task.Vertex
 // An Assignment is one task of a deployment.
 type Assignment struct {
 	TaskID
-	// StateMemory is its budget with a backend on disk.
+	// StateMemory is the task's memory budget for keyed state, if the backend is on disk.
 	StateMemory int64
 }
 
 // A PartitionID names what one attempt at a subtask writes to a data set.
 type PartitionID struct{ DataSet, Producer, Attempt int }
 
-// A Partition is a finished one, and the worker that has it.
+// A Partition is a finished blocking partition, with the worker that has it.
 type Partition struct {
 	PartitionID
 	Worker string
@@ -62,21 +62,21 @@ type Barrier struct {
 	Completed snapshot.ID
 	// Last says that the job ends with this checkpoint.
 	Last bool
-	// Loose says that no channel is held back for it.
+	// Loose says that no channel is blocked to align the barrier, as in at-least-once mode.
 	Loose bool
-	// MayPass is what it may pass in a task's input from the time After on, in
-	// milliseconds.
+	// MayPass is what the barrier may overtake in a task's input, from the time After on, which is
+	// in Unix milliseconds.
 	MayPass Passable
 	After   int64
 }
 
-// Passable is how much a barrier may pass.
+// Passable says what a barrier may overtake.
 type Passable uint8
 
-// Each includes those before it.
+// Each value includes those before it.
 const (
 	Nothing Passable = iota
-	Time             // watermarks, and the timers that they set off
+	Time             // Time is watermarks, and the timers that they set off.
 	Records
 )
 
@@ -122,7 +122,7 @@ type Pause struct{ After snapshot.ID }
 // Readable says that blocking partitions of the task's input are finished.
 type Readable struct{ Partitions []Partition }
 
-// Probe makes the head of a loop send a probe round. It carries what the last round
+// Probe makes the head of a loop send a probe through it. It carries what the last round of probes
 // has found.
 type Probe struct {
 	// Watermark is one that no record in the loop, or still to enter it, is behind.
@@ -167,7 +167,8 @@ type Running struct{}
 // Finished says that the task has processed all its input. It stays to take
 // part in checkpoints, unless the job is staged.
 type Finished struct {
-	// These are of a staged job's last checkpoint.
+	// Parts and Timing are set only in a staged job. They are the task's part of its last
+	// checkpoint.
 	Parts  map[graph.NodeID]snapshot.Part
 	Timing Timing
 }
@@ -180,7 +181,7 @@ type Ack struct {
 	ID     snapshot.ID
 	Parts  map[graph.NodeID]snapshot.Part
 	Timing Timing
-	// Completed is as in its barrier.
+	// Completed is copied from the checkpoint's [Barrier].
 	Completed snapshot.ID
 }
 
@@ -202,8 +203,8 @@ type Progress struct {
 	SplitRequest bool
 }
 
-// ProgressPeriod is how often a source with so many subtasks exchanges news of time with
-// the scheduler. It grows with them, so that the number of messages does not.
+// ProgressPeriod is how often the subtasks of a source exchange watermarks with the scheduler. It
+// grows with their number, so that the rate of messages stays bounded.
 func ProgressPeriod(subtasks int) time.Duration {
 	return 20 * time.Millisecond * time.Duration(1+subtasks/100)
 }
@@ -215,7 +216,8 @@ type SplitProgress struct {
 	Idle, Done bool
 }
 
-// Full says that a sink has buffered all that it should since a barrier.
+// Full asks for an early checkpoint, because a sink has filled its buffer since the barrier of the
+// checkpoint Since.
 type Full struct {
 	Sink  graph.NodeID
 	Since snapshot.ID
@@ -226,16 +228,16 @@ type LoopActive struct{}
 
 // Probed says that a probe has passed a task of a loop.
 type Probed struct {
-	// Held is the highest watermark that the records allow which the probe has not
-	// pushed ahead of it. It is the end of time only if there are none.
+	// Held is the highest watermark that leaves none of the task's held records behind, which are
+	// those that the probe has passed. It is the end of time only if there are none.
 	Held int64
-	// The rest is about a head: its input, and whether it has passed on any record
-	// since the last round.
+	// Only the head sets the remaining fields. Watermark and Idle describe the loop's input, and
+	// Moved says that a record has entered the head since the last round, or waits to.
 	Watermark   int64
 	Idle, Moved bool
 }
 
-// Answer is that to a [Query].
+// Answer is the reply to a [Query].
 type Answer struct {
 	ID    uint64
 	Value []byte // nil if the key has none

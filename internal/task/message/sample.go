@@ -11,22 +11,29 @@ type Activity uint8
 
 // The activities.
 const (
-	Busy    Activity = iota // also while it waits for its own async calls
-	Idle                    // it has no input
-	Blocked                 // by what comes after it
+	// Busy includes waiting for the task's own asynchronous calls.
+	Busy Activity = iota
+	// Idle is waiting for input.
+	Idle
+	// Blocked is waiting for the tasks downstream, that is, back-pressure.
+	Blocked
 )
 
 // A Sample is what an attempt at a task has measured. Workers give one when asked, so a
 // task that is stuck has one too.
 type Sample struct {
-	Total [3]time.Duration // by Activity
-	// Recent are shares of the last few seconds, in which Rate records came each second.
-	Recent    [3]float64
-	Rate      float64
-	Operators []OperatorSample // in the order of the vertex
+	// Total is the time spent on each [Activity].
+	Total [3]time.Duration
+	// Recent is the share of each activity in the last few seconds, and Rate is the records
+	// received per second in that time.
+	Recent [3]float64
+	Rate   float64
+	// Operators are in the order of the vertex's nodes.
+	Operators []OperatorSample
 
-	// The rest is about the checkpoint that was asked for. Awaited is the sender with the most
-	// elements Queued, of those whose barrier has not had its turn.
+	// The remaining fields describe the checkpoint that was asked about. Of the senders whose
+	// barrier the task has not read yet, Awaited is the one with the longest queue, and Queued is
+	// the length of that queue.
 	Timing  Timing
 	Awaited *TaskID
 	Queued  int
@@ -37,13 +44,13 @@ type OperatorSample struct {
 	In, Out   int64
 	Counts    snapshot.Counts
 	Watermark int64
-	// Share is that of the task's recent busy time.
+	// Share is the operator's share of the task's recent busy time.
 	Share float64
 	Gauges
 	Readings []Reading
 }
 
-// Gauges are the figures that take some work to get.
+// Gauges are the figures that are too costly to update for each record.
 type Gauges struct {
 	StateMemory, StateStored int64
 	CacheHits, CacheMisses   int64
@@ -52,18 +59,22 @@ type Gauges struct {
 	KnowsUnread bool
 }
 
-// A Reading is that of one of a user's metrics.
+// A Reading is the value of one of a user's metrics.
 type Reading struct {
 	Name, Kind string
-	Value      float64 // of a histogram, the sum
-	Bounds     []float64
-	Counts     []uint64 // one more than Bounds
+	// Value is the sum of the observations for a histogram.
+	Value float64
+	// Bounds and Counts are a histogram's buckets. The last count is that of the values above all
+	// bounds.
+	Bounds []float64
+	Counts []uint64
 }
 
-// Timing says when a task reached the steps of a checkpoint; zero if it has not.
+// Timing says when a task reached each step of a checkpoint. A step that it has not reached has the
+// zero time.
 type Timing struct {
-	Barrier  time.Time // the first had its turn
-	Snapshot time.Time // began
-	Taken    time.Time
-	Stored   time.Time
+	Barrier  time.Time // The task read the first barrier.
+	Snapshot time.Time // The snapshot began.
+	Taken    time.Time // The snapshot ended, and the upload began.
+	Stored   time.Time // The upload ended.
 }

@@ -26,11 +26,12 @@ type AsyncSpec[I, O any] struct {
 type Async[I, O any] struct {
 	*Local
 	spec AsyncSpec[I, O]
-	// queue is in order of arrival. Those past Concurrency are the overdraft of
-	// one record upstream, and wait to be started.
+	// queue holds the requests in the order of their arrival. It can exceed Concurrency, since one
+	// record upstream may emit several before the task stops. Those beyond started wait for their
+	// call.
 	queue    []*request[I, O]
 	started  int
-	released int64 // the output's watermark
+	released int64 // released is the output's watermark.
 
 	answers *mailbox.Box[*request[I, O]]
 	ctx     context.Context
@@ -46,9 +47,11 @@ type InFlight[I any] struct {
 
 type request[I, O any] struct {
 	InFlight[I]
-	watermark int64 // the one before it, which is held back until it is emitted
+	// watermark is the one that came before the record. No later one passes until the result is
+	// emitted.
+	watermark int64
 	done      bool
-	// Set by the call, before it is put in answers.
+	// The call sets these before it puts the request in answers.
 	result        O
 	err, panicked error
 }
@@ -85,6 +88,7 @@ func NewAsync[I, O any](l *Local, spec AsyncSpec[I, O]) *Async[I, O] {
 	return a
 }
 
+// start starts calls for the waiting requests, as far as Concurrency allows.
 func (a *Async[I, O]) start() {
 	for ; a.started < min(len(a.queue), a.spec.Concurrency); a.started++ {
 		r := a.queue[a.started]
@@ -129,7 +133,7 @@ func (a *Async[I, O]) Tick(int64) int64 {
 			a.Env.Fail(r.panicked)
 		}
 	}
-	// In order, results keep their exact places among the watermarks too.
+	// In ordered mode, a result also waits until the watermark that came before it has passed.
 	waiting, emitted := false, 0
 	for i, r := range a.queue[:a.started] {
 		waiting = !r.done || a.spec.Ordered && (waiting || r.watermark > a.released)
@@ -150,7 +154,7 @@ func (a *Async[I, O]) Tick(int64) int64 {
 	}
 	a.start()
 	if len(a.queue) > 0 && a.queue[0].done {
-		a.Env.Interrupts.Wake() // it waits only for its watermark
+		a.Env.Interrupts.Wake() // The result waits only for its watermark.
 	}
 	return state.Never
 }

@@ -9,24 +9,30 @@ import (
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
-// Collector takes the records of one split for one turn, and keeps its
-// watermark.
+// A Collector takes the records that a reader emits, and keeps the watermark of its split. The
+// splits of a subtask are read in turns. A turn is one call of the reader, which should return as
+// soon as the collector tells it that the turn is over.
 type Collector[T any] struct {
 	next    func(T, int64)
 	signal  *mailbox.Signal
 	current CurrentOperator
-	left    int // records in this turn
-	timeOf  func(T) time.Time
+	// left is the number of records that the turn still allows.
+	left   int
+	timeOf func(T) time.Time
 	// plainUpTo is the newest timestamp in this turn. A record that is no newer needs
 	// only passing on.
 	plainUpTo int64
 
 	source *Source[T]
 	split  *split[T]
-	now    int64
-	others int64 // the lowest watermark apart from the split's
-	worked bool  // without a record
-	paused bool  // the split has got too far ahead
+	// now is the wall clock at the start of the turn.
+	now int64
+	// others is the lowest watermark of the other splits.
+	others int64
+	// worked says that the reader has made progress without emitting a record.
+	worked bool
+	// paused says that the split has got too far ahead of the others in event time.
+	paused bool
 }
 
 // Emit passes a record on, and reports whether the turn goes on.
@@ -49,13 +55,15 @@ func (c *Collector[T]) Emit(v T, ts int64) bool {
 // zeroTime is the zero [time.Time] in Unix milliseconds.
 const zeroTime = -62135596800000
 
-// rejectUndated keeps a record from passing for late, or for one of the year 1.
+// rejectUndated rejects a record whose event time is zero, which would otherwise pass for a late
+// one.
 func (c *Collector[T]) rejectUndated(v T) bool {
-	c.left++ // Reject counts it again
+	c.left++ // Reject counts the record again.
 	raw := fmt.Sprintf("%+v", v)
 	return c.Reject(raw, fmt.Errorf("split %q: the event time of %.200s is zero; is its field missing or misnamed?", c.split.ID, raw))
 }
 
+// emitNewest handles a record with the newest timestamp so far, which may move the watermark.
 func (c *Collector[T]) emitNewest(v T, ts int64) {
 	s := c.source
 	t := &s.spec.Time
@@ -84,7 +92,7 @@ func (c *Collector[T]) Watermark(watermark int64) {
 	s.raise(min(c.split.Watermark, c.others))
 }
 
-// Reject reports input that is no record, and whether the turn goes on.
+// Reject reports input that could not be made into a record, and returns whether the turn goes on.
 func (c *Collector[T]) Reject(raw string, err error) bool {
 	c.left--
 	c.source.spec.Reject(raw, err)
@@ -92,7 +100,7 @@ func (c *Collector[T]) Reject(raw string, err error) bool {
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
 }
 
-// PausingCollector returns one without a job, whose turn is over after every record.
+// PausingCollector returns a collector for use outside a job. Its turn is over after every record.
 func PausingCollector[T any](emit func(T, int64), reject func(raw string, err error)) *Collector[T] {
 	env := &Env{Task: &Task{Interrupts: mailbox.NewSignal()}}
 	c := &NewSource(env, SourceSpec[T]{Emit: emit, Reject: reject}).collector
@@ -102,7 +110,7 @@ func PausingCollector[T any](emit func(T, int64), reject func(raw string, err er
 	return c
 }
 
-// HasRecords reports whether a reader has any input at hand, which is dropped.
+// HasRecords reports whether a reader has any input at hand. What it reads to find out is dropped.
 func HasRecords[T any](reader SplitReader[T]) (bool, error) {
 	c := PausingCollector(func(T, int64) {}, func(string, error) {})
 	if err := reader.Read(c); err != nil && err != io.EOF { //nolint:errorlint // as in Source.read
@@ -111,8 +119,8 @@ func HasRecords[T any](reader SplitReader[T]) (bool, error) {
 	return c.left < 1, nil
 }
 
-// Busy is for a reader that works without a record to show for it. It reports whether the
-// turn goes on, and has the reader called again at once if not.
+// Busy notes that the reader is making progress without a record to show for it, and reports
+// whether the turn goes on. Such a reader is called again without a pause.
 func (c *Collector[T]) Busy() bool {
 	c.worked = true
 	return !c.signal.Interrupted()

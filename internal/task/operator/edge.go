@@ -16,7 +16,7 @@ type Route struct {
 	Partitioner graph.Partitioner
 	Channels    []*exchange.Channel // in the order of the consumers
 	Limits      exchange.Limits
-	Groups      int // the consumer's key groups
+	Groups      int // Groups is the consumer's number of key groups.
 	Random      *rand.Rand
 }
 
@@ -28,7 +28,8 @@ type PlainEdge[T any] struct {
 	Choose func(v T, n int) int
 }
 
-func keeping[T any](keep func(T) bool, next func(T, int64)) Port {
+// filtered returns a port that passes to next the records that keep accepts, or all if keep is nil.
+func filtered[T any](keep func(T) bool, next func(T, int64)) Port {
 	if keep == nil {
 		return next
 	}
@@ -40,7 +41,7 @@ func keeping[T any](keep func(T) bool, next func(T, int64)) Port {
 }
 
 // Chain implements [Edge].
-func (e PlainEdge[T]) Chain(consumer Port) Port { return keeping(e.Keep, consumer.(func(T, int64))) }
+func (e PlainEdge[T]) Chain(consumer Port) Port { return filtered(e.Keep, consumer.(func(T, int64))) }
 
 // Writer implements [Edge].
 func (e PlainEdge[T]) Writer(env *Env, route Route) (Port, exchange.Output) {
@@ -50,7 +51,8 @@ func (e PlainEdge[T]) Writer(env *Env, route Route) (Port, exchange.Output) {
 	var emit func(T, int64)
 	switch route.Partitioner {
 	case graph.Rebalance, graph.Rescale:
-		next := apart.Copy(env.Subtask % n) // so that short inputs do not all go to the first
+		// Each subtask starts at another channel, so that short inputs do not all go to the first.
+		next := apart.Copy(env.Subtask % n)
 		emit = func(v T, ts int64) {
 			send(*next, v, ts)
 			*next++
@@ -77,7 +79,7 @@ func (e PlainEdge[T]) Writer(env *Env, route Route) (Port, exchange.Output) {
 	default: // forward and global
 		emit = func(v T, ts int64) { send(0, v, ts) }
 	}
-	return keeping(e.Keep, emit), w
+	return filtered(e.Keep, emit), w
 }
 
 // Reader implements [Edge].
@@ -108,12 +110,13 @@ func (KeyedEdge[K, T]) Chain(Port) Port { panic("a hash edge is never chained") 
 func (e KeyedEdge[K, T]) Writer(env *Env, route Route) (Port, exchange.Output) {
 	w := exchange.NewWriter[exchange.Keyed[K, T]](env.Task, route.Channels, route.Limits)
 	groups := route.Groups
-	owners := make([]uint16, groups) // a table is faster than the division
+	// owners maps each key group to its channel, which is faster than dividing for each record.
+	owners := make([]uint16, groups)
 	for g := range owners {
 		owners[g] = uint16(keygroup.Subtask(g, groups, len(route.Channels)))
 	}
 	keyOf, hasher := e.Key, apart.Copy(keygroup.NewHasher(e.Keys))
-	return keeping(e.Keep, func(v T, ts int64) {
+	return filtered(e.Keep, func(v T, ts int64) {
 		key := keyOf(v)
 		hash, ok := hasher.Word(key)
 		if !ok {

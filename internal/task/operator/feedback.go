@@ -14,14 +14,16 @@ import (
 type Feedback interface {
 	// Len returns the number of records that wait for the head.
 	Len() int
-	// Feed passes a run of them to the head's port, and reports whether there were any.
+	// Feed passes up to a batch of those records to the head's port, and reports whether there were
+	// any.
 	Feed(task *Task, head Port) bool
 	// Log is called before the head passes a barrier on. What waits now, and what is
 	// added until that barrier reaches the tail, is the tail's state in the checkpoint.
 	Log(snapshot.ID)
 	// Unlog gives up the log of a checkpoint that has failed.
 	Unlog(snapshot.ID)
-	// Probe is like Log, for a probe: the tail reports the oldest of those records.
+	// Probe is called before the head sends a probe. Until the next call, the tail holds time back
+	// for the records that wait now, and for those that are added.
 	Probe()
 }
 
@@ -29,12 +31,14 @@ type feedback[T any] struct {
 	head *mailbox.Signal
 
 	mu sync.Mutex
-	// items are only appended to and cut off, so a part of them can be read unlocked.
-	// Those before next have been fed, and are kept for the log.
-	items   []InFlight[T]
-	next    int
+	// items are only appended to and cut off, so a slice of them can be read without the lock.
+	// Those before next have been fed to the head, and are kept only for the log.
+	items []InFlight[T]
+	next  int
+	// logging is the checkpoint whose log is being kept, or zero.
 	logging snapshot.ID
-	held    int64
+	// held is what [Tail.Held] returns.
+	held int64
 }
 
 // NewFeedback returns an empty back edge.
@@ -43,7 +47,8 @@ func NewFeedback[T any](head *mailbox.Signal) Feedback { return &feedback[T]{hea
 func (f *feedback[T]) add(v T, ts int64) {
 	f.mu.Lock()
 	first := len(f.items) == f.next
-	f.items, f.held = append(f.items, InFlight[T]{v, ts}), min(f.held, Plus(ts, -1))
+	f.items = append(f.items, InFlight[T]{v, ts})
+	f.held = min(f.held, Plus(ts, -1))
 	f.mu.Unlock()
 	if first {
 		f.head.Wake()
@@ -82,7 +87,7 @@ func (f *feedback[T]) Feed(task *Task, head Port) bool {
 func (f *feedback[T]) forget() {
 	f.items, f.next = f.items[f.next:], 0
 	if len(f.items) == 0 {
-		f.items = nil // or a burst would keep its array
+		f.items = nil // The array of a burst must not stay alive.
 	}
 }
 
@@ -95,8 +100,9 @@ func (f *feedback[T]) Log(id snapshot.ID) {
 
 func (f *feedback[T]) Unlog(id snapshot.ID) { f.takeLog(id) }
 
-// takeLog returns nothing if the head has gone on to a later checkpoint, which it does
-// only when this one has failed, or if no barrier goes round, as at a staged job's end.
+// takeLog ends the log of a checkpoint, and returns it. There is none if the head has gone on to a
+// later checkpoint, which means that this one has failed, or if no barrier has passed the head, as
+// at the end of a staged job.
 func (f *feedback[T]) takeLog(id snapshot.ID) []InFlight[T] {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -132,7 +138,7 @@ type Tail[T any] struct {
 // NewTail makes l the tail of a loop.
 func NewTail[T any](l *Local) *Tail[T] {
 	t := &Tail[T]{Local: l}
-	t.edge, _ = l.Env.Feedback.(*feedback[T]) // there is none while the job is built
+	t.edge, _ = l.Env.Feedback.(*feedback[T]) // There is none while the job is being built.
 	if _, err := recordCodec[T](l.Codecs); err != nil {
 		l.Mistake(fmt.Errorf("checkpoints store the records in a loop: %w", err))
 		return t

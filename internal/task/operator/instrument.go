@@ -23,11 +23,11 @@ type Instrument struct {
 	Name, Kind string
 	Bounds     []float64
 
-	value  atomic.Uint64 // a float64
+	value  atomic.Uint64 // value holds the bits of a float64.
 	counts []atomic.Uint64
 }
 
-// Instrument declares one. bounds are those of a histogram's buckets.
+// Instrument declares a metric of the operator. bounds are those of a histogram's buckets.
 func (l *Local) Instrument(name, kind string, bounds []float64) *Instrument {
 	in := &Instrument{Name: name, Kind: kind, Bounds: slices.Clone(bounds)}
 	if kind == HistogramKind {
@@ -46,8 +46,11 @@ func (in *Instrument) Set(v float64) { in.value.Store(math.Float64bits(v)) }
 
 // Add adds to the value.
 func (in *Instrument) Add(v float64) {
-	for old := in.value.Load(); !in.value.CompareAndSwap(old, math.Float64bits(math.Float64frombits(old)+v)); {
-		old = in.value.Load()
+	for {
+		old := in.value.Load()
+		if in.value.CompareAndSwap(old, math.Float64bits(math.Float64frombits(old)+v)) {
+			return
+		}
 	}
 }
 
@@ -58,7 +61,7 @@ func (in *Instrument) Observe(v float64) {
 	in.Add(v)
 }
 
-// Read returns what it shows now.
+// Read returns the metric's current value.
 func (in *Instrument) Read() message.Reading {
 	r := message.Reading{Name: in.Name, Kind: in.Kind, Value: math.Float64frombits(in.value.Load()), Bounds: in.Bounds}
 	for i := range in.counts {

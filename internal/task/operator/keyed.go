@@ -28,9 +28,11 @@ type Keyed[K comparable] struct {
 
 	spec         KeyedSpec[K]
 	event, clock []timerQueue
-	firing       bool // timers up to watermark may be left
-	fired, hits  int64
-	queries      map[string]query
+	// firing says that event-time timers up to the watermark may not have fired yet.
+	firing bool
+	// fired counts the timers that have fired, and hits the accesses that the cache has served.
+	fired, hits int64
+	queries     map[string]query
 }
 
 type timerQueue struct {
@@ -54,7 +56,7 @@ func (k *Keyed[K]) OnClock(q state.Queue, fire func(time int64)) {
 	k.clock = append(k.clock, timerQueue{q, fire})
 }
 
-// Expire runs the timers of a time to live. They go before all others of their
+// Expire adds the timers that enforce a time to live. They fire before all other timers of the same
 // time, which therefore find the entry gone.
 func (k *Keyed[K]) Expire(x *state.Expiry, byClock bool, ttl int64) {
 	queues, now := &k.event, k.Watermark
@@ -114,6 +116,8 @@ func (k *Keyed[K]) Advance(watermark int64) int64 {
 	return min(watermark, k.advance(watermark))
 }
 
+// advance fires the event-time timers up to watermark. If it is interrupted, it returns the time
+// just before the next timer, so that the output's watermark does not pass it.
 func (k *Keyed[K]) advance(watermark int64) (reached int64) {
 	if watermark > k.watermark {
 		k.watermark, k.firing = watermark, true
@@ -130,10 +134,10 @@ func (k *Keyed[K]) advance(watermark int64) (reached int64) {
 // Tick implements [Ticker].
 func (k *Keyed[K]) Tick(now int64) int64 {
 	if k.watermark == EndOfTime {
-		return state.Never // nothing may be emitted after the end
+		return state.Never // Nothing may be emitted after the end of time.
 	}
 	if k.Env.Throttled() {
-		return state.Never // the task is woken when that ends
+		return state.Never // The task is woken when there is room again.
 	}
 	next, _ := k.fire(k.clock, now)
 	if k.spec.ByClock {
@@ -146,7 +150,8 @@ func (k *Keyed[K]) Tick(now int64) int64 {
 	return next
 }
 
-// fire fires timers up to limit, and returns the time of the next.
+// fire fires the timers up to limit, and returns the time of the next. done is false if it had to
+// stop early, after a batch of timers or for an interrupt.
 func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool) {
 	for n := 0; ; n++ {
 		q, time, ok := earliest(queues)
@@ -161,7 +166,8 @@ func (k *Keyed[K]) fire(queues []timerQueue, limit int64) (next int64, done bool
 		}
 		time, ok = q.Pop(time)
 		if ok {
-			k.Time, k.fired = time, k.fired+1
+			k.Time = time
+			k.fired++
 			k.CurrentOperator.Enter()
 			q.fire(time)
 		}
@@ -183,7 +189,8 @@ func earliest(queues []timerQueue) (q *timerQueue, time int64, ok bool) {
 func (k *Keyed[K]) Gauges() message.Gauges {
 	misses := k.Space.Misses
 	if k.Env.Keyed.Backend.OnDisk() {
-		// Misses that are read ahead come before their records.
+		// Reading ahead counts misses before their records are received, so the difference can dip.
+		// A counter must not.
 		k.hits = max(k.hits, k.Env.Received+k.fired-misses)
 	}
 	return message.Gauges{StateMemory: k.Space.Cached(), CacheHits: k.hits, CacheMisses: misses}

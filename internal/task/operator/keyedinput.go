@@ -9,26 +9,31 @@ import (
 	"github.com/weir/weir/internal/task/exchange"
 )
 
-// A Locate turns the hashes of some records' keys into those of their entries.
+// A Locate turns the hashes of the records' keys into those of the entries that the records will
+// use, for an operator that has several entries for each key.
 type Locate[K comparable, T any] func(items []exchange.Keyed[K, T], hashes []uint64)
 
 const (
 	block = state.WarmBlock
-	// stride is the number of records between two prefetches. A core drops those that
-	// it has no room for, so they must come in small doses.
+	// stride is the number of records between two rounds of prefetches. A core drops the prefetches
+	// that it has no room for, so they must come a few at a time.
 	stride = 4
 )
 
+// A keyedInput feeds batches to a keyed operator. It selects each record's key before the call, and
+// meanwhile prefetches the state of the records in the next blocks of the batch.
 type keyedInput[K comparable, T any] struct {
 	*Keyed[K]
 	process func(T)
 	locate  Locate[K, T]
 
-	hashes   []uint64 // of the current batch
-	next     int      // in hashes
-	forecast state.Forecast
-	ahead    []uintptr // still to be prefetched in this block
-	dose     int
+	// hashes are those of the current batch, and next is the index of its next record.
+	hashes    []uint64
+	next      int
+	lookahead state.Lookahead
+	// pending are the addresses still to be prefetched during this block, perStride at a time.
+	pending   []uintptr
+	perStride int
 }
 
 // KeyedInput adds the next input, whose records go to process. locate may be nil.
@@ -37,6 +42,8 @@ func KeyedInput[K comparable, T any](k *Keyed[K], process func(v T), locate Loca
 	k.ports = append(k.ports, exchange.NewReader(in.read))
 }
 
+// read processes the first n of items, which are the unread rest of a batch. It returns how many it
+// has processed, which is fewer if the task is interrupted.
 func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 	if in.next == len(in.hashes) {
 		in.begin(items)
@@ -47,11 +54,11 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 	process := in.process
 	for i := range items[:n] {
 		if in.next%stride == 0 {
-			in.prepare(items[i:])
+			in.prefetchSome(items[i:])
 		}
 		item := &items[i]
 		space.Select(item.Key, item.Hash)
-		space.Place = uint8(in.next)
+		space.HintIndex = uint8(in.next)
 		local.Time = item.Time
 		if in.spec.ByClock {
 			local.Time = max(in.Env.Now(), Plus(in.Watermark(), 1))
@@ -71,7 +78,8 @@ func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
 	return n
 }
 
-// begin starts on a batch.
+// begin starts a batch. It reads from the store what the cache lacks, and prefetches for the first
+// blocks.
 func (in *keyedInput[K, T]) begin(items []exchange.Keyed[K, T]) {
 	in.hashes, in.next = in.hashes[:0], 0
 	for i := range items {
@@ -83,35 +91,36 @@ func (in *keyedInput[K, T]) begin(items []exchange.Keyed[K, T]) {
 	if in.locate != nil {
 		in.locate(items, in.hashes)
 	}
-	for b := -len(in.forecast.Blocks); b < 0; b++ {
-		in.aim(b)
-		prefetch.All(in.Space.Ahead)
+	for b := -len(in.lookahead.Blocks); b < 0; b++ {
+		in.plan(b)
+		prefetch.All(in.Space.Prefetches)
 	}
 }
 
-// prepare is called before the first of the items.
-func (in *keyedInput[K, T]) prepare(items []exchange.Keyed[K, T]) {
-	if space := in.Space; in.next%block == 0 {
-		in.aim(in.next / block)
+// prefetchSome issues the prefetches of one stride. items start with the next record.
+func (in *keyedInput[K, T]) prefetchSome(items []exchange.Keyed[K, T]) {
+	space := in.Space
+	if in.next%block == 0 {
+		in.plan(in.next / block)
 		for i := block; space.TextKeys() && i < min(2*block, len(items)); i++ {
-			space.Ahead = append(space.Ahead, *(*uintptr)(unsafe.Pointer(&items[i].Key)))
+			space.Prefetches = append(space.Prefetches, *(*uintptr)(unsafe.Pointer(&items[i].Key)))
 		}
-		in.ahead = space.Ahead
-		in.dose = (len(space.Ahead)*stride + block - 1) / block
+		in.pending = space.Prefetches
+		in.perStride = (len(space.Prefetches)*stride + block - 1) / block
 	}
-	if n := min(in.dose, len(in.ahead)); n > 0 {
-		prefetch.All(in.ahead[:n])
-		in.ahead = in.ahead[n:]
+	if n := min(in.perStride, len(in.pending)); n > 0 {
+		prefetch.All(in.pending[:n])
+		in.pending = in.pending[n:]
 	}
 }
 
-// aim collects what to prefetch during one block of the batch.
-func (in *keyedInput[K, T]) aim(current int) {
+// plan collects the addresses to prefetch while the given block of the batch is processed.
+func (in *keyedInput[K, T]) plan(current int) {
 	at := func(b int) int { return min(max(b, 0)*block, len(in.hashes)) }
-	for i := range in.forecast.Blocks {
-		in.forecast.Blocks[i] = in.hashes[at(current+i+1):at(current+i+2)]
+	for i := range in.lookahead.Blocks {
+		in.lookahead.Blocks[i] = in.hashes[at(current+i+1):at(current+i+2)]
 	}
-	in.forecast.Place = uint8((current + 1) * block)
-	in.Space.Ahead = in.Space.Ahead[:0]
-	in.Space.Aim(&in.forecast)
+	in.lookahead.HintIndex = uint8((current + 1) * block)
+	in.Space.Prefetches = in.Space.Prefetches[:0]
+	in.Space.PlanPrefetches(&in.lookahead)
 }

@@ -20,8 +20,8 @@ import (
 type Local struct {
 	Env    *Env
 	Codecs []codec.Custom
-	// OnOpen hooks run in order once the state is restored. OnClose hooks run in
-	// reverse, if the first of those has started.
+	// OnOpen hooks run in order once the state is restored. OnClose hooks run in reverse order, but
+	// only if the operator got as far as its OnOpen hooks.
 	OnOpen  []func(context.Context) error
 	OnClose []func() error
 
@@ -36,6 +36,7 @@ type Local struct {
 	opened    bool
 }
 
+// A localList is a declared operator state, with the functions that encode and decode it.
 type localList struct {
 	snapshot.State
 	save    func() ([][]byte, error)

@@ -5,14 +5,15 @@ import (
 	"container/heap"
 )
 
-// A Mark is the entry of one split in a [Marks]. It belongs to one of those at most.
+// A Mark is the entry of one split in a [Marks]. It can be in only one such set.
 type Mark[S any] struct {
 	Split S
 	// Order decides between splits with the same watermark.
 	Order int
 
 	watermark int64
-	place     int // its index in the heap plus one, or zero if it is not there
+	// place is the mark's index in the heap plus one, or zero if it is not in the heap.
+	place int
 }
 
 // Marks knows the lowest watermark of a set of splits, so that a source with many

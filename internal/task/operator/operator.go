@@ -77,14 +77,15 @@ type Throttle interface {
 	Full() bool
 }
 
-// A Holder is an operator that keeps records which it will pass on by itself.
+// A Holder is an operator that keeps records which it will pass on without further input. A loop's
+// time must wait for them.
 type Holder interface {
 	// Held returns the highest watermark that leaves none of them behind. That is
 	// EndOfTime only if there are none.
 	Held() int64
 }
 
-// A Gauger is an operator with more to show than its counts.
+// A Gauger is an operator that has metrics beyond its record counts.
 type Gauger interface {
 	Gauges() message.Gauges
 }
@@ -95,7 +96,7 @@ type Querier interface {
 	Query(state string, key []byte) ([]byte, error)
 }
 
-// Stateless is an operator that is only a port.
+// Stateless is an operator that has no state, and consists of the function that takes its records.
 type Stateless struct{ Input Port }
 
 // Port implements [Operator].
@@ -117,7 +118,8 @@ type Task struct {
 	Subtask, Parallelism int
 	Clock                clock.Clock
 	// Now is the time of Clock in milliseconds. It may be called from any goroutine.
-	Now  func() int64
+	Now func() int64
+	// Send sends an event to the scheduler.
 	Send func(message.EventBody)
 	// Restore is the first checkpoint of the epoch.
 	Restore *snapshot.Metadata
@@ -129,20 +131,22 @@ type Task struct {
 	Throttled func() bool
 	// Block waits to be woken, for a task whose output is full.
 	Block func()
-	// Interrupts is the task's signal.
+	// Interrupts wakes the task, or makes it return to its loop after the current record or timer.
 	Interrupts *mailbox.Signal
 	Watchdog   *watchdog.Watchdog
 	// BatchSize is the most records in a batch, and the most timers in one run.
 	BatchSize int
-	Err       error
+	// Err is the first error that an operator has reported.
+	Err error
 
 	halted atomic.Bool
-	at     graph.NodeID // whose code runs
+	// at is the operator whose code is running.
+	at graph.NodeID
 }
 
-// At returns the operator whose code the task is in. Other goroutines may ask about
-// a task that is stuck. They race with a plain store of one word, since an atomic
-// one for every record would cost more than a map does.
+// At returns the operator whose code the task is in. Other goroutines may call it, to name a task
+// that is stuck. That is a deliberate race with a plain store of one word, since an atomic store
+// for every record would cost more than a Map operator does.
 //
 //go:norace
 func (t *Task) At() graph.NodeID { return t.at }
@@ -153,16 +157,17 @@ func (t *Task) Halt() {
 	t.Interrupts.Interrupt()
 }
 
-// Signal returns t.Interrupts.
+// Signal returns t.Interrupts. With AwaitRoom and Failed, it is what an [exchange.Writer] needs of
+// its task.
 func (t *Task) Signal() *mailbox.Signal { return t.Interrupts }
 
-// AwaitRoom calls t.Block.
+// AwaitRoom waits to be woken, while an output is full.
 func (t *Task) AwaitRoom() { t.Block() }
 
 // Failed reports whether the task has failed or is being cancelled.
 func (t *Task) Failed() bool { return t.halted.Load() }
 
-// An Env is an operator's surroundings.
+// An Env is what one operator knows of its task and of itself.
 type Env struct {
 	*Task
 	Node   graph.NodeID
@@ -204,7 +209,8 @@ func (s CurrentOperator) Receive() {
 // Fail fails the task, unless it has failed already.
 func (e *Env) Fail(err error) {
 	if e.Err == nil {
-		e.Err = e.Wrap(safe.Protect(func() error { return err })) // which vets the error
+		// Protect replaces an error whose own methods panic.
+		e.Err = e.Wrap(safe.Protect(func() error { return err }))
 		e.Halt()
 	}
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/weir/weir/internal/task/exchange"
 )
 
-// In a packed batch an item is the difference of its time from the last, the length of its
-// value, and the value.
+// In a packed batch, each record is stored as the difference of its time from that of the record
+// before, the length of its value, and the value.
 
 func (c edgeCodec[T, E]) Pack(dst []byte, b exchange.Batch) ([]byte, error) {
 	return exchange.Pack(dst, b, func(dst []byte, items []E) (_ []byte, err error) {
@@ -26,7 +26,8 @@ func (c edgeCodec[T, E]) Pack(dst []byte, b exchange.Batch) ([]byte, error) {
 			}
 			value, time := c.parts(&items[i])
 			// Most lengths fit in a byte, so the value is encoded in its place.
-			dst, last = append(binary.AppendVarint(dst, *time-last), 0), *time
+			dst = append(binary.AppendVarint(dst, *time-last), 0)
+			last = *time
 			start := len(dst)
 			dst, err = c.Append(dst, value)
 			if err != nil {
@@ -43,6 +44,7 @@ func (c edgeCodec[T, E]) Pack(dst []byte, b exchange.Batch) ([]byte, error) {
 	})
 }
 
+// checkBatch returns an error if the encoded batch would be too large.
 func (c edgeCodec[T, E]) checkBatch(items []E) error {
 	err := checkSize(c.Codec, codec.MaxBytes, len(items), func(i int) *T {
 		value, _ := c.parts(&items[i])
@@ -68,7 +70,8 @@ func (c edgeCodec[T, E]) Unpack(packed exchange.Packed) (exchange.Batch, error) 
 				return err
 			}
 			last += step
-			*time, src = last, src[n+m+int(size):]
+			*time = last
+			src = src[n+m+int(size):]
 		}
 		c.complete(items)
 		return nil

@@ -23,7 +23,7 @@ type Program struct {
 	compiled sync.Map // from graph.EdgeID to RecordCodec
 }
 
-// Codec returns that of an edge's records, which it compiles when first needed.
+// Codec returns the codec of an edge's records, which it compiles when first needed.
 func (p *Program) Codec(edge graph.EdgeID) (RecordCodec, error) {
 	if c, ok := p.compiled.Load(edge); ok {
 		return c.(RecordCodec), nil
@@ -35,7 +35,8 @@ func (p *Program) Codec(edge graph.EdgeID) (RecordCodec, error) {
 	return c, err
 }
 
-// DescribeEdge returns an edge as a checkpoint knows it, but for its records.
+// DescribeEdge returns the names by which a checkpoint identifies an edge. It leaves out the schema
+// of the records.
 func DescribeEdge(g *graph.StreamGraph, id graph.EdgeID) snapshot.Edge {
 	e := g.Edges[id]
 	return snapshot.Edge{From: g.Nodes[e.From].Name, Side: e.SideOutput, Input: e.Input}
@@ -75,7 +76,7 @@ type Lister interface {
 	ByClock() bool
 }
 
-// A Listing is the root package's, with its positions encoded.
+// A Listing is a weir.Listing with its positions encoded.
 type Listing struct {
 	Splits   []snapshot.Split
 	Again    time.Duration
@@ -91,8 +92,9 @@ type Committer interface {
 	Commit(ctx context.Context, previous snapshot.CommitID, txns []snapshot.Txn) error
 }
 
-// A Port is an operator's typed entrance, with its type hidden while the task
-// is wired: a func(T, int64), or for a keyed input an [exchange.Reader].
+// A Port is where an operator takes the records of one input. It is a func(T, int64), or an
+// [exchange.Reader] for a keyed input. Its type is hidden only while the task is wired, so records
+// pay nothing for that.
 type Port any
 
 // Outputs are the ports that an operator feeds, by the name of the side output.
@@ -123,6 +125,6 @@ type Edge interface {
 	Writer(env *Env, route Route) (Port, exchange.Output)
 	// Reader returns what feeds the consumer's port from channels.
 	Reader(task *Task, consumer Port) exchange.Reader
-	// Codec compiles one for the records.
+	// Codec compiles a codec for the edge's records.
 	Codec(custom []codec.Custom) (RecordCodec, error)
 }

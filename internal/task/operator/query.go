@@ -11,7 +11,7 @@ type query struct {
 	read   func() ([]byte, error)
 }
 
-// Queryable lets a state be read from outside. read gives that of the current key.
+// Queryable lets a state be read from outside the job. read returns the value of the current key.
 func Queryable[V any, K comparable](k *Keyed[K], name string, read func() (v V, found bool, err error)) {
 	c, err := codec.For[V](k.Codecs...)
 	if err != nil {

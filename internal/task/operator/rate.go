@@ -20,8 +20,8 @@ const slack = 10
 // NewRate returns a limit of perSecond, which is positive.
 func NewRate(perSecond float64) *Rate { return &Rate{perSecond: perSecond} }
 
-// turn returns the number of records to read in one go.
-func (r *Rate) turn(most int) int {
+// quota returns the number of records that one turn may read.
+func (r *Rate) quota(most int) int {
 	if r == nil {
 		return most
 	}

@@ -17,7 +17,7 @@ type RecordCodec interface {
 	// Encode passes on the unread records and watermarks of a batch, in order. A
 	// value is valid during the call.
 	Encode(b exchange.Batch, watermark func(int64), record func(value []byte, time int64)) error
-	// Hash returns that of a record's key, or zero if the edge is not keyed.
+	// Hash returns the hash of an encoded record's key, or zero if the edge is not keyed.
 	Hash(value []byte) (uint64, error)
 	// Decode returns a batch for the edge's [Edge.Reader].
 	Decode(records ...snapshot.Record) (exchange.Batch, error)
@@ -42,8 +42,9 @@ func recordCodec[T any](custom []codec.Custom) (*codec.Codec[T], error) {
 // edgeCodec is the [RecordCodec] of an edge whose batches have items of type E.
 type edgeCodec[T, E any] struct {
 	*codec.Codec[T]
+	// parts returns the addresses of an item's value and timestamp.
 	parts func(*E) (value *T, time *int64)
-	// complete works out the rest of decoded items, and returns the last one's hash.
+	// complete fills in the keys and hashes of decoded items, and returns the last one's hash.
 	complete func([]E) uint64
 	unpacked *sync.Pool
 }
@@ -103,8 +104,8 @@ func (c edgeCodec[T, E]) items(records []snapshot.Record) (items []E, hash uint6
 	items = make([]E, len(records))
 	for i, r := range records {
 		value, time := c.parts(&items[i])
-		*time, err = r.Time, c.Codec.Decode(r.Value, value)
-		if err != nil {
+		*time = r.Time
+		if err := c.Codec.Decode(r.Value, value); err != nil {
 			return nil, 0, err
 		}
 	}

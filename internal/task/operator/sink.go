@@ -13,22 +13,28 @@ type SinkWriter[T any] struct {
 		Write(T) error
 		Close() error
 	}
-	// Prepare appends the transaction to room.
-	Prepare func(txn snapshot.Txn, last bool, room []byte) (value []byte, ok bool, err error)
-	Full    func() bool // may be nil
+	// Prepare ends the transaction, and appends its encoding to buffer. ok is false if there is
+	// nothing to commit.
+	Prepare func(txn snapshot.Txn, last bool, buffer []byte) (value []byte, ok bool, err error)
+	// Full, which may be nil, reports whether the writer wants a checkpoint soon.
+	Full func() bool
 }
 
-// Sink prepares transactions. The scheduler commits them.
+// A Sink writes records, and prepares a transaction at each barrier. The scheduler commits the
+// transactions.
 type Sink[T any] struct {
 	env    *Env
 	open   func() (SinkWriter[T], error)
 	writer SinkWriter[T]
 	failed func(v T, ts int64, err error)
-	// prepared are in no complete checkpoint yet, so they join every next one.
+	// prepared are the transactions that are in no complete checkpoint yet. They join every
+	// checkpoint until one completes.
 	prepared []snapshot.Txn
 	ended    bool
-	barrier  snapshot.ID // the last
-	full     bool        // and has said so since
+	// barrier is the ID of the last barrier.
+	barrier snapshot.ID
+	// full says that the sink has sent a [message.Full] since then.
+	full bool
 }
 
 // NewSink returns a sink that gets its writer from open, and hands the records
@@ -75,15 +81,17 @@ func (s *Sink[T]) Advance(watermark int64) int64 {
 // Snapshot implements [Operator].
 func (s *Sink[T]) Snapshot(b message.Barrier) (Snapshot, error) {
 	// No barrier starts before the commit of the last complete checkpoint has returned, so the
-	// memory of its transactions is free. A buffer's worth of garbage each time would cost a tenth.
-	var room []byte
+	// memory of its transactions can be reused. Allocating a full buffer for each checkpoint would
+	// cost a tenth of the throughput.
+	var buffer []byte
 	if len(s.prepared) > 0 && s.prepared[0].Checkpoint.Compare(b.Completed) <= 0 && s.full {
-		room = s.prepared[0].Value[:0]
+		buffer = s.prepared[0].Value[:0]
 	}
 	s.prepared = slices.DeleteFunc(s.prepared, func(t snapshot.Txn) bool { return t.Checkpoint.Compare(b.Completed) <= 0 })
-	s.barrier, s.full = b.ID, false
+	s.barrier = b.ID
+	s.full = false
 	txn := snapshot.Txn{Lineage: s.env.Restore.Lineage, Checkpoint: b.ID, Subtask: s.env.Subtask}
-	value, ok, err := s.writer.Prepare(txn, b.Last || s.ended, room)
+	value, ok, err := s.writer.Prepare(txn, b.Last || s.ended, buffer)
 	if ok && err == nil {
 		txn.Value = value
 		s.prepared = append(s.prepared, txn)

@@ -15,8 +15,9 @@ import (
 	"github.com/weir/weir/internal/task/message"
 )
 
-// Times are in milliseconds.
+// These times are in milliseconds.
 const (
+	// maxPoll is the longest pause between two polls of a quiet split, unless there are thousands.
 	maxPoll = 100
 	// ingestionPeriod is how often ingestion time moves while no record comes.
 	ingestionPeriod = 50
@@ -37,7 +38,8 @@ type SplitReader[T any] interface {
 	Close() error
 }
 
-// SourceSpec is what a source is built from.
+// SourceSpec is what a source is built from. Emit takes its records, Future those that are dated
+// more than Time.MaxAhead ahead of the clock, and Reject the input that is no record.
 type SourceSpec[T any] struct {
 	Open   func(split snapshot.Split, wake func()) (SplitReader[T], error)
 	Emit   func(T, int64)
@@ -47,59 +49,69 @@ type SourceSpec[T any] struct {
 	Rate   *Rate // nil for no limit
 }
 
-// SourceTime says how a source keeps time. Durations are in milliseconds, and
-// zero turns the last three off.
+// SourceTime says how a source keeps time. Durations are in milliseconds. Zero turns IdleAfter,
+// MaxDrift or MaxAhead off.
 type SourceTime[T any] struct {
 	Ingestion bool
-	Of        func(T) time.Time // nil if readers give timestamps and watermarks
-	MaxDelay  int64             // EndOfTime for no watermarks
+	// Of returns a record's event time. It is nil if the readers give timestamps and watermarks.
+	Of func(T) time.Time
+	// MaxDelay is how far records may be out of order. With EndOfTime there are no watermarks.
+	MaxDelay  int64
 	IdleAfter int64
 	MaxDrift  int64
 	MaxAhead  int64
 }
 
-// Timeline takes a task's event time.
+// A Timeline takes the watermarks and the idleness of a source. The task implements it.
 type Timeline interface {
 	Watermark(int64)
 	Idle(bool)
 }
 
-// A Driver is the operator at the head of a source task.
-type Driver interface {
+// A SourceOperator is the operator at the head of a source task.
+type SourceOperator interface {
 	Operator
-	// Start is called before the others below.
+	// Start is called before any of the methods below.
 	Start(Timeline)
+	// Assign takes new splits, and the state of the whole source, from the scheduler.
 	Assign(message.Splits) error
 	// Drain makes the next Step end time, with the splits as they are.
 	Drain()
-	// Step reads a little. If there was nothing to read, next is when to try again.
+	// Step reads from one split that has input. If none has, next is when to try again.
 	Step(now int64) (progress bool, next int64)
 }
 
-// Source reads the splits of one subtask, in turns.
+// A Source reads the splits of one subtask, in turns. The scheduler assigns the splits. The source
+// reports their watermarks to it, and asks for another split when it has room for one.
 type Source[T any] struct {
 	env       *Env
 	spec      SourceSpec[T]
 	timeline  Timeline
 	collector Collector[T]
 
-	splits   []*split[T]
+	splits []*split[T]
+	// turn is the index of the split that was read last.
 	turn     int
 	finished []finishedSplit
-	whole    message.Splits // the latest news of the source as a whole
+	// overall is the scheduler's latest message about the source as a whole.
+	overall message.Splits
 
-	// These spare a step from going through all splits.
-	active  Marks[*split[T]] // those that are not idle
-	bounded []*split[T]      // those that are not endless
-	changed []*split[T]      // since the last report
+	// These subsets of splits spare a step from going through all of them.
+	active  Marks[*split[T]] // These are not idle.
+	bounded []*split[T]      // These will end.
+	changed []*split[T]      // These have changed since the last report.
 
 	watermark int64
-	news      bool // Assign has been called since the last step
-	drained   bool
-	requested bool // has asked for a split and not got it
-	unsent    []message.SplitProgress
-	reportAt  int64
-	resumeAt  int64 // under a rate limit
+	// overallChanged says that Assign has been called since the last step.
+	overallChanged bool
+	drained        bool
+	// requested says that the source has asked for a split, and has not got it yet.
+	requested bool
+	// unsent is the progress for the next report, which is due at reportAt.
+	unsent   []message.SplitProgress
+	reportAt int64
+	// resumeAt is when the rate limit allows the next read.
+	resumeAt int64
 }
 
 type split[T any] struct {
@@ -108,14 +120,20 @@ type split[T any] struct {
 	woken  atomic.Bool
 	mark   Mark[*split[T]]
 
-	pollAt, wait int64 // wait is zero unless the last turn was empty
-	polledAt     int64 // the time of the last empty turn
-	quiet        int64 // time waited for since the last record
-	idle         bool
-	changed      bool // since the last report
+	// pollAt is the time of the next poll, and wait the pause before it. wait is zero unless the
+	// last turn was empty.
+	pollAt, wait int64
+	// polledAt is the time of the last empty turn.
+	polledAt int64
+	// quiet is how long the source has waited for the split since its last record.
+	quiet int64
+	idle  bool
+	// changed says that the split's watermark or idleness has changed since the last report.
+	changed bool
 }
 
-// A finishedSplit stays in the task's snapshots until a complete one has it.
+// A finishedSplit stays in the task's snapshots until a complete checkpoint has it. firstIn is the
+// first checkpoint that it was in.
 type finishedSplit struct {
 	snapshot.Split
 	firstIn snapshot.ID
@@ -126,7 +144,7 @@ func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
 	s := apart.Copy(Source[T]{env: env, spec: spec, watermark: NoTime})
 	// The scheduler assumes that every task has requested a split at the start.
 	s.requested = true
-	s.whole = message.Splits{Unassigned: NoTime, Watermark: NoTime}
+	s.overall = message.Splits{Unassigned: NoTime, Watermark: NoTime}
 	c := &s.collector
 	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, current: env.CurrentOperator(), source: s, timeOf: spec.Time.Of}
 	if spec.Time.Ingestion {
@@ -142,13 +160,15 @@ func (*Source[T]) Port(int) Port { return nil }
 // Open implements [Operator]. Splits come from the scheduler, also restored ones.
 func (*Source[T]) Open() error { return nil }
 
-// Start implements [Driver].
+// Start implements [SourceOperator].
 func (s *Source[T]) Start(t Timeline) { s.timeline = t }
 
-// Assign implements [Driver].
+// Assign implements [SourceOperator].
 func (s *Source[T]) Assign(news message.Splits) error {
 	s.collector.current.Enter()
-	s.whole, s.news, s.requested = news, true, s.requested && !news.Answered
+	s.overall = news
+	s.overallChanged = true
+	s.requested = s.requested && !news.Answered
 	for _, assigned := range news.Assigned {
 		if s.env.Failed() {
 			break
@@ -172,20 +192,20 @@ func (s *Source[T]) Assign(news message.Splits) error {
 	return nil
 }
 
-// Drain implements [Driver].
+// Drain implements [SourceOperator].
 func (s *Source[T]) Drain() { s.drained = true }
 
-// Step implements [Driver].
+// Step implements [SourceOperator].
 func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 	next = state.Never
 	if s.drained {
 		s.raise(EndOfTime)
 		return false, next
 	}
-	if s.news {
+	if s.overallChanged {
 		// The first record of a restored split must meet the watermark that it had.
-		s.news = false
-		s.keepTime(now)
+		s.overallChanged = false
+		s.updateWatermark(now)
 	}
 	if now < s.resumeAt {
 		next = s.resumeAt
@@ -201,13 +221,13 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 		}
 		next = min(next, sp.pollAt)
 	}
-	next = min(next, s.keepTime(now))
+	next = min(next, s.updateWatermark(now))
 	return progress, min(next, s.report(now, !progress))
 }
 
 // read gives a split one turn.
 func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
-	quota := s.spec.Rate.turn(2 * s.env.BatchSize)
+	quota := s.spec.Rate.quota(2 * s.env.BatchSize)
 	c := &s.collector
 	c.split = sp
 	c.left = quota
@@ -257,9 +277,11 @@ func (s *Source[T]) backOff(sp *split[T], now int64) {
 		s.active.Remove(&sp.mark)
 	}
 	sp.wait = min(max(2*sp.wait, 1), max(maxPoll, int64(len(s.splits)/pollsPerMilli)))
-	sp.polledAt, sp.pollAt = now, now+sp.wait
+	sp.polledAt = now
+	sp.pollAt = now + sp.wait
 	if len(s.splits) > manySplits {
-		// Each time that the task wakes, it goes through all splits.
+		// The task goes through all splits each time that it wakes, so their polls are rounded to
+		// the same times.
 		sp.pollAt -= sp.pollAt % sp.wait
 	}
 }
@@ -270,7 +292,7 @@ func (s *Source[T]) finish(sp *split[T]) {
 	s.splits = slices.Delete(s.splits, s.turn, s.turn+1)
 	s.bounded = slices.DeleteFunc(s.bounded, func(o *split[T]) bool { return o == sp })
 	s.active.Remove(&sp.mark)
-	sp.changed = false // its last report follows
+	sp.changed = false // Its last report is added below.
 	if err = errors.Join(err, sp.reader.Close()); err != nil {
 		s.env.Fail(err)
 	}
@@ -279,6 +301,7 @@ func (s *Source[T]) finish(sp *split[T]) {
 	s.unsent = append(s.unsent, message.SplitProgress{ID: sp.ID, Watermark: sp.Watermark, Done: true})
 }
 
+// describe returns the split with its current position, as a checkpoint stores it.
 func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
 	d := sp.Split
 	var err error
@@ -296,7 +319,7 @@ func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
 func (s *Source[T]) Gauges() (g message.Gauges) {
 	for _, sp := range s.splits {
 		n, known := sp.reader.Unread()
-		g.Unread = g.Unread + n
+		g.Unread += n
 		g.KnowsUnread = g.KnowsUnread || known
 	}
 	return g

@@ -15,15 +15,16 @@ func (s *Source[T]) lowest(except *split[T]) (watermark int64, active bool) {
 		mark = &except.mark
 	}
 	watermark, holder := s.active.Lowest(mark)
-	return min(watermark, s.whole.Unassigned), holder != nil
+	return min(watermark, s.overall.Unassigned), holder != nil
 }
 
 // ahead reports whether a split must wait for the slowest of the source.
 func (s *Source[T]) ahead(sp *split[T]) bool {
 	drift := s.spec.Time.MaxDrift
-	return drift > 0 && sp.Watermark > Plus(s.whole.Watermark, drift)
+	return drift > 0 && sp.Watermark > Plus(s.overall.Watermark, drift)
 }
 
+// raise moves the task's watermark forward, which also ends its idleness.
 func (s *Source[T]) raise(watermark int64) {
 	if watermark > s.watermark {
 		s.watermark = watermark
@@ -32,23 +33,23 @@ func (s *Source[T]) raise(watermark int64) {
 	}
 }
 
-// keepTime brings the task's watermark up to date between turns, and returns
-// when it must do so again.
-func (s *Source[T]) keepTime(now int64) (next int64) {
+// updateWatermark brings the task's watermark up to date between turns, and returns when it must do
+// so again.
+func (s *Source[T]) updateWatermark(now int64) (next int64) {
 	watermark, active := s.lowest(nil)
 	switch {
-	case s.whole.NoMore && len(s.splits) == 0:
+	case s.overall.NoMore && len(s.splits) == 0:
 		s.raise(EndOfTime)
 	case s.spec.Time.Ingestion:
 		// After a restore, stay ahead of what the clock had shown before.
-		s.raise(max(now-1, s.whole.Watermark))
+		s.raise(max(now-1, s.overall.Watermark))
 		return now + ingestionPeriod
 	case active:
 		s.timeline.Idle(false)
 		s.raise(watermark)
 	default:
-		s.raise(min(watermark, s.whole.Watermark))
-		s.timeline.Idle(s.whole.Idle)
+		s.raise(min(watermark, s.overall.Watermark))
+		s.timeline.Idle(s.overall.Idle)
 	}
 	return state.Never
 }
@@ -56,7 +57,7 @@ func (s *Source[T]) keepTime(now int64) (next int64) {
 // report tells the scheduler how the splits are doing: now and then, and at
 // once when the task depends on the answer. It returns when to call it again.
 func (s *Source[T]) report(now int64, stalled bool) (next int64) {
-	requested := !s.requested && !s.whole.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split[T]) bool {
+	requested := !s.requested && !s.overall.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split[T]) bool {
 		return sp.wait == 0 && !s.ahead(sp)
 	})
 	changed := len(s.changed) > 0
@@ -75,6 +76,8 @@ func (s *Source[T]) report(now int64, stalled bool) (next int64) {
 	}
 	s.changed = slices.Delete(s.changed, 0, len(s.changed))
 	s.env.Send(message.Progress{Splits: s.unsent, SplitRequest: requested})
-	s.unsent, s.requested, s.reportAt = nil, s.requested || requested, now+message.ProgressPeriod(s.env.Parallelism).Milliseconds()
+	s.unsent = nil
+	s.requested = s.requested || requested
+	s.reportAt = now + message.ProgressPeriod(s.env.Parallelism).Milliseconds()
 	return state.Never
 }

@@ -13,26 +13,27 @@ import (
 	"github.com/weir/weir/internal/task/shuffle"
 )
 
-// A spill buffers about spillBytes for all its consumers, in blocks of at least minBlock.
+// A partitionWriter buffers about spillBytes for all its consumers together, in blocks of at least
+// minBlock bytes.
 const (
 	spillBytes = 1 << 20
 	minBlock   = 2 << 10
 )
 
-// A spill writes one blocking partition. Watermarks are left out: the consumer's time
-// stands still until it has read all, so no record is late for it.
-type spill struct {
+// A partitionWriter writes one blocking partition. Watermarks are left out: the consumer's time
+// stands still until it has read everything, so no record is late for it.
+type partitionWriter struct {
 	shuffle.Writer
 	env    *operator.Env
 	blocks []snapshot.RecordBlock // by consumer
 }
 
-// spill returns the channels into a new partition.
-func (t *task) spill(env *operator.Env, dataSet int) []*exchange.Channel {
+// createPartition starts a blocking partition, and returns a channel into it for each consumer.
+func (t *task) createPartition(env *operator.Env, dataSet int) []*exchange.Channel {
 	span := t.Graph.Consumers(dataSet, t.Subtask)
 	n := span.End - span.Start
 	limits := t.Faults.Thresholds()
-	s := &spill{env: env, blocks: make([]snapshot.RecordBlock, n)}
+	s := &partitionWriter{env: env, blocks: make([]snapshot.RecordBlock, n)}
 	size := min(max(spillBytes/n, minBlock), limits.SpillBlock)
 	c, err := t.Program.Codec(t.Graph.DataSets[dataSet].Edge)
 	if err == nil {
@@ -40,7 +41,7 @@ func (t *task) spill(env *operator.Env, dataSet int) []*exchange.Channel {
 	}
 	s.check(err)
 	if err == nil {
-		t.spills = append(t.spills, s)
+		t.partitions = append(t.partitions, s)
 	}
 	channels := make([]*exchange.Channel, n)
 	for i := range channels {
@@ -56,20 +57,20 @@ func (t *task) spill(env *operator.Env, dataSet int) []*exchange.Channel {
 	return channels
 }
 
-func (s *spill) check(err error) {
+func (s *partitionWriter) check(err error) {
 	if err != nil {
 		s.env.Fail(fmt.Errorf("write to a blocking edge: %w", err))
 	}
 }
 
-func (s *spill) flush(consumer int) {
+func (s *partitionWriter) flush(consumer int) {
 	if b := &s.blocks[consumer]; len(b.Bytes) > 0 {
 		s.check(s.Write(consumer, b.Bytes))
 		b.Reset()
 	}
 }
 
-func (s *spill) finish() {
+func (s *partitionWriter) finish() {
 	for consumer := range s.blocks {
 		s.flush(consumer)
 	}
@@ -80,9 +81,12 @@ func (s *spill) finish() {
 
 // A fetcher reads a task's blocking partitions, one after the other.
 type fetcher struct {
-	first   map[int]int // by data set: the channel that its producer 0 has, or would have
+	// first has, for each data set, the number to add to a producer's index to get its channel.
+	first map[int]int
+	// waiting are the finished partitions that have not been read to their end.
 	waiting []message.Partition
-	reader  shuffle.Reader // of waiting[0], once it is open
+	// reader reads the first of them, and is nil until that is opened.
+	reader  shuffle.Reader
 	records []snapshot.Record
 }
 
@@ -93,7 +97,8 @@ func (f *fetcher) close() {
 	}
 }
 
-// fetch returns the next block of the partitions at hand, or the end of one.
+// fetch returns the next block of the waiting partitions, or an End element after a partition's
+// last block.
 func (t *task) fetch() (_ exchange.Element, ok bool) {
 	f := &t.fetcher
 	if len(f.waiting) == 0 {
@@ -117,13 +122,13 @@ func (t *task) fetch() (_ exchange.Element, ok bool) {
 func (t *task) readBlock(id message.Partition) (_ exchange.Batch, err error) {
 	f := &t.fetcher
 	if f.reader == nil {
-		struck := t.Faults.Task(t.Context, t.id, fault.Fetch)
-		if struck != nil && t.Context.Err() == nil {
+		injected := t.Faults.Task(t.Context, t.id, fault.Fetch)
+		if injected != nil && t.Context.Err() == nil {
 			t.Shuffle.Release(id.PartitionID)
 		}
 		f.reader, err = t.Shuffle.Open(t.Context, id, t.Subtask-t.Graph.Consumers(id.DataSet, id.Producer).Start)
 		if err != nil {
-			return nil, errors.Join(err, struck)
+			return nil, errors.Join(err, injected)
 		}
 	}
 	block, err := f.reader.Next()

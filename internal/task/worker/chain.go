@@ -17,18 +17,23 @@ import (
 
 // A chain is the operators of one task, which form a tree, and its outputs.
 type chain struct {
-	links     []*link // head first; each comes after the one that feeds it
+	// links start with the head, and each comes after the one that feeds it.
+	links     []*link
 	outputs   []*output
 	tickers   []operator.Ticker
 	throttles []*link
-	holders   []operator.Holder // in a loop
+	// holders are collected only for operators in a loop.
+	holders []operator.Holder
 
 	// stages are the operators that act on watermarks, in the order of links.
-	stages []*stage
-	input  stage // stands for the task's input
-	idle   bool  // as the outputs were last told
+	stages []*watermarkStage
+	// input stands for the task's input, from which the first stages take their watermark.
+	input watermarkStage
+	// idle is the status that the outputs were last told.
+	idle bool
 }
 
+// A link is one operator in a chain.
 type link struct {
 	operator.Operator
 	node   graph.NodeID
@@ -36,17 +41,19 @@ type link struct {
 	env    *operator.Env
 	opened bool
 	// upstream is the stage that it takes watermarks from.
-	upstream *stage
+	upstream *watermarkStage
 	// next and outputs take its records.
 	next    []*link
 	outputs []exchange.Output
-	// entrance is the stage that takes the watermarks of a channel state, if it is chained and has one.
-	entrance int
+	// replayStage is the index of the stage that takes the watermarks of restored channel state.
+	// Only an operator that has some, and is not the head, has such a stage.
+	replayStage int
 }
 
 func (l *link) received() int64 { return l.env.Received + l.env.Counts.Read + l.env.Counts.Written }
 
-// sent needs no count of its own, since a chained operator has no other input.
+// sent returns the number of records that the operator has emitted. It needs no counter of its own,
+// since a chained operator has no other input.
 func (l *link) sent() (n int64) {
 	for _, next := range l.next {
 		n += next.received()
@@ -57,28 +64,30 @@ func (l *link) sent() (n int64) {
 	return n
 }
 
-// call runs one of the operator's methods.
+// call runs one of the operator's methods, and turns a panic into an error.
 func (l *link) call(method func() error) error {
 	l.env.CurrentOperator().Enter()
 	return safe.Protect(method)
 }
 
-type stage struct {
+// A watermarkStage is a step on the way of watermarks through a chain.
+type watermarkStage struct {
 	operator.Advancer
-	upstream  *stage
-	watermark int64 // of its output
+	upstream  *watermarkStage
+	watermark int64 // watermark is what the stage has passed on.
 }
 
-// A passage is a stage without an operator.
-type passage struct{}
+// passThrough is the operator of a stage that only passes watermarks on.
+type passThrough struct{}
 
-func (passage) Advance(watermark int64) int64 { return watermark }
+func (passThrough) Advance(watermark int64) int64 { return watermark }
 
+// An output is an edge that leaves the task.
 type output struct {
 	exchange.Output
 	node     graph.NodeID
 	inLoop   bool
-	upstream *stage
+	upstream *watermarkStage
 	timeout  time.Duration
 	flushAt  time.Time
 }
@@ -87,7 +96,8 @@ type output struct {
 func (c *chain) build(t *task) {
 	stream := t.Graph.Stream
 	built := map[graph.NodeID]*link{}
-	var links []*link // the chain has none unless it has all
+	// If a constructor panics, the chain must be left without links.
+	var links []*link
 	for _, node := range slices.Backward(t.vertex.Nodes) {
 		l := &link{node: node, inputs: stream.EdgesInto(node), env: t.newEnv(node)}
 		outputs := operator.Outputs{}
@@ -108,7 +118,8 @@ func (c *chain) build(t *task) {
 		}
 		l.env.CurrentOperator().Enter()
 		l.Operator = t.Program.Nodes[node].New(l.env, outputs)
-		built[node], links = l, append(links, l)
+		built[node] = l
+		links = append(links, l)
 	}
 	slices.Reverse(links)
 	c.links = links
@@ -119,7 +130,7 @@ func (c *chain) build(t *task) {
 // output the stage that it takes watermarks from.
 func (c *chain) arrange(t *task) {
 	c.input.watermark = operator.NoTime
-	before := map[graph.NodeID]*stage{c.links[0].node: &c.input}
+	before := map[graph.NodeID]*watermarkStage{c.links[0].node: &c.input}
 	for _, l := range c.links {
 		if ticker, ok := l.Operator.(operator.Ticker); ok {
 			c.tickers = append(c.tickers, ticker)
@@ -133,12 +144,12 @@ func (c *chain) arrange(t *task) {
 		after := before[l.node]
 		l.upstream = after
 		if l != c.links[0] && len(l.env.Stored().ChannelState) > 0 {
-			after = &stage{passage{}, after, operator.NoTime}
-			l.entrance = len(c.stages)
+			after = &watermarkStage{passThrough{}, after, operator.NoTime}
+			l.replayStage = len(c.stages)
 			c.stages = append(c.stages, after)
 		}
 		if a, ok := l.Operator.(operator.Advancer); ok {
-			after = &stage{a, after, operator.NoTime}
+			after = &watermarkStage{a, after, operator.NoTime}
 			c.stages = append(c.stages, after)
 		}
 		for _, id := range t.vertex.Chained {
@@ -176,7 +187,7 @@ func (t *task) newEnv(node graph.NodeID) *operator.Env {
 	return env
 }
 
-// open goes upstream, so that an operator can emit as soon as it is open.
+// open opens the operators from the last to the head, so that each can emit as soon as it is open.
 func (c *chain) open() error {
 	for _, l := range slices.Backward(c.links) {
 		if l.env.Failed() {
@@ -209,8 +220,8 @@ func (c *chain) advance(from int) (caughtUp bool) {
 		caughtUp = caughtUp && s.watermark >= c.input.watermark
 	}
 	for _, out := range c.outputs {
-		// The end of time is not a watermark but an element of its own, or an input
-		// that is only idle would not keep time from ending.
+		// The end of time is sent as an End element, not as a watermark. Otherwise time would end
+		// downstream while another input is only idle.
 		if w := out.upstream.watermark; w != operator.EndOfTime {
 			out.Advance(w)
 		}
@@ -218,7 +229,7 @@ func (c *chain) advance(from int) (caughtUp bool) {
 	return caughtUp
 }
 
-// tick returns when it must be called again.
+// tick lets the operators do what is due by the clock, and returns when to call it again.
 func (c *chain) tick(now int64) int64 {
 	next := int64(state.Never)
 	// Those downstream go first: they may make room for the others.
@@ -265,7 +276,7 @@ func (c *chain) throttler() *link {
 // flush sends what has been buffered for too long, or all if the task is about
 // to wait. It returns the time until it must be called again.
 func (c *chain) flush(now time.Time, all bool) time.Duration {
-	next := forever
+	next := maxWait
 	for _, out := range c.outputs {
 		if all || !now.Before(out.flushAt) {
 			out.Flush()

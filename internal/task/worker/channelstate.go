@@ -17,8 +17,10 @@ import (
 // the watermark that it would have met, so a restore changes nothing about what
 // is late, and channel states can be split and merged.
 type channelState struct {
-	records   []snapshot.Record // in order; Edge is an index into the operator's inputs
-	watermark int64             // after the last
+	// records are in the order of their arrival. Their Edge is an index into the operator's inputs.
+	records []snapshot.Record
+	// watermark is the one that follows the last record.
+	watermark int64
 }
 
 // Watermark makes a channel state the output of a combiner. The end of time is left out: only
@@ -31,14 +33,16 @@ func (b *channelState) Watermark(w int64) {
 
 func (b *channelState) Idle(bool) {}
 
-// capture returns what is left of the restored channel state, and then the elements.
-func (in *input) capture(elements []exchange.Element) (*channelState, error) {
+// captureChannelState encodes the input that a barrier overtakes: first what is left of the
+// restored channel state, and then the given elements.
+func (in *input) captureChannelState(elements []exchange.Element) (*channelState, error) {
 	b := &channelState{slices.Clone(in.restored.records), max(in.restored.watermark, in.watermark)}
 	time := in.time.Clone(b)
-	var values []byte // when it grows, earlier records keep the old array
+	// When values grows, earlier records keep pointing to its old array.
+	var values []byte
 	for _, e := range elements {
 		if e.Kind != exchange.Records {
-			keepTime(time, &e)
+			applyTimeElement(time, &e)
 			continue
 		}
 		if err := in.unpack(&e); err != nil {
@@ -61,7 +65,7 @@ func (in *input) capture(elements []exchange.Element) (*channelState, error) {
 	return b, nil
 }
 
-// describe returns the channel state's part of a checkpoint, but for its file.
+// describe returns the channel state's entry in the metadata. The upload fills in its file.
 func (b *channelState) describe(l *link) *snapshot.ChannelState {
 	d := &snapshot.ChannelState{Subtask: l.env.Subtask, Watermark: b.watermark, Records: make([]int, len(l.inputs))}
 	d.Lo, d.Hi = l.hashes()
@@ -71,7 +75,8 @@ func (b *channelState) describe(l *link) *snapshot.ChannelState {
 	return d
 }
 
-// hashes returns the range of those that the subtask has, which is empty without keys.
+// hashes returns the range of key hashes that the subtask owns. It is empty for an operator without
+// keys.
 func (l *link) hashes() (lo, hi uint64) {
 	if k := l.env.Keyed; k.Groups > 0 {
 		return k.Range.Hashes(k.Groups)
@@ -82,15 +87,17 @@ func (l *link) hashes() (lo, hi uint64) {
 var errKeyChanged = restart.Permanent(errors.New("a queued record in the checkpoint has another key than when it was stored; " +
 	"undo the change to the key, and upgrade through a savepoint"))
 
-// restoreChannelState reads an operator's share of the stored channel states.
+// restoreChannelState reads this subtask's share of an operator's stored channel states. Keyed
+// records go to the subtask that now owns their key, and the others are dealt out by file.
 func (t *task) restoreChannelState(l *link) (channelState, error) {
 	stored := l.env.Stored()
 	if len(stored.ChannelState) == 0 {
 		return channelState{watermark: operator.NoTime}, nil
 	}
-	// Any subtask may get the input that follows, so time goes no further than it
-	// had for all.
-	b := channelState{watermark: slices.MinFunc(stored.ChannelState, func(a, b snapshot.ChannelState) int { return cmp.Compare(a.Watermark, b.Watermark) }).Watermark}
+	// Any subtask may get the input that follows, so the restored watermark is the lowest that any
+	// of them had.
+	slowest := slices.MinFunc(stored.ChannelState, func(a, b snapshot.ChannelState) int { return cmp.Compare(a.Watermark, b.Watermark) })
+	b := channelState{watermark: slowest.Watermark}
 	lo, hi := l.hashes()
 	for _, part := range stored.ChannelState {
 		keyed := part.Hi > 0
@@ -107,7 +114,8 @@ func (t *task) restoreChannelState(l *link) (channelState, error) {
 				hash >>= 32
 				if err != nil || hash < part.Lo || hash >= part.Hi {
 					return b, cmp.Or(err, errKeyChanged)
-				} else if hash < lo || hash >= hi {
+				}
+				if hash < lo || hash >= hi {
 					continue
 				}
 			}
@@ -116,13 +124,14 @@ func (t *task) restoreChannelState(l *link) (channelState, error) {
 		}
 	}
 	slices.SortStableFunc(b.records, func(a, b snapshot.Record) int { return cmp.Compare(a.Watermark, b.Watermark) })
-	if b.watermark == operator.EndOfTime { // all had processed their whole input
+	// At the end of time, every subtask had processed its whole input.
+	if b.watermark == operator.EndOfTime {
 		b.watermark = operator.NoTime
 	}
 	return b, nil
 }
 
-// download returns the records of a file, under the edges of today's job.
+// download reads the records of one file, and renumbers their edges as the running job has them.
 func (t *task) download(l *link, stored *snapshot.Operator, part snapshot.ChannelState) ([]snapshot.Record, error) {
 	records, err := part.Read(t.Context, t.Storage, len(stored.Edges))
 	if err != nil {
@@ -149,8 +158,8 @@ func (t *task) hashOf(edge graph.EdgeID, value []byte) (uint64, error) {
 	return c.Hash(value)
 }
 
-// feed gives a restored record to its operator.
-func (t *task) feed(l *link, r snapshot.Record) {
+// replayRecord gives a restored record to its operator.
+func (t *task) replayRecord(l *link, r snapshot.Record) {
 	edge := l.inputs[r.Edge]
 	c, err := t.Program.Codec(edge)
 	var b exchange.Batch
@@ -164,8 +173,9 @@ func (t *task) feed(l *link, r snapshot.Record) {
 	t.reader(l, edge)(b, nil)
 }
 
-// replayChained feeds the channel states of edges that have been chained since, as one
-// is when its ends get the same parallelism. Those downstream hold the oldest.
+// replayChained replays the channel state of edges that were not chained at the checkpoint but are
+// now, as happens when both ends get the same parallelism. It starts downstream, where the records
+// are oldest.
 func (t *task) replayChained() error {
 	for _, l := range slices.Backward(t.chain.links[1:]) {
 		b, err := t.restoreChannelState(l)
@@ -174,21 +184,21 @@ func (t *task) replayChained() error {
 		}
 		raise := func(watermark int64) {
 			if watermark > operator.NoTime {
-				t.chain.stages[l.entrance].watermark = watermark
-				t.chain.advance(l.entrance)
+				t.chain.stages[l.replayStage].watermark = watermark
+				t.chain.advance(l.replayStage)
 			}
 		}
 		for i := 0; i < len(b.records) && !t.Failed(); i++ {
 			t.Interrupts.Clear()
 			raise(b.records[i].Watermark)
-			t.feed(l, b.records[i])
+			t.replayRecord(l, b.records[i])
 		}
 		raise(b.watermark)
 	}
 	return nil
 }
 
-// replay feeds a run of the restored channel state, and reports whether any was left.
+// replay processes up to a batch of the restored channel state, and reports whether any was left.
 func (in *input) replay() bool {
 	t, b := in.task, &in.restored
 	for n := range t.BatchSize {
@@ -199,12 +209,12 @@ func (in *input) replay() bool {
 		switch {
 		case next > in.watermark:
 			in.Watermark(next)
-			return true // its timers come before the record
+			return true // The watermark's timers fire before the record.
 		case len(b.records) == 0:
 			b.records = nil
 			return n > 0
 		}
-		t.feed(in.head, b.records[0])
+		t.replayRecord(in.head, b.records[0])
 		b.records = b.records[1:]
 		if t.Interrupts.Interrupted() {
 			break

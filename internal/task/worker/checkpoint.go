@@ -40,15 +40,19 @@ func (u *upload) abandon() {
 	}
 }
 
-// checkpoint takes the task's snapshot, between two records or timers. queued is
-// nil unless the barriers have come ahead of their turn.
+// checkpoint takes the task's snapshot, between two records or timers, and starts its upload.
+// queued is the input that an unaligned barrier has overtaken, and nil for an aligned one.
 func (t *task) checkpoint(b message.Barrier, queued *channelState) {
-	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 || !t.pass(fault.Snapshot) {
+	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 {
+		return // The barrier is a repeat, or has come late.
+	}
+	if !t.survives(fault.Snapshot) {
 		return
 	}
-	t.time(b.ID, func(timing *message.Timing, now time.Time) { timing.Snapshot = now })
+	t.recordTiming(b.ID, func(timing *message.Timing, now time.Time) { timing.Snapshot = now })
 	t.Interrupts.Away(t.upload.abandon)
-	t.stopped, t.paused = b.Last, false
+	t.stopped = b.Last
+	t.paused = false
 	if !t.Graph.Staged {
 		if t.headedLoop() != nil {
 			t.Feedback.Log(b.ID)
@@ -57,14 +61,19 @@ func (t *task) checkpoint(b message.Barrier, queued *channelState) {
 		t.chain.broadcast(exchange.Element{Kind: exchange.Barrier, Barrier: &b})
 	}
 
-	// After a failure the space is closed unwritten, so a capture that is dropped needs no cut.
+	// A failure below drops the capture without a cut. That is safe, because the state of a failed
+	// task is closed without being written.
 	u := &upload{Barrier: b, parts: map[graph.NodeID]snapshot.Part{}, done: make(chan struct{})}
 	for i, l := range t.chain.links {
 		if t.Failed() {
-			return // it may have hung in the last call, and been left behind
+			return // The task may have hung in the last call, and been left behind.
 		}
 		var s operator.Snapshot
-		if err := l.call(func() (err error) { s, err = l.Snapshot(b); return err }); err != nil {
+		err := l.call(func() (err error) {
+			s, err = l.Snapshot(b)
+			return err
+		})
+		if err != nil {
 			l.env.Fail(err)
 			return
 		}
@@ -74,18 +83,22 @@ func (t *task) checkpoint(b message.Barrier, queued *channelState) {
 			if !s.Unaligned {
 				queued = &channelState{watermark: t.input.watermark}
 			}
-			u.capture, u.records, s.ChannelState = s.Capture, queued.records, queued.describe(l)
+			u.capture = s.Capture
+			u.records = queued.records
+			s.ChannelState = queued.describe(l)
 		}
 		u.parts[l.node] = s.Part
 	}
-	if !t.pass(fault.Prepared) {
+	if !t.survives(fault.Prepared) {
 		return
 	}
-	t.time(b.ID, func(timing *message.Timing, now time.Time) { timing.Taken = now })
-	t.enter(message.Busy, t.Clock.Now())
+	t.recordTiming(b.ID, func(timing *message.Timing, now time.Time) { timing.Taken = now })
+	t.setActivity(message.Busy, t.Clock.Now())
 	if t.finished || b.Last {
-		t.gaugeAt = 0 // the last sample is taken as soon as this is acknowledged
-		t.gauge(t.Now())
+		// The last sample is taken as soon as this checkpoint is acknowledged, so the gauges cannot
+		// wait.
+		t.gaugeAt = 0
+		t.updateGauges(t.Now())
 	}
 
 	var ctx context.Context
@@ -93,24 +106,25 @@ func (t *task) checkpoint(b message.Barrier, queued *channelState) {
 	t.upload = u
 	if u.capture == nil && len(u.records) == 0 {
 		close(u.done)
-		t.conclude(u, nil)
+		t.reportUpload(u, nil)
 		return
 	}
 	go func() {
 		defer close(u.done)
-		t.conclude(u, t.save(ctx, u))
+		t.reportUpload(u, t.save(ctx, u))
 		u.capture, u.records = nil, nil
 	}()
 }
 
-// A fatal error of an upload leaves the task's state unusable.
+// A fatal is an upload's error that has left the task's state unusable, so that declining the
+// checkpoint is not enough.
 type fatal struct{ error }
 
-// conclude tells the scheduler how the task's part of a checkpoint has ended.
-func (t *task) conclude(u *upload, err error) {
+// reportUpload tells the scheduler how the task's part of a checkpoint has ended.
+func (t *task) reportUpload(u *upload, err error) {
 	var timing message.Timing
 	if err == nil {
-		timing = t.time(u.ID, func(timing *message.Timing, now time.Time) {
+		timing = t.recordTiming(u.ID, func(timing *message.Timing, now time.Time) {
 			timing.Stored = now
 			if u.capture != nil {
 				t.meter.sample.Operators[0].StateStored = u.parts[t.vertex.Nodes[0]].Keyed.Size()

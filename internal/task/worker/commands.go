@@ -5,10 +5,11 @@ import (
 	"github.com/weir/weir/internal/task/operator"
 )
 
+// readMail carries out the commands that the scheduler has sent.
 func (t *task) readMail() {
 	for _, body := range t.mail.Take() {
 		if t.Failed() {
-			return // perhaps before it had opened
+			return // The operators may not even have opened.
 		}
 		switch c := body.(type) {
 		case message.Trigger:
@@ -33,7 +34,7 @@ func (t *task) readMail() {
 	}
 }
 
-// answer reads the state of the chain's head, which alone can have keys.
+// answer replies to a query of keyed state, which only the chain's head can have.
 func (t *task) answer(q message.Query) {
 	head, a := t.chain.links[0], message.Answer{ID: q.ID}
 	a.Err = head.call(func() (err error) {

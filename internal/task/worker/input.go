@@ -13,7 +13,7 @@ import (
 	"github.com/weir/weir/internal/task/watermark"
 )
 
-// input feeds a task from its channels.
+// An input feeds a task from its channels. It combines their watermarks, and aligns their barriers.
 type input struct {
 	task    *task
 	head    *link
@@ -21,12 +21,18 @@ type input struct {
 	time    *watermark.Combiner
 	aligner *exchange.Aligner
 
+	// watermark is the highest that the channels or the restored channel state have brought.
 	watermark int64
-	gate      *gate // nil unless the task is the head of a loop
-	probes    int   // of this round, so far
+	// gate is nil unless the task is the head of a loop.
+	gate *loopGate
+	// probes counts the channels on which this round's probe has arrived.
+	probes int
 
-	restored    channelState     // comes before all else
-	current     exchange.Element // has a batch while that is partly read
+	// restored is processed before anything from the channels.
+	restored channelState
+	// current is the element in hand. Its Batch stays set until all its records have been read.
+	current exchange.Element
+	// onWatermark takes the watermarks inside the current batch, and reports whether to read on.
 	onWatermark func(int64) bool
 }
 
@@ -35,7 +41,7 @@ func newInput(t *task) (_ *input, err error) {
 	in := &input{task: t, head: t.chain.links[0], aligner: exchange.NewAligner(channels), watermark: operator.NoTime}
 	in.time = watermark.NewCombiner(channels, in)
 	if t.headedLoop() != nil {
-		in.gate = new(gate)
+		in.gate = new(loopGate)
 	}
 	byEdge := map[graph.EdgeID]exchange.Reader{}
 	for _, id := range t.inputEdges {
@@ -56,8 +62,8 @@ func (t *task) reader(l *link, edge graph.EdgeID) exchange.Reader {
 	return t.Program.Edges[edge].Reader(&t.Task, l.Port(t.Graph.Stream.Edges[edge].Input))
 }
 
-// Watermark implements [watermark.Output]. A restored channel state may have taken it
-// further than the channels have yet.
+// Watermark implements [watermark.Output]. The input's watermark never goes back, although a
+// restored channel state may have taken it further than the channels have come.
 func (in *input) Watermark(watermark int64) {
 	in.watermark = max(in.watermark, watermark)
 	if in.gate == nil {
@@ -123,7 +129,7 @@ func (in *input) take() bool {
 			e.Batch = nil
 		}
 	case exchange.Barrier:
-		in.task.time(e.Barrier.ID, func(*message.Timing, time.Time) { in.task.meter.arrived[e.Channel] = true })
+		in.task.recordTiming(e.Barrier.ID, func(*message.Timing, time.Time) { in.task.meter.arrived[e.Channel] = true })
 		step := in.aligner.Barrier(e.Barrier.ID)
 		if step.Release {
 			in.task.inbox.Release()
@@ -135,7 +141,7 @@ func (in *input) take() bool {
 			in.task.checkpoint(*e.Barrier, nil)
 		}
 	default:
-		keepTime(in.time, e)
+		applyTimeElement(in.time, e)
 	}
 	return true
 }
@@ -158,7 +164,8 @@ func (in *input) unpack(e *exchange.Element) error {
 	return nil
 }
 
-func keepTime(time *watermark.Combiner, e *exchange.Element) {
+// applyTimeElement passes a channel's watermark, idleness or end to the combiner.
+func applyTimeElement(time *watermark.Combiner, e *exchange.Element) {
 	switch e.Kind {
 	case exchange.Watermark:
 		time.Watermark(e.Channel, e.Watermark)
@@ -170,8 +177,9 @@ func keepTime(time *watermark.Combiner, e *exchange.Element) {
 	}
 }
 
-// checkpointUnaligned takes a checkpoint whose barriers have all arrived, without waiting
-// for their turn, if they may pass what is ahead of them. It returns when they may.
+// checkpointUnaligned takes an unaligned checkpoint if one is ready: its barrier is queued on every
+// channel, its time for alignment is over, and it may overtake all that is ahead of it. If only the
+// time is lacking, it returns when to try again.
 func (in *input) checkpointUnaligned(now int64) (next int64) {
 	t, b := in.task, in.task.inbox.Arrived()
 	switch {
@@ -186,12 +194,17 @@ func (in *input) checkpointUnaligned(now int64) (next int64) {
 	if in.current.Batch != nil {
 		ahead = slices.Insert(ahead, 0, in.current)
 	}
-	if slices.ContainsFunc(ahead, func(e exchange.Element) bool {
-		return e.Kind == exchange.Records && (b.MayPass != message.Records || !t.Graph.Stream.Edges[t.inputEdges[e.Channel]].Partitioner.SupportsUnaligned())
-	}) {
+	mustWaitFor := func(e exchange.Element) bool {
+		if e.Kind != exchange.Records {
+			return false
+		}
+		edge := t.Graph.Stream.Edges[t.inputEdges[e.Channel]]
+		return b.MayPass != message.Records || !edge.Partitioner.SupportsUnaligned()
+	}
+	if slices.ContainsFunc(ahead, mustWaitFor) {
 		return state.Never
 	}
-	queued, err := in.capture(ahead)
+	queued, err := in.captureChannelState(ahead)
 	if err != nil {
 		in.head.env.Fail(err)
 		return state.Never

@@ -10,13 +10,18 @@ import (
 // fullLoop is the number of batches on a back edge at which its head takes no more input.
 const fullLoop = 8
 
-// A gate stands between a loop's input and its head. Records pass while the loop has
-// room. Watermarks do not: the scheduler says how far time has come in the loop.
-type gate struct {
-	idle      bool // the input is
-	moved     bool // a record has passed in this round
-	active    bool // the scheduler knows that another round is needed
-	inputNext bool // it has its turn before the back edge
+// A loopGate stands between a loop's input and its head. Records pass while the back edge has room.
+// Watermarks do not pass, since older records may still be going round. Instead the scheduler sends
+// probes through the loop, in rounds, and tells the head how far time has come.
+type loopGate struct {
+	// idle says that the loop's input is idle.
+	idle bool
+	// moved says that a record has entered the head since the last round.
+	moved bool
+	// active says that the scheduler has been told that another round is needed.
+	active bool
+	// inputNext says that the input is tried before the back edge in this step.
+	inputNext bool
 }
 
 // headedLoop returns the loop whose head the task is, or nil.
@@ -51,7 +56,8 @@ func (in *input) admits() bool {
 	return in.task.Feedback.Len() < fullLoop*in.task.BatchSize
 }
 
-// reportActive notes that a record has come, or else news of time.
+// reportActive asks the scheduler for another round of probes. record says that the cause is a
+// record, and not a change of the input's watermark or idleness.
 func (in *input) reportActive(record bool) {
 	g := in.gate
 	g.moved = g.moved || record
@@ -61,7 +67,8 @@ func (in *input) reportActive(record bool) {
 	}
 }
 
-// startRound moves the loop's time, and sends the next probe round unless that has ended.
+// startRound moves the loop's time to what the last round has found. It then sends the next probe
+// through the loop, unless time has ended.
 func (in *input) startRound(p message.Probe) {
 	t, g := in.task, in.gate
 	if p.Watermark > t.chain.input.watermark && !t.stopped {
@@ -76,11 +83,12 @@ func (in *input) startRound(p message.Probe) {
 	// Input that back-pressure keeps out must not let the loop time out.
 	waits := in.current.Batch != nil || len(in.restored.records) > 0 || t.inbox.HasRecords()
 	t.passProbe(message.Probed{Watermark: in.watermark, Idle: g.idle, Moved: g.moved || waits})
-	g.moved, g.active = false, false
+	g.moved = false
+	g.active = false
 }
 
-// passProbe sends a probe on behind all that the task has emitted, and reports what
-// the task keeps back.
+// passProbe sends a probe on, behind all that the task has emitted. It reports to the scheduler how
+// far the records that the task still holds let time advance.
 func (t *task) passProbe(report message.Probed) {
 	report.Held = operator.EndOfTime
 	for _, h := range t.chain.holders {

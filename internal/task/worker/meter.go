@@ -15,37 +15,45 @@ import (
 )
 
 const (
-	// recency is the time over which the weight of the past falls to 1/e. Recent figures
-	// decay whenever they are touched, so nothing has to tick while a job is idle.
-	recency = 3 * time.Second
-	// A busy task copies its counts to its meter this often, and any before it waits.
+	// decayTime is the time over which the weight of the past falls to 1/e. Recent figures decay
+	// whenever they are touched, so nothing has to tick while a job is idle.
+	decayTime = 3 * time.Second
+	// measurePeriod is how often a busy task copies its counts to its meter. A task also does so
+	// before it waits.
 	measurePeriod = 20 * time.Millisecond
-	// A busy task is asked this often which operator it is in. The period is odd, so that
-	// it does not keep step with the job's own.
-	glancePeriod = 47_300 * time.Microsecond
+	// profilePeriod is how often a busy task is sampled for the operator that it is in. The value
+	// is odd, so that it does not keep step with a period of the job's own.
+	profilePeriod = 47_300 * time.Microsecond
 )
 
-// A meter is what other goroutines can see of a task.
+// A meter holds a task's measurements, where other goroutines can read them.
 type meter struct {
-	mu          sync.Mutex
-	sample      message.Sample // its shares are weights, and its rate is a count
+	mu sync.Mutex
+	// sample holds decaying sums in Recent, Rate and each Share. [task.sample] turns them into
+	// shares and a rate.
+	sample      message.Sample
 	instruments [][]*operator.Instrument
-	activity    message.Activity
-	since       time.Time
-	glance      *clock.Timer
-	glancing    bool
+	// activity is what the task is doing. The time up to since has been accounted for.
+	activity message.Activity
+	since    time.Time
+	// profiler calls [task.profile] for as long as profiling is set.
+	profiler  *clock.Timer
+	profiling bool
 
-	checkpoint snapshot.ID // that sample.Timing is of
-	arrived    []bool      // by channel
+	// checkpoint is the one that sample.Timing describes.
+	checkpoint snapshot.ID
+	// arrived says on which channels the task has read that checkpoint's barrier.
+	arrived []bool
 }
 
-// settle accounts for the time up to now. The caller holds the lock.
-func (m *meter) settle(now time.Time) {
+// accountUntil adds the time up to now to the current activity, and lets the recent figures decay.
+// The caller holds the lock.
+func (m *meter) accountUntil(now time.Time) {
 	elapsed, s := now.Sub(m.since), &m.sample
 	if elapsed <= 0 {
 		return
 	}
-	kept := math.Exp(-elapsed.Seconds() / recency.Seconds())
+	kept := math.Exp(-elapsed.Seconds() / decayTime.Seconds())
 	for i := range s.Recent {
 		s.Recent[i] *= kept
 	}
@@ -54,59 +62,66 @@ func (m *meter) settle(now time.Time) {
 	}
 	s.Total[m.activity] += elapsed
 	s.Recent[m.activity] += 1 - kept
-	s.Rate, m.since = s.Rate*kept, now
+	s.Rate *= kept
+	m.since = now
 }
 
-// enter notes what the task does from now on, and its counts so far.
-func (t *task) enter(activity message.Activity, now time.Time) {
+// setActivity records what the task does from now on, and publishes its counts.
+func (t *task) setActivity(activity message.Activity, now time.Time) {
 	m := &t.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.settle(now)
-	m.activity, t.measured = activity, now
+	m.accountUntil(now)
+	m.activity = activity
+	t.measured = now
 	for i, l := range t.chain.links {
 		op := &m.sample.Operators[i]
 		if i == 0 {
 			m.sample.Rate += float64(l.received() - op.In)
 		}
-		op.In, op.Out, op.Counts, op.Watermark = l.received(), l.sent(), l.env.Counts, l.upstream.watermark
+		op.In = l.received()
+		op.Out = l.sent()
+		op.Counts = l.env.Counts
+		op.Watermark = l.upstream.watermark
 		m.instruments[i] = l.env.Instruments
 	}
-	if activity == message.Busy && !m.glancing {
-		m.glancing = true
-		if m.glance == nil {
-			m.glance = t.Clock.AfterFunc(glancePeriod, t.glance)
+	if activity == message.Busy && !m.profiling {
+		m.profiling = true
+		if m.profiler == nil {
+			m.profiler = t.Clock.AfterFunc(profilePeriod, t.profile)
 		} else {
-			m.glance.Reset(glancePeriod)
+			m.profiler.Reset(profilePeriod)
 		}
 	}
 }
 
-func (t *task) glance() {
+// profile credits one sample to the operator that the busy task is in. It runs on a timer's
+// goroutine.
+func (t *task) profile() {
 	m := &t.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.glancing = m.activity == message.Busy && t.Context.Err() == nil
-	if !m.glancing {
+	m.profiling = m.activity == message.Busy && t.Context.Err() == nil
+	if !m.profiling {
 		return
 	}
 	if i := slices.Index(t.vertex.Nodes, t.At()); i >= 0 {
-		m.settle(t.Clock.Now())
+		m.accountUntil(t.Clock.Now())
 		m.sample.Operators[i].Share++
 	}
-	m.glance.Reset(glancePeriod)
+	m.profiler.Reset(profilePeriod)
 }
 
-// wait waits to be woken.
+// wait sleeps until the task is woken, and counts that time as the given activity.
 func (t *task) wait(activity message.Activity) {
-	t.enter(activity, t.Clock.Now())
+	t.setActivity(activity, t.Clock.Now())
 	t.Interrupts.Wait()
-	t.enter(message.Busy, t.Clock.Now())
+	t.setActivity(message.Busy, t.Clock.Now())
 }
 
-// gauge keeps the figures up to date that take some work to get, and returns when it is
-// due again.
-func (t *task) gauge(now int64) (next int64) {
+// updateGauges refreshes the figures that are costly to get, at most once in a countPeriod. If it
+// has to put that off, it returns when to call it again.
+func (t *task) updateGauges(now int64) (next int64) {
 	received := t.chain.links[0].received()
 	switch {
 	case now >= t.gaugeAt:
@@ -135,13 +150,14 @@ func (m *meter) stop() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.activity = message.Idle
-	if m.glance != nil {
-		m.glance.Stop()
+	if m.profiler != nil {
+		m.profiler.Stop()
 	}
 }
 
-// time has note change the timing of a checkpoint, and returns that.
-func (t *task) time(id snapshot.ID, note func(timing *message.Timing, now time.Time)) message.Timing {
+// recordTiming lets note update the timing of a checkpoint, and returns the result. It ignores a
+// checkpoint that is older than the last one seen.
+func (t *task) recordTiming(id snapshot.ID, note func(timing *message.Timing, now time.Time)) message.Timing {
 	m, now := &t.meter, t.Clock.Now()
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -157,28 +173,28 @@ func (t *task) time(id snapshot.ID, note func(timing *message.Timing, now time.T
 	return m.sample.Timing
 }
 
-// read returns a sample. It may be called from any goroutine.
-func (t *task) read(checkpoint snapshot.ID) message.Sample {
+// sample returns the task's measurements. It may be called from any goroutine.
+func (t *task) sample(checkpoint snapshot.ID) message.Sample {
 	m := &t.meter
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.settle(t.Clock.Now())
+	m.accountUntil(t.Clock.Now())
 	s := m.sample
 	if weight := s.Recent[0] + s.Recent[1] + s.Recent[2]; weight > 0 {
 		s.Recent = [...]float64{s.Recent[0] / weight, s.Recent[1] / weight, s.Recent[2] / weight}
-		s.Rate /= weight * recency.Seconds()
+		s.Rate /= weight * decayTime.Seconds()
 	} else {
 		s.Rate = 0
 	}
 	s.Operators = slices.Clone(s.Operators)
-	var glances float64
+	var samples float64
 	for _, op := range s.Operators {
-		glances += op.Share
+		samples += op.Share
 	}
 	for i := range s.Operators {
 		op := &s.Operators[i]
-		if glances > 0 {
-			op.Share /= glances
+		if samples > 0 {
+			op.Share /= samples
 		}
 		for _, in := range m.instruments[i] {
 			op.Readings = append(op.Readings, in.Read())
@@ -197,7 +213,8 @@ func (t *task) read(checkpoint snapshot.ID) message.Sample {
 	return s
 }
 
-// Sample returns what an attempt has measured; nothing before it is deployed, or once it is cancelled.
+// Sample returns what an attempt at a task has measured. The sample is empty before the attempt is
+// deployed, and after it is cancelled.
 func (w *Worker) Sample(id message.TaskID, attempt int, checkpoint snapshot.ID) message.Sample {
 	w.mu.Lock()
 	t := w.tasks[id]
@@ -205,6 +222,8 @@ func (w *Worker) Sample(id message.TaskID, attempt int, checkpoint snapshot.ID) 
 	if t == nil || t.Attempt != attempt {
 		return message.Sample{}
 	}
-	defer t.Interrupts.Interrupt() // so that the next is fresh even if records are slow
-	return t.read(checkpoint)
+	// The interrupt makes the task publish its counts, so the next sample is fresh even if records
+	// are slow.
+	defer t.Interrupts.Interrupt()
+	return t.sample(checkpoint)
 }

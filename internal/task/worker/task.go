@@ -25,9 +25,25 @@ import (
 // countPeriod is how often, in milliseconds, a busy task reports its counts.
 const countPeriod = 200
 
-// A task runs one chain on one goroutine, which takes records, timers and the
-// steps of checkpoints in turn. Whatever wants its attention interrupts it, and
-// gets it after the current record or timer.
+// A task runs one chain of operators on one goroutine, like Flink's mailbox model. Its loop,
+// [task.run], takes commands, timers and records in turn, so operators need no locks. Whatever
+// wants its attention interrupts it, and gets it after the current record or timer.
+//
+// # A task's part in a checkpoint
+//
+//  1. The barrier arrives. A source task gets it in a [message.Trigger]. Any other task reads it
+//     from each of its channels, and blocks those that are ahead until it has them all
+//     ([input.take]). An unaligned barrier instead overtakes what is queued, which becomes channel
+//     state ([input.checkpointUnaligned]).
+//  2. Between two records, [task.checkpoint] passes the barrier on and calls each operator's
+//     Snapshot. Sources give their positions, sinks prepare their transactions, and keyed state is
+//     frozen in a [state.Capture]. The task then goes back to its records.
+//  3. In the background, [task.save] uploads the keyed state and the channel state.
+//  4. [task.reportUpload] acknowledges the checkpoint, or declines it.
+//
+// A task has one upload at a time: the next barrier cancels one that is still running, and so does
+// a [message.Abort]. The task is not told when a checkpoint completes. The scheduler commits the
+// transactions, and the next barrier says what the task may forget.
 type task struct {
 	operator.Task
 	*deployment
@@ -38,32 +54,47 @@ type task struct {
 	stateMemory int64
 
 	cancel context.CancelFunc
-	watch  chan *watchdog.Watch // once it runs
-	done   chan struct{}
+	// watch receives the task's entry in the watchdog once its goroutine runs.
+	watch chan *watchdog.Watch
+	done  chan struct{}
 
-	inbox      *exchange.Inbox
-	inputEdges []graph.EdgeID                       // by channel
-	senders    []message.TaskID                     // likewise
-	channels   map[graph.EdgeID][]*exchange.Channel // of pipelined outputs
-	spills     []*spill
+	inbox *exchange.Inbox
+	// inputEdges and senders say, for each input channel, which edge it belongs to and which task
+	// writes to it.
+	inputEdges []graph.EdgeID
+	senders    []message.TaskID
+	// channels are those of the pipelined outputs, and partitions are the blocking outputs.
+	channels   map[graph.EdgeID][]*exchange.Channel
+	partitions []*partitionWriter
 	fetcher    fetcher
-	source     operator.Driver // one of these two is set
-	input      *input
+	// A source task has a source, and any other task has an input.
+	source operator.SourceOperator
+	input  *input
 
-	idle     bool // the input is
-	stopped  bool // the last barrier has passed
-	paused   bool // until the next barrier
+	// idle says that the task's input is idle.
+	idle bool
+	// stopped says that the job's last barrier has passed.
+	stopped bool
+	// paused says that the source reads nothing until the next barrier.
+	paused bool
+	// finished says that all input has been processed.
 	finished bool
-	upload   *upload
+	// upload belongs to the latest checkpoint, and is nil before the first.
+	upload *upload
 
-	alarm    *clock.Timer
-	alarmAt  time.Time
-	counted  map[graph.NodeID]snapshot.Counts
-	countAt  int64
-	meter    meter
+	alarm   *clock.Timer
+	alarmAt time.Time
+	// counted are the counts that were reported last, and countAt is the earliest time for the next
+	// report.
+	counted map[graph.NodeID]snapshot.Counts
+	countAt int64
+	meter   meter
+	// measured is when the counts were last copied to the meter.
 	measured time.Time
-	gauged   int64 // records by then
-	gaugeAt  int64
+	// gauged is the number of records received when the gauges were last updated, and gaugeAt is
+	// the earliest time for the next update.
+	gauged  int64
+	gaugeAt int64
 }
 
 func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
@@ -97,7 +128,8 @@ func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
 		BatchSize:   d.Faults.Batch(),
 	}
 	operators := len(t.vertex.Nodes)
-	t.meter.since, t.meter.instruments = d.Clock.Now(), make([][]*operator.Instrument, operators)
+	t.meter.since = d.Clock.Now()
+	t.meter.instruments = make([][]*operator.Instrument, operators)
 	t.meter.sample.Operators = slices.Repeat([]message.OperatorSample{{Watermark: operator.NoTime}}, operators)
 	return t
 }
@@ -131,9 +163,9 @@ func (t *task) start() {
 		defer watch.End()
 		defer stopHalting()
 		if panicked != nil {
-			failure = errors.Join(t.Err, t.blame(panicked))
+			failure = errors.Join(t.Err, t.inCurrentOperator(panicked))
 		}
-		// The failure goes first: it cancels whatever the rest has to wait for.
+		// The failure is reported before closing, since it cancels whatever closing would wait for.
 		if t.Context.Err() == nil {
 			t.Send(message.Failed{Err: failure})
 		}
@@ -141,8 +173,8 @@ func (t *task) start() {
 	})
 }
 
-// blame names the operator whose code the task was in.
-func (t *task) blame(err error) error {
+// inCurrentOperator adds to err the name of the operator whose code the task was in.
+func (t *task) inCurrentOperator(err error) error {
 	name, _ := t.Where()
 	return (&operator.Env{Task: &t.Task, Name: name}).Wrap(err)
 }
@@ -154,7 +186,7 @@ func (t *task) close() {
 	t.meter.stop()
 	t.Interrupts.Away(t.upload.abandon)
 	t.fetcher.close()
-	for _, s := range t.spills {
+	for _, s := range t.partitions {
 		s.Close()
 	}
 	if err := errors.Join(t.Faults.Task(t.Context, t.id, fault.Close), t.chain.close()); err != nil {
@@ -162,8 +194,9 @@ func (t *task) close() {
 	}
 }
 
-// pass reports whether the task lives on after a step at which a test may strike.
-func (t *task) pass(step fault.Step) bool {
+// survives lets the fault injector fail the task at the given step, and reports whether the task is
+// still running.
+func (t *task) survives(step fault.Step) bool {
 	if !t.Failed() {
 		if err := t.Faults.Task(t.Context, t.id, step); err != nil {
 			t.chain.links[0].env.Fail(err)
@@ -172,6 +205,7 @@ func (t *task) pass(step fault.Step) bool {
 	return !t.Failed()
 }
 
+// open fetches what the task needs from storage, builds its chain and restores its state.
 func (t *task) open() (err error) {
 	if t.Fetch != nil {
 		t.Interrupts.Away(func() { t.Restore, err = t.Fetch(t.Context, t.Restore) })
@@ -186,13 +220,13 @@ func (t *task) open() (err error) {
 		}
 	}
 	t.chain.build(t)
-	if !t.pass(fault.Open) {
+	if !t.survives(fault.Open) {
 		return nil
 	}
 	if err := t.chain.open(); err != nil || t.Failed() {
 		return err
 	}
-	if source, ok := t.chain.links[0].Operator.(operator.Driver); ok {
+	if source, ok := t.chain.links[0].Operator.(operator.SourceOperator); ok {
 		t.source = source
 		source.Start(t)
 	} else {
@@ -204,11 +238,12 @@ func (t *task) open() (err error) {
 	return t.replayChained()
 }
 
+// run is the task's loop. It returns only when the task fails or is cancelled.
 func (t *task) run() error {
 	if err := t.open(); err != nil {
 		return err
 	}
-	if t.pass(fault.Opened) {
+	if t.survives(fault.Opened) {
 		t.Send(message.Running{})
 	}
 	for {
@@ -219,7 +254,7 @@ func (t *task) run() error {
 		}
 		now := t.Clock.Now()
 		if now.Sub(t.measured) >= measurePeriod {
-			t.enter(message.Busy, now)
+			t.setActivity(message.Busy, now)
 		}
 		// Only an alarm that is set beforehand can cut a slow step short.
 		t.setAlarm(now.Add(t.chain.flush(now, false)), now)
@@ -229,13 +264,14 @@ func (t *task) run() error {
 			t.setAlarmMilli(unalignedAt, now.UnixMilli())
 		}
 		busy, next := t.step(now.UnixMilli())
-		next = min(next, unalignedAt, t.count(now.UnixMilli()), t.gauge(now.UnixMilli()))
+		next = min(next, unalignedAt, t.reportCounts(now.UnixMilli()), t.updateGauges(now.UnixMilli()))
 		if busy {
-			t.pass(fault.Process)
+			t.survives(fault.Process)
 			continue
 		}
 		t.chain.flush(now, true)
-		t.alarmAt = time.Time{} // nothing is buffered, so the alarm may be put off
+		// Nothing is buffered any more, so the alarm may be put off.
+		t.alarmAt = time.Time{}
 		t.setAlarmMilli(next, now.UnixMilli())
 		t.wait(t.waitsFor())
 	}
@@ -245,15 +281,16 @@ func (t *task) run() error {
 func (t *task) waitsFor() message.Activity {
 	if t.chain.blocked() || t.paused {
 		return message.Blocked
-	} else if l := t.chain.throttler(); l != nil {
+	}
+	if l := t.chain.throttler(); l != nil {
 		l.env.CurrentOperator().Enter()
 		return message.Busy
 	}
 	return message.Idle
 }
 
-// step does a bounded piece of work. It reports whether more may be at hand,
-// and when something is due.
+// step fires the timers that are due, and then processes up to a batch of records. It reports
+// whether more work may be at hand, and when the next timer or poll is due.
 func (t *task) step(now int64) (busy bool, next int64) {
 	next = state.Never
 	if t.chain.blocked() || t.Failed() {
@@ -266,7 +303,7 @@ func (t *task) step(now int64) (busy bool, next int64) {
 	caughtUp := t.chain.advance(0)
 	switch {
 	case t.Interrupts.Interrupted():
-		return true, next // timers may be left, and come before the next record
+		return true, next // Timers may be left, and they come before the next record.
 	case !caughtUp || t.finished:
 	case t.chain.input.watermark == operator.EndOfTime:
 		t.finish()
@@ -287,6 +324,7 @@ func (t *task) step(now int64) (busy bool, next int64) {
 	return busy, next
 }
 
+// finish ends the task's outputs, once all its input has been processed.
 func (t *task) finish() {
 	t.finished = true
 	t.chain.broadcast(exchange.Element{Kind: exchange.End})
@@ -294,10 +332,10 @@ func (t *task) finish() {
 		t.Send(message.Finished{})
 		return
 	}
-	for _, s := range t.spills {
+	for _, s := range t.partitions {
 		s.finish()
 	}
-	// No barrier comes: each task adds its part to the last checkpoint as it ends.
+	// A staged job has no barriers, so each task adds its part to the last checkpoint as it ends.
 	first := t.Restore.ID
 	t.checkpoint(message.Barrier{ID: snapshot.ID{Epoch: first.Epoch, Seq: first.Seq + 1}, Completed: first, Last: true}, nil)
 }
@@ -317,8 +355,9 @@ func (t *task) Idle(idle bool) {
 	}
 }
 
-// count reports the operators' counts, and returns when it is due again.
-func (t *task) count(now int64) int64 {
+// reportCounts sends the operators' counts to the scheduler if they have changed, at most once in a
+// countPeriod. If it has to put that off, it returns when to call it again.
+func (t *task) reportCounts(now int64) int64 {
 	changed := false
 	for _, l := range t.chain.links {
 		changed = changed || l.env.Counts != t.counted[l.node]

@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir/internal/task/shuffle"
 )
 
-// attach joins the task to its ends of the pipelined channels.
+// attach connects the task to its input channels, and to the channels of its pipelined outputs.
 func (t *task) attach() {
 	job := t.Graph
 	t.fetcher.first = map[int]int{}
@@ -20,7 +20,8 @@ func (t *task) attach() {
 		t.fetcher.first[i] = len(t.inputEdges) - span.Start
 		for producer := span.Start; producer < span.End; producer++ {
 			sender := message.TaskID{Vertex: set.Producer, Subtask: producer}
-			c := new(exchange.Channel) // a partition has a channel's number, but leaves it empty
+			// A blocking partition takes up a channel number too, but its channel stays empty.
+			c := new(exchange.Channel)
 			if set.Shuffle == graph.Pipelined {
 				c = t.channel(i, producer, t.Subtask)
 				c.Carry = t.Faults.Channel(sender, t.id)
@@ -50,7 +51,7 @@ func (t *task) route(env *operator.Env, dataSet int) operator.Route {
 	set := t.Graph.DataSets[dataSet]
 	channels := t.channels[set.Edge]
 	if set.Shuffle == graph.Blocking {
-		channels = t.spill(env, dataSet)
+		channels = t.createPartition(env, dataSet)
 	}
 	return operator.Route{
 		Partitioner: t.Graph.Stream.Edges[set.Edge].Partitioner,

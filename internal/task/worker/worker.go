@@ -23,14 +23,14 @@ import (
 	"github.com/weir/weir/storage"
 )
 
-// Config is what a worker has of its own, for all attempts.
+// Config is the part of a worker's setup that stays the same for all attempts.
 type Config struct {
 	Program *operator.Program
 	Storage storage.Storage
 	Backend statebackend.Backend
-	// Backends can read checkpoints; Backend is among them.
+	// Backends are those whose files can be read from a checkpoint. Backend is among them.
 	Backends []statebackend.Backend
-	// StateMemory is that of the whole job.
+	// StateMemory is the memory budget for the keyed state of the whole job.
 	StateMemory int64
 	ScratchDir  string
 	Shuffle     shuffle.Service
@@ -38,7 +38,8 @@ type Config struct {
 	Clock       clock.Clock
 	Watchdog    *watchdog.Watchdog
 	Faults      fault.Injector
-	// Fetch, if set, reads all of a checkpoint that a deployment only names.
+	// Fetch, if set, reads a checkpoint's metadata from storage. A remote worker needs it, because
+	// its deployments carry only the checkpoint's ID.
 	Fetch func(context.Context, *snapshot.Metadata) (*snapshot.Metadata, error)
 }
 
@@ -53,14 +54,14 @@ type Worker struct {
 	tasks map[message.TaskID]*task
 }
 
-// New returns a worker without tasks. They will call report, which must not block.
-// number tells it from others that have the same scratch folder.
+// New returns a worker without tasks. Its tasks send their events to report, which must not block.
+// number tells the worker from others that share its scratch folder.
 func New(cfg Config, number int, report func(message.Event)) *Worker {
 	artifacts := blob.NewCache(filepath.Join(cfg.ScratchDir, "artifacts", strconv.Itoa(number)))
 	return &Worker{cfg: cfg, report: report, artifacts: artifacts, tasks: map[message.TaskID]*task{}}
 }
 
-// A deployment is tasks that start together.
+// A deployment is what the tasks that start together have in common.
 type deployment struct {
 	Config
 	message.Deployment
@@ -68,9 +69,8 @@ type deployment struct {
 	artifacts *blob.Cache
 }
 
-// Deploy makes tasks, whose earlier attempts have been cancelled. They must not be
-// started until those in other workers of the process that they exchange records with
-// have been made.
+// Deploy creates tasks, whose earlier attempts must have been cancelled. Call start only once every
+// worker in the process has created its tasks, so that both ends of each channel are attached.
 func (w *Worker) Deploy(ctx context.Context, order message.Deployment) (start func()) {
 	d := &deployment{w.cfg, order, w.report, w.artifacts}
 	w.mu.Lock()
@@ -79,7 +79,8 @@ func (w *Worker) Deploy(ctx context.Context, order message.Deployment) (start fu
 	for _, a := range d.Tasks {
 		t := newTask(ctx, d, a)
 		t.attach()
-		tasks, w.tasks[t.id] = append(tasks, t), t
+		tasks = append(tasks, t)
+		w.tasks[t.id] = t
 	}
 	for _, t := range tasks {
 		if loop := t.headedLoop(); loop != nil {
