@@ -20,7 +20,8 @@ func chain(g *StreamGraph) (vertices []Vertex, vertexOf []VertexID) {
 			v.Nodes = append(v.Nodes, NodeID(id))
 			v.Chained = append(v.Chained, inputs[0])
 			v.CoLocationGroup = cmp.Or(v.CoLocationGroup, n.CoLocationGroup)
-			v.MinResources, v.PreferredResources = v.MinResources.Plus(n.MinResources), v.PreferredResources.Plus(n.PreferredResources)
+			v.MinResources = v.MinResources.Plus(n.MinResources)
+			v.PreferredResources = v.PreferredResources.Plus(n.PreferredResources)
 			continue
 		}
 		vertexOf[id] = VertexID(len(vertices))

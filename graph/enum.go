@@ -43,7 +43,7 @@ func (c Chaining) MarshalText() ([]byte, error) { return []byte(c.String()), nil
 // A Partitioner says which subtasks of an edge's target receive a record.
 type Partitioner uint8
 
-// The partitioners.
+// The partitioners. Each comment says which subtasks receive a record.
 const (
 	Unspecified Partitioner = iota // Forward between equal parallelisms, else Rebalance
 	Forward                        // the one with the sender's index

@@ -42,7 +42,7 @@ type Vertex struct {
 	MaxParallelism   int
 	SlotSharingGroup string
 	CoLocationGroup  string
-	// The resources are the sums of the nodes'.
+	// MinResources and PreferredResources are the sums over the nodes.
 	MinResources, PreferredResources Resources
 	// Inputs and Outputs are ascending indexes into [JobGraph.DataSets].
 	Inputs, Outputs []int
@@ -91,7 +91,8 @@ func connect(job *JobGraph, vertexOf []VertexID) {
 			continue
 		}
 		if job.Stream.Shuffle == Blocking && job.Stream.LoopAround(e) == nil {
-			e.Shuffle, job.Stream.Edges[id].Shuffle = Blocking, Blocking
+			e.Shuffle = Blocking
+			job.Stream.Edges[id] = e
 		}
 		index := len(job.DataSets)
 		job.DataSets = append(job.DataSets, DataSet{

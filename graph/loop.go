@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// A Loop leads the records that reach each subtask of Tail back to the subtask of
-// Head with the same number. That back edge is none of [StreamGraph.Edges].
+// A Loop leads the records that reach each subtask of Tail back to the subtask of Head with the
+// same number. That back edge is not among [StreamGraph.Edges].
 type Loop struct {
 	Head, Tail NodeID
 	// Timeout, unless zero, drains the job once the loop has been idle for so long.
@@ -57,7 +57,7 @@ func closeLoops(g *StreamGraph) {
 	}
 }
 
-// Upstream returns the set of a node and of all whose records can reach it.
+// Upstream returns the set of all nodes whose records can reach a node, with the node itself.
 func (g *StreamGraph) Upstream(node NodeID) map[NodeID]bool {
 	return reach(node, g.Edges, func(e Edge) (NodeID, NodeID) { return e.To, e.From })
 }
@@ -69,7 +69,8 @@ func reach[N comparable, L any](start N, links []L, ends func(L) (from, to N)) m
 		grown = false
 		for _, link := range links {
 			if from, to := ends(link); reached[from] && !reached[to] {
-				reached[to], grown = true, true
+				reached[to] = true
+				grown = true
 			}
 		}
 	}
@@ -94,7 +95,8 @@ func checkLoops(job *JobGraph) (m mistakes) {
 			if other := g.LoopOf(id); other != l {
 				m.add(loop, "it overlaps loop %q; loops can only follow each other", g.Nodes[other.Head].Name)
 				break
-			} else if g.Nodes[id].SetsTimers {
+			}
+			if g.Nodes[id].SetsTimers {
 				m.add(loop, "%s has timers or windows, which could feed records back after the loop has ended; put it before or after the loop", g.label(id))
 			}
 		}

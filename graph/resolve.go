@@ -15,9 +15,11 @@ func cloneSound(g *StreamGraph) *StreamGraph {
 	c.Nodes = slices.Clone(g.Nodes)
 	for i := range c.Nodes {
 		n := &c.Nodes[i]
-		n.States, n.Queryable = slices.Clone(n.States), slices.Clone(n.Queryable)
+		n.States = slices.Clone(n.States)
+		n.Queryable = slices.Clone(n.Queryable)
 	}
-	c.Parameters, c.Artifacts = maps.Clone(g.Parameters), slices.Clone(g.Artifacts)
+	c.Parameters = maps.Clone(g.Parameters)
+	c.Artifacts = slices.Clone(g.Artifacts)
 	c.Loops = slices.DeleteFunc(slices.Clone(g.Loops), func(l Loop) bool { return !g.leadsForward(Edge{From: l.Head, To: l.Tail}) })
 	c.Edges = nil
 	for _, e := range g.Edges {

@@ -52,7 +52,8 @@ func chooseResources(g *StreamGraph) {
 	for id, inputs := range g.inputs() {
 		n := &g.Nodes[id]
 		preferred := &n.PreferredResources
-		preferred.CPU, preferred.Memory = cmp.Or(preferred.CPU, n.MinResources.CPU), cmp.Or(preferred.Memory, n.MinResources.Memory)
+		preferred.CPU = cmp.Or(preferred.CPU, n.MinResources.CPU)
+		preferred.Memory = cmp.Or(preferred.Memory, n.MinResources.Memory)
 		if g.keyed(inputs) {
 			n.MemoryWeight = cmp.Or(n.MemoryWeight, 1)
 		}
@@ -62,7 +63,8 @@ func chooseResources(g *StreamGraph) {
 func checkResources(g *StreamGraph) (m mistakes) {
 	for id, inputs := range g.inputs() {
 		n, node := g.Nodes[id], g.label(NodeID(id))
-		if least, preferred := n.MinResources, n.PreferredResources; !least.valid() || !preferred.valid() {
+		least, preferred := n.MinResources, n.PreferredResources
+		if !least.valid() || !preferred.valid() {
 			m.add(node, "its resources cannot be negative or infinite")
 		} else if preferred.CPU < least.CPU || preferred.Memory < least.Memory {
 			m.add(node, "it prefers %v, which is less than the %v that it needs", preferred, least)

@@ -21,7 +21,11 @@ func checkStages(job *JobGraph) (m mistakes) {
 	g, waits := job.Stream, startOrder(job)
 	for _, set := range job.DataSets {
 		e := g.Edges[set.Edge]
-		if set.Shuffle == Blocking && g.LoopAround(e) == nil && reach(set.Consumer, waits, func(w [2]VertexID) (_, _ VertexID) { return w[0], w[1] })[set.Producer] {
+		if set.Shuffle != Blocking || g.LoopAround(e) != nil {
+			continue
+		}
+		startsLater := reach(set.Consumer, waits, func(w [2]VertexID) (_, _ VertexID) { return w[0], w[1] })
+		if startsLater[set.Producer] {
 			m.add(g.edgeLabel(e), "the edge is blocking, but pipelined edges or a co-location group keep its sender from finishing "+
 				"before its receiver starts; make the other ways between them blocking too")
 		}

@@ -64,7 +64,7 @@ type Node struct {
 	BufferTimeout time.Duration
 	// States names the state that the node declares.
 	States []string
-	// Queryable names those that can be read while the job runs.
+	// Queryable names the states that can be read while the job runs.
 	Queryable []string
 	// SetsTimers says that the node can emit when time passes.
 	SetsTimers bool

@@ -10,8 +10,8 @@ import (
 	"github.com/weir/weir/internal/codec/wire"
 )
 
-// Hash returns that of a key's canonical bytes. An integer is mixed, and a string
-// is hashed without its header, so a [Hasher] need not encode those.
+// Hash returns the hash of a key's canonical bytes. An integer is mixed, and a string is hashed
+// without its header, so a [Hasher] need not encode those.
 func Hash(canonicalKey []byte) uint64 {
 	switch in := wire.NewReader(canonicalKey); {
 	case in.AtInteger():
@@ -54,7 +54,7 @@ func (h *Hasher[K]) Word(key K) (hash uint64, ok bool) {
 	return 0, false
 }
 
-// Hash returns that of a key.
+// Hash returns the hash of a key.
 func (h *Hasher[K]) Hash(key K) uint64 {
 	if hash, ok := h.Word(key); ok {
 		return hash
@@ -63,7 +63,8 @@ func (h *Hasher[K]) Hash(key K) uint64 {
 		return xxh3.HashString(*(*string)(unsafe.Pointer(&key)))
 	}
 	if h.buf == nil {
-		h.buf = make([]byte, 0, 256) // and so on cache lines of its own
+		// A buffer of this size has cache lines of its own.
+		h.buf = make([]byte, 0, 256)
 	}
 	h.buf = h.keys.Append(h.buf[:0], key)
 	return Hash(h.buf)

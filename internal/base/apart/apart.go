@@ -1,6 +1,6 @@
 // Package apart keeps what a task writes for every record off the cache lines of
-// other tasks. The allocator would put the like parts of two subtasks side by side,
-// and their cores would take the line from each other all the time.
+// other tasks. The allocator would put the same objects of two subtasks side by side, and their
+// cores would keep taking the line from each other (false sharing).
 package apart
 
 // line is the size of a cache line, or of the pair that a core loads together.

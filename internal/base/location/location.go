@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// One slash is enough, so that a URL that has been cleaned as a path is refused and
-// does not become a folder. One letter is a drive.
+// schemePattern asks for only one slash, so that a URL that has been cleaned as a path is refused
+// and does not become a folder. It asks for two letters, since one is a Windows drive.
 var schemePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+:/`)
 
 // IsURL reports whether a location is meant as a URL, be it valid or not.

@@ -11,10 +11,13 @@ import (
 // A Signal belongs to one goroutine. Any other may wake or interrupt it.
 type Signal struct {
 	interrupted atomic.Bool
-	idle        atomic.Bool
-	probed      atomic.Bool
-	woken       chan struct{}
-	_           [40]byte // the flag is read for every record; keep other writes off its cache line
+	// idle says that the owner waits, or is in Away.
+	idle atomic.Bool
+	// probed says that Responds has been called, and the owner has not shown progress since.
+	probed atomic.Bool
+	woken  chan struct{}
+	// interrupted is read for every record, so the padding keeps other writes off its cache line.
+	_ [40]byte
 }
 
 // NewSignal returns a signal that is not set.
@@ -51,7 +54,8 @@ func (s *Signal) Wait() {
 	s.probed.Store(false)
 }
 
-// Away runs work that is known to take long, and cannot be interrupted.
+// Away runs work that is known to take long and cannot be interrupted, such as a download. The
+// watchdog does not take the owner for stuck meanwhile.
 func (s *Signal) Away(work func()) {
 	s.idle.Store(true)
 	defer s.idle.Store(false)
@@ -68,7 +72,7 @@ func (s *Signal) Responds() bool {
 	return !s.probed.Swap(true)
 }
 
-// Woken is Wait for an owner that selects.
+// Woken returns the channel that Wait receives from, for an owner that has to select.
 func (s *Signal) Woken() <-chan struct{} { return s.woken }
 
 // A Box is an unbounded queue that interrupts its owner. The protocol that

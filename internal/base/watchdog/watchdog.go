@@ -23,7 +23,7 @@ import (
 // Stuck describes a call that does not return.
 type Stuck struct {
 	Operator string
-	Subtask  int // -1 outside tasks
+	Subtask  int // Subtask is -1 for a call outside any task.
 	Since    time.Time
 	Stack    string
 }
@@ -55,13 +55,14 @@ type Subject interface {
 	Moved() bool
 }
 
-// A Watch is on one goroutine.
+// A Watch is the watchdog's record of one goroutine.
 type Watch struct {
 	watchdog *Watchdog
 	subject  Subject
-	header   []byte // of the goroutine's stack trace
-	since    time.Time
-	stuck    *Stuck
+	// header is how the goroutine's stack trace starts, by which it is found among all stacks.
+	header []byte
+	since  time.Time
+	stuck  *Stuck
 }
 
 // A Call is a [Subject] whose only progress is to return.
@@ -109,14 +110,15 @@ func (w *Watch) End() {
 	d := w.watchdog
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	w.acquit()
+	w.clearStuck()
 	d.watched = slices.DeleteFunc(d.watched, func(o *Watch) bool { return o == w })
 }
 
 // ErrLeftBehind marks the error of [Watchdog.LeftBehind].
 var ErrLeftBehind = errors.New("does not return, and is left behind")
 
-// maxStacks bounds those in one error. A hang in every subtask has the same one many times.
+// maxStacks bounds the stack traces in one error, since a hang in every subtask gives the same
+// trace many times.
 const maxStacks = 3
 
 // LeftBehind takes goroutines for stuck, however long they have been, and returns the error
@@ -127,7 +129,7 @@ func (d *Watchdog) LeftBehind(watches ...*Watch) error {
 	stacks := sync.OnceValue(allStacks)
 	var names, traces []string
 	for _, w := range watches {
-		w.blame(stacks)
+		w.markStuck(stacks)
 		names = append(names, w.stuck.String())
 	}
 	// The calls that were stuck first are the likely cause.
@@ -141,7 +143,8 @@ func (d *Watchdog) LeftBehind(watches ...*Watch) error {
 		strings.Join(names, ", "), ErrLeftBehind, strings.Join(traces, "\n\n")))
 }
 
-func (w *Watch) blame(stacks func() []byte) {
+// markStuck records and logs where the goroutine is, unless it is marked already.
+func (w *Watch) markStuck(stacks func() []byte) {
 	if w.stuck != nil {
 		return
 	}
@@ -156,7 +159,7 @@ func (w *Watch) blame(stacks func() []byte) {
 	w.logger().Warn("a call does not return", "for", w.watchdog.Clock.Since(s.Since).Round(time.Millisecond), "stack", s.Stack)
 }
 
-func (w *Watch) acquit() {
+func (w *Watch) clearStuck() {
 	if w.stuck != nil {
 		w.logger().Info("the call has returned")
 		w.stuck = nil
@@ -171,7 +174,7 @@ func (w *Watch) logger() *slog.Logger {
 	return logger
 }
 
-// allStacks is the only way to the stack of another goroutine.
+// allStacks returns the stacks of all goroutines, which is the only way to get that of another.
 func allStacks() []byte {
 	for size := 1 << 20; ; size *= 4 {
 		buf := make([]byte, size)
@@ -202,9 +205,9 @@ func (d *Watchdog) inspect(now time.Time) {
 	for _, w := range d.watched {
 		if w.subject.Moved() {
 			w.since = now
-			w.acquit()
+			w.clearStuck()
 		} else if now.Sub(w.since) >= d.Timeout {
-			w.blame(stacks)
+			w.markStuck(stacks)
 		}
 	}
 }
@@ -219,7 +222,8 @@ func (d *Watchdog) Stuck() (all []Stuck) {
 	return all
 }
 
-// stuckWatches is called with the lock held.
+// stuckWatches returns the watches that are marked as stuck, oldest first. The caller holds the
+// lock.
 func (d *Watchdog) stuckWatches() []*Watch {
 	stuck := slices.DeleteFunc(slices.Clone(d.watched), func(w *Watch) bool { return w.stuck == nil })
 	slices.SortFunc(stuck, func(a, b *Watch) int {

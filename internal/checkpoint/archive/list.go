@@ -23,9 +23,11 @@ func List(ctx context.Context, path string, schemes []storage.Scheme) (paths []s
 		_, err := os.Stat(filepath.Join(elem...))
 		return err == nil
 	}
-	if info, err := os.Stat(path); err != nil {
+	info, err := os.Stat(path)
+	if err != nil {
 		return nil, err
-	} else if !info.IsDir() || has(path, snapshot.SavepointMetadata) {
+	}
+	if !info.IsDir() || has(path, snapshot.SavepointMetadata) {
 		return []string{path}, nil
 	}
 	if has(path, snapshot.MetadataFolder) {
@@ -52,7 +54,7 @@ func (folderError) Unwrap() error { return fs.ErrNotExist }
 
 // suggestNewest improves on the error of finding no snapshot at path, if it holds some.
 func suggestNewest(ctx context.Context, missing error, path string, schemes []storage.Scheme) error {
-	paths, _ := List(ctx, path, schemes) // then the first error says enough
+	paths, _ := List(ctx, path, schemes) // If listing fails, the first error says enough.
 	var latest *snapshot.Metadata
 	for _, p := range paths {
 		s, err := open(ctx, p, schemes)
@@ -63,7 +65,8 @@ func suggestNewest(ctx context.Context, missing error, path string, schemes []st
 		if s.Savepoint == "" {
 			kind = "checkpoint"
 		}
-		latest, missing = s.Metadata, folderError{path, kind, p}
+		latest = s.Metadata
+		missing = folderError{path, kind, p}
 	}
 	return missing
 }

@@ -56,15 +56,18 @@ func listURL(ctx context.Context, url string, schemes []storage.Scheme) (urls []
 	root, err := storage.Open(url, schemes...)
 	if err != nil {
 		return nil, err
-	} else if _, name := splitMetadata(u); name != "" {
+	}
+	if _, name := splitMetadata(u); name != "" {
 		return []string{u.String()}, nil
 	}
 	objects, folders, err := browse(ctx, root.(storage.Remote))
 	if err != nil {
 		return nil, err
-	} else if slices.Contains(objects, snapshot.SavepointMetadata) {
+	}
+	if slices.Contains(objects, snapshot.SavepointMetadata) {
 		return []string{u.String()}, nil
-	} else if slices.Contains(folders, snapshot.MetadataFolder) {
+	}
+	if slices.Contains(folders, snapshot.MetadataFolder) {
 		folders = nil
 		objects, err = root.List(ctx, snapshot.MetadataFolder)
 		if err != nil {

@@ -37,7 +37,8 @@ func (w *Writer) nextName(kind string) string {
 
 type uploader func(context.Context, storage.Storage, string, func(io.Writer) error) (snapshot.File, error)
 
-// write remembers an object that may have come of it, unless that is someone else's.
+// write uploads an object, and remembers it for Discard. It does so even after an error, since the
+// object may exist all the same, unless the error says that the object is someone else's.
 func (w *Writer) write(ctx context.Context, upload uploader, name string, write func(io.Writer) error) (snapshot.File, error) {
 	f, err := upload(ctx, w.Storage, name, write)
 	if !f.Inline && !errors.Is(err, fs.ErrExist) {
@@ -48,7 +49,7 @@ func (w *Writer) write(ctx context.Context, upload uploader, name string, write 
 	return f, err
 }
 
-// Blob writes the contents that have a hash.
+// Blob writes the blob with the given hash.
 func (w *Writer) Blob(ctx context.Context, hash string, write func(io.Writer) error) (snapshot.File, error) {
 	return w.write(ctx, snapshot.Upload, snapshot.BlobPath(w.ID, hash), write)
 }
@@ -93,14 +94,9 @@ func (w *Writer) Copy(ctx context.Context, from storage.Storage, part snapshot.K
 func (w *Writer) CopyFile(ctx context.Context, from storage.Storage, f snapshot.File) (snapshot.File, error) {
 	upload := snapshot.Pack
 	if f.Shared {
-		upload = snapshot.Upload // later checkpoints would each repeat it
+		upload = snapshot.Upload // If it were inline, each later checkpoint would repeat it.
 	}
-	copied, err := w.write(ctx, upload, w.nextName("copy"), func(out io.Writer) error {
-		return snapshot.Download(ctx, from, f, func(r io.Reader) error {
-			_, err := io.Copy(out, r)
-			return err
-		})
-	})
+	copied, err := w.write(ctx, upload, w.nextName("copy"), func(out io.Writer) error { return snapshot.Copy(ctx, from, f, out) })
 	f.Path = copied.Path
 	f.Inline = copied.Inline
 	f.Data = copied.Data
@@ -112,7 +108,7 @@ func (w *Writer) Discard(ctx context.Context) (err error) {
 	for _, name := range w.written {
 		err = errors.Join(err, w.Storage.Delete(context.WithoutCancel(ctx), name))
 		if err != nil && snapshot.IsRemote(w.Storage) {
-			break // each further one would wait out its retries too
+			break // Each further delete would wait out its retries too.
 		}
 	}
 	return err
@@ -131,7 +127,8 @@ func Prepare(ctx context.Context, folder string, schemes []storage.Scheme) error
 	objects, err := storage.Open(folder, schemes...)
 	if err != nil {
 		return err
-	} else if remote, ok := objects.(storage.Remote); ok {
+	}
+	if remote, ok := objects.(storage.Remote); ok {
 		return remote.Check(ctx)
 	}
 	return os.MkdirAll(folder, 0o777)
@@ -174,7 +171,8 @@ func (t Tools) WriteSavepoint(ctx context.Context, folder string, id snapshot.ID
 			// Only what is ours goes, in case someone else has made the folder too.
 			err = errors.Join(err, w.Discard(ctx))
 			if !snapshot.IsRemote(root) {
-				_, _ = os.Remove(filepath.Join(folder, snapshot.DataFolder)), os.Remove(folder)
+				_ = os.Remove(filepath.Join(folder, snapshot.DataFolder))
+				_ = os.Remove(folder)
 			}
 		}
 	}()
@@ -183,7 +181,7 @@ func (t Tools) WriteSavepoint(ctx context.Context, folder string, id snapshot.ID
 		return err
 	}
 	m = m.Clone()
-	m.Artifacts = nil // the job that is restored brings its own
+	m.Artifacts = nil // The job that is restored brings its own.
 	_, err = w.write(ctx, snapshot.Upload, snapshot.SavepointMetadata, func(out io.Writer) error { return snapshot.WriteMetadata(out, m) })
 	return err
 }

@@ -63,8 +63,8 @@ func Same(a, b snapshot.Artifact) bool {
 // An Upload stores what write produces as the blob with a hash.
 type Upload func(ctx context.Context, hash string, write func(io.Writer) error) (snapshot.File, error)
 
-// Put completes the blobs of an artifact that was scanned at root. It uploads those
-// that stored, which is by hash, lacks, and adds them.
+// Put completes the blobs of an artifact that was scanned at root. stored has the blobs that are in
+// storage already, by hash. Put uploads the others, and adds them to it.
 func Put(ctx context.Context, a snapshot.Artifact, root string, stored map[string]snapshot.File, upload Upload) error {
 	for i, f := range a.Files {
 		hash, file := f.Blob.Name, root

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -15,20 +14,21 @@ import (
 
 // A Cache holds one worker's copies of the artifacts of a run, which never change.
 type Cache struct {
-	dir   string
-	turn  chan struct{} // a lock that a cancelled task need not wait for
+	dir string
+	// lock is a channel and not a mutex, so that a cancelled task need not wait for it.
+	lock  chan struct{}
 	paths map[string]string
 }
 
 // NewCache returns a cache in a folder of its own.
-func NewCache(dir string) *Cache { return &Cache{dir: dir, turn: make(chan struct{}, 1)} }
+func NewCache(dir string) *Cache { return &Cache{dir: dir, lock: make(chan struct{}, 1)} }
 
 // Fetch returns the paths of the artifacts by their names. The first call that
 // succeeds downloads them.
 func (c *Cache) Fetch(ctx context.Context, from storage.Storage, artifacts []snapshot.Artifact) (map[string]string, error) {
 	select {
-	case c.turn <- struct{}{}:
-		defer func() { <-c.turn }()
+	case c.lock <- struct{}{}:
+		defer func() { <-c.lock }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -67,11 +67,7 @@ func unpack(ctx context.Context, from storage.Storage, a snapshot.Artifact, dir 
 		if err != nil {
 			return err
 		}
-		err = snapshot.Download(ctx, from, f.Blob, func(r io.Reader) error {
-			_, err := io.Copy(out, r)
-			return err
-		})
-		if err := errors.Join(err, out.Close()); err != nil {
+		if err := errors.Join(snapshot.Copy(ctx, from, f.Blob, out), out.Close()); err != nil {
 			return err
 		}
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/weir/weir/storage"
 )
 
-// A mover brings a snapshot's state into the checkpoint folder, in the form that
-// the job declares. So tasks never see any other.
+// A mover brings a snapshot's state into the checkpoint folder, and converts it to the form that
+// the job declares. Tasks therefore never see any other form.
 type mover struct {
 	archive.Tools
 	from storage.Storage
@@ -32,6 +32,7 @@ func (p *plan) migrates() bool {
 	return slices.ContainsFunc(p.changes, func(c Change) bool { return c.Fate == Migrated || c.Fate == Dropped })
 }
 
+// apply carries out a plan, and returns the operators of the first checkpoint.
 func (mv mover) apply(ctx context.Context, p *plan) (operators []snapshot.Operator, err error) {
 	for _, op := range p.operators {
 		out := op.from
@@ -55,6 +56,7 @@ func (mv mover) apply(ctx context.Context, p *plan) (operators []snapshot.Operat
 	return operators, nil
 }
 
+// keep returns keyed state unchanged, with its files copied if they are foreign.
 func (mv mover) keep(ctx context.Context, parts []snapshot.Keyed) (_ []snapshot.Keyed, err error) {
 	parts = slices.Clone(parts)
 	for i := 0; mv.foreign && err == nil && i < len(parts); i++ {
@@ -65,18 +67,20 @@ func (mv mover) keep(ctx context.Context, parts []snapshot.Keyed) (_ []snapshot.
 
 var errNotEmpty = errors.New("not empty")
 
-// forgetEmpty takes the files off those parts of m in which all entries have been
-// deleted, and reports whether there were any. A backend's files do not show that
-// until they are unpacked, so it is worth asking only before a refusal.
+// forgetEmpty removes the files from those parts of m in which all entries have been deleted, and
+// reports whether there were any. A backend's files do not show that until they are unpacked, so it
+// is worth asking only before a refusal.
 func (mv mover) forgetEmpty(ctx context.Context, m *snapshot.Metadata) (found bool) {
 	for _, op := range m.Operators {
 		for i, part := range op.Keyed {
 			if !part.Layered {
 				continue
-			} else if mv.Scan(ctx, mv.from, part, func(_, _ []byte) error { return errNotEmpty }) != nil {
+			}
+			if mv.Scan(ctx, mv.from, part, func(_, _ []byte) error { return errNotEmpty }) != nil {
 				break
 			}
-			op.Keyed[i], found = part.Flat(nil), true
+			op.Keyed[i] = part.Flat(nil)
+			found = true
 		}
 	}
 	return found
@@ -91,7 +95,8 @@ func convert(u codec.Upgrade, src []byte) ([]byte, error) {
 
 // convertLocal converts the state that the metadata itself holds.
 func (op operatorPlan) convertLocal(out *snapshot.Operator) error {
-	out.Splits, out.Txns = slices.Clone(out.Splits), slices.Clone(out.Txns)
+	out.Splits = slices.Clone(out.Splits)
+	out.Txns = slices.Clone(out.Txns)
 	out.Lists = make([]snapshot.Lists, len(op.from.Lists))
 	for i, plan := range op.local {
 		if plan.target < 0 {
@@ -135,7 +140,9 @@ func repeatsKey(pairs [][]byte) bool {
 	seen := map[string]bool{}
 	for _, pair := range pairs {
 		in := wire.NewReader(pair)
-		_, _ = in.Array(2), in.Skip() // the codec has just written it
+		// These cannot fail, since the codec has just written the pair.
+		_ = in.Array(2)
+		_ = in.Skip()
 		seen[string(pair[:len(pair)-len(in.Rest())])] = true
 	}
 	return len(seen) < len(pairs)
@@ -182,9 +189,10 @@ func (mv mover) rewrite(ctx context.Context, op operatorPlan) ([]snapshot.Keyed,
 	return parts, nil
 }
 
+// A rewriter converts the entries of one operator's keyed state.
 type rewriter struct {
 	operatorPlan
-	// origins maps the hashes of converted keys to those of what they were.
+	// origins maps the hash of each converted key to the hash of the key that it came from.
 	origins map[uint64]uint64
 	buf     []byte
 }
@@ -214,6 +222,7 @@ func (r *rewriter) rewrite(raw, value []byte, groups int, put func(key, value []
 	return put(r.buf, value)
 }
 
+// collides reports whether another old key has been converted to the same new one.
 func (r *rewriter) collides(now, old []byte) bool {
 	hash, origin := xxh3.Hash(now), xxh3.Hash(old)
 	before, seen := r.origins[hash]

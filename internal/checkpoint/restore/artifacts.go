@@ -13,9 +13,9 @@ import (
 	"github.com/weir/weir/restart"
 )
 
-// artifacts returns those of the first checkpoint. A job that resumes keeps the bytes
-// that its state was computed with. It takes the files as they are now when it starts
-// from nothing, or is restored from a path.
+// artifacts returns the artifacts of the first checkpoint. A job that resumes keeps the bytes that
+// its state was computed with. It takes the files as they are now when it starts from nothing, or
+// is restored from a path.
 func (s Start) artifacts(ctx context.Context, c choice, w *archive.Writer) (artifacts []snapshot.Artifact, err error) {
 	var held []snapshot.Artifact
 	if !c.foreign {
@@ -42,7 +42,9 @@ func (s Start) artifacts(ctx context.Context, c choice, w *archive.Writer) (arti
 				s.Logger.Warn("an artifact has changed or is gone, and the job keeps the one it had; restore a savepoint to replace it",
 					"artifact", wanted.Name, "path", wanted.Path)
 			}
-			if _, dry := w.Storage.(discard); dry { // a start leaves that to its workers
+			// Only a dry run verifies the stored files here. A real start leaves that to its
+			// workers.
+			if _, dry := w.Storage.(discard); dry {
 				if err := blob.Verify(ctx, c.Storage, held[i:i+1]); err != nil {
 					return nil, err
 				}

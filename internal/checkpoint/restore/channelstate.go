@@ -9,16 +9,17 @@ import (
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
-// Queued records are never dropped or migrated.
+// alignedAdvice is the way out when channel state does not fit the job, since queued records are
+// never dropped or migrated.
 const alignedAdvice = "resume it with the job as it was, and stop that, which leaves no records queued"
 
 // planEdges returns the edges of an operator's channel state under today's names, and
 // refuses those whose records have nowhere to go.
-func (p *plan) planEdges(op snapshot.Operator, heirs map[string]snapshot.Signature, job Job) []snapshot.Edge {
-	edges, name := slices.Clone(op.Edges), heirs[op.Signature.Name].Name
+func (p *plan) planEdges(op snapshot.Operator, successors map[string]snapshot.Signature, job Job) []snapshot.Edge {
+	edges, name := slices.Clone(op.Edges), successors[op.Signature.Name].Name
 	for i := range edges {
 		e, n := &edges[i], op.Queued(i)
-		e.From = heirs[e.From].Name
+		e.From = successors[e.From].Name
 		if n == 0 {
 			continue
 		}
@@ -36,6 +37,7 @@ func (p *plan) planEdges(op snapshot.Operator, heirs map[string]snapshot.Signatu
 	return edges
 }
 
+// keepChannelState returns the channel state unchanged, with its files copied if they are foreign.
 func (mv mover) keepChannelState(ctx context.Context, channelState []snapshot.ChannelState) ([]snapshot.ChannelState, error) {
 	channelState = slices.Clone(channelState)
 	for i, b := range channelState {

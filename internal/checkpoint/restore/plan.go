@@ -38,8 +38,8 @@ type Job struct {
 	Operators []snapshot.Signature
 	Pinned    map[string]string
 	Artifacts []graph.Artifact
-	// Input returns the schema of the records on an edge into an operator, or why
-	// that cannot take those that are stored for it.
+	// Input returns the schema of the records on an edge into an operator, or why the edge cannot
+	// take the records that are stored for it.
 	Input func(operator string, stored snapshot.Edge, keyed bool) (codec.Schema, error)
 }
 
@@ -49,20 +49,23 @@ type plan struct {
 	changes   []Change
 	allowDrop bool
 	refusals  []error
-	used      map[string][]int // by operator, the indexes of its migrations that apply
+	// used has, for each operator, the indexes of its migrations that apply.
+	used map[string][]int
 }
 
 type operatorPlan struct {
 	from snapshot.Operator
 	// to has the job's name for the operator. Its states are those of from that
 	// stay, as the job declares them.
-	to           snapshot.Signature
-	key          codec.Upgrade
-	keyed, local []statePlan // by stored state
+	to  snapshot.Signature
+	key codec.Upgrade
+	// keyed and local have an element for each stored state.
+	keyed, local []statePlan
 }
 
 type statePlan struct {
-	target       int // in to; -1 if it is dropped
+	// target is the state's index in the new signature, or -1 if it is dropped.
+	target       int
 	entry, value codec.Upgrade
 }
 
@@ -77,24 +80,26 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 		}
 	}
 	if len(p.refusals) > 0 {
-		return nil, errors.Join(p.refusals...) // what follows from these would only hide them
+		return nil, errors.Join(p.refusals...) // The refusals that follow from these would only hide them.
 	}
 
-	heirs := map[string]snapshot.Signature{} // by stored name
+	// successors maps the name of each stored operator to the operator that takes over its state.
+	successors := map[string]snapshot.Signature{}
 	for _, sig := range job.Operators {
 		for _, name := range slices.Concat([]string{sig.Name}, sig.Formerly) {
 			if m.Operator(name).Signature.Name == name {
-				heirs[name] = sig
+				successors[name] = sig
 				break
 			}
 		}
 	}
 	for _, op := range m.Operators {
-		op.Edges = p.planEdges(op, heirs, job)
+		op.Edges = p.planEdges(op, successors, job)
 		if op.Latest == (snapshot.CommitID{}) {
-			op.NoteLatest(m.Job) // the first release did not note it, and the names may be about to change
+			// The first release did not store this, and the names in it may be about to change.
+			op.NoteLatest(m.Job)
 		}
-		if sig, ok := heirs[op.Signature.Name]; ok {
+		if sig, ok := successors[op.Signature.Name]; ok {
 			p.planOperator(op, sig)
 		} else if holdsState(op) {
 			p.drop(op.Signature.Name, "", fmt.Sprintf("operator %q has state, but is no longer in the job", op.Signature.Name))
@@ -113,7 +118,7 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 	return p, errors.Join(p.refusals...)
 }
 
-// settled reports whether a state that the job declares has its fate.
+// settled reports whether the plan already says what becomes of a state that the job declares.
 func (p *plan) settled(operator, state string) bool {
 	return slices.ContainsFunc(p.changes, func(c Change) bool {
 		return c.Operator == operator && (c.State == state || c.State == "") && c.Fate != Dropped
@@ -124,7 +129,7 @@ func (p *plan) settled(operator, state string) bool {
 func (p *plan) unused(job Job) (notes []string) {
 	for _, sig := range job.Operators {
 		if p.settled(sig.Name, "") {
-			continue // it is refused as a whole, so its states have not been looked at
+			continue // The operator is refused as a whole, so its states have not been looked at.
 		}
 		for i, m := range sig.Migrations {
 			if !slices.Contains(p.used[sig.Name], i) {
@@ -154,13 +159,14 @@ func (p *plan) drop(operator, state, why string) {
 	p.changes = append(p.changes, Change{Operator: operator, State: state, Fate: Dropped, Loses: true})
 }
 
-// upgrade finds the way from one stored type, or says what the user can do.
+// upgrade finds the conversion from one stored type, or says what the user can do.
 func (p *plan) upgrade(sig snapshot.Signature, find snapshot.Upgrader, stored codec.Schema) (codec.Upgrade, error) {
 	u, err := find(stored, sig.Migrations)
 	p.used[sig.Name] = append(p.used[sig.Name], u.Used...)
 	if err != nil {
 		return u, fmt.Errorf("%w; give the operator a migration", err)
-	} else if len(u.Renames) > 0 && !p.allowDrop {
+	}
+	if len(u.Renames) > 0 && !p.allowDrop {
 		return u, fmt.Errorf("%s; to keep the data, give the operator a Migrate for that struct, or drop it with --allow-non-restored-state",
 			strings.Join(u.Renames, "; "))
 	}
@@ -222,6 +228,7 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 	p.operators = append(p.operators, op)
 }
 
+// planStates matches the stored states with the declared ones, and appends to kept those that stay.
 func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, kept *[]snapshot.State, key codec.Upgrade) []statePlan {
 	sig, plans := op.to, make([]statePlan, len(stored))
 	for i, old := range stored {
@@ -247,9 +254,10 @@ func (p *plan) planStates(op *operatorPlan, stored, declared []snapshot.State, k
 			continue
 		}
 		if owner := snapshot.StateIndex(stored, old.Owner()); !own && owner >= 0 && owner < i {
-			plan.entry = plans[owner].entry // a deadline has the suffix of its map's entry
+			plan.entry = plans[owner].entry // A deadline has the suffix of its map's entry.
 		}
-		plan.target, *kept = len(*kept), append(*kept, declared[j])
+		plan.target = len(*kept)
+		*kept = append(*kept, declared[j])
 		plans[i] = plan
 		if own {
 			p.changes = append(p.changes, describe(op, old.Name, name, key, plan))

@@ -26,27 +26,29 @@ import (
 	"github.com/weir/weir/storage"
 )
 
-// A Start is all that goes into one start.
+// A Start holds all that one start of a job depends on.
 type Start struct {
 	settings.Restore
 	archive.Tools
 	Store   *store.Store
-	Storage storage.Storage // of Store
+	Storage storage.Storage // Storage is the one that Store uses.
 	// Job is nil to take over the state as it is, without the job's code.
-	Job     *Job
-	Name    string // of the job, if known
-	Lineage string // for a new one, should it begin
+	Job *Job
+	// Name is the job's, if it is known.
+	Name string
+	// Lineage is the ID to use if the start begins a new lineage.
+	Lineage string
 	// Restart says that this run of the job has started before.
 	Restart bool
 	Now     time.Time
-	// Bound limits each step that moves no state.
+	// Bound puts a timeout on each step that moves no state.
 	Bound  func(context.Context) (context.Context, context.CancelFunc)
 	Logger *slog.Logger
 }
 
 // A Report says what a start does.
 type Report struct {
-	// From is where the state comes from; empty at a fresh start.
+	// From is where the state comes from. It is empty at a fresh start.
 	From    string
 	Rewinds bool
 	Changes []Change
@@ -56,10 +58,13 @@ type Report struct {
 
 // A choice is the snapshot to start from.
 type choice struct {
-	archive.Snapshot // its metadata has the lineage that the job goes on in
+	// Snapshot's metadata already has the lineage that the job goes on in.
+	archive.Snapshot
 	Report
+	// foreign says that the snapshot's files must be copied into the checkpoint folder.
 	foreign bool
-	upgrade bool // the job goes on from a path, for the first time
+	// upgrade says that the job goes on from Path for the first time.
+	upgrade bool
 }
 
 // Begin claims an epoch, and returns its first checkpoint once that is durable.
@@ -85,14 +90,18 @@ func (s Start) Begin(ctx context.Context) (*snapshot.Metadata, Report, error) {
 		s.Logger.Warn("rewinding; output committed since then will be repeated, and pushes into an inbox since then must be made again", "to", c.From)
 	}
 	for _, change := range c.Changes {
-		if level := slog.LevelInfo; change.Fate == Migrated || change.Fate == Dropped {
-			if change.Loses {
-				level = slog.LevelWarn
-			}
-			s.Logger.Log(ctx, level, "state is "+string(change.Fate), "operator", change.Operator, "state", change.State, "details", change.Details)
+		if change.Fate != Migrated && change.Fate != Dropped {
+			continue
 		}
+		level := slog.LevelInfo
+		if change.Loses {
+			level = slog.LevelWarn
+		}
+		s.Logger.Log(ctx, level, "state is "+string(change.Fate), "operator", change.Operator, "state", change.State, "details", change.Details)
 	}
-	c.ID, c.Created, c.Job = w.ID, s.Now, cmp.Or(s.Name, c.Job)
+	c.ID = w.ID
+	c.Created = s.Now
+	c.Job = cmp.Or(s.Name, c.Job)
 	bounded, cancel = s.Bound(ctx)
 	defer cancel()
 	return c.Metadata, c.Report, s.Store.Begin(bounded, c.Metadata, ids)
@@ -122,13 +131,15 @@ func (s Start) Preview(ctx context.Context) error {
 	return err
 }
 
-// prepare returns the first checkpoint but for its ID, and those before it.
+// prepare chooses a snapshot and fits it to the job. It returns the epoch's first checkpoint, still
+// without its new ID, and the IDs of the checkpoints before it.
 func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c choice, ids []snapshot.ID, err error) {
 	bounded, cancel := s.Bound(ctx)
 	defer cancel()
 	ids, err = s.Store.Checkpoints(bounded)
+	// With a path, files without metadata are no damage: they are from a restore that crashed.
 	if err != nil && (s.Path == "" || !errors.Is(err, snapshot.ErrDamaged)) {
-		return c, nil, err // with a path, files without metadata are from a restore that crashed
+		return c, nil, err
 	}
 	c, err = s.choose(bounded, src, ids)
 	if err != nil {
@@ -155,7 +166,8 @@ func (s Start) prepare(ctx context.Context, src source, w *archive.Writer) (c ch
 		p, err = newPlan(c.Metadata, *s.Job, s.AllowNonRestoredState)
 	}
 	if p != nil {
-		c.Changes, c.Notes = p.changes, append(c.Notes, p.unused(*s.Job)...)
+		c.Changes = p.changes
+		c.Notes = append(c.Notes, p.unused(*s.Job)...)
 		err = errors.Join(err, s.checkBackends(p))
 	}
 	if err != nil {
@@ -192,7 +204,8 @@ func (s Start) checkBackends(p *plan) error {
 	return nil
 }
 
-// A source is what Path names. It may be gone, if the job no longer needs it.
+// A source is the snapshot that Path names, or the error of opening it. That error counts only if
+// the job still needs the snapshot.
 type source struct {
 	archive.Snapshot
 	path string
@@ -237,6 +250,9 @@ func (s Start) openSource(ctx context.Context) (src source, err error) {
 	return src, ctx.Err()
 }
 
+// choose decides between the job's own newest checkpoint and the snapshot at Path. The checkpoint
+// wins if it descends from that snapshot, unless the job is to rewind. A checkpoint of any other
+// history is given up only by a rewind.
 func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choice, error) {
 	own := choice{Snapshot: archive.Snapshot{Metadata: &snapshot.Metadata{Lineage: s.Lineage}, Storage: s.Storage}}
 	var damage error
@@ -244,7 +260,8 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 		newest, err := s.Store.Read(ctx, ids[0])
 		damage = err
 		if err == nil {
-			own.Metadata, own.From = newest, s.Storage.Location(snapshot.MetadataPath(ids[0]))
+			own.Metadata = newest
+			own.From = s.Storage.Location(snapshot.MetadataPath(ids[0]))
 		} else if !s.Rewind || !errors.Is(err, snapshot.ErrDamaged) || s.hasRewound(ctx, src, ids[1:]) {
 			return own, s.SuggestOlder(ctx, err, ids[0])
 		}
@@ -261,17 +278,19 @@ func (s Start) choose(ctx context.Context, src source, ids []snapshot.ID) (choic
 	// A rewind happens once, so that the same command is safe after a crash.
 	if restored && (!s.Rewind || newest.Restored.Rewound) {
 		s.Logger.Info("the job has been restored from this already; resuming its newer checkpoint", "restored", s.Path, "checkpoint", newest.ID)
-		newest.Restored.Path = src.path // it may have been moved
+		newest.Restored.Path = src.path // The snapshot may have been moved.
 		own.Notes = []string{s.descends()}
 		if s.Rewind {
 			own.Notes[0] = fmt.Sprintf("not from %s: the job has gone back to it already, and --rewind does so only once", s.Path)
 		}
 		return own, nil
-	} else if src.err != nil {
+	}
+	if src.err != nil {
 		return own, restart.Permanent(src.err)
 	}
 	sameLine := newest.Lineage == src.Lineage
-	if order := newest.Origin.Compare(src.Origin); sameLine && !src.Edited && (order == 0 || order > 0 && !s.Rewind) {
+	order := newest.Origin.Compare(src.Origin)
+	if sameLine && !src.Edited && (order == 0 || order > 0 && !s.Rewind) {
 		if order > 0 {
 			s.Logger.Warn("resuming a newer checkpoint that descends from this; going back takes --rewind", "restore", s.Path, "checkpoint", newest.ID)
 			own.Notes = []string{s.descends()}
@@ -312,14 +331,24 @@ func (s Start) descends() string {
 func (s Start) branch(ctx context.Context, src source, abandoned *snapshot.Metadata) choice {
 	m := src.Clone()
 	m.Restored = snapshot.Source{Identity: src.Identity(), Path: src.path, Rewound: s.Rewind}
-	m.Lineage, m.Ancestors, m.Savepoint, m.Edited, m.Keep = s.Lineage, nil, "", false, s.ownID(ctx, src)
-	// The output of the abandoned lineage stays, and is no stranger's.
+	m.Lineage = s.Lineage
+	m.Ancestors = nil
+	m.Savepoint = ""
+	m.Edited = false
+	m.Keep = s.ownID(ctx, src)
+	// The abandoned lineage counts as an ancestor too, so that sinks accept its output as the job's
+	// own.
 	for _, lineage := range slices.Concat([]string{src.Lineage}, src.Ancestors, []string{abandoned.Lineage}, abandoned.Ancestors) {
 		if lineage != s.Lineage && lineage != "" && !slices.Contains(m.Ancestors, lineage) {
 			m.Ancestors = append(m.Ancestors, lineage)
 		}
 	}
-	return choice{archive.Snapshot{Metadata: m, Storage: src.Storage}, Report{From: s.Path, Rewinds: s.Rewind}, true, true}
+	return choice{
+		Snapshot: archive.Snapshot{Metadata: m, Storage: src.Storage},
+		Report:   Report{From: s.Path, Rewinds: s.Rewind},
+		foreign:  true,
+		upgrade:  true,
+	}
 }
 
 // ownID returns the source's ID if it is one of the job's own checkpoints, which
@@ -331,7 +360,7 @@ func (s Start) ownID(ctx context.Context, src source) snapshot.ID {
 	return snapshot.ID{}
 }
 
-// An advisedError is damage that says the way out already.
+// An advisedError is an error about damage that already names the way out.
 type advisedError struct{ error }
 
 func (e advisedError) Unwrap() error { return e.error }

@@ -18,16 +18,16 @@ type ArtifactFile struct {
 	// Path is slash-separated, and leads from the artifact's folder.
 	Path       string
 	Executable bool `json:",omitempty"`
-	// Blob has the SHA-256 of its contents for a name.
+	// Blob is the stored contents. Its name is their SHA-256.
 	Blob File
 }
 
 const blobSuffix = ".blob"
 
-// BlobPath names the contents with a hash, as uploaded for a checkpoint.
+// BlobPath names the blob with the given hash, as uploaded for a checkpoint.
 func BlobPath(id ID, hash string) string { return DataPath(id, hash+blobSuffix) }
 
-// IsBlob reports whether a stored object is a blob, or is on its way to be one.
+// IsBlob reports whether a stored object is a blob, or the temporary file of one.
 func IsBlob(name string) bool { return strings.Contains(name, blobSuffix) }
 
 func (a Artifact) validate() error {

@@ -22,7 +22,7 @@ const (
 	epochMagic    = "weirEPOC"
 )
 
-// headerSize is that of the block with the magic and the version.
+// headerSize is the size of the block with the magic and the version.
 const headerSize = 8 + 8 + 4
 
 // maxBlock bounds one block, and so one entry of state and the metadata.
@@ -85,7 +85,8 @@ func newBlockReader(r io.Reader, magic string) (*blockReader, error) {
 	header, err := b.next()
 	if errors.Is(err, errEnd) {
 		return nil, damaged("it is empty")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	version, ok := bytes.CutPrefix(header, []byte(magic))

@@ -14,16 +14,17 @@ import (
 // A ChannelState is the input of one subtask that the barriers overtook.
 type ChannelState struct {
 	Subtask int
-	// Lo and Hi bound the upper halves of a keyed subtask's hashes, Hi excluded.
+	// Lo and Hi bound the upper 32 bits of the key hashes that the subtask owned, Hi excluded. Both
+	// are zero for an operator without keys.
 	Lo, Hi uint64
-	// Watermark is the one that the input reaches with all of it.
+	// Watermark is the one that the input reaches after the last of the records.
 	Watermark int64
-	// Records counts those in File, by the index of their edge.
+	// Records has the number of records in File for each of the operator's edges.
 	Records []int
-	File    *File // nil without records
+	File    *File // File is nil if there are no records.
 }
 
-// Read returns the records of a channel state whose operator has so many edges.
+// Read returns the records of a channel state. edges is the operator's number of edges.
 func (b ChannelState) Read(ctx context.Context, from storage.Storage, edges int) (records []Record, err error) {
 	if b.File == nil {
 		return nil, nil
@@ -40,7 +41,7 @@ type Edge struct {
 	From  string
 	Side  string
 	Input int
-	// Record is known where it is needed: for an edge with stored records.
+	// Record is the schema of the edge's records. It is set only if some of them are stored.
 	Record *codec.Schema
 }
 
@@ -64,10 +65,10 @@ func (op *Operator) HasQueued() bool {
 	return slices.ContainsFunc(op.ChannelState, func(b ChannelState) bool { return b.File != nil })
 }
 
-// A Record is one in a [ChannelState].
+// A Record is one stored record of a [ChannelState], or of a blocking partition.
 type Record struct {
 	Edge int
-	// Watermark is the input's when the record has its turn.
+	// Watermark is the input's watermark at the time that the record is processed.
 	Watermark int64
 	Time      int64
 	Value     []byte
@@ -93,8 +94,8 @@ func (b *RecordBlock) Add(r Record) {
 // Reset empties the block, and keeps its memory.
 func (b *RecordBlock) Reset() { *b = RecordBlock{Bytes: b.Bytes[:0]} }
 
-// AppendRecords appends those in the bytes of a block, for an operator with so many
-// edges. Their values point into it.
+// AppendRecords appends the records in a block, whose values point into it. edges is the operator's
+// number of edges.
 func AppendRecords(records []Record, block []byte, edges int) ([]Record, error) {
 	var last Record
 	for len(block) > 0 {
@@ -112,7 +113,8 @@ func AppendRecords(records []Record, block []byte, edges int) ([]Record, error) 
 			return nil, damaged("a record claims edge %d and %d bytes", edge, size)
 		}
 		last = Record{int(edge), last.Watermark + fields[1], last.Time + fields[2], block[:size]}
-		records, block = append(records, last), block[size:]
+		records = append(records, last)
+		block = block[size:]
 	}
 	return records, nil
 }
@@ -136,7 +138,7 @@ func WriteRecords(w io.Writer, records []Record, blockSize int) error {
 	return nil
 }
 
-// ReadRecords is the inverse of [WriteRecords], for an operator with so many edges.
+// ReadRecords is the inverse of [WriteRecords]. edges is the operator's number of edges.
 func ReadRecords(r io.Reader, edges int) (records []Record, err error) {
 	blocks, err := newBlockReader(r, recordsMagic)
 	for err == nil {

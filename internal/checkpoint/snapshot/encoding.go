@@ -58,8 +58,8 @@ func ReadMetadata(r io.Reader) (*Metadata, error) {
 	return m, m.validate()
 }
 
-// A document is one block of JSON, and one for each attachment that this calls for.
-// Its fields have names, so a later release can add some and still read today's files.
+// writeDocument writes one block of JSON, and then one block for each attachment. JSON's fields
+// have names, so a later release can add some and still read today's files.
 func writeDocument[T any](w io.Writer, magic string, v T, attachments ...*[]byte) error {
 	payload, err := json.Marshal(v)
 	if err != nil {
@@ -101,9 +101,11 @@ func readDocument[T any](r io.Reader, magic string, v *T, attachments func() []*
 		}
 		*to = bytes.Clone(payload)
 	}
-	if _, err := blocks.next(); err == nil {
+	_, err = blocks.next()
+	if err == nil {
 		return damaged("it goes on after its end")
-	} else if !errors.Is(err, errEnd) {
+	}
+	if !errors.Is(err, errEnd) {
 		return err
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 type EntryWriter struct {
 	// BlockSize is the size from which a block is written out.
 	BlockSize int
-	// Blocks is the number of those written so far.
+	// Blocks is the number of blocks written so far.
 	Blocks int
 
 	w     io.Writer
@@ -66,8 +66,8 @@ func ReadEntries(r io.Reader, visit func(statebackend.Entry) error) error {
 	})
 }
 
-// ReadEntryBlocks is for a reader in a hurry. take gets a run of entries, handles at
-// least one, and returns the rest.
+// ReadEntryBlocks is a faster [ReadEntries], without a call for each entry. take gets a run of
+// encoded entries, handles at least one, and returns the rest.
 func ReadEntryBlocks(r io.Reader, take func(entries []byte) (rest []byte, err error)) error {
 	blocks, err := newBlockReader(r, entriesMagic)
 	for err == nil {

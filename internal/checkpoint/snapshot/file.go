@@ -33,7 +33,7 @@ func EpochPath(id ID) string { return path.Join(EpochFolder, stampOf(ID{Epoch: i
 // ReleasePath names the note that the owner of an epoch has ended.
 func ReleasePath(id ID) string { return EpochPath(id) + ".released" }
 
-// receiptMark is in the name of each receipt.
+// receiptMark is in the name of each receipt. Package store says what receipts are for.
 const receiptMark = ".complete-"
 
 // ReceiptPath names the note by which owner says that a checkpoint's metadata is durable.
@@ -60,9 +60,11 @@ func WrittenFor(name string) (ID, bool) {
 
 // A File is an object in storage, with what it takes to verify it.
 type File struct {
-	Path   string
-	Name   string // the backend's name for it
-	Shared bool   // later checkpoints may hold it too
+	Path string
+	// Name is the state backend's name for the file.
+	Name string
+	// Shared says that later checkpoints may hold the file too.
+	Shared bool
 	Size   int64
 	CRC    uint32
 	// Inline says that there is no object at Path, and that Data holds the contents.
@@ -115,6 +117,14 @@ func Download(ctx context.Context, s storage.Storage, f File, read func(io.Reade
 		return fmt.Errorf("read %s, which is inside the metadata: %w", s.Location(f.Path), err)
 	}
 	return nil
+}
+
+// Copy is [Download] into w.
+func Copy(ctx context.Context, s storage.Storage, f File, w io.Writer) error {
+	return Download(ctx, s, f, func(r io.Reader) error {
+		_, err := io.Copy(w, r)
+		return err
+	})
 }
 
 // Read passes the contents of an object that must exist to read. Its errors

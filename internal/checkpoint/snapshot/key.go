@@ -21,13 +21,13 @@ type Key struct {
 }
 
 const (
-	// PrefixSize is that of key group and state.
+	// PrefixSize is the bytes that the key group and the state take.
 	PrefixSize = 4
 	// MaxStates leaves room for state+1 to bound a scan.
 	MaxStates = math.MaxUint16
 	// ChunkSize is the number of items in a full chunk of a list.
 	ChunkSize = 1 << threshold.ChunkBits
-	// TimeSize is that of a timer's time.
+	// TimeSize is the bytes that a timer's time takes.
 	TimeSize = 8
 )
 

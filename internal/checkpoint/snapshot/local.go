@@ -20,15 +20,17 @@ type Cache interface {
 }
 
 // UploadFile stores a local file that never changes: as a link if the storage
-// can make one, and else as a copy. One that is shared is never inline, or each
-// later checkpoint would repeat it.
+// can make one, and else as a copy. A shared file is never stored inline, since each later
+// checkpoint would then repeat it.
 func UploadFile(ctx context.Context, s storage.Storage, name, file string, shared bool) (File, error) {
 	if linker, ok := s.(storage.Linker); ok {
-		if err := linker.Link(ctx, name, file); err == nil {
+		err := linker.Link(ctx, name, file)
+		if err == nil {
 			var t tally
 			err = copyFile(ctx, &t, file)
 			return File{Path: name, Size: t.size, CRC: t.crc}, err
-		} else if !errors.Is(err, errors.ErrUnsupported) {
+		}
+		if !errors.Is(err, errors.ErrUnsupported) {
 			return File{}, err
 		}
 	}
@@ -68,11 +70,7 @@ func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) er
 		if err != nil {
 			return err
 		}
-		err = Download(ctx, s, f, func(r io.Reader) error {
-			_, err := io.Copy(file, r)
-			return err
-		})
-		if err = errors.Join(err, file.Close()); err != nil {
+		if err := errors.Join(Copy(ctx, s, f, file), file.Close()); err != nil {
 			return err
 		}
 		if f.Shared && cached {

@@ -19,10 +19,13 @@ type Metadata struct {
 	// Origin is the checkpoint at whose barriers the state was taken. It is
 	// older than ID in the first checkpoint of an epoch, which repeats the one
 	// that the epoch resumed, and zero when that was none.
-	Origin    ID
-	Job       string
-	Lineage   string
-	Ancestors []string // the parent first
+	Origin ID
+	Job    string
+	// Lineage identifies a history of checkpoints. A fresh start, a rewind or a restore from
+	// elsewhere begins a new one.
+	Lineage string
+	// Ancestors are the lineages that this one descends from, the parent first.
+	Ancestors []string
 	// Restored is where the lineage branched off, if it was restored from a path.
 	Restored Source
 	// Keep is a checkpoint that retention spares: the last before a migration, or
@@ -58,17 +61,21 @@ func (m *Metadata) Identity() string { return cmp.Or(m.Savepoint, m.Lineage+"/"+
 // Operator is the state of all subtasks of one operator.
 type Operator struct {
 	Signature Signature
-	Keyed     []Keyed // by subtask
-	Lists     []Lists // by subtask
-	Splits    []Split // of a source, in the order in which they were listed
-	Exhausted bool    // the source will list no more splits, and all are done
-	Txns      []Txn   // of a sink, oldest first
-	// Previous is a sink's last commit before that of Txns. Latest is that of Txns, or
-	// Previous if there are none. They are kept for a weir.Confirmer.
+	// Keyed and Lists have an element for each subtask.
+	Keyed []Keyed
+	Lists []Lists
+	// Splits are a source's, in the order in which they were listed.
+	Splits []Split
+	// Exhausted says that the source will list no more splits, and that all are done.
+	Exhausted bool
+	// Txns are a sink's prepared transactions, oldest first.
+	Txns []Txn
+	// Previous names a sink's last commit before the one that commits Txns. Latest names the commit
+	// of Txns, or equals Previous if there are none. They are kept for a weir.Confirmer.
 	Previous, Latest CommitID `json:",omitzero"`
 	Counts           Counts
-	// ChannelState has all subtasks, unless the barriers overtook nothing in any. Its
-	// records came by Edges.
+	// ChannelState has an element for each subtask, or none at all if the barriers overtook
+	// nothing. Its records name their edge by an index into Edges.
 	ChannelState []ChannelState `json:"Backlog,omitempty"`
 	Edges        []Edge         `json:",omitempty"`
 }
@@ -80,11 +87,14 @@ type Signature struct {
 	Kind string
 	// Settings are those that give the state its meaning, such as a window size.
 	Settings string
-	Key      *codec.Schema // nil unless the operator is keyed
-	States   []State       // keyed; a state's index is its number in stored keys
-	Local    []State       // of subtasks
+	// Key is nil unless the operator is keyed.
+	Key *codec.Schema
+	// States are the keyed states. A state's index is its number in stored keys.
+	States []State
+	// Local are the operator states, which belong to subtasks and not to keys.
+	Local []State
 
-	// The rest is known only to a job that declares the operator.
+	// The remaining fields are not stored. Only a job that declares the operator knows them.
 	UpgradeKey Upgrader          `json:"-"`
 	Migrations []codec.Migration `json:"-"`
 	Formerly   []string          `json:"-"`
@@ -101,13 +111,13 @@ const ProcessKind = "process"
 type State struct {
 	Name  string
 	Kind  StateKind
-	Entry *codec.Schema // of a map's keys
+	Entry *codec.Schema // Entry is the schema of a map's keys.
 	Value codec.Schema
 
 	UpgradeEntry, UpgradeValue Upgrader `json:"-"`
 }
 
-// StateIndex returns the place of the state with a name, or -1.
+// StateIndex returns the index of the state with the given name, or -1.
 func StateIndex(states []State, name string) int {
 	return slices.IndexFunc(states, func(s State) bool { return s.Name == name })
 }
@@ -152,10 +162,12 @@ const (
 // Keyed is the keyed state of one subtask: the backend's files, if any, and
 // on top of them the entries of a flat file.
 type Keyed struct {
-	Groups     int // the operator's max parallelism
-	Start, End int // the subtask's key groups, End excluded
+	// Groups is the operator's max parallelism.
+	Groups int
+	// Start and End bound the subtask's key groups, End excluded.
+	Start, End int
 	Floors     []Floor
-	// Firing says that timers up to the floors may be left.
+	// Firing says that timers up to the floors may not have fired yet.
 	Firing  bool `json:",omitempty"`
 	Backend string
 	Files   []File
@@ -248,8 +260,8 @@ func (op *Operator) NoteLatest(job string) {
 // Counts are an operator's running totals. They are part of the checkpoint, so
 // records that are read again after a failure count once.
 type Counts struct {
-	Read        int64 // by a source
-	Written     int64 // by a sink
+	Read        int64 // Read counts the records of a source.
+	Written     int64 // Written counts the records of a sink.
 	Late        int64
 	DeadLetters int64
 	Future      int64
@@ -267,13 +279,15 @@ func (c Counts) Max(d Counts) Counts {
 
 // A Part is one subtask's share of an [Operator].
 type Part struct {
-	Keyed  *Keyed
-	Lists  Lists
-	Splits []Split // those that the subtask has been given in this attempt
+	Keyed *Keyed
+	Lists Lists
+	// Splits are those that the subtask has been given in this attempt.
+	Splits []Split
 	Txns   []Txn
-	Counts Counts // of this attempt
-	// ChannelState is set for the head of a chain with input. Unaligned says that the
-	// barriers came before their turn.
+	// Counts cover this attempt only.
+	Counts Counts
+	// ChannelState is set for the head of a chain that has input channels. Unaligned says that the
+	// barriers overtook what was queued in them.
 	ChannelState *ChannelState
 	Unaligned    bool
 	// Uploaded is the number of bytes written to storage for this part.
@@ -306,12 +320,13 @@ func (m *Metadata) Committed() *Metadata {
 	c := m.Clone()
 	for i := range c.Operators {
 		op := &c.Operators[i]
-		op.Txns, op.Previous = nil, op.Latest
+		op.Txns = nil
+		op.Previous = op.Latest
 	}
 	return c
 }
 
-// Files yields every file that the checkpoint needs, inline or not, but for its metadata.
+// Files yields every file that the checkpoint needs besides its metadata, inline or not.
 func (m *Metadata) Files() iter.Seq[File] {
 	return func(yield func(File) bool) {
 		for _, a := range m.Artifacts {

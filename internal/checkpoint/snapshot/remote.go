@@ -14,8 +14,8 @@ import (
 const (
 	// inlineBytes is the most that a file inside the metadata holds.
 	inlineBytes = 16 << 10
-	// sideBySide is how many files of one subtask move at a time, to or from remote storage.
-	sideBySide = 4
+	// maxTransfers is how many files of one subtask move at a time, to or from remote storage.
+	maxTransfers = 4
 )
 
 // IsRemote reports whether s is a [storage.Remote], or wraps one.
@@ -40,7 +40,7 @@ func Pack(ctx context.Context, s storage.Storage, name string, write func(io.Wri
 		if err := write(io.MultiWriter(w, &start)); err != nil || len(start) > inlineBytes {
 			return err
 		}
-		return errSmall // so that nothing appears
+		return errSmall // Failing the upload keeps the object from being created.
 	})
 	if errors.Is(err, errSmall) {
 		f.Inline = true
@@ -58,8 +58,8 @@ func (h *head) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Each calls move for the numbers below n, until one call fails: side by side if the
-// files are remote, and else in order.
+// Each calls move for the numbers below n, until one call fails. The calls run concurrently if the
+// files are remote, and otherwise in order.
 func Each(ctx context.Context, remote bool, n int, move func(ctx context.Context, i int) error) error {
 	if !remote {
 		for i := range n {
@@ -70,7 +70,7 @@ func Each(ctx context.Context, remote bool, n int, move func(ctx context.Context
 		return nil
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(sideBySide)
+	group.SetLimit(maxTransfers)
 	for i := range n {
 		group.Go(func() error {
 			if err := ctx.Err(); err != nil {

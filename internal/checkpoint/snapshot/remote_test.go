@@ -42,8 +42,8 @@ func TestOnlySmallRemoteFilesAreInline(t *testing.T) {
 
 func TestRemoteFilesMoveSideBySide(t *testing.T) {
 	var all sync.WaitGroup
-	all.Add(sideBySide)
-	err := Each(t.Context(), true, sideBySide, func(ctx context.Context, i int) error {
+	all.Add(maxTransfers)
+	err := Each(t.Context(), true, maxTransfers, func(ctx context.Context, i int) error {
 		all.Done()
 		all.Wait()
 		if i == 0 {

@@ -20,7 +20,8 @@ func (s *Store) writeReceipt(ctx context.Context, name string) error {
 	return s.storage.Create(ctx, name, func(w io.Writer) error { return snapshot.WriteEpoch(w, s.owner) })
 }
 
-// newestReceipt returns the newest checkpoint that a listing of the claims has one for, or zero.
+// newestReceipt returns the newest checkpoint that has a receipt in a listing of the claims, or
+// zero.
 func newestReceipt(claims []string) (newest checkpoint.ID) {
 	for _, name := range claims {
 		if id, ok := snapshot.WrittenFor(name); ok && snapshot.IsReceipt(name) && id.Compare(newest) > 0 {

@@ -22,13 +22,18 @@ type Store struct {
 	owner   string
 	retain  int
 
-	epoch   uint64 // the last one claimed
-	claimed bool   // a claim has been made, even if its outcome is unknown
-	receipt string // of the last checkpoint that this store has completed
+	// epoch is the last one claimed.
+	epoch uint64
+	// claimed says that a claim has been tried, even if its outcome is unknown.
+	claimed bool
+	// receipt is the path of the receipt for the last checkpoint that this store has completed.
+	receipt string
 
-	retained []*snapshot.Metadata // newest first; transactions are large, and left out
-	// doubtful checkpoints failed while their metadata was written. If it was, a
-	// restart resumes them, so they are kept whole until a later one is complete.
+	// retained are the checkpoints to keep, newest first. Their transactions are left out, since
+	// they can be large.
+	retained []*snapshot.Metadata
+	// doubtful are the checkpoints whose write has reported an error. If the metadata was written
+	// all the same, a restart resumes it, so they are kept whole until a later one is complete.
 	doubtful []*snapshot.Metadata
 }
 
@@ -50,7 +55,7 @@ func (s *Store) list(ctx context.Context) ([]checkpoint.ID, error) {
 	return ids, err
 }
 
-// highestEpoch returns the highest that is claimed in a listing of the claims, or zero.
+// highestEpoch returns the highest epoch in a listing of the claims, or zero.
 func highestEpoch(claims []string) (epoch uint64) {
 	for _, name := range claims {
 		if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.EpochPath(id) {
@@ -93,7 +98,7 @@ func (s *Store) Claim(ctx context.Context, above uint64) (epoch uint64, err erro
 		return snapshot.WriteEpoch(w, s.owner)
 	})
 	if errors.Is(err, fs.ErrExist) {
-		err = s.checkOwner(ctx, s.epoch+1) // it may be an earlier try of ours
+		err = s.checkOwner(ctx, s.epoch+1) // The claim may be from an earlier try of this store.
 	}
 	if err != nil {
 		return 0, err
@@ -149,7 +154,11 @@ func (s *Store) Checkpoints(ctx context.Context) ([]checkpoint.ID, error) {
 	}
 	// No state is uploaded before an epoch's first metadata is durable.
 	files, err := s.storage.List(ctx, snapshot.DataFolder)
-	if slices.ContainsFunc(files, func(name string) bool { _, ok := snapshot.WrittenFor(name); return ok && !snapshot.IsBlob(name) }) {
+	isState := func(name string) bool {
+		_, ok := snapshot.WrittenFor(name)
+		return ok && !snapshot.IsBlob(name)
+	}
+	if slices.ContainsFunc(files, isState) {
 		return nil, fmt.Errorf("%s is %w: it is empty, although %s holds state", s.storage.Location(snapshot.MetadataFolder),
 			snapshot.ErrDamaged, s.storage.Location(snapshot.DataFolder))
 	}
@@ -177,15 +186,16 @@ func (s *Store) Read(ctx context.Context, id checkpoint.ID) (m *snapshot.Metadat
 	return m, nil
 }
 
-// Begin writes the first checkpoint of the claimed epoch. older are those that
-// were listed after the claim.
+// Begin writes the first checkpoint of the claimed epoch. older are the checkpoints that were
+// listed after the claim.
 func (s *Store) Begin(ctx context.Context, first *snapshot.Metadata, older []checkpoint.ID) error {
 	s.retained, s.doubtful = nil, nil
 	for _, id := range older {
 		m, err := s.Read(ctx, id)
 		if errors.Is(err, snapshot.ErrDamaged) {
-			continue // of no use to anyone, and not the one that is resumed
-		} else if err != nil {
+			continue // It is of no use to anyone, and it is not the one being resumed.
+		}
+		if err != nil {
 			return err
 		}
 		s.retained = append(s.retained, m.Committed())
@@ -222,7 +232,7 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	for _, old := range s.retained {
 		if old.ID == m.Keep {
 			spared = append(spared, old)
-		} else if len(kept) < s.retain && !slices.ContainsFunc(kept, func(k *snapshot.Metadata) bool { return voids(k, old) }) {
+		} else if len(kept) < s.retain && !slices.ContainsFunc(kept, func(k *snapshot.Metadata) bool { return supersedes(k, old) }) {
 			kept = append(kept, old)
 		}
 	}
@@ -231,10 +241,10 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	return nil
 }
 
-// voids reports whether a checkpoint makes an older one worthless. Either it
-// repeats that one, as every restart does, or it has passed it over: that one
-// landed too late to be resumed, and its transactions have been discarded.
-func voids(m, older *snapshot.Metadata) bool {
+// supersedes reports whether a checkpoint makes an older one worthless. Either it repeats that one,
+// as every restart does, or it has passed it over: that one landed too late to be resumed, and its
+// transactions have been discarded.
+func supersedes(m, older *snapshot.Metadata) bool {
 	order := m.Origin.Compare(older.Origin)
 	return order == 0 || order < 0 && m.Lineage == older.Lineage
 }

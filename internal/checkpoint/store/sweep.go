@@ -15,12 +15,13 @@ import (
 // goes the next time.
 func (s *Store) Sweep(ctx context.Context, through checkpoint.ID) error {
 	if len(s.retained) == 0 || s.retained[0].ID.Epoch != s.epoch {
-		return nil // the epoch has not recorded what it resumes
+		return nil // The epoch has not yet recorded what it resumes.
 	}
 	claims, err := s.storage.List(ctx, snapshot.EpochFolder)
 	if err != nil {
 		return err
-	} else if err := s.fencedBy(claims); err != nil {
+	}
+	if err := s.fencedBy(claims); err != nil {
 		return err
 	}
 	files, err := s.storage.List(ctx, snapshot.DataFolder)
@@ -43,7 +44,8 @@ func (s *Store) Sweep(ctx context.Context, through checkpoint.ID) error {
 			id, ok := snapshot.WrittenFor(name)
 			return !ok || id.Compare(through) > 0 || keep[name]
 		})
-		errs := make([]error, len(names)) // one that cannot be deleted does not save the others
+		// A file that cannot be deleted must not keep the others from being deleted.
+		errs := make([]error, len(names))
 		err := snapshot.Each(ctx, snapshot.IsRemote(s.storage), len(names), func(ctx context.Context, i int) error {
 			errs[i] = s.storage.Delete(ctx, names[i])
 			return nil

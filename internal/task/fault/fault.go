@@ -13,26 +13,26 @@ import (
 // A Step is a place where a fault can strike.
 type Step string
 
-// The steps of a task.
+// These are the steps of a task. Each comment says when the task reaches the step.
 const (
 	Open     Step = "open"     // before it restores
 	Opened   Step = "opened"   // before it says that it runs
-	Process  Step = "process"  // after each run of records or timers
+	Process  Step = "process"  // after each batch of records or timers
 	Snapshot Step = "snapshot" // before it passes a barrier on
-	Prepared Step = "prepared" // its sinks have prepared, and nothing is uploaded
-	Fetch    Step = "fetch"    // before it opens a blocking partition, which a failure loses
-	Close    Step = "close"    // it has been cancelled or has failed
+	Prepared Step = "prepared" // after its sinks have prepared, and before the upload
+	Fetch    Step = "fetch"    // before it opens a blocking partition; a fault here loses that
+	Close    Step = "close"    // after it has been cancelled or has failed
 )
 
-// The steps of the scheduler.
+// These are the steps of the scheduler.
 const (
 	Begin     Step = "begin"     // before it claims an epoch
 	Recover   Step = "recover"   // before each sink recovers
-	Recovered Step = "recovered" // after that
+	Recovered Step = "recovered" // after each sink has recovered
 	Write     Step = "write"     // before the metadata is written
-	Written   Step = "written"   // after that
+	Written   Step = "written"   // after the metadata is written
 	Commit    Step = "commit"    // before each sink commits
-	Committed Step = "committed" // after that
+	Committed Step = "committed" // after each sink has committed
 	Sweep     Step = "sweep"     // before old files are deleted
 )
 
@@ -52,17 +52,18 @@ type Injector interface {
 	Command(c message.Command, deliver func(message.Command))
 	Event(e message.Event, deliver func(message.Event))
 
-	// Channel returns what carries the elements of a new channel: it must call
-	// each deliver once, in order. nil is the direct way.
+	// Channel returns the function that carries the elements of a new channel. It must call each
+	// deliver once, in order. With nil, elements are delivered directly.
 	Channel(from, to message.TaskID) (carry func(deliver func()))
 
 	// Batch is the most records in a batch, and the most records or timers in one
 	// run. A small number brings a small job to the states of a large one.
 	Batch() int
-	// QueueWait is how long records should wait in a channel at most. With zero a channel is
-	// bounded in records alone, as it is in effect for a consumer that has just turned slow.
+	// QueueWait is the longest that records should wait in a channel. With zero, only the number of
+	// records bounds a channel, which is also what happens when a consumer has just turned slow.
 	QueueWait() time.Duration
-	// Thresholds does what Batch does for the sizes of state and files.
+	// Thresholds returns the sizes at which state and files change course. Small ones do for those
+	// what a small Batch does for records.
 	Thresholds() *threshold.Set
 }
 

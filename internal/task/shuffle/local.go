@@ -14,14 +14,15 @@ import (
 	"github.com/weir/weir/internal/task/message"
 )
 
-// local is the service of the workers in one process. A partition is one file of
-// blocks, whose places and checksums stay in memory: no crash is survived, since a
-// staged job starts over after one.
+// local is the service of the workers in one process. A partition is one file of blocks, whose
+// offsets and checksums stay in memory. They need not survive a crash, since a staged job starts
+// over after one.
 type local struct {
 	dir string
 
-	mu       sync.Mutex
-	halves   map[ChannelID]*exchange.Channel // that one end has asked for
+	mu sync.Mutex
+	// halves are the channels that only one end has asked for so far.
+	halves   map[ChannelID]*exchange.Channel
 	finished map[message.PartitionID][][]block
 }
 
@@ -84,13 +85,13 @@ func (l *local) Release(id message.PartitionID) {
 	l.mu.Lock()
 	delete(l.finished, id)
 	l.mu.Unlock()
-	_ = os.Remove(l.path(id)) // what stays goes with the scratch folder
+	_ = os.Remove(l.path(id)) // A file that stays is removed with the scratch folder.
 }
 
 type writer struct {
 	*local
 	id    message.PartitionID
-	file  *os.File // nil once finished
+	file  *os.File // file is nil once the partition is finished.
 	size  int64
 	parts [][]block
 }
@@ -108,13 +109,14 @@ func (w *writer) Finish() error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.file, w.finished[w.id] = nil, w.parts
+	w.file = nil
+	w.finished[w.id] = w.parts
 	return nil
 }
 
 func (w *writer) Close() {
 	if w.file != nil {
-		_ = w.file.Close() // nobody will read it
+		_ = w.file.Close() // Nobody will read the file.
 		w.Release(w.id)
 	}
 }
@@ -131,7 +133,8 @@ func (r *reader) Next() ([]byte, error) {
 		return nil, nil
 	}
 	b := r.blocks[0]
-	r.blocks, r.buf = r.blocks[1:], slices.Grow(r.buf[:0], b.size)[:b.size]
+	r.blocks = r.blocks[1:]
+	r.buf = slices.Grow(r.buf[:0], b.size)[:b.size]
 	if _, err := r.file.ReadAt(r.buf, b.offset); err != nil {
 		return nil, &Lost{r.id, fmt.Errorf("read %s: %w", r.file.Name(), err)}
 	}

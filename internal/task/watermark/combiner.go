@@ -34,8 +34,8 @@ type status uint8
 
 const (
 	aligned status = iota
-	behind         // active, but below the combined watermark
-	paused         // idle
+	behind         // The input is active, but below the combined watermark.
+	paused         // The input is idle.
 	finished
 )
 
@@ -48,10 +48,12 @@ func (in *input) active() bool { return in.status == aligned || in.status == beh
 
 // A Combiner tracks the channels of one input. It is not safe for concurrent use.
 type Combiner struct {
-	out      Output
-	inputs   []input
-	slowest  *input // an aligned input with the lowest watermark, or nil
-	active   int    // inputs that are aligned or behind
+	out    Output
+	inputs []input
+	// slowest is an aligned input with the lowest watermark, or nil.
+	slowest *input
+	// active counts the inputs that are aligned or behind.
+	active   int
 	finished int
 	emitted  int64
 }
@@ -66,10 +68,11 @@ func NewCombiner(channels int, out Output) *Combiner {
 	return c
 }
 
-// Clone returns a copy that goes its own way, and emits to out.
+// Clone returns an independent copy that emits to out.
 func (c *Combiner) Clone(out Output) *Combiner {
 	clone := *c
-	clone.out, clone.inputs = out, slices.Clone(c.inputs)
+	clone.out = out
+	clone.inputs = slices.Clone(c.inputs)
 	clone.findSlowest()
 	return &clone
 }
@@ -130,7 +133,7 @@ func (c *Combiner) Finish(channel int) {
 	switch {
 	case c.finished == len(c.inputs):
 		if !wasActive {
-			c.out.Idle(false) // or the next combiner would ignore Max
+			c.out.Idle(false) // Otherwise the next combiner would ignore Max.
 		}
 		c.emit(Max)
 	case wasActive:

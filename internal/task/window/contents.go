@@ -1,9 +1,9 @@
 // Package window groups a key's records into windows and fires them.
 //
-// There are four operators. [Sliced] is for windows on a fixed grid of time, and
-// [Tumbling] for the commonest case of those. [Indexed] keeps a list of each key's open windows, and takes
-// every other kind. [Counted] slides over a key's records. The general ones keep
-// what their windows hold in [Contents].
+// There are four window operators. [Sliced] is for windows on a fixed grid of time, and [Tumbling]
+// for the commonest case of those. [Indexed] keeps a list of each key's open windows, and takes
+// every other kind. [Counted] slides over a key's records. All but Tumbling keep what their windows
+// hold in [Contents]. [IntervalJoin] is here too.
 package window
 
 import (
@@ -40,18 +40,18 @@ func stamp(l *operator.Local, s Span) {
 // Contents holds numbered panes of the current key's records. A window is one
 // pane or several.
 type Contents[T any] interface {
-	// Add reports whether the pane was empty.
+	// Add adds a record to a pane, and reports whether the pane was empty.
 	Add(pane int64, v T) (first bool)
 	Has(pane int64) bool
-	// Merges reports whether Merge works, and Emit on several panes.
+	// Merges reports whether panes can be merged, which Merge needs, and Emit for several panes.
 	Merges() bool
 	// Merge moves the records of src after those of dst.
 	Merge(dst, src int64)
-	// Emit fires a window, unless its panes are empty. last says that its only
-	// pane is cleared next.
+	// Emit fires a window, unless its panes are empty. last says that the window has one pane,
+	// which is cleared next, so its value need not be copied.
 	Emit(panes []int64, f Firing, last bool)
 	Clear(pane int64)
-	// Warmer takes hashes from [state.PaneHash].
+	// Warmer returns the table of panes, which takes hashes from [state.PaneHash].
 	Warmer() state.Warmer
 }
 
@@ -113,7 +113,7 @@ func (f *Fold[K, T, A]) Emit(panes []int64, firing Firing, last bool) {
 		}
 		part := *acc
 		if !last {
-			part = f.panes.Clone(part) // the result leaves the task, and the pane lives on
+			part = f.panes.Clone(part) // The result leaves the task, while the pane lives on.
 		}
 		if found {
 			part = f.merge(total, part)

@@ -5,8 +5,8 @@ import (
 	"github.com/weir/weir/internal/task/operator"
 )
 
-// Counted makes k an operator that fires a key's last size records at every
-// slide-th. That is a grid over the numbers of the records.
+// Counted makes k an operator that fires a key's last size records after every slide records. Its
+// windows are a grid over the records' numbers, in place of their times.
 func Counted[K comparable, T any](k *operator.Keyed[K], size, slide int64, contents Contents[T]) {
 	grid := Grid{Size: size, Slide: slide, Offset: -size}
 	counts := state.NewValues[int64](k.Space, "counts")
@@ -40,7 +40,7 @@ func Counted[K comparable, T any](k *operator.Keyed[K], size, slide int64, conte
 			contents.Clear(pane)
 		}
 		if size <= slide {
-			counts.Delete(struct{}{}) // nothing carries over, so the key leaves no trace
+			counts.Delete(struct{}{}) // Nothing carries over, so the key leaves no state.
 		}
 	}, nil)
 }

@@ -30,8 +30,8 @@ func (g Grid) slice(t int64) Span {
 	return Span{cut, start + g.Slide}
 }
 
-// A cursor finds the slices of records, most without a division. Around the start
-// of a slice, records fall into it and the one before at random.
+// A cursor finds the slices of records, mostly without a division. It remembers two slices, since
+// around a boundary records fall on either side at random.
 type cursor struct{ older, newer Span }
 
 func (c *cursor) slice(g *Grid, t int64) Span {
@@ -60,7 +60,7 @@ func (g Grid) first(t int64) Span {
 
 func (g Grid) next(s Span) Span { return Span{s.Start + g.Slide, s.End + g.Slide} }
 
-// AppendWindows appends those that hold t, oldest first.
+// AppendWindows appends the windows that hold t, oldest first.
 func (g Grid) AppendWindows(dst []Span, t int64) []Span {
 	for s := g.first(t); s.Start <= t; s = g.next(s) {
 		dst = append(dst, s)
@@ -68,7 +68,7 @@ func (g Grid) AppendWindows(dst []Span, t int64) []Span {
 	return dst
 }
 
-// appendSlices appends those in s, which starts where a window does.
+// appendSlices appends the starts of the slices in s, which must start where a window does.
 func (g Grid) appendSlices(dst []int64, s Span) []int64 {
 	cut := g.Size % g.Slide
 	for start := s.Start; start < s.End; start += g.Slide {
@@ -88,10 +88,13 @@ const farthest = 1 << 62
 
 var errTimeless = restart.Permanent(errors.New("a record's event time is out of range; results of count and global windows have none"))
 
-// timed reports whether the current record has a timestamp, or else fails.
-func timed(l *operator.Local) bool { return l.Time >= -farthest && l.Time <= farthest || untimed(l) }
+// hasTime reports whether the current record has a usable timestamp. If not, it fails the task.
+func hasTime(l *operator.Local) bool {
+	return l.Time >= -farthest && l.Time <= farthest || failWithoutTime(l)
+}
 
-func untimed(l *operator.Local) bool {
+// failWithoutTime is apart from hasTime so that the latter can be inlined.
+func failWithoutTime(l *operator.Local) bool {
 	if l.Time == operator.NoTime {
 		l.Env.Fail(operator.ErrNoTime)
 	} else {

@@ -16,32 +16,37 @@ type Rules[T any] struct {
 	// Assign appends the windows of a record. If it is nil, each key has one
 	// window, which is [Timeless].
 	Assign func(dst []Span, v T, ts int64) []Span
-	// Merge joins windows that overlap or touch. Contents must merge then.
+	// Merge joins windows that overlap or touch, as sessions do. The contents must then be able to
+	// merge.
 	Merge    bool
 	Lateness int64
-	// Every, unless zero, is the period of early firings; of the wall clock if
-	// EveryByClock is set.
+	// Every, unless zero, is the period of early firings. It is in event time, or on the wall clock
+	// if EveryByClock is set.
 	Every        int64
 	EveryByClock bool
-	// Trigger, unless nil, is asked after each record. n counts those in the window.
+	// Trigger, unless nil, is asked after each record. n is the number of records in the window.
 	Trigger func(v T, n int64) (fire, purge bool)
 }
 
 // index lists a key's open windows.
 type index struct {
-	Windows []open // by end, then start
+	Windows []open // Windows are sorted by end, then by start.
 	// Due is the time of the key's one timer. That may be too early, since a
 	// session that grows leaves it where it is.
 	Due      int64
 	NextPane int64
 }
 
+// An open is one open window. It is stored, so its fields keep their names and order.
 type open struct {
 	Start, End int64
 	Pane       int64
 	Count      int64
-	EarlyAt    int64 // Never unless the window has changed since it last fired
-	Reopened   bool  // it is a session that has taken in one that had closed
+	// EarlyAt is the time of the next early firing, or Never if the window has not changed since it
+	// last fired.
+	EarlyAt int64
+	// Reopened marks a session that has absorbed one that had closed.
+	Reopened bool
 }
 
 func (o *open) span() Span { return Span{o.Start, o.End} }
@@ -84,7 +89,7 @@ var errEmptyWindow = errors.New("a window must end after its start, within 146 m
 
 func (w *indexed[K, T]) add(v T) {
 	ts, watermark := w.Time, w.Watermark()
-	if (w.Assign != nil || w.Every > 0 && !w.EveryByClock) && !timed(w.Local) {
+	if (w.Assign != nil || w.Every > 0 && !w.EveryByClock) && !hasTime(w.Local) {
 		return
 	}
 	w.spans = append(w.spans[:0], Timeless)
@@ -141,7 +146,7 @@ func (w *indexed[K, T]) merge(x *index, s Span, watermark int64) (int, bool) {
 		return 0, false
 	}
 	into, j := &x.Windows[i], i+1
-	// Those after it end later, so none has closed unless it has.
+	// The windows after this one end later, so none of them has closed unless this one has.
 	into.Reopened = into.Reopened || into.End-1 <= watermark
 	into.Start = min(into.Start, s.Start)
 	into.End = max(into.End, s.End)
@@ -149,7 +154,7 @@ func (w *indexed[K, T]) merge(x *index, s Span, watermark int64) (int, bool) {
 		o := x.Windows[j]
 		w.contents.Merge(into.Pane, o.Pane)
 		into.End = max(into.End, o.End)
-		into.Count = into.Count + o.Count
+		into.Count += o.Count
 		into.EarlyAt = min(into.EarlyAt, o.EarlyAt)
 		into.Reopened = into.Reopened || o.Reopened
 	}
@@ -163,6 +168,7 @@ func firstEnding(windows []open, t int64) int {
 	return i
 }
 
+// addTo adds a record to the window at position i, fires that if it is due, and sets its timers.
 func (w *indexed[K, T]) addTo(x *index, i int, v T, ts, watermark int64) {
 	o := &x.Windows[i]
 	w.contents.Add(o.Pane, v)
@@ -219,12 +225,16 @@ func (w *indexed[K, T]) wakeBy(x *index, time int64) {
 }
 
 func (w *indexed[K, T]) fire(o *open, f Firing, last bool) {
-	o.EarlyAt, w.pane[0], f.Span = state.Never, o.Pane, o.span()
+	o.EarlyAt = state.Never
+	w.pane[0] = o.Pane
+	f.Span = o.span()
 	f.Late = f.Late || o.Reopened
 	stamp(w.Local, f.Span)
 	w.contents.Emit(w.pane[:], f, last)
 }
 
+// onDue fires the windows that end now, drops those that have expired, and sets the key's next
+// timer.
 func (w *indexed[K, T]) onDue(time int64) {
 	x, _ := w.indexes.Update(struct{}{})
 	i := firstEnding(x.Windows, time+1)

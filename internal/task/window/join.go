@@ -21,7 +21,7 @@ type Join[L, R any] struct {
 type waiting[L, R any] struct {
 	Left  []stamped[L]
 	Right []stamped[R]
-	// Swept is the watermark at which those that it had passed were last dropped.
+	// Swept is the watermark at which expired records were last dropped.
 	Swept int64
 }
 
@@ -30,9 +30,9 @@ type stamped[T any] struct {
 	Value T
 }
 
-// A key's records are dropped when it gets another, so its one timer matters only
-// once it has gone quiet. That may fire up to maxSlack milliseconds late, which
-// saves most firings, and lets many keys share a time.
+// maxSlack is how many milliseconds late a key's timer may fire. A key's expired records are
+// dropped whenever it gets another record, so its one timer matters only once it has gone quiet.
+// The slack saves most firings, and lets many keys share a time.
 const maxSlack = 4096
 
 type joiner[K comparable, L, R any] struct {
@@ -40,9 +40,10 @@ type joiner[K comparable, L, R any] struct {
 	Join[L, R]
 	keys *state.Table[K, struct{}, waiting[L, R]]
 	due  *state.Timers[K, struct{}]
-	// How long after its timestamp a record is kept.
+	// keepLeft and keepRight are how long after its timestamp a record is kept.
 	keepLeft, keepRight int64
-	sweeps              Grid // the times of the timers
+	// sweeps is the grid that the timers are rounded up to.
+	sweeps Grid
 }
 
 // IntervalJoin makes k the operator of a join.
@@ -81,9 +82,10 @@ func (j *joiner[K, L, R]) addRight(v R) {
 	}
 }
 
-// admit returns the key's records, which one more is about to join; nil if that is late.
+// admit returns the current key's waiting records, which the caller is about to add v to. It
+// returns nil if v is late or has no timestamp.
 func admit[K comparable, L, R, T any](j *joiner[K, L, R], v T, keep int64, late func(T, int64)) *waiting[L, R] {
-	if !timed(j.Local) {
+	if !hasTime(j.Local) {
 		return nil
 	}
 	if j.Time < j.Watermark() {
@@ -106,7 +108,9 @@ func (j *joiner[K, L, R]) wakeAfter(expiry int64) {
 }
 
 func (j *joiner[K, L, R]) sweep(w *waiting[L, R], watermark int64) {
-	w.Left, w.Right, w.Swept = discard(w.Left, j.keepLeft, watermark), discard(w.Right, j.keepRight, watermark), watermark
+	w.Left = discard(w.Left, j.keepLeft, watermark)
+	w.Right = discard(w.Right, j.keepRight, watermark)
+	w.Swept = watermark
 }
 
 func (j *joiner[K, L, R]) onDue(int64) {
@@ -119,7 +123,7 @@ func (j *joiner[K, L, R]) onDue(int64) {
 	j.wakeAfter(max(expiry(w.Left, j.keepLeft), expiry(w.Right, j.keepRight)))
 }
 
-// expiry returns the watermark that passes all of a list.
+// expiry returns the watermark at which the last record of a list expires.
 func expiry[T any](list []stamped[T], keep int64) int64 {
 	if len(list) == 0 {
 		return operator.NoTime
@@ -166,7 +170,7 @@ func discard[T any](list []stamped[T], keep, watermark int64) []stamped[T] {
 	case n == 0:
 		return list
 	case cap(list) <= short:
-		return slices.Delete(list, 0, n) // keeps the room for the next
+		return slices.Delete(list, 0, n) // This keeps the capacity for the next record.
 	}
 	clear(list[:n])
 	return list[n:]

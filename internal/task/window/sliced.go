@@ -17,7 +17,8 @@ type sliced[K comparable, T any] struct {
 	late     lateness[T]
 	contents Contents[T]
 	ends     *state.Timers[K, struct{}]
-	expiries *state.Timers[K, struct{}] // nil if windows expire as they fire
+	// expiries is nil if windows expire as they fire.
+	expiries *state.Timers[K, struct{}]
 
 	recent  cursor
 	scratch []int64
@@ -59,13 +60,13 @@ func (w *sliced[K, T]) warmEnd(keys []uint64, time int64) {
 const maxWarmSlices = 16
 
 func (w *sliced[K, T]) add(v T) {
-	if !timed(w.Local) {
+	if !hasTime(w.Local) {
 		return
 	}
 	ts, watermark := w.Time, w.Watermark()
 	slice := w.recent.slice(&w.grid, ts)
 	if slice.End-1 > watermark && w.grid.Size >= w.grid.Slide {
-		// The usual case: no window that holds the record has fired.
+		// In the usual case, no window that holds the record has fired.
 		if w.contents.Add(slice.Start, v) {
 			w.schedule(ts, watermark)
 		}
@@ -89,7 +90,7 @@ func (w *sliced[K, T]) add(v T) {
 
 // schedule sets the timers for a new slice.
 func (w *sliced[K, T]) schedule(ts, watermark int64) {
-	// The first window with the record that has not fired, if there is one.
+	// The timer is for the first window that holds the record and has not fired, if there is one.
 	if open := max(ts, operator.Plus(watermark, 1)); open < ts+w.grid.Size {
 		if s := w.grid.first(open); s.Start <= ts {
 			w.ends.Set(s.End - 1)
@@ -110,7 +111,7 @@ func (w *sliced[K, T]) onEnd(time int64) {
 		w.drop(s)
 	}
 	w.scratch = w.grid.appendSlices(w.scratch[:0], Span{s.Start + w.grid.Slide, s.End})
-	slices.Reverse(w.scratch) // the newest is the likeliest to be there
+	slices.Reverse(w.scratch) // The newest slice is the likeliest to have records.
 	if slices.ContainsFunc(w.scratch, w.contents.Has) {
 		w.ends.Set(time + w.grid.Slide)
 	}

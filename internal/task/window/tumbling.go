@@ -7,8 +7,8 @@ import (
 	"github.com/weir/weir/internal/task/operator"
 )
 
-// tumbling keeps each window's accumulator in its timer, so a window is one entry
-// of state, where a [sliced] one is two.
+// tumbling keeps each window's accumulator in its timer. A window is then one entry of state, where
+// a [sliced] one takes two.
 type tumbling[K comparable, T, A any] struct {
 	*operator.Keyed[K]
 	grid    Grid
@@ -39,15 +39,20 @@ func (w *tumbling[K, T, A]) locate(items []exchange.Keyed[K, T], hashes []uint64
 }
 
 func (w *tumbling[K, T, A]) add(v T) {
-	if !timed(w.Local) {
+	if !hasTime(w.Local) {
 		return
 	}
 	due := w.due(w.Time)
-	if watermark := w.Watermark(); due <= watermark {
+	watermark := w.Watermark()
+	if due <= watermark {
 		w.late.unused(w.Env, v, w.Time, watermark)
-	} else if acc, existed := w.windows.At(due); existed {
+		return
+	}
+	acc, existed := w.windows.At(due)
+	if existed {
 		*acc = w.fold(*acc, v)
 	} else {
-		*acc = w.windows.Clone(w.first(v)) // as in Fold.Add
+		// The accumulator may be changed in place later, and the record must not be.
+		*acc = w.windows.Clone(w.first(v))
 	}
 }
