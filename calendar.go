@@ -33,7 +33,8 @@ func (p Period) around(t time.Time) window.Span {
 	months, days := 0, 1
 	switch p {
 	case Week:
-		day, days = day-(int(t.Weekday())+6)%7, 7
+		day -= (int(t.Weekday()) + 6) % 7
+		days = 7
 	case Month:
 		day, months, days = 1, 1, 0
 	case Day:
@@ -55,7 +56,7 @@ func startOfDay(year int, month time.Month, day int, place *time.Location) int64
 		_, offset := t.Zone()
 		start := midnight.Add(-time.Duration(offset) * time.Second)
 		if start.Before(t) {
-			start = t // the clocks have jumped past midnight
+			start = t // The clocks have jumped past midnight.
 		}
 		_, change := t.ZoneBounds()
 		if change.IsZero() || start.Before(change) || !change.After(t) {

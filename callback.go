@@ -46,8 +46,9 @@ func CommitFunc[T any](f func(ctx context.Context, id TxnID, records []T) error)
 }
 
 type commitSink[T any] struct {
-	f         func(context.Context, TxnID, []T) error
-	mu        sync.Mutex // against a call that an earlier run has left behind
+	f func(context.Context, TxnID, []T) error
+	// mu guards against a call that an earlier run has left behind.
+	mu        sync.Mutex
 	delivered map[TxnID]bool
 }
 

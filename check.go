@@ -15,8 +15,8 @@ import (
 	"github.com/weir/weir/internal/task/operator"
 )
 
-// checkStorable finds the records that a blocking edge or an unaligned checkpoint
-// could not store.
+// checkStorable finds the record types that a blocking edge or an unaligned checkpoint could not
+// store.
 func checkStorable(g *graph.StreamGraph, program *operator.Program, alignment checkpoint.Alignment) (err error) {
 	for id, e := range g.Edges {
 		who := "a blocking edge stores"
@@ -33,7 +33,8 @@ func checkStorable(g *graph.StreamGraph, program *operator.Program, alignment ch
 	return err
 }
 
-// checkStaged finds what needs checkpoints while the job runs.
+// checkStaged finds the settings and sources that a staged job cannot have, because they need
+// checkpoints while it runs.
 func (j *Job) checkStaged(plan *graph.JobGraph, program *operator.Program) (err error) {
 	if !plan.Staged {
 		return nil

@@ -24,13 +24,14 @@ func Concat[T, H, L any](history Source[T, H], live Source[T, L]) Source[T, Eith
 	}
 }
 
-// switchPoll is how often a concatenation looks whether history is done.
+// switchPoll is how often a concatenation checks whether history is done.
 const switchPoll = 50 * time.Millisecond
 
 type concat[T, H, L any] struct {
 	history phase[T, H, Either[H, L]]
 	live    phase[T, L, Either[H, L]]
-	listed  atomic.Bool // history has no more splits
+	// listed says that history has no more splits to list.
+	listed atomic.Bool
 }
 
 func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]]) (Listing[Either[H, L]], error) {
@@ -45,7 +46,8 @@ func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]
 	if err != nil {
 		return listing, err
 	}
-	listing.Forget = nil // history is listed until the switch, and would be new again
+	// History is listed until the switch, so a forgotten split would be taken for a new one.
+	listing.Forget = nil
 	ids := map[string]bool{}
 	for _, s := range known {
 		ids[s.ID] = true
@@ -95,14 +97,17 @@ func (*concat[T, H, L]) CheckBounded() error {
 	return errors.New("a concatenation takes a checkpoint to switch")
 }
 
-// A phase is a source with positions P, inside one with positions Outer.
+// A phase is one of the two sources of a concatenation. Its own positions are P, and those of the
+// concatenation are Outer.
 type phase[T, P, Outer any] struct {
 	source Source[T, P]
-	prefix string // of its splits' ids
+	// prefix starts the IDs of the phase's splits.
+	prefix string
 	wrap   func(P) Outer
 	unwrap func(Outer) P
 }
 
+// own returns those of the splits that are the phase's, in the form that its source knows.
 func (p phase[T, P, Outer]) own(splits ...Split[Outer]) (own []Split[P]) {
 	for _, s := range splits {
 		if id, ok := strings.CutPrefix(s.ID, p.prefix); ok {

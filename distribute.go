@@ -14,7 +14,8 @@ func init() {
 		j := job.(*Job)
 		j.distribution = &d
 		spec, err := j.spec()
-		// A worker is not told the parallelism, and a forward edge may need that of an operator.
+		// A worker is not told the job's parallelism, and a forward edge may be valid only if that
+		// equals an operator's own. So each of those is tried.
 		for i := 0; err != nil && j.ceiling == 0 && i < len(j.nodes); i++ {
 			if p := j.nodes[i].Parallelism; p > 1 {
 				if _, _, mistake := j.compile(p); mistake == nil {

@@ -24,7 +24,7 @@ func KeyBy[K comparable, T any](s Stream[T], key func(T) K) KeyedStream[K, T] {
 }
 
 func (s KeyedStream[K, T]) into(n *node, input int) {
-	keys, _ := codec.ForKey[K]() // addKeyed has reported any error
+	keys, _ := codec.ForKey[K]() // addKeyed has reported any error.
 	for _, t := range s.stream.taps {
 		if t.partitioner != graph.Unspecified {
 			n.mistake("its input is partitioned by %v, which KeyBy would override", t.partitioner)

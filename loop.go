@@ -48,7 +48,9 @@ func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again St
 	for _, former := range head.code.Signature.Formerly {
 		tail.formerly([]string{former + tailSuffix})
 	}
-	tail.code.Signature.Migrations, head.code.Signature.Migrations = head.code.Signature.Migrations, nil
+	// The tail holds the loop's state, so the migrations given to the loop are its.
+	tail.code.Signature.Migrations = head.code.Signature.Migrations
+	head.code.Signature.Migrations = nil
 
 	loop := graph.Loop{Head: head.id, Tail: tail.id}
 	for _, o := range options {

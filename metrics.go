@@ -39,8 +39,8 @@ func (g Gauge) Add(v float64) { g.in.Add(v) }
 // A Histogram is a metric that counts values in buckets.
 type Histogram struct{ in *operator.Instrument }
 
-// NewHistogram declares a histogram whose buckets end at bounds, which rise. One more takes
-// all that is above.
+// NewHistogram declares a histogram whose buckets end at bounds, which must rise. One more bucket
+// takes all values above them.
 func NewHistogram(s Scope, name string, bounds ...float64) Histogram {
 	return Histogram{s.base().local.Instrument(name, operator.HistogramKind, bounds)}
 }
@@ -56,12 +56,7 @@ func (j *Job) checkMetrics(n *node) (errs []error) {
 		if !metricName.MatchString(in.Name) {
 			errs = append(errs, fmt.Errorf("metric %q needs a name of lower-case letters, digits and underscores, that starts with a letter", in.Name))
 		}
-		last := math.Inf(-1)
-		if in.Kind == operator.HistogramKind && (len(in.Bounds) == 0 || slices.ContainsFunc(in.Bounds, func(bound float64) bool {
-			rises := bound > last && !math.IsInf(bound, 1)
-			last = bound
-			return !rises
-		})) {
+		if in.Kind == operator.HistogramKind && !validBounds(in.Bounds) {
 			errs = append(errs, fmt.Errorf("histogram %q needs finite bounds that rise", in.Name))
 		}
 		for _, other := range j.nodes[:n.id+1] {
@@ -77,6 +72,18 @@ func (j *Job) checkMetrics(n *node) (errs []error) {
 		}
 	}
 	return errs
+}
+
+// validBounds reports whether there are bounds, and they are finite and rise.
+func validBounds(bounds []float64) bool {
+	last := math.Inf(-1)
+	for _, bound := range bounds {
+		if math.IsNaN(bound) || math.IsInf(bound, 1) || bound <= last {
+			return false
+		}
+		last = bound
+	}
+	return len(bounds) > 0
 }
 
 // seriesOf returns the names that a metric takes up in Prometheus.

@@ -25,14 +25,20 @@ type node struct {
 	id   graph.NodeID
 	code operator.Node
 	// stateless operators may go without a name, and are then given one.
-	stateless   bool
-	embedded    bool                   // it shares memory with the host program
-	instruments []*operator.Instrument // as declared
-	described   string                 // by the user
-	inputs      []edge
-	sides       map[string][]reflect.Type // the side outputs, and what they carry
-	mustRead    []string                  // side outputs whose records are lost otherwise
-	mistakes    []error
+	stateless bool
+	// embedded says that the operator shares memory with the host program, so it cannot run in a
+	// cluster.
+	embedded bool
+	// instruments are the metrics that the constructor has declared.
+	instruments []*operator.Instrument
+	// described is the user's own description, if there is one.
+	described string
+	inputs    []edge
+	// sides are the side outputs, with the types that they carry.
+	sides map[string][]reflect.Type
+	// mustRead are the side outputs whose records would be lost if nothing read them.
+	mustRead []string
+	mistakes []error
 	// source holds a *sourceSettings[T] for the methods of Stream[T].
 	source any
 }
@@ -42,8 +48,8 @@ type edge struct {
 	code operator.Edge
 }
 
-// addNode adds an operator. what says what it does; for one with state it is
-// stored, and must stay as it is.
+// addNode adds an operator. what says what it does. Checkpoints store that for an operator with
+// state, so it must never change.
 func (j *Job) addNode(kind graph.Kind, name, what string) *node {
 	n := &node{Node: graph.Node{Name: name, Kind: kind, Description: what}, job: j, id: graph.NodeID(len(j.nodes)), sides: map[string][]reflect.Type{}}
 	n.code.Signature.Kind = what
@@ -68,8 +74,8 @@ type declarer interface {
 	Signature() (snapshot.Signature, error)
 }
 
-// define gives the node its code, and runs that once, for no subtask, to learn
-// which state and side outputs it declares. It gets nil outputs then.
+// define gives the node its code. It first calls build once, for no subtask and with nil outputs,
+// to learn which state and side outputs the operator declares.
 func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 	env := &operator.Env{Name: n.Name, Logger: slog.New(slog.DiscardHandler), Task: &operator.Task{
 		Clock:   n.job.cfg.Clock,
@@ -86,7 +92,8 @@ func (n *node) define(build func(*operator.Env, operator.Outputs) declarer) {
 	sig.UpgradeKey = declared.UpgradeKey
 	sig.States = declared.States
 	sig.Local = declared.Local
-	sig.Queryable, n.Queryable = declared.Queryable, slices.Sorted(maps.Keys(declared.Queryable))
+	sig.Queryable = declared.Queryable
+	n.Queryable = slices.Sorted(maps.Keys(declared.Queryable))
 	n.SetsTimers = slices.ContainsFunc(sig.States, func(s snapshot.State) bool {
 		return s.Kind == snapshot.TimerState || s.Kind == snapshot.ClockTimerState || s.Kind == snapshot.ScheduleState
 	})
@@ -131,7 +138,8 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 				described.Name = fmt.Sprintf("%s-%d", n.Description, i)
 			}
 		}
-		taken[described.Name], code.Signature.Name = true, described.Name
+		taken[described.Name] = true
+		code.Signature.Name = described.Name
 		described.Description = cmp.Or(n.described, n.Description)
 		for _, s := range slices.Concat(code.Signature.States, code.Signature.Local) {
 			described.States = append(described.States, s.Name)
@@ -139,9 +147,11 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		for _, err := range flatten(slices.Concat(j.check(n), j.checkMetrics(n), j.checkMigrations(n), n.mistakes)) {
 			errs = append(errs, fmt.Errorf("operator %q: %w", described.Name, err))
 		}
-		stream.Nodes, program.Nodes = append(stream.Nodes, described), append(program.Nodes, code)
+		stream.Nodes = append(stream.Nodes, described)
+		program.Nodes = append(program.Nodes, code)
 		for _, e := range n.inputs {
-			stream.Edges, program.Edges = append(stream.Edges, e.Edge), append(program.Edges, e.code)
+			stream.Edges = append(stream.Edges, e.Edge)
+			program.Edges = append(program.Edges, e.code)
 		}
 	}
 	plan, err := stream.JobGraph()

@@ -54,15 +54,16 @@ func (s formatSink[T]) RecoverSubtasks(ctx context.Context, start Start, subtask
 	}
 	hidden, err := s.format.Hidden(ctx)
 	for i := 0; err == nil && i < len(hidden); i++ {
-		if epoch, subtask, ok := parsePart(start, hidden[i]); ok && epoch < start.Epoch && (subtasks == nil || slices.Contains(subtasks, subtask)) {
+		epoch, subtask, ok := parsePart(start, hidden[i])
+		if ok && epoch < start.Epoch && (subtasks == nil || slices.Contains(subtasks, subtask)) {
 			err = s.format.Delete(ctx, hidden[i])
 		}
 	}
 	return err
 }
 
-// parsePart returns the epoch and subtask of a part that the sink's lineage has made. An
-// ancestor's have epoch zero, since all that they left is to go.
+// parsePart returns the epoch and subtask of a part that the sink's lineage has made. The parts of
+// an ancestor get epoch zero, since all that it has left hidden is to be deleted.
 func parsePart(start Start, part string) (epoch uint64, subtask int, ok bool) {
 	for _, lineage := range append([]string{start.Lineage}, start.Ancestors...) {
 		if rest, ours := strings.CutPrefix(part, partPrefix(start.Sink, lineage)); ours {
@@ -95,7 +96,8 @@ type formatWriter[T any] struct {
 	format OutputFormat[T]
 	prefix string
 	parts  int
-	open   PartWriter[T] // nil until a record comes
+	// open is the current part. It is nil until a record comes.
+	open PartWriter[T]
 }
 
 func (w *formatWriter[T]) name() string { return fmt.Sprint(w.prefix, w.parts) }

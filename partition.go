@@ -3,7 +3,10 @@ package weir
 import "github.com/weir/weir/graph"
 
 func (s Stream[T]) partitioned(p graph.Partitioner, choose func(T, int) int) Stream[T] {
-	return s.withTaps(func(t *tap[T]) { t.partitioner, t.choose = p, choose })
+	return s.withTaps(func(t *tap[T]) {
+		t.partitioner = p
+		t.choose = choose
+	})
 }
 
 // Forward keeps each record in the subtask with the same number. It is the

@@ -16,7 +16,8 @@ import (
 	"github.com/weir/weir/internal/task/operator"
 )
 
-// maxAnswer bounds the time for which one query holds up a task.
+// maxAnswer is the most items in an answer, which bounds the time for which one query holds up a
+// task.
 const maxAnswer = 1 << 16
 
 // ErrBadQuery marks a query for a state that cannot be queried, or with a key or a type
@@ -32,8 +33,8 @@ func Queryable() StateOption { return StateOption{queryable: true} }
 
 func (o StateOption) isQueryable() bool { return o.queryable }
 
-// offer makes a state queryable, if an option says so.
-func offer[V any, K comparable, O any](s *Setup[K, O], name string, options []StateOption, read func() (V, bool, error)) {
+// makeQueryable makes a state queryable, if an option says so.
+func makeQueryable[V any, K comparable, O any](s *Setup[K, O], name string, options []StateOption, read func() (V, bool, error)) {
 	if slices.ContainsFunc(options, StateOption.isQueryable) {
 		operator.Queryable(s.keyed, name, read)
 	}

@@ -20,7 +20,7 @@ type Value[V any] struct {
 func NewValue[V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) Value[V] {
 	value := state.NewValue[V](s.keyed.Space, stateName(s, name))
 	v := Value[V]{value, newLifetime(s, name, options, func(string) { value.Delete() }, nil)}
-	offer(s, name, options, func() (V, bool, error) {
+	makeQueryable(s, name, options, func() (V, bool, error) {
 		value, ok := v.Lookup()
 		return value, ok, nil
 	})
@@ -117,7 +117,7 @@ type List[V any] struct {
 func NewList[V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) List[V] {
 	l := &List[V]{lists: state.NewLists[V](s.keyed.Space, stateName(s, name))}
 	l.ttl = newLifetime(s, name, options, func(entry string) {
-		index, _ := strconv.ParseInt(entry, 10, 64) // it is from listEntry
+		index, _ := strconv.ParseInt(entry, 10, 64) // listEntry has written it.
 		// A deadline given at a restore may be for an item that had been cleared.
 		if _, next := l.lists.Bounds(0); index < next {
 			l.dropBefore(index + 1)
@@ -128,7 +128,7 @@ func NewList[V any, K comparable, O any](s *Setup[K, O], name string, options ..
 		}
 		return entries
 	})
-	offer(s, name, options, func() ([]V, bool, error) {
+	makeQueryable(s, name, options, func() ([]V, bool, error) {
 		if l.Len() > maxAnswer {
 			return nil, false, errLargeAnswer
 		}
@@ -141,7 +141,8 @@ func listEntry(index int64) string { return strconv.FormatInt(index, 10) }
 
 // Append adds an item at the end. What it points to must not change afterwards.
 func (l List[V]) Append(v V) {
-	if index := l.lists.Append(0, v); l.ttl != nil {
+	index := l.lists.Append(0, v)
+	if l.ttl != nil {
 		l.ttl.expiry.Extend(listEntry(index), max(l.ttl.deadline(), l.ttl.expiry.Deadline(listEntry(index-1))))
 	}
 }
@@ -189,7 +190,7 @@ type OrderedMap[E comparable, V any] struct {
 // NewOrderedMap declares a map. E is any type that [KeyBy] accepts as a key.
 func NewOrderedMap[E comparable, V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) OrderedMap[E, V] {
 	maps := state.NewMaps[E, V](s.keyed.Space, stateName(s, name))
-	offer(s, name, options, func() (map[E]V, bool, error) {
+	makeQueryable(s, name, options, func() (map[E]V, bool, error) {
 		all := map[E]V{}
 		for e, v := range maps.From(nil) {
 			all[e] = v

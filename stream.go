@@ -58,8 +58,8 @@ func (s Stream[T]) into(n *node, input int) {
 	s.connect(n, input, func(t tap[T]) operator.Edge { return operator.PlainEdge[T]{Keep: t.keep, Choose: t.choose} })
 }
 
-// emitter returns the operator that the named method applies to. After a mistake
-// that is one which is not in the job.
+// emitter returns the operator that the named method applies to. If the stream has several, it
+// reports a mistake and returns a dummy that is not in the job.
 func (s Stream[T]) emitter(method string) *node {
 	if len(s.taps) == 1 {
 		return s.taps[0].node

@@ -45,7 +45,8 @@ type BroadcastMap[E comparable, V any] struct {
 	scope   *scope
 	keys    *codec.Key[E]
 	entries map[E]V
-	sorted  []broadcastEntry[E, V] // nil after a change
+	// sorted caches the entries in order. A change sets it to nil.
+	sorted []broadcastEntry[E, V]
 }
 
 type broadcastEntry[E, V any] struct {
@@ -83,7 +84,8 @@ func (m *BroadcastMap[E, V]) Lookup(e E) (V, bool) {
 // Set stores an entry.
 func (m *BroadcastMap[E, V]) Set(e E, v V) {
 	if m.writable() {
-		m.entries[e], m.sorted = v, nil
+		m.entries[e] = v
+		m.sorted = nil
 	}
 }
 
@@ -123,7 +125,8 @@ func (m *BroadcastMap[E, V]) inOrder() []broadcastEntry[E, V] {
 	}
 	var x, y []byte
 	slices.SortFunc(m.sorted, func(a, b broadcastEntry[E, V]) int {
-		x, y = m.keys.AppendOrdered(x[:0], a.Key), m.keys.AppendOrdered(y[:0], b.Key)
+		x = m.keys.AppendOrdered(x[:0], a.Key)
+		y = m.keys.AppendOrdered(y[:0], b.Key)
 		return bytes.Compare(x, y)
 	})
 	return m.sorted

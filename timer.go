@@ -16,13 +16,15 @@ type Timer struct {
 		Set(int64)
 		Cancel(int64)
 	}
-	// tooEarly is called for a time that seems to be counted from no timestamp.
+	// tooEarly is called for a time so early that it must have been computed from a missing
+	// timestamp.
 	tooEarly func()
 }
 
 func newTimer[K comparable, O any](s *Setup[K, O], name string, timers *state.Timers[K, struct{}]) Timer {
 	return Timer{timers, func() {
-		// Otherwise it is counted from the first watermark, which is fine.
+		// If the record has a timestamp, the time was computed from the first watermark, which is
+		// fine.
 		if s.keyed.Time == operator.NoTime && !s.context.inClockTimer {
 			s.keyed.Env.Fail(fmt.Errorf("timer %q is set by event time, but %w", name, operator.ErrNoTime))
 		}
@@ -56,7 +58,8 @@ func NewClockTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*
 		if k.Time != operator.NoTime {
 			k.Time = operator.Plus(k.Time, 1)
 		}
-		c.inClockTimer, c.clockTime = true, time
+		c.inClockTimer = true
+		c.clockTime = time
 		if err := fire(c); err != nil {
 			k.Env.Fail(fmt.Errorf("timer %q: %w", name, err))
 		}

@@ -27,7 +27,7 @@ type Scope interface {
 	OnClose(func() error)
 	// Subtask returns the subtask's number, from zero, and how many there are.
 	Subtask() (index, parallelism int)
-	// Logger returns the job's, with operator and subtask added.
+	// Logger returns the job's logger, with the operator and the subtask as attributes.
 	Logger() *slog.Logger
 	// Parameter returns one of [Config.Parameters].
 	Parameter(name string) (value string, ok bool)
@@ -39,9 +39,10 @@ type Scope interface {
 }
 
 type scope struct {
-	node    *node
-	local   *operator.Local
-	outputs operator.Outputs // nil while the job is built
+	node  *node
+	local *operator.Local
+	// outputs is nil while the job is built.
+	outputs operator.Outputs
 	// broadcasting is set while a broadcast record is processed.
 	broadcasting bool
 }
@@ -60,7 +61,8 @@ func (s *scope) Parameter(name string) (string, bool) {
 func (s *scope) Artifact(name string) (string, error) {
 	if path, ok := s.local.Env.Artifacts[name]; ok {
 		return path, nil
-	} else if s.outputs == nil {
+	}
+	if s.outputs == nil {
 		return "", fmt.Errorf("artifact %q is not there while the job is built; ask for it in an open hook", name)
 	}
 	return "", restart.Permanent(fmt.Errorf("the job has no artifact %q", name))

@@ -33,11 +33,12 @@ func ClockTTL(d time.Duration) StateOption { return StateOption{ttl: d, byClock:
 // A lifetime is a state's time to live. Its methods do nothing if it is nil.
 type lifetime struct {
 	expiry *state.Expiry
-	// deadline returns that of an entry written now.
+	// deadline returns when an entry that is written now expires.
 	deadline func() int64
 }
 
-// newLifetime returns nil unless an option gives one. See [state.NewExpiry].
+// newLifetime returns a state's time to live, or nil if no option gives one. [state.NewExpiry]
+// describes expire and entries.
 func newLifetime[K comparable, O any](s *Setup[K, O], name string, options []StateOption, expire func(entry string), entries func() []string) *lifetime {
 	options = slices.DeleteFunc(slices.Clone(options), StateOption.isQueryable)
 	if len(options) == 0 {
@@ -57,12 +58,13 @@ func newLifetime[K comparable, O any](s *Setup[K, O], name string, options []Sta
 			if !s.context.inClockTimer {
 				k.Env.Fail(fmt.Errorf("state %q has a TTL, but %w", name, operator.ErrNoTime))
 			}
-			return now // the time to live starts when time does
+			return now // The time to live starts when time does.
 		}
 		return operator.Plus(now, ttl)
 	}}
 	if option.byClock {
-		clock, l.deadline = "clock", func() int64 { return k.Env.Now() + ttl }
+		clock = "clock"
+		l.deadline = func() int64 { return k.Env.Now() + ttl }
 	}
 	l.expiry = state.NewExpiry(k.Space, name, clock, expire, entries)
 	k.Expire(l.expiry, option.byClock, ttl)
@@ -81,7 +83,7 @@ func (l *lifetime) removed(entry string) {
 	}
 }
 
-// stateName checks a user's name for a state. The engine's own have a slash.
+// stateName checks a user's name for a state. A slash is reserved for the states that weir adds.
 func stateName(s Scope, name string) string {
 	if name == "" || strings.Contains(name, "/") || !utf8.ValidString(name) {
 		s.base().local.Mistake(fmt.Errorf("state %q needs a name of valid UTF-8 without a slash", name))

@@ -61,7 +61,7 @@ func (s Stream[T]) Migrate(migrations ...codec.Migration) Stream[T] {
 	return s
 }
 
-// checkMigrations finds those that no snapshot could give anything to do.
+// checkMigrations finds the migrations that could apply to no snapshot at all.
 func (j *Job) checkMigrations(n *node) (errs []error) {
 	sig := n.code.Signature
 	if len(sig.Migrations) > 0 && len(sig.States)+len(sig.Local) == 0 {
@@ -75,7 +75,7 @@ func (j *Job) checkMigrations(n *node) (errs []error) {
 
 // A RestoreReport says what a start would do with the stored state.
 type RestoreReport struct {
-	// From is the savepoint or checkpoint; empty at a fresh start.
+	// From is the savepoint or checkpoint. It is empty at a fresh start.
 	From string
 	// Rewinds says that committed output would be repeated.
 	Rewinds bool

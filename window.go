@@ -20,7 +20,9 @@ type Windowed[K comparable, T any] struct {
 	keyed KeyedStream[K, T]
 	// settings describe all that gives the state its meaning.
 	settings string
-	grid     *window.Grid // of time, or of records if counted is set
+	// grid is over time, or over the records' numbers if counted is set. It is nil for other
+	// windows.
+	grid     *window.Grid
 	counted  bool
 	rules    window.Rules[T]
 	mistakes []error
@@ -36,7 +38,8 @@ func (w *Windowed[K, T]) require(ok bool, format string, args ...any) {
 	}
 }
 
-// millis checks a duration.
+// millis returns a duration in milliseconds. It records a mistake if that is not whole, or below
+// least.
 func (w *Windowed[K, T]) millis(what string, d, least time.Duration) int64 {
 	w.require(d >= least && d%time.Millisecond == 0, "the %s is %v; it must be whole milliseconds, at least %v", what, d, least)
 	return d.Milliseconds()
