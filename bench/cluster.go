@@ -18,9 +18,9 @@ import (
 
 // These use what is behind the commands of package cluster, which would link Kubernetes too.
 
-// The coordinator tells its workers where it is, and where the checkpoints and certificates are.
+// The leader tells its workers where it is, and where the checkpoints and certificates are.
 const (
-	addressVariable = "WEIR_BENCH_COORDINATOR"
+	addressVariable = "WEIR_BENCH_LEADER"
 	folderVariable  = "WEIR_BENCH_FOLDER"
 )
 
@@ -49,7 +49,7 @@ func coordinateCount(s settings) (any, error) {
 		}
 		p := newProbe(s)
 		job, cfg := p.clusterJob(dir)
-		pool, err := remote.Coordinate(job, remote.CoordinatorConfig{Config: cfg, Settle: time.Minute})
+		pool, err := remote.Lead(job, remote.LeaderConfig{Config: cfg, Settle: time.Minute})
 		if err != nil {
 			return r, err
 		}
@@ -87,7 +87,7 @@ func workOnCount(s settings) (any, error) {
 		return nil, errors.New("count-worker is for count-cluster to start")
 	}
 	job, cfg := newProbe(s).clusterJob(dir)
-	agent, err := remote.NewAgent(job, remote.WorkerConfig{Config: cfg, Coordinators: []string{os.Getenv(addressVariable)}, Slots: 1})
+	agent, err := remote.NewAgent(job, remote.WorkerConfig{Config: cfg, Leaders: []string{os.Getenv(addressVariable)}, Slots: 1})
 	if err != nil {
 		return nil, err
 	}

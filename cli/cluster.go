@@ -11,15 +11,15 @@ import (
 	"github.com/weir/weir/internal/cluster/role"
 )
 
-// clusterCommands returns coordinator and worker, if package cluster is linked.
+// clusterCommands returns the commands "coordinator" and "worker", if package cluster is linked.
 func (a App) clusterCommands(s *settings) ([]*cobra.Command, error) {
 	if role.New == nil {
 		return nil, nil
 	}
 	leads, works := role.New()
-	coordinator := &cobra.Command{
+	leader := &cobra.Command{
 		Use:   "coordinator [SAVEPOINT]",
-		Short: "Run the job in the workers that join",
+		Short: "Lead a cluster, and run the job in the workers that join",
 		Long: "Do as run does, or with a savepoint as restore does, but leave the tasks to workers. The job\n" +
 			"rescales to their slots; --parallelism is the most that it uses.",
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -32,12 +32,12 @@ func (a App) clusterCommands(s *settings) ([]*cobra.Command, error) {
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.run(cmd, s, leads) },
 	}
-	s.declareRewind(coordinator.Flags())
+	s.declareRewind(leader.Flags())
 	worker := &cobra.Command{
 		Use:   "worker",
-		Short: "Run tasks for a coordinator",
-		Long: "Run tasks for whichever coordinator leads, until the job has finished. The job's own flags must\n" +
-			"be the coordinator's. SIGINT or SIGTERM has the job take a checkpoint and move the tasks elsewhere.",
+		Short: "Run tasks for a cluster's leader",
+		Long: "Run tasks for whichever process leads, until the job has finished. The job's own flags must\n" +
+			"be the leader's. SIGINT or SIGTERM has the job take a checkpoint and move the tasks elsewhere.",
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.work(cmd, s, works) },
 	}
 	leading, working := newFlagSet(), newFlagSet()
@@ -47,8 +47,8 @@ func (a App) clusterCommands(s *settings) ([]*cobra.Command, error) {
 	for _, name := range []string{"param", "backend", "checkpoint-dir"} {
 		working.AddFlag(cmp.Or(s.planFlags.Lookup(name), s.runFlags.Lookup(name)))
 	}
-	return []*cobra.Command{coordinator, worker}, cmp.Or(
-		addFlags(coordinator, s.own, leading, s.planFlags, s.runFlags),
+	return []*cobra.Command{leader, worker}, cmp.Or(
+		addFlags(leader, s.own, leading, s.planFlags, s.runFlags),
 		addFlags(worker, s.own, working),
 	)
 }

@@ -47,8 +47,8 @@ func (a App) restoreCommand(s *settings) *cobra.Command {
 	return cmd
 }
 
-// run runs the job in this process, unless it has a coordinator.
-func (a App) run(cmd *cobra.Command, s *settings, coordinator role.Coordinator) error {
+// run runs the job. Its tasks run in this process if leader is nil, and otherwise in workers.
+func (a App) run(cmd *cobra.Command, s *settings, leader role.Leader) error {
 	if err := checkRequired(cmd, a.Required); err != nil {
 		return err
 	}
@@ -57,10 +57,10 @@ func (a App) run(cmd *cobra.Command, s *settings, coordinator role.Coordinator) 
 	if err != nil {
 		return err
 	}
-	// Start reports these mistakes too, but among failures of another kind.
+	// Start would report these mistakes too, but they have an exit code of their own.
 	p := s.process(job, c)
-	if coordinator != nil {
-		err = coordinator.Check(p)
+	if leader != nil {
+		err = leader.Check(p)
 	} else {
 		_, err = job.Plan()
 	}
@@ -75,8 +75,8 @@ func (a App) run(cmd *cobra.Command, s *settings, coordinator role.Coordinator) 
 	}
 
 	began, end := time.Now(), func(bool) {}
-	if coordinator != nil {
-		end, err = coordinator.Prepare(p)
+	if leader != nil {
+		end, err = leader.Prepare(p)
 		if err != nil {
 			return failure{err}
 		}

@@ -3,9 +3,9 @@
 //
 //	import _ "github.com/weir/weir/cluster"
 //
-// "coordinator" schedules the job and commits its output. "worker" runs tasks, and any
-// number may come and go: the job rescales to those present. All processes must share a
-// checkpoint folder, such as s3://bucket/prefix, and run the same binary.
+// "coordinator" starts the leader, which schedules the job and commits its output. "worker"
+// runs tasks, and any number may come and go: the job rescales to those present. All processes
+// must share a checkpoint folder, such as s3://bucket/prefix, and run the same binary.
 //
 //	job coordinator --checkpoint-dir s3://bucket/job
 //	job worker --checkpoint-dir s3://bucket/job --coordinator 127.0.0.1:6120
@@ -26,7 +26,7 @@ import (
 )
 
 func init() {
-	role.New = func() (role.Coordinator, role.Worker) { return new(coordinator), new(worker) }
+	role.New = func() (role.Leader, role.Worker) { return new(leader), new(worker) }
 }
 
 // minTimeout leaves room for a few heartbeats.
@@ -56,7 +56,7 @@ func check(c remote.Config, p role.Process) error {
 	return errors.Join(named("--bind", c.Security.Admit(c.Bind)), err)
 }
 
-// named puts a flag before an error, which may be nil.
+// named prefixes an error with the flag that caused it. It returns nil for nil.
 func named(flag string, err error) error {
 	if err == nil {
 		return nil

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 )
 
-// A lease elects the leader among coordinators. It only keeps them from fencing each other
-// in turn: what keeps output exact when two believe that they lead is the storage's epoch.
+// A lease elects the leader among the standbys. It only keeps them from fencing each other in
+// turn. If two believe that they lead, it is the epoch in the storage that keeps output exact.
 type lease struct {
 	name     string
 	duration time.Duration
@@ -28,7 +28,7 @@ type lease struct {
 
 func (l *lease) declare(f *pflag.FlagSet) {
 	l.flags = f
-	f.StringVar(&l.name, "lease", "", "stand by until this coordinator holds the Kubernetes Lease with this `NAME`")
+	f.StringVar(&l.name, "lease", "", "stand by until this process holds the Kubernetes Lease with this `NAME`")
 	f.DurationVar(&l.duration, "lease-duration", 10*time.Second, "how long a standby waits for a silent leader")
 }
 
@@ -36,7 +36,7 @@ func (l *lease) check() error {
 	switch {
 	case l.name == "" && l.flags.Changed("lease-duration"):
 		return errors.New("--lease-duration has no effect without --lease")
-	case l.duration < 2*time.Second || l.duration%time.Second != 0: // a Lease holds seconds
+	case l.duration < 2*time.Second || l.duration%time.Second != 0: // A Lease stores whole seconds.
 		return errors.New("--lease-duration must be whole seconds, at least 2s")
 	}
 	return nil
@@ -49,14 +49,14 @@ func (l *lease) lock() (resourcelock.Interface, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Timeout = l.duration / 3 // so that one lost request does not lose the lease
-	config.QPS = -1                 // the election sets its own pace
+	config.Timeout = l.duration / 3 // One lost request must not lose the lease.
+	config.QPS = -1                 // The election sets its own pace.
 	namespace, _, err := loader.Namespace()
 	if err != nil {
 		return nil, err
 	}
 	client, err := coordination.NewForConfig(config)
-	host, _ := os.Hostname() // only for people to read
+	host, _ := os.Hostname() // The name is only for people to read.
 	return &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: namespace, Name: l.name},
 		Client:     client,
@@ -64,7 +64,7 @@ func (l *lease) lock() (resourcelock.Interface, error) {
 	}, err
 }
 
-// A candidate is one coordinator in the election.
+// A candidate is this process in the election.
 type candidate struct {
 	lock    resourcelock.Interface
 	elector *leaderelection.LeaderElector
@@ -101,16 +101,17 @@ func (c *candidate) elect(ctx context.Context) (lead context.Context, ok bool) {
 }
 
 // resign frees the lease, so that a standby need not wait for it to run out. The elector's
-// ReleaseOnCancel goes by what it saw last, and so would free a successor's lease.
+// ReleaseOnCancel is not used: it trusts what it saw last, and could free a successor's lease.
 func (c *candidate) resign() {
 	c.cancel()
 	c.running.Wait()
 	if !c.elector.IsLeader() {
 		return
 	}
-	ctx := context.WithoutCancel(c.ctx) // each request has a timeout
-	if record, _, err := c.lock.Get(ctx); err == nil && record.HolderIdentity == c.lock.Identity() {
+	ctx := context.WithoutCancel(c.ctx) // Each request has a timeout of its own.
+	record, _, err := c.lock.Get(ctx)
+	if err == nil && record.HolderIdentity == c.lock.Identity() {
 		record.HolderIdentity = ""
-		_ = c.lock.Update(ctx, *record) // or else it runs out
+		_ = c.lock.Update(ctx, *record) // If this fails, the lease runs out by itself.
 	}
 }

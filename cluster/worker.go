@@ -28,7 +28,7 @@ type worker struct {
 }
 
 func (w *worker) Declare(f *pflag.FlagSet) {
-	f.StringSliceVar(&w.cfg.Coordinators, "coordinator", []string{"127.0.0.1:6120"}, "the `ADDR` of a coordinator, or a name for several; may be repeated")
+	f.StringSliceVar(&w.cfg.Leaders, "coordinator", []string{"127.0.0.1:6120"}, "the `ADDR` of the leader or a standby, or a name for several; may be repeated")
 	f.IntVar(&w.cfg.Slots, "slots", runtime.GOMAXPROCS(0), "run `N` subtasks of each operator; the default is the number of cores")
 	f.StringVar(&w.cfg.Bind, "bind", "127.0.0.1:0", "the `ADDR` at which other workers connect; port 0 picks one")
 	f.StringVar(&w.cfg.Advertise, "advertise", "", "the `ADDR` that they dial, if it is not --bind")
@@ -40,11 +40,11 @@ func (w *worker) Check(p role.Process) error {
 	cfg := &w.cfg
 	if cfg.Slots < 1 || cfg.Slots > maxSlots {
 		return fmt.Errorf("--slots must be from 1 to %d", maxSlots)
-	} else if len(cfg.Coordinators) == 0 {
+	} else if len(cfg.Leaders) == 0 {
 		return errors.New("--coordinator is empty")
 	}
 	errs := []error{check(cfg.Config, p)}
-	for _, address := range cfg.Coordinators {
+	for _, address := range cfg.Leaders {
 		errs = append(errs, named("--coordinator", cfg.Security.Admit(address)))
 	}
 	if cfg.Advertise == "" {
@@ -56,7 +56,7 @@ func (w *worker) Check(p role.Process) error {
 	} else if host, port, _ := net.SplitHostPort(cfg.Advertise); unspecified(host) || port == "" || port == "0" {
 		errs = append(errs, fmt.Errorf("--advertise %s is no address that another worker could dial", cfg.Advertise))
 	} else {
-		cfg.Advertise = net.JoinHostPort(host, port) // a manifest puts brackets around any host
+		cfg.Advertise = net.JoinHostPort(host, port) // A manifest puts brackets around any host.
 	}
 	return errors.Join(errs...)
 }
@@ -94,16 +94,16 @@ func (w *worker) Run(ctx context.Context, p role.Process) (err error) {
 	return agent.Run(ctx)
 }
 
-// probesOf takes a worker for alive while it runs, and for ready while it has a coordinator.
+// probesOf reports a worker as alive while it runs, and as ready while it has a leader.
 func probesOf(agent *remote.Agent) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+api.HealthPath, func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "alive\n") })
 	mux.HandleFunc("GET "+api.ReadyPath, func(w http.ResponseWriter, _ *http.Request) {
 		if !agent.Joined() {
-			http.Error(w, "no coordinator", http.StatusServiceUnavailable)
+			http.Error(w, "no leader", http.StatusServiceUnavailable)
 			return
 		}
-		_, _ = io.WriteString(w, "joined\n") // it fails only if the caller has gone
+		_, _ = io.WriteString(w, "joined\n") // This fails only if the caller has gone.
 	})
 	return mux
 }

@@ -166,7 +166,7 @@ func (c *clusterRig) strike() (later func(), verdict error) {
 		{"a worker is killed", func() { c.dismiss().Kill() }},
 		{"a worker's connection breaks", anyWorker.Control.Reset},
 		{"links break", anyWorker.Records.Reset},
-		{"the coordinator is replaced", func() { later = c.replaceCoordinator }},
+		{"the leader is replaced", func() { later = c.replaceLeader }},
 	}
 	kind := kinds[c.random.IntN(len(kinds))]
 	c.struck = append(c.struck, kind.name)
@@ -174,17 +174,17 @@ func (c *clusterRig) strike() (later func(), verdict error) {
 	return later, verdict
 }
 
-func (c *clusterRig) replaceCoordinator() {
+func (c *clusterRig) replaceLeader() {
 	_ = c.job.Stop() // an earlier fault may keep it from a last checkpoint
 	c.Statuses = append(c.Statuses, c.job.Status())
 	if c.job.Status().State != execution.Finished {
-		c.job = c.cluster.Coordinate(nil)
+		c.job = c.cluster.Lead(nil)
 	}
 }
 
 func (c *clusterRig) run() {
 	c.stepsLeft.Store(1 + c.random.Int64N(100))
-	c.job = c.cluster.Coordinate(nil)
+	c.job = c.cluster.Lead(nil)
 	for range 2 + c.random.IntN(2) {
 		c.hire()
 	}
@@ -234,7 +234,7 @@ func (c *clusterRig) verify() error {
 			return err
 		}
 	}
-	if err := c.cluster.Coordinate(nil).Wait(); err != nil {
+	if err := c.cluster.Lead(nil).Wait(); err != nil {
 		return err
 	}
 	if left, err := os.ReadDir(c.cluster.Config.ScratchDir); err != nil || len(left) > 0 {

@@ -25,8 +25,8 @@ func TestOnKubernetes(t *testing.T) {
 	t.Run("manifests", func(t *testing.T) { checkManifests(t, k) })
 	t.Run("exact output", func(t *testing.T) {
 		r := newRig(t, append(hasty, "WEIR_LEASE_DURATION=3s", "WEIR_BACKEND=pebble", "WEIR_ALIGNMENT=unaligned")...)
-		r.addCoordinator(k)
-		r.addCoordinator(k)
+		r.addCandidate(k)
+		r.addCandidate(k)
 		r.addWorker()
 		r.heal("the start")
 		r.addWorker()
@@ -72,11 +72,11 @@ func checkManifests(t *testing.T, k *testserver.Kubernetes) {
 	}
 }
 
-func TestOneCoordinatorAtAFixedAddress(t *testing.T) {
+func TestOneLeaderAtAFixedAddress(t *testing.T) {
 	t.Parallel()
 	probes := testserver.FreeAddress(t)
 	r := newRig(t, append(hasty, "WEIR_CLUSTER_TOKEN=weir-token-8Jc2")...)
-	coordinator := r.addCoordinator(nil)
+	leader := r.addCandidate(nil)
 	r.addWorker()
 	r.addWorker("--probes", probes)
 	r.heal("the start")
@@ -90,27 +90,27 @@ func TestOneCoordinatorAtAFixedAddress(t *testing.T) {
 	}
 	r.await("a worker to be ready", func() bool { return probe(api.ReadyPath) == "joined\n" })
 	r.await("the metrics of both workers", func() bool {
-		m, _ := api.Get[api.Metrics](t.Context(), coordinator.api, api.MetricsPath) // it may be starting again
+		m, _ := api.Get[api.Metrics](t.Context(), leader.api, api.MetricsPath) // it may be starting again
 		return len(m.Chains) == 2 && len(m.Chains[1].Subtasks) == 2 && m.Chains[1].Subtasks[0].Rate > 0 && m.Chains[1].Subtasks[1].Rate > 0
 	})
 
 	for env, want := range map[string]string{"WEIR_BROKERS=127.0.0.1:1": "differ in --brokers", "WEIR_CLUSTER_TOKEN=other": "token is missing or wrong"} {
-		stranger := example(t, append(r.env, env), "worker", "--coordinator", coordinator.address)
+		stranger := example(t, append(r.env, env), "worker", "--coordinator", leader.address)
 		if out, _ := stranger.CombinedOutput(); stranger.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), want) {
 			t.Errorf("with %s: %v: %s", env, stranger.ProcessState, out)
 		}
 	}
-	other := example(t, r.env, "worker", "--coordinator", coordinator.address)
+	other := example(t, r.env, "worker", "--coordinator", leader.address)
 	otherBuild(t, other)
 	if out, _ := other.CombinedOutput(); other.ProcessState.ExitCode() != 1 || !strings.Contains(string(out), "it runs another build") {
 		t.Errorf("another build: %v: %s", other.ProcessState, out)
 	}
 
-	coordinator.down = true
-	coordinator.Kill()
-	r.await("a worker to be alone", func() bool { return probe(api.ReadyPath) == "no coordinator\n" && probe(api.HealthPath) == "alive\n" })
-	coordinator.down = false
-	r.heal("the coordinator's restart")
+	leader.down = true
+	leader.Kill()
+	r.await("a worker to be alone", func() bool { return probe(api.ReadyPath) == "no leader\n" && probe(api.HealthPath) == "alive\n" })
+	leader.down = false
+	r.heal("the leader's restart")
 }
 
 // otherBuild gives a command a program that differs by a byte at its end.
@@ -151,8 +151,8 @@ func TestMistakesInTheFlags(t *testing.T) {
 // without the process and has committed the output of all input up to that point.
 func BenchmarkHealing(b *testing.B) {
 	k, r := startKubernetes(b), newRig(b)
-	r.addCoordinator(k)
-	r.addCoordinator(k)
+	r.addCandidate(k)
+	r.addCandidate(k)
 	for range 3 {
 		r.addWorker()
 	}

@@ -73,8 +73,8 @@ func startKubernetes(tb testing.TB) *testserver.Kubernetes {
 type rig struct {
 	testing.TB
 	*topics
-	env                   []string // of all processes
-	coordinators, workers []*pod
+	env                 []string // of all processes
+	candidates, workers []*pod
 }
 
 // A pod is a process that is started again whenever it ends, unless it is down.
@@ -119,9 +119,9 @@ func (r *rig) proxy(p *pod, target string) string {
 	return p.network[len(p.network)-1].Address()
 }
 
-// addCoordinator starts one that runs for the Lease of the manifests under their Role, or
-// without k stands alone.
-func (r *rig) addCoordinator(k *testserver.Kubernetes) *pod {
+// addCandidate starts a process that may lead. It runs for the Lease of the manifests under
+// their Role, or stands alone if k is nil.
+func (r *rig) addCandidate(k *testserver.Kubernetes) *pod {
 	p, bind, control := new(pod), testserver.FreeAddress(r), testserver.FreeAddress(r)
 	args, env := []string{"coordinator", "--bind", bind, "--listen", control}, r.env
 	if k != nil {
@@ -132,7 +132,7 @@ func (r *rig) addCoordinator(k *testserver.Kubernetes) *pod {
 	p.api, err = api.NewClient(control, "", nil)
 	must(r, err)
 	p.address, p.command = r.proxy(p, bind), func() *exec.Cmd { return example(r, env, args...) }
-	r.coordinators = append(r.coordinators, p)
+	r.candidates = append(r.candidates, p)
 	r.launch(p)
 	return p
 }
@@ -141,7 +141,7 @@ func (r *rig) addWorker(flags ...string) {
 	p, bind := new(pod), testserver.FreeAddress(r)
 	p.address = r.proxy(p, bind)
 	args := append([]string{"worker", "--slots", "1", "--bind", bind, "--advertise", p.address}, flags...)
-	for _, c := range r.coordinators {
+	for _, c := range r.candidates {
 		args = append(args, "--coordinator", r.proxy(p, c.address))
 	}
 	p.command = func() *exec.Cmd { return example(r, r.env, args...) }
@@ -157,7 +157,7 @@ func (r *rig) signal(p *pod, s syscall.Signal) {
 func (r *rig) await(what string, done func() bool) {
 	r.Helper()
 	testserver.Eventually(r, what, func() bool {
-		for _, p := range slices.Concat(r.coordinators, r.workers) {
+		for _, p := range slices.Concat(r.candidates, r.workers) {
 			if !p.down && p.Ended() {
 				r.launch(p)
 			}
@@ -166,7 +166,7 @@ func (r *rig) await(what string, done func() bool) {
 	})
 }
 
-// leader returns the coordinator whose job runs in just the workers that are not down, or nil.
+// leader returns the candidate whose job runs in just the workers that are not down, or nil.
 func (r *rig) leader() *pod {
 	var want []string
 	for _, w := range r.workers {
@@ -175,7 +175,7 @@ func (r *rig) leader() *pod {
 		}
 	}
 	slices.Sort(want)
-	for _, c := range r.coordinators {
+	for _, c := range r.candidates {
 		if c.down {
 			continue
 		}

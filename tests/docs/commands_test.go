@@ -71,7 +71,7 @@ var untyped = []struct {
 	{`^(\.ci/|go vet$)`, "CI runs it, and it runs this test", checkScript},
 	{`^cp shots/`, "it replaces the pictures in the checkout", nil},
 	{`^kubectl (scale|rollout status)`, "it needs a cluster with a kubelet", nil},
-	{`^pageviews `, "TestOneCoordinatorAtAFixedAddress in tests/cluster", checkAll(checkHelp, fileHas("tests/cluster/cluster_test.go", "func TestOneCoordinatorAtAFixedAddress("))},
+	{`^pageviews `, "TestOneLeaderAtAFixedAddress in tests/cluster", checkAll(checkHelp, fileHas("tests/cluster/cluster_test.go", "func TestOneLeaderAtAFixedAddress("))},
 	{`^words restore old `, "TestScripts in cli", fileHas("cli/testdata/restore.txtar", "exec words restore old --checkpoint-dir new --dry-run")},
 	{`^rollup restore SAVEPOINT`, "a synopsis; the walk of savepoints.md runs the command", checkHelp},
 	{`^weir `, "TestScripts in cmd/weir", checkAll(checkHelp, checkScripted)},

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/cluster/transport"
@@ -17,23 +19,24 @@ import (
 	"github.com/weir/weir/internal/task/fault"
 )
 
-// searchPause is about the time between two tries at all coordinators.
+// searchPause is the average pause between two rounds of the search for a leader.
 const searchPause = 200 * time.Millisecond
 
-// errFinished ends a session whose job has.
+// errFinished ends a session because the job has finished.
 var errFinished = errors.New("the job has finished")
 
 // WorkerConfig sets up an [Agent].
 type WorkerConfig struct {
 	Config
-	// Advertise is the address at which other workers reach Bind, if it is another.
+	// Advertise is the address at which other workers reach this one, if it is not Bind.
 	Advertise string
-	// Coordinators are tried in turn, each at all the addresses of its name.
-	Coordinators []string
-	Slots        int
+	// Leaders are the addresses of the leader and its standbys. They are tried in turn, each at
+	// all the IP addresses that its name resolves to.
+	Leaders []string
+	Slots   int
 }
 
-// An Agent runs the tasks that the leading coordinator gives it.
+// An Agent is a worker process's side of the cluster. It runs the tasks that the leader gives it.
 type Agent struct {
 	cfg      WorkerConfig
 	spec     launch.Spec
@@ -41,13 +44,13 @@ type Agent struct {
 	endpoint transport.Endpoint
 	server   *transport.Server
 	links    links
-	session  atomic.Pointer[session] // nil unless it is a member
+	session  atomic.Pointer[session] // session is nil unless the worker is a member.
 	sessions int
 	// complaints has the last error that was logged for each address.
 	complaints map[string]string
 }
 
-// NewAgent binds the worker's address. [Agent.Run] must follow, and frees it.
+// NewAgent binds the worker's address. [Agent.Run] must be called next, and frees the address.
 func NewAgent(job launch.Job, cfg WorkerConfig) (a *Agent, err error) {
 	a = &Agent{cfg: cfg, complaints: map[string]string{}}
 	a.spec, err = launch.Distribute(job, launch.Distribution{})
@@ -58,11 +61,11 @@ func NewAgent(job launch.Job, cfg WorkerConfig) (a *Agent, err error) {
 	if err != nil {
 		return nil, err
 	}
-	a.endpoint, a.server, err = cfg.listen()
+	a.endpoint, a.server, err = cfg.listen(a.spec.Clock)
 	if err != nil {
 		return nil, err
 	}
-	a.hello.Offer = (graph.Worker{Name: cfg.Advertise, Slots: cfg.Slots})
+	a.hello.Offer = graph.Worker{Name: cfg.Advertise, Slots: cfg.Slots}
 	if cfg.Advertise == "" {
 		a.hello.Offer.Name = a.server.Addr().String()
 	}
@@ -74,13 +77,13 @@ func NewAgent(job launch.Job, cfg WorkerConfig) (a *Agent, err error) {
 // Name returns the address by which the cluster knows the worker.
 func (a *Agent) Name() string { return a.hello.Offer.Name }
 
-// Addr returns the one that it has bound.
+// Addr returns the address that the worker has bound.
 func (a *Agent) Addr() net.Addr { return a.server.Addr() }
 
-// Joined reports whether a coordinator has the worker as a member.
+// Joined reports whether a leader has the worker as a member.
 func (a *Agent) Joined() bool { return a.session.Load() != nil }
 
-// Run works for one coordinator after another, until the job has finished or one refuses
+// Run works for one leader after another, until the job has finished or one refuses
 // the worker. When ctx ends, it has the job take a checkpoint and move its tasks elsewhere.
 func (a *Agent) Run(ctx context.Context) (err error) {
 	defer a.server.Close()
@@ -94,7 +97,7 @@ func (a *Agent) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, release()) }()
-	// Work outlives a request to stop, for the grace period.
+	// After a request to stop, the tasks go on for the grace period, so that they can be moved.
 	work, abandon := context.WithCancelCause(context.WithoutCancel(ctx))
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
@@ -103,27 +106,30 @@ func (a *Agent) Run(ctx context.Context) (err error) {
 	helpers.Go(func() {
 		select {
 		case <-ctx.Done():
-			if sleep(work, a.spec.Grace) {
+			if sleep(work, a.spec.Clock, a.spec.Grace) {
 				abandon(fmt.Errorf("no last checkpoint within the grace period of %v", a.spec.Grace))
 			}
 		case <-work.Done():
 		}
 	})
 
-	for ; ctx.Err() == nil; sleep(ctx, searchPause/2+rand.N(searchPause)) {
-		if err := a.search(work, ctx); errors.Is(err, errFinished) {
+	for ; ctx.Err() == nil; sleep(ctx, a.spec.Clock, searchPause/2+rand.N(searchPause)) {
+		err := a.search(work, ctx)
+		if errors.Is(err, errFinished) {
 			a.spec.Logger.Info("the job has finished")
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return context.Cause(work)
 }
 
-// search tries each coordinator once, and works for any that leads. Its error is final.
+// search tries each address once, and works for the leader if it finds one. An error means that
+// the worker must end.
 func (a *Agent) search(work, stopping context.Context) error {
-	for _, name := range a.cfg.Coordinators {
+	for _, name := range a.cfg.Leaders {
 		host, port, _ := net.SplitHostPort(name)
 		addresses, err := net.DefaultResolver.LookupHost(stopping, host)
 		if err != nil && stopping.Err() == nil {
@@ -136,9 +142,9 @@ func (a *Agent) search(work, stopping context.Context) error {
 			case errors.Is(err, errFinished), errors.Is(err, errNotShared):
 				return err
 			case errors.As(err, new(transport.Refusal)):
-				return fmt.Errorf("the coordinator at %s refuses this worker: %w", address, err)
+				return fmt.Errorf("the leader at %s refuses this worker: %w", address, err)
 			case stopping.Err() != nil:
-				return nil //nolint:nilerr // the visit was broken off on purpose
+				return nil //nolint:nilerr // The visit was broken off on purpose.
 			}
 			a.complain(address, err)
 		}
@@ -146,19 +152,22 @@ func (a *Agent) search(work, stopping context.Context) error {
 	return nil
 }
 
+// complain logs why an address has no leader, unless that was its last error too.
 func (a *Agent) complain(address string, err error) {
 	if a.complaints[address] != err.Error() {
 		a.complaints[address] = err.Error()
-		a.spec.Logger.Warn("looking for the leading coordinator", "tried", address, "error", err)
+		a.spec.Logger.Warn("looking for the leader", "tried", address, "error", err)
 	}
 }
 
-// visit returns why the worker is no member at an address, or is so no longer.
+// visit joins the leader at an address, and works for it until the session ends. It returns why
+// joining has failed, or why the session has ended.
 func (a *Agent) visit(work, stopping context.Context, address, host string) error {
 	ctx, cancel := context.WithCancel(work)
 	defer cancel()
-	commit := context.AfterFunc(stopping, cancel) // only a member has anything to wait for
-	defer commit()
+	// Until the worker has joined it has no tasks to move, so a request to stop ends the visit.
+	ignoreStop := context.AfterFunc(stopping, cancel)
+	defer ignoreStop()
 	c, done, err := a.endpoint.Dial(ctx, address, host)
 	if err != nil {
 		return err
@@ -170,9 +179,9 @@ func (a *Agent) visit(work, stopping context.Context, address, host string) erro
 	if err != nil {
 		return err
 	}
-	commit()
+	ignoreStop()
 	clear(a.complaints)
-	a.spec.Logger.Info("joined", "coordinator", address, "slots", a.cfg.Slots)
+	a.spec.Logger.Info("joined", "leader", address, "slots", a.cfg.Slots)
 	s := a.newSession(p, w.Term)
 	a.session.Store(s)
 	defer a.session.Store(nil)
@@ -200,15 +209,17 @@ func (a *Agent) servePeer(c *transport.Conn) error {
 		if s := a.session.Load(); s != nil && s.term == greeting.Term {
 			return s.network.servePart(c, greeting)
 		}
-		return errors.New("it has lost its coordinator")
+		return errors.New("it has lost its leader")
 	}
 	return transport.Refusal("that is the address of a worker")
 }
 
 // sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
+func sleep(ctx context.Context, clk clock.Clock, d time.Duration) bool {
+	timer := clk.Timer(d)
+	defer timer.Stop()
 	select {
-	case <-time.After(d):
+	case <-timer.C:
 		return true
 	case <-ctx.Done():
 		return false

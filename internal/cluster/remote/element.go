@@ -8,12 +8,13 @@ import (
 	"github.com/weir/weir/internal/task/message"
 )
 
-// A message on a link is a kind, a channel, and what an element of that kind has.
+// A message on a link starts with the element's kind and its channel. The element's payload follows.
 
 // A channelKey names a channel within its link.
 type channelKey struct{ dataSet, producer, consumer int }
 
-// creditKind goes against the channel's direction, for each element that has been taken.
+// creditKind marks a credit. The consumer sends one back for each element that it has taken,
+// which allows the producer to send another.
 const creditKind exchange.Kind = 0xFF
 
 const headSize = 1 + 3*4
@@ -45,7 +46,7 @@ func appendElement(dst []byte, key channelKey, e exchange.Element, pack func([]b
 	}
 }
 
-// parseElement keeps m.
+// parseElement is the inverse of appendElement. The element may point into m.
 func parseElement(m []byte) (key channelKey, e exchange.Element, err error) {
 	if len(m) < headSize {
 		return key, e, errMalformed

@@ -16,7 +16,7 @@ type sealedError struct {
 	Text              string
 	Permanent, Outage bool
 	Lost              *message.PartitionID
-	// Roots describe the errors at the bottom of its tree, for errors.Is.
+	// Roots describe the innermost errors that it wraps, so that errors.Is still finds them.
 	Roots []string
 }
 
@@ -47,7 +47,7 @@ func roots(err error) (found []string) {
 	return found
 }
 
-// describe stands in for the identity of a sentinel, which both processes have.
+// describe identifies a sentinel error across processes, by its type and its text.
 func describe(err error) string { return fmt.Sprintf("%T %v", err, err) }
 
 func (e sealedError) Error() string        { return e.Text }

@@ -189,7 +189,7 @@ func TestRecordThatCannotCrossFailsItsTask(t *testing.T) {
 				values := weir.From(job, "in", weirtest.Records([]fickle{{200}, {bad}, {20_000}}))
 				weir.To(values.Broadcast(), "out", weir.EachFunc(func(_ context.Context, f fickle) error { sum.Add(int64(f.n)); return nil }))
 			}
-			r.job = r.Coordinate(nil)
+			r.job = r.Lead(nil)
 			r.Work(r.Context(), 1)
 			r.Work(r.Context(), 1)
 			if err := r.job.Wait(); want != "" {
@@ -243,7 +243,7 @@ func TestPartitionsOfALostWorkerAreMadeAgain(t *testing.T) {
 		}))
 	}
 	workers := []*testcluster.Worker{}
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	for range 3 {
 		workers = append(workers, r.Work(r.Context(), 1))
 	}

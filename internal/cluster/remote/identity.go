@@ -13,6 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/location"
 	"github.com/weir/weir/internal/cluster/transport"
@@ -20,24 +22,24 @@ import (
 	"github.com/weir/weir/internal/task/operator"
 )
 
-// Config is what the coordinator and the workers have alike.
+// Config holds the settings that both a leader and a worker have.
 type Config struct {
 	// Bind is the address at which the process takes connections.
 	Bind     string
 	Security transport.Security
 	// Timeout is the silence after which a process counts as gone.
 	Timeout time.Duration
-	// Flags are the values of the job's own, by name.
+	// Flags holds the values of the job's own flags, by name.
 	Flags map[string]string
 }
 
 // listen binds the process's address.
-func (c Config) listen() (transport.Endpoint, *transport.Server, error) {
+func (c Config) listen(clk clock.Clock) (transport.Endpoint, *transport.Server, error) {
 	build, err := thisBuild()
 	if err != nil {
 		return transport.Endpoint{}, nil, fmt.Errorf("cannot tell this build from others: %w", err)
 	}
-	endpoint := transport.Endpoint{Security: c.Security, Build: build, Timeout: c.Timeout}
+	endpoint := transport.Endpoint{Security: c.Security, Build: build, Timeout: c.Timeout, Clock: clk}
 	server, err := endpoint.Listen(c.Bind)
 	return endpoint, server, err
 }
@@ -58,7 +60,8 @@ var thisBuild = sync.OnceValues(func() (string, error) {
 })
 
 // An identity has a digest of each thing that a worker's job must have in common with the
-// coordinator's. Any of them may hold a secret. The rest comes with each deployment.
+// leader's. It holds digests because the values may be secret. All other settings reach the
+// worker with each deployment.
 type identity map[string][sha256.Size]byte
 
 func identify(spec launch.Spec, flags map[string]string) (identity, error) {
@@ -66,10 +69,12 @@ func identify(spec launch.Spec, flags map[string]string) (identity, error) {
 	var errs []error
 	add := func(name string, value any) {
 		text, err := json.Marshal(value)
-		id[name], errs = sha256.Sum256(text), append(errs, err)
+		id[name] = sha256.Sum256(text)
+		errs = append(errs, err)
 	}
 	folder := spec.Storage.Location(".")
-	if abs, err := location.Abs(folder, "."); err == nil { // a plug-in's may be any text
+	abs, err := location.Abs(folder, ".")
+	if err == nil { // A plug-in's location need not be a path.
 		folder = abs
 	}
 	add("the job's name", g.Name)
@@ -92,7 +97,7 @@ func identify(spec launch.Spec, flags map[string]string) (identity, error) {
 	return id, errors.Join(errs...)
 }
 
-// admit returns why a worker's job is not this one, or nil.
+// admit returns a refusal that lists how a worker's job differs from this one, or nil.
 func (id identity) admit(worker identity) error {
 	all := maps.Clone(id)
 	maps.Copy(all, worker)

@@ -15,18 +15,18 @@ import (
 )
 
 // A link carries the pipelined channels between two workers that start with one attempt, in
-// both directions. It takes whatever arrives at once, since each channel's credit bounds
-// that. So a consumer that is slow holds up neither other channels nor barriers.
+// both directions. It accepts every message at once, which is safe because credits limit what
+// each channel can send. A slow consumer therefore holds up neither other channels nor barriers.
 type link struct {
 	id   linkID
-	ctx  context.Context // ends when none of its tasks is left
+	ctx  context.Context // ctx ends when none of the link's tasks is left.
 	end  context.CancelFunc
 	fail func(message.TaskID, error)
 
 	mu      sync.Mutex
 	halves  map[channelKey]half
 	conn    *transport.Conn
-	waiting [][]byte // for conn
+	waiting [][]byte // waiting holds what was posted before conn was attached.
 }
 
 // A half is this worker's end of a channel.
@@ -48,11 +48,11 @@ func (l *link) outgoing(key channelKey, task message.TaskID, pack func([]byte, e
 	failed := false
 	c := exchange.Outgoing(func(e exchange.Element) {
 		if failed {
-			return // no barrier may pass records that were not sent
+			return // No barrier may pass records that were not sent.
 		}
 		var err error
 		scratch, err = appendElement(scratch[:0], key, e, pack)
-		if len(scratch) > transport.MaxMessage { // the connection would break, and pass for an outage
+		if len(scratch) > transport.MaxMessage { // Sending it would break the connection, which looks like an outage.
 			err = fmt.Errorf("a batch of records: %w", codec.TooLarge(codec.MaxBytes))
 		}
 		if err != nil {
@@ -129,7 +129,7 @@ func (l *link) deliver(m []byte) error {
 	h, ok := l.halves[key]
 	l.mu.Unlock()
 	switch {
-	case !ok: // its task has been cancelled
+	case !ok: // The channel's task has been cancelled.
 	case h.outgoing != (e.Kind == creditKind):
 		return errMalformed
 	case h.outgoing:
@@ -140,8 +140,8 @@ func (l *link) deliver(m []byte) error {
 	return nil
 }
 
-// broken fails the link's tasks. If the peer has hung up because it has cancelled its own,
-// the scheduler has given up these too, and ignores that.
+// broken fails the link's tasks. The peer also hangs up when its own tasks are cancelled. In that
+// case the scheduler has already given up the tasks on this side, and ignores their failure.
 func (l *link) broken(cause error) {
 	tasks := map[message.TaskID]bool{}
 	l.mu.Lock()
@@ -166,11 +166,11 @@ func (l *link) drop(tasks map[message.TaskID]bool) bool {
 	return true
 }
 
-// links are those of a worker. The zero value has none.
+// links holds a worker's links. The zero value is ready for use.
 type links struct {
 	mu    sync.Mutex
 	all   map[linkID]*link
-	added chan struct{} // closed by the next
+	added chan struct{} // added is closed when the next link is added.
 }
 
 func (ls *links) add(l *link) {

@@ -16,7 +16,7 @@ import (
 // answer, so that no worker can keep it waiting.
 const pollPeriod = time.Second
 
-// A member is the coordinator's end of the connection to one worker. It implements
+// A member is the leader's end of the connection to one worker. It implements
 // [launch.Member].
 type member struct {
 	*post
@@ -39,7 +39,8 @@ func (m *member) Offer() graph.Worker { return m.offer }
 func (m *member) Leaving() bool       { return m.leaving.Load() }
 func (m *member) Lost() error         { return context.Cause(m.Context()) }
 
-// Deploy starts the tasks at once: a link waits until both its ends are there.
+// Deploy starts the tasks at once, so start does nothing. It need not wait for the other workers,
+// because a link holds its messages until both ends exist.
 func (m *member) Deploy(_ context.Context, d message.Deployment) (start func()) {
 	m.send(deploy{d.Attempt, d.Graph, d.Tasks, d.Seed, d.Placement, d.Restore.ID, d.Restore.Lineage})
 	return func() {}
@@ -54,8 +55,8 @@ func (m *member) Send(c message.Command) {
 
 func (m *member) Release(id message.PartitionID) { m.send(release{id}) }
 
-// Cancel does not wait for a worker that is lost. Should that still run, it does so under an
-// epoch that is over, and its messages have nowhere to go.
+// Cancel does not wait for a worker that is lost. Tasks that still run there do no harm: their
+// epoch is over, and their connection to the leader is gone.
 func (m *member) Cancel(tasks []message.TaskID, patience time.Duration) (wait func() error) {
 	answer := make(chan error, 1)
 	m.mu.Lock()
@@ -113,8 +114,9 @@ func (m *member) serve() error {
 	}
 }
 
+// poll asks the worker for its metrics, until ctx ends.
 func (m *member) poll(ctx context.Context) {
-	ticker := time.NewTicker(pollPeriod)
+	ticker := m.pool.clock.Ticker(pollPeriod)
 	defer ticker.Stop()
 	for {
 		select {
@@ -126,6 +128,7 @@ func (m *member) poll(ctx context.Context) {
 	}
 }
 
+// take stores the metrics that the worker has sent.
 func (m *member) take(news measured) {
 	if !news.Partial {
 		m.pool.noteStuck(m, news.Stuck)
@@ -140,6 +143,7 @@ func (m *member) take(news measured) {
 	}
 }
 
+// answer passes the result of a cancel request to the caller that waits for it.
 func (m *member) answer(c cancelled) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

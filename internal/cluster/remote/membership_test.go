@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
@@ -24,7 +26,7 @@ import (
 
 func TestJobFollowsItsWorkersAndRepeatsNothing(t *testing.T) {
 	r := newRig(t)
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	r.await("the lack of workers", func(s execution.Status) bool { return errors.Is(s.Err, execution.ErrNoSlots) })
 	first := r.Work(r.Context(), 1)
 	equal(r, "the error", r.awaitRunningIn(first).Err, nil)
@@ -52,7 +54,7 @@ func TestJobFollowsItsWorkersAndRepeatsNothing(t *testing.T) {
 func TestRescaleWaitsForTheWorkersToSettle(t *testing.T) {
 	r := newRig(t)
 	r.Config.Parallelism, r.Settle = 2, time.Hour
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	first := r.Work(r.Context(), 1)
 	testserver.Eventually(r, "the worker to join", first.Joined)
 	equal(r, "tasks", len(r.job.Status().Attempts), 0)
@@ -133,11 +135,11 @@ func TestSilentWorkerIsLostAndComesBack(t *testing.T) {
 	r.finish()
 }
 
-func TestDeposedCoordinatorEndsAndItsWorkersMoveOn(t *testing.T) {
+func TestDeposedLeaderEndsAndItsWorkersMoveOn(t *testing.T) {
 	r := newRig(t)
 	r.Config.Parallelism, r.Settle = 2, time.Hour // so that no rescale takes a checkpoint
 	lead, depose := context.WithCancel(r.Context())
-	old := r.Coordinate(func(context.Context) (context.Context, bool) { return lead, true })
+	old := r.Lead(func(context.Context) (context.Context, bool) { return lead, true })
 	r.job = old
 	workers := []*testcluster.Worker{r.Work(r.Context(), 1), r.Work(r.Context(), 1)}
 	r.awaitRunningIn(workers...)
@@ -147,7 +149,7 @@ func TestDeposedCoordinatorEndsAndItsWorkersMoveOn(t *testing.T) {
 	latest := old.Status().Checkpoints.Latest.ID
 
 	elected := make(chan struct{})
-	r.job = r.Coordinate(func(ctx context.Context) (context.Context, bool) {
+	r.job = r.Lead(func(ctx context.Context) (context.Context, bool) {
 		select {
 		case <-elected:
 			return r.Context(), true
@@ -165,17 +167,17 @@ func TestDeposedCoordinatorEndsAndItsWorkersMoveOn(t *testing.T) {
 	r.finish()
 }
 
-// unlocked is storage that two coordinators can have at once, as they can an object store.
+// unlocked is storage that two leaders can have at once, as they can an object store.
 type unlocked struct{ storage.Storage }
 
-func TestCoordinatorThatStillBelievesItLeadsCommitsNothing(t *testing.T) {
+func TestLeaderThatStillBelievesItLeadsCommitsNothing(t *testing.T) {
 	r := newRig(t)
 	r.Config.CheckpointDir, r.Config.Storage = "", unlocked{storage.Memory()}
 	r.start(2)
 	r.feed()
 	old := r.job
 
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	r.awaitRunningIn(r.Work(r.Context(), 1))
 	_, err := old.Checkpoint(r.Context())
 	r.wantError(errors.Join(err, old.Wait()), "another instance has taken over")
@@ -219,12 +221,12 @@ func TestWorkerThatDoesNotShareTheStorageEndsAndTheJobGoesOn(t *testing.T) {
 	r.finish()
 }
 
-func TestCoordinatorThatWaitsForWorkersNoticesItsSuccessor(t *testing.T) {
+func TestLeaderThatWaitsForWorkersNoticesItsSuccessor(t *testing.T) {
 	r := newRig(t)
 	r.Config.CheckpointDir, r.Config.Storage = "", unlocked{storage.Memory()}
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	r.await("the lack of workers", func(s execution.Status) bool { return errors.Is(s.Err, execution.ErrNoSlots) })
-	r.Coordinate(nil)
+	r.Lead(nil)
 	r.wantError(r.job.Wait(), "another instance has taken over")
 }
 
@@ -247,7 +249,7 @@ func TestBrokenLinksAreWaitedOutBeforeTheJobHasRun(t *testing.T) {
 	for _, w := range workers {
 		w.Records.Aim("")
 	}
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	status := r.await("a third try", func(s execution.Status) bool { return len(s.Attempts) > 0 && s.Attempts[0].Number >= 3 })
 	equal(r, "restarts that count", status.Restarts, 1)
 	for _, w := range workers {
@@ -306,7 +308,7 @@ func TestWorkerTakesAJobThatNeedsOneParallelism(t *testing.T) {
 	r.Build = func(job *weir.Job) {
 		r.output(gated(r.input(job).Forward(), "pair", func(int) error { return nil }).Parallelism(2))
 	}
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	r.Config.Parallelism = 0
 	r.awaitRunningIn(r.Work(r.Context(), 2))
 	r.feed()
@@ -339,7 +341,7 @@ func TestWhatCannotRunInAClusterIsRefused(t *testing.T) {
 		c.build(job)
 		_, err := job.Plan()
 		r.must(err)
-		pool, err := remote.Coordinate(job, remote.CoordinatorConfig{Config: remote.Config{Bind: "127.0.0.1:0", Timeout: time.Hour}})
+		pool, err := remote.Lead(job, remote.LeaderConfig{Config: remote.Config{Bind: "127.0.0.1:0", Timeout: time.Hour}})
 		if c.want != "" {
 			r.wantError(err, c.want)
 			continue
@@ -347,4 +349,24 @@ func TestWhatCannotRunInAClusterIsRefused(t *testing.T) {
 		r.must(err)
 		pool.Close(false)
 	}
+}
+
+func TestSilenceIsTimedByTheJobsClock(t *testing.T) {
+	r := newRig(t)
+	mock := clock.NewMock()
+	r.Config.Clock = mock
+	// The system's clock would not reach this timeout before the test gives up.
+	r.Timeout = 2 * testserver.Patience
+	r.job = r.Lead(nil)
+	w := r.Work(r.Context(), 1)
+	r.await("the worker's tasks", func(s execution.Status) bool {
+		mock.Add(10 * time.Millisecond)
+		return len(workersOf(s)) == 1
+	})
+
+	w.Control.Cut(true)
+	r.await("both ends to give up", func(s execution.Status) bool {
+		mock.Add(r.Timeout / 10)
+		return !w.Joined() && len(workersOf(s)) == 0
+	})
 }

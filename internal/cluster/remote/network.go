@@ -12,18 +12,18 @@ import (
 	"github.com/weir/weir/restart"
 )
 
-// A network is the shuffle service of a worker in a cluster. What stays within the worker
-// it leaves to the local one.
+// A network is the shuffle service of a worker in a cluster. It leaves the channels and partitions
+// that stay within the worker to the local service, which it embeds.
 type network struct {
 	shuffle.Service
 	session *session
 
-	// These are of the deployment that is being made.
+	// These fields are set only while a deployment is being made.
 	deployment message.Deployment
-	links      map[string]*link // by peer
+	links      map[string]*link // The key is the peer's name.
 }
 
-// prepare comes before a deployment's tasks ask for their channels, and connect after.
+// prepare must be called before a deployment's tasks ask for their channels. Call connect once they have.
 func (n *network) prepare(d message.Deployment) (connect func()) {
 	n.deployment, n.links = d, map[string]*link{}
 	return func() {
@@ -52,7 +52,7 @@ func (n *network) Channel(id shuffle.ChannelID) *exchange.Channel {
 	case to == self:
 		return n.linkTo(from).incoming(key, consumer)
 	default:
-		codec, _ := n.session.agent.spec.Program.Codec(set.Edge) // the job would have been refused
+		codec, _ := n.session.agent.spec.Program.Codec(set.Edge) // A job with an edge that has no codec does not start.
 		return n.linkTo(to).outgoing(key, producer, func(dst []byte, b exchange.Batch) (packed []byte, err error) {
 			packed, err = codec.Pack(dst, b)
 			if err == nil && len(packed) > transport.MaxMessage {
@@ -77,7 +77,7 @@ func (n *network) linkTo(peer string) *link {
 	return n.links[peer]
 }
 
-// dial greets another worker.
+// dial connects to another worker, and sends the first message.
 func (n *network) dial(ctx context.Context, address string, greeting any) (c *transport.Conn, done func(), err error) {
 	host, _, _ := net.SplitHostPort(address)
 	c, done, err = n.session.agent.endpoint.Dial(ctx, address, host)
@@ -94,7 +94,7 @@ func (n *network) dialLink(l *link) {
 		return
 	}
 	defer done()
-	_ = l.run(c) // it has told the scheduler
+	_ = l.run(c) // run has reported its error to the scheduler.
 }
 
 // Open implements [shuffle.Service].

@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir/internal/base/watchdog"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/cluster/transport"
@@ -19,13 +21,14 @@ import (
 	"github.com/weir/weir/internal/task/message"
 )
 
-// maxUnsettled is how many settling times a run of changes may keep the job waiting.
+// maxUnsettled limits how long workers that keep coming and going can make the job wait, as a
+// multiple of [LeaderConfig.Settle].
 const maxUnsettled = 5
 
 var errStandby = errors.New("it is a standby")
 
-// CoordinatorConfig sets up a [Pool].
-type CoordinatorConfig struct {
+// LeaderConfig sets up a [Pool].
+type LeaderConfig struct {
 	Config
 	// Settle is how long the workers must stay the same before the job follows them.
 	Settle time.Duration
@@ -33,29 +36,30 @@ type CoordinatorConfig struct {
 	Elect func(context.Context) (context.Context, bool)
 }
 
-// A Pool is the workers that have joined a coordinator. It implements [launch.Cluster].
+// A Pool holds the workers that have joined a leader. It implements [launch.Cluster].
 type Pool struct {
-	cfg    CoordinatorConfig
+	cfg    LeaderConfig
 	job    identity
 	term   string
+	clock  clock.Clock
 	logger *slog.Logger
 	server *transport.Server
 
 	roster     atomic.Pointer[launch.Roster]
-	checkpoint atomic.Pointer[snapshot.ID] // the newest that has been triggered
+	checkpoint atomic.Pointer[snapshot.ID] // checkpoint is the newest one triggered.
 
-	mu        sync.Mutex
-	report    func(message.Event) // nil until it is open
-	changed   func()
-	members   []*member
-	stuck     map[*member][]watchdog.Stuck
-	unsettled time.Time // since when
-	settled   time.Time
+	mu      sync.Mutex
+	report  func(message.Event) // report is nil while the process is a standby.
+	changed func()
+	members []*member
+	stuck   map[*member][]watchdog.Stuck
+	// The current run of changes to the members began at unsettled, and is over at settled.
+	unsettled, settled time.Time
 }
 
-// Coordinate makes a job, when it is started, run its tasks in the workers that join the
+// Lead makes a job, when it is started, run its tasks in the workers that join the
 // pool. The pool must be closed.
-func Coordinate(job launch.Job, cfg CoordinatorConfig) (*Pool, error) {
+func Lead(job launch.Job, cfg LeaderConfig) (*Pool, error) {
 	p := &Pool{cfg: cfg, term: rand.Text(), stuck: map[*member][]watchdog.Stuck{}}
 	p.roster.Store(new(launch.Roster))
 	p.checkpoint.Store(new(snapshot.ID))
@@ -67,10 +71,11 @@ func Coordinate(job launch.Job, cfg CoordinatorConfig) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, p.server, err = cfg.listen()
+	_, p.server, err = cfg.listen(spec.Clock)
 	if err != nil {
 		return nil, err
 	}
+	p.clock = spec.Clock
 	p.logger = spec.Logger
 	p.server.Serve(p.serve)
 	return p, nil
@@ -108,6 +113,7 @@ func (p *Pool) noteStuck(m *member, stuck []watchdog.Stuck) {
 	}
 }
 
+// serve admits a worker, and handles its connection until that ends.
 func (p *Pool) serve(c *transport.Conn) error {
 	m := newMember(p, newPost(c))
 	hi, err := expect[hello](m.post)
@@ -126,7 +132,7 @@ func (p *Pool) serve(c *transport.Conn) error {
 	}
 	p.logger.Info("a worker has joined", "worker", m.offer.Name, "slots", m.offer.Slots)
 	m.Close(m.serve())
-	p.part(m)
+	p.remove(m)
 	if m.Leaving() {
 		p.logger.Info("a worker has left", "worker", m.offer.Name)
 	} else {
@@ -152,14 +158,16 @@ func (p *Pool) join(m *member) error {
 	return nil
 }
 
+// leave notes that a member has asked for its tasks to be moved.
 func (p *Pool) leave(m *member) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	m.leaving.Store(true)
-	p.publish(false) // it will not wait, so the job must not
+	p.publish(false) // The worker is about to exit, so the job must not wait to settle.
 }
 
-func (p *Pool) part(m *member) {
+// remove drops a member whose connection has ended.
+func (p *Pool) remove(m *member) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.members = slices.DeleteFunc(p.members, func(other *member) bool { return other == m })
@@ -167,9 +175,11 @@ func (p *Pool) part(m *member) {
 	p.publish(!m.Leaving())
 }
 
-// publish makes a new roster. The caller holds the lock.
+// publish gives the scheduler a new roster. If unsettles is set, the job waits for further changes
+// before it acts on the roster. The caller holds the lock.
 func (p *Pool) publish(unsettles bool) {
-	if now := time.Now(); unsettles {
+	if unsettles {
+		now := p.clock.Now()
 		if !now.Before(p.settled) {
 			p.unsettled = now
 		}
@@ -184,7 +194,7 @@ func (p *Pool) publish(unsettles bool) {
 }
 
 // Close lets go of the workers, once the job has ended. If it has finished they end too;
-// otherwise they look for another coordinator.
+// otherwise they look for another leader.
 func (p *Pool) Close(jobFinished bool) {
 	p.mu.Lock()
 	members := slices.Clone(p.members)
@@ -199,7 +209,7 @@ func (p *Pool) Close(jobFinished bool) {
 		}
 	}
 	for _, m := range members {
-		<-m.Context().Done() // it hangs up when it has heard, or else times out
+		<-m.Context().Done() // The worker hangs up once it has the message, or it times out.
 	}
 	p.server.Close()
 }

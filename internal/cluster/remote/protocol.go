@@ -1,7 +1,7 @@
 // Package remote runs a job's tasks in other processes than its scheduler. A [Pool] stands
-// for the workers in the coordinator, and an [Agent] for the coordinator in each worker.
+// for the workers in the leader, and an [Agent] for the leader in each worker.
 //
-// A worker keeps one connection to the coordinator, and is a member for as long as that
+// A worker keeps one connection to the leader, and is a member for as long as that
 // lasts. Nothing is ever sent again: when a connection breaks, the tasks that depend on it
 // start over from a checkpoint.
 package remote
@@ -23,19 +23,19 @@ import (
 // maxGreeting bounds the first message of a connection.
 const maxGreeting = 1 << 20
 
-// A worker says these to the coordinator, besides each [message.Event].
+// A worker sends these messages to the leader, as well as each [message.Event].
 type (
 	hello struct {
-		Offer graph.Worker // named after the address at which it takes records
+		Offer graph.Worker // The offer's name is the address at which the worker takes records.
 		Job   identity
 	}
-	// leaving says that it has been asked to end.
+	// leaving says that the worker has been asked to end.
 	leaving   struct{}
 	cancelled struct {
 		Request uint64
 		Err     error
 	}
-	// measured answers a poll. One that is Partial only adds to the last.
+	// measured answers a poll. If Partial is set, it updates some samples and leaves the rest.
 	measured struct {
 		Samples []sample
 		Stuck   []watchdog.Stuck
@@ -49,11 +49,12 @@ type (
 	}
 )
 
-// The coordinator says these, besides each [message.Command].
+// The leader sends these messages to a worker, as well as each [message.Command].
 type (
-	// welcome has a name for the coordinator's run, since each counts its attempts anew.
+	// welcome admits a worker. Term identifies this leader, because each leader numbers its
+	// attempts from the start.
 	welcome struct{ Term string }
-	// deploy is a [message.Deployment] that only names its checkpoint.
+	// deploy is a [message.Deployment] that names its checkpoint, which the worker reads from storage.
 	deploy struct {
 		Attempt   int
 		Graph     *graph.JobGraph
@@ -73,15 +74,16 @@ type (
 	finished struct{}
 )
 
-// One worker greets another with one of these.
+// One of these is the first message on a connection between two workers.
 type (
 	// linkID names the pipelined channels between two workers that start with one attempt.
 	linkID struct {
 		Term    string
 		Attempt int
-		// Dialler has the lower name.
+		// The worker with the lower name is the one that dials.
 		Dialler, Listener string
 	}
+	// fetch asks for one part of a blocking partition.
 	fetch struct {
 		Term      string
 		Partition message.PartitionID
@@ -122,7 +124,7 @@ func newPost(c *transport.Conn) *post {
 	return p
 }
 
-// send never waits for the peer.
+// send queues a message. It never waits for the peer.
 func (p *post) send(body any) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -155,5 +157,5 @@ func expect[T any](p *post) (T, error) {
 }
 
 func unexpected(body any) error {
-	return fmt.Errorf("a %T was not expected here; is a worker's address given as a coordinator's, or the other way round?", body)
+	return fmt.Errorf("a %T was not expected here; is a worker's address given as a leader's, or the other way round?", body)
 }

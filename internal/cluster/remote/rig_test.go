@@ -151,7 +151,7 @@ func (r *rig) await(what string, done func(execution.Status) bool) execution.Sta
 // start returns workers that have a slot each, once the job runs in them all.
 func (r *rig) start(workers int) (all []*testcluster.Worker) {
 	r.Helper()
-	r.job = r.Coordinate(nil)
+	r.job = r.Lead(nil)
 	for range workers {
 		all = append(all, r.Work(fault.With(r.Context(), r.workerFaults), 1))
 	}

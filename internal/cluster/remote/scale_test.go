@@ -18,6 +18,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/benbjohnson/clock"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
@@ -28,7 +30,7 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-// simulateVariable makes the test binary play workers. It has the coordinator's address.
+// simulateVariable makes the test binary play workers. It has the leader's address.
 const simulateVariable = "WEIR_SIMULATE_WORKERS"
 
 func TestMain(m *testing.M) {
@@ -53,14 +55,14 @@ func wideJob(workers int, dir string) *weir.Job {
 	return job
 }
 
-// BenchmarkCheckpoints measures a real coordinator. Its workers are played by one other
+// BenchmarkCheckpoints measures a real leader. Its workers are played by one other
 // process, over a connection each, and move no records.
 func BenchmarkCheckpoints(b *testing.B) {
 	for _, workers := range []int{125, 250, 500, 1000, 2000} {
 		b.Run(fmt.Sprint(workers, " workers"), func(b *testing.B) {
 			dir := b.TempDir()
 			job := wideJob(workers, dir)
-			pool, err := Coordinate(job, CoordinatorConfig{Config: simulated, Settle: time.Hour})
+			pool, err := Lead(job, LeaderConfig{Config: simulated, Settle: time.Hour})
 			if err != nil {
 				b.Fatal(err)
 			}
@@ -109,7 +111,7 @@ func simulate(address string, workers int, dir string) {
 	for i := range workers {
 		all.Go(func() {
 			for joined := false; !joined; time.Sleep(searchPause) {
-				c, done, err := transport.Endpoint{Build: build, Timeout: simulated.Timeout}.Dial(context.Background(), address, "")
+				c, done, err := transport.Endpoint{Build: build, Timeout: simulated.Timeout, Clock: spec.Clock}.Dial(context.Background(), address, "")
 				if err != nil {
 					panic(err)
 				}
@@ -142,7 +144,7 @@ func play(p *post) {
 			}
 			go func() {
 				source := d.Tasks[0]
-				for sleep(p.Context(), message.ProgressPeriod(d.Graph.Stream.Parallelism)) {
+				for sleep(p.Context(), clock.New(), message.ProgressPeriod(d.Graph.Stream.Parallelism)) {
 					tell(source, message.Progress{Splits: []message.SplitProgress{{ID: fmt.Sprint(source.Subtask), Watermark: time.Now().UnixMilli()}}})
 				}
 			}()

@@ -32,7 +32,7 @@ type session struct {
 	helpers sync.WaitGroup
 
 	mu         sync.Mutex
-	attempts   map[message.TaskID]int // of the tasks that have not been cancelled
+	attempts   map[message.TaskID]int // attempts has the tasks that have not been cancelled.
 	cancelling int
 	leaving    bool
 }
@@ -49,7 +49,8 @@ func (a *Agent) newSession(p *post, term string) *session {
 	return s
 }
 
-// fetch ends a session that would fail every task, so that the job goes on without it.
+// fetch reads the checkpoint that tasks restore from. If this worker does not share the leader's
+// storage, every task would fail, so fetch ends the session and the job goes on without the worker.
 func (s *session) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot.Metadata, error) {
 	m, err := s.stored.fetch(ctx, named)
 	if errors.Is(err, errNotShared) && ctx.Err() == nil {
@@ -58,7 +59,7 @@ func (s *session) fetch(ctx context.Context, named *snapshot.Metadata) (*snapsho
 	return m, err
 }
 
-// run does as the coordinator says, and returns why that has ended.
+// run carries out the leader's commands until the session ends, and returns why it has ended.
 func (s *session) run() (err error) {
 	for err == nil {
 		var body any
@@ -73,7 +74,7 @@ func (s *session) run() (err error) {
 	s.mu.Unlock()
 	s.cancel(cancel{Tasks: tasks, Patience: s.agent.spec.Watchdog.Timeout})
 	s.helpers.Wait()
-	_ = os.RemoveAll(s.dir) // what stays goes with the scratch folder
+	_ = os.RemoveAll(s.dir) // Anything that is left is removed with the scratch folder.
 	return err
 }
 
@@ -135,14 +136,14 @@ func (s *session) cancel(c cancel) {
 func (s *session) leave() {
 	s.agent.spec.Logger.Info("leaving, once the job has moved its tasks")
 	s.send(leaving{})
-	_ = s.Flush() // a failure has ended the session
+	_ = s.Flush() // If the flush fails, the session has ended anyway.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.leaving = true
 	s.endIfFree()
 }
 
-// endIfFree is called with the lock held.
+// endIfFree ends the session of a leaving worker once it has no tasks. The caller holds the lock.
 func (s *session) endIfFree() {
 	if s.leaving && len(s.attempts) == 0 && s.cancelling == 0 {
 		s.Close(errors.New("the worker has left"))
@@ -165,7 +166,7 @@ func (s *session) report(e message.Event) {
 }
 
 // checkSize refuses a task's part of a checkpoint that no message can hold. Sending it would
-// break the connection, which passes for an outage.
+// break the connection, which would look like an outage.
 func checkSize(body message.EventBody) error {
 	var parts map[graph.NodeID]snapshot.Part
 	switch body := body.(type) {
@@ -187,9 +188,10 @@ func checkSize(body message.EventBody) error {
 	return nil
 }
 
-// sendSample goes before an event after which the scheduler may take the task's last.
+// sendSample sends a task's metrics ahead of an event, since the scheduler may take the task's
+// final metrics as soon as it has that event.
 func (s *session) sendSample(e message.Event, checkpoint snapshot.ID) {
-	s.mu.Lock() // or an older sample could overtake it
+	s.mu.Lock() // Without the lock, an older sample could arrive after this one.
 	defer s.mu.Unlock()
 	if s.attempts[e.Task] == e.Attempt {
 		s.send(measured{Samples: []sample{s.sample(e.Task, e.Attempt, checkpoint)}, Partial: true})

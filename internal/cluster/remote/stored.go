@@ -16,17 +16,18 @@ import (
 	"github.com/weir/weir/restart"
 )
 
-var errNotShared = errors.New("this worker does not see what its coordinator stores; all processes must share that folder")
+var errNotShared = errors.New("this worker does not see what its leader stores; all processes must share that folder")
 
-// errSuperseded is an outage: the coordinator deploys again, or finds that it has been fenced.
+// errSuperseded says that a newer epoch has deleted the checkpoint. It is an outage, because
+// the leader deploys again, or finds that it has been fenced.
 var errSuperseded = restart.Outage(errors.New("a later one has taken its place"))
 
-// stored is what a worker has of the checkpoint storage.
+// stored is a worker's view of the checkpoint storage.
 type stored struct {
 	spec *launch.Spec
 
 	reading sync.Mutex
-	first   *snapshot.Metadata // of the last epoch that was asked for
+	first   *snapshot.Metadata // first is the first checkpoint of the epoch last asked for.
 
 	mu sync.Mutex
 	// named has the files that the worker's tasks have put into each recent checkpoint.
@@ -34,7 +35,7 @@ type stored struct {
 }
 
 // fetch reads the first checkpoint of an epoch, once for all tasks. That also proves that
-// what they write will be where the coordinator looks for it.
+// what they write will be where the leader looks for it.
 func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot.Metadata, error) {
 	s.reading.Lock()
 	defer s.reading.Unlock()
@@ -48,11 +49,11 @@ func (s *stored) fetch(ctx context.Context, named *snapshot.Metadata) (*snapshot
 	} else if err != nil {
 		return nil, err
 	}
-	s.first = m.Committed() // transactions are the coordinator's
+	s.first = m.Committed() // Only the leader needs the pending transactions.
 	return s.first, nil
 }
 
-// whyAbsent tells a checkpoint that a successor has swept from one that was never in this storage.
+// whyAbsent finds out whether a later leader has deleted a checkpoint, or it was never in this storage.
 func whyAbsent(ctx context.Context, folder *store.Store, named *snapshot.Metadata) error {
 	ids, err := folder.Checkpoints(ctx)
 	if err != nil && !errors.Is(err, snapshot.ErrDamaged) {
@@ -63,7 +64,7 @@ func whyAbsent(ctx context.Context, folder *store.Store, named *snapshot.Metadat
 	}
 	newest, err := folder.Read(ctx, ids[0])
 	switch {
-	case errors.Is(err, snapshot.ErrMissing): // the successor has gone on once more
+	case errors.Is(err, snapshot.ErrMissing): // The later leader has meanwhile deleted this one too.
 		return errSuperseded
 	case err != nil:
 		return err
@@ -73,15 +74,15 @@ func whyAbsent(ctx context.Context, folder *store.Store, named *snapshot.Metadat
 	return errNotShared
 }
 
-// reset is called when tasks come, which have had no part in the recent checkpoints.
+// reset is called when new tasks are deployed, since the files that they need are not in named.
 func (s *stored) reset() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.named = map[snapshot.ID]map[string]bool{}
 }
 
-// acknowledged deletes the local copies of files that no restart will ask for. Within one
-// process they go with their objects, but here it is the coordinator that deletes those.
+// acknowledged deletes the local copies of files that no restart will ask for. In a single
+// process a copy is deleted with the stored file, but in a cluster only the leader deletes those.
 func (s *stored) acknowledged(ack message.Ack) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

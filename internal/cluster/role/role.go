@@ -1,5 +1,5 @@
-// Package role is how package cluster gives package cli two more commands, without cli
-// linking it or either exporting anything.
+// Package role lets package cluster add the leader's and the worker's commands to package cli.
+// Through it, cli does not link cluster, and neither has to export anything to the other.
 package role
 
 import (
@@ -12,22 +12,22 @@ import (
 )
 
 // New returns the roles with their flags unset. It is nil unless package cluster is linked.
-var New func() (Coordinator, Worker)
+var New func() (Leader, Worker)
 
 // A Process is a job as its command line has built it.
 type Process struct {
 	Job *weir.Job
-	// Flags are the values of the job's own.
+	// Flags holds the values of the job's own flags, by name.
 	Flags  map[string]string
 	Logger *slog.Logger
 }
 
-// A Coordinator makes a job run its tasks in workers.
-type Coordinator interface {
+// A Leader makes a job run its tasks in workers.
+type Leader interface {
 	Declare(*pflag.FlagSet)
 	// Check finds the mistakes in the flags, and in the job, without any I/O on a network.
 	Check(Process) error
-	// Prepare comes before the job's start, and end after its end.
+	// Prepare is called before the job starts. Call end once the job has ended.
 	Prepare(Process) (end func(finished bool), err error)
 }
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -23,12 +24,13 @@ const beats = 5
 
 var errClosed = errors.New("the connection was closed")
 
-// A Refusal is the error of a peer that will not have this process as it is.
+// A Refusal is the error of a peer that rejects this process for good, so that trying again is useless.
 type Refusal string
 
 func (r Refusal) Error() string { return string(r) }
 
-// A Conn is one end of a connection. One goroutine receives; any may use the rest.
+// A Conn is one end of a connection. Only one goroutine may call Receive. The other methods are
+// safe for concurrent use.
 type Conn struct {
 	// Peer is the address of the other end.
 	Peer string
@@ -37,36 +39,39 @@ type Conn struct {
 	cancel  context.CancelCauseFunc
 	stream  stream
 	timeout time.Duration
-	silence *time.Timer // runs while this end waits for the other
+	clock   clock.Clock
+	silence *clock.Timer // silence runs while this end waits for the other.
 	signal  *mailbox.Signal
 	posted  *mailbox.Box[post]
-	written chan struct{} // closed when write has returned
+	written chan struct{} // written is closed when write has returned.
 }
 
-// A stream is either end of gRPC's.
+// A stream is the client's or the server's end of a gRPC stream.
 type stream interface {
 	SendMsg(any) error
 	RecvMsg(any) error
 }
 
-// A post is a message, or else a request to be told that those before it have left.
+// A post is an item in the send queue. It is either a message, or a marker whose flushed channel
+// is closed once the messages before it have been sent.
 type post struct {
 	message []byte
 	flushed chan struct{}
 }
 
-func newConn(ctx context.Context, peer string, timeout time.Duration) *Conn {
-	c := &Conn{Peer: peer, timeout: timeout, signal: mailbox.NewSignal(), written: make(chan struct{})}
+// newConn returns a connection that has no stream yet, and whose silence timer is running.
+func (e Endpoint) newConn(ctx context.Context, peer string) *Conn {
+	c := &Conn{Peer: peer, timeout: e.Timeout, clock: e.Clock, signal: mailbox.NewSignal(), written: make(chan struct{})}
 	c.ctx, c.cancel = context.WithCancelCause(ctx)
 	c.posted = mailbox.New[post](c.signal)
-	c.silence = time.AfterFunc(timeout, func() { c.cancel(fmt.Errorf("nothing has been heard from it for %v", timeout)) })
+	c.silence = e.Clock.AfterFunc(e.Timeout, func() { c.cancel(fmt.Errorf("nothing has been heard from it for %v", e.Timeout)) })
 	return c
 }
 
 // Context ends with the connection. Its cause says why.
 func (c *Conn) Context() context.Context { return c.ctx }
 
-// Close ends the connection, and drops what has not left. cause may be nil.
+// Close ends the connection, and drops the messages that have not been sent. cause may be nil.
 func (c *Conn) Close(cause error) {
 	if cause == nil {
 		cause = errClosed
@@ -74,8 +79,8 @@ func (c *Conn) Close(cause error) {
 	c.cancel(cause)
 }
 
-// Post queues a message, and keeps its bytes. It never waits, so the protocol above must
-// bound what is under way.
+// Post queues a message, and takes ownership of its bytes. It never blocks, so the caller's
+// protocol must limit how much is queued.
 func (c *Conn) Post(message []byte) {
 	if len(message) > MaxMessage {
 		c.Close(tooLong(MaxMessage))
@@ -88,7 +93,7 @@ func tooLong(limit int) error {
 	return fmt.Errorf("a message is longer than the limit of %d bytes", limit)
 }
 
-// Flush waits until the peer's flow control has let all that was posted leave.
+// Flush waits until the peer's flow control has let all posted messages be sent.
 func (c *Conn) Flush() error {
 	flushed := make(chan struct{})
 	c.posted.Put(post{flushed: flushed})
@@ -100,11 +105,11 @@ func (c *Conn) Flush() error {
 	}
 }
 
-// write sends until the connection ends. A failed send does not say why, and leaves that
-// to the receiver.
+// write sends messages and heartbeats until the connection ends. gRPC does not say why a send
+// has failed, so it is left to Receive to report the cause.
 func (c *Conn) write() {
 	defer close(c.written)
-	heart := time.NewTicker(c.timeout / beats)
+	heart := c.clock.Ticker(c.timeout / beats)
 	defer heart.Stop()
 	for err := error(nil); err == nil; {
 		select {

@@ -11,13 +11,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
 )
 
-// These stay as they are in every release, so that another build hears why it is refused.
+// These names must never change, so that a process of another release can be told why it is refused.
 const (
 	service      = "weir.Cluster"
 	method       = "Connect"
@@ -26,17 +27,21 @@ const (
 	timingHeader = "weir-timeout"
 )
 
-// An Endpoint is a process as its peers see it. They must all be alike.
+// An Endpoint holds one process's settings for its connections. A peer is refused unless it has
+// the same build, timeout and token.
 type Endpoint struct {
 	Security
-	// Build tells the program from any other.
+	// Build identifies the program's binary.
 	Build string
 	// Timeout is the silence after which a peer counts as gone.
 	Timeout time.Duration
+	// Clock times the heartbeats and that silence.
+	Clock clock.Clock
 }
 
-// Dial connects to an address, which host has been resolved to. The connection lasts no
-// longer than ctx. done must be called, and waits until nothing of it is left.
+// Dial connects to an address. host is the name that the address was resolved from, which the
+// peer's certificate must match. The connection ends with ctx at the latest. The caller must
+// call done, which closes the connection and waits for its goroutines.
 func (e Endpoint) Dial(ctx context.Context, address, host string) (_ *Conn, done func(), _ error) {
 	if err := e.Admit(address); err != nil {
 		return nil, nil, err
@@ -45,14 +50,14 @@ func (e Endpoint) Dial(ctx context.Context, address, host string) (_ *Conn, done
 	if err != nil {
 		return nil, nil, err
 	}
-	// A connection of its own for each stream, since gRPC would keep using one that is cut off.
+	// Each stream gets its own client, because gRPC would keep using a socket that has been cut off.
 	client, err := grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(creds), grpc.WithNoProxy(), grpc.WithDisableRetry(),
 		grpc.WithStaticStreamWindowSize(windowBytes), grpc.WithStaticConnWindowSize(windowBytes),
 		grpc.WithDefaultCallOptions(grpc.ForceCodecV2(frames{}), grpc.MaxCallRecvMsgSize(frameBytes+1)))
 	if err != nil {
 		return nil, nil, err
 	}
-	c := newConn(ctx, address, e.Timeout)
+	c := e.newConn(ctx, address)
 	defer c.silence.Stop()
 	headers := metadata.Pairs(tokenHeader, "Bearer "+e.Token, buildHeader, e.Build, timingHeader, e.Timeout.String())
 	c.stream, err = client.NewStream(metadata.NewOutgoingContext(c.ctx, headers), &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, "/"+service+"/"+method)
@@ -63,7 +68,7 @@ func (e Endpoint) Dial(ctx context.Context, address, host string) (_ *Conn, done
 	go c.write()
 	return c, func() {
 		c.Close(nil)
-		_ = client.Close() // it fails only the second time
+		_ = client.Close() // Close fails only when it is called twice.
 		<-c.written
 	}, nil
 }
@@ -90,6 +95,7 @@ func (e Endpoint) Listen(address string) (*Server, error) {
 		grpc.MaxRecvMsgSize(frameBytes+1), grpc.MaxHeaderListSize(16<<10), grpc.MaxConcurrentStreams(1),
 		grpc.StaticStreamWindowSize(windowBytes), grpc.StaticConnWindowSize(windowBytes),
 		// These free the sockets of peers that never get as far as a stream, or vanish after one.
+		// gRPC times them by the system's clock.
 		grpc.ConnectionTimeout(e.Timeout), grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionIdle: e.Timeout, Time: time.Minute}),
 	)}, nil
 }
@@ -97,23 +103,24 @@ func (e Endpoint) Listen(address string) (*Server, error) {
 // Addr returns the address, with the port that was picked for port 0.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 
-// Serve calls handle with each connection from now on, on a goroutine of its own. The peer
-// gets its error. It must return once the connection has ended.
+// Serve calls handle with each connection from now on, on a goroutine of its own. handle's
+// error is sent to the peer. handle must return once the connection has ended.
 func (s *Server) Serve(handle func(*Conn) error) {
 	s.grpc.RegisterService(&grpc.ServiceDesc{ServiceName: service, Streams: []grpc.StreamDesc{{
 		StreamName: method, ClientStreams: true, ServerStreams: true,
 		Handler: func(_ any, stream grpc.ServerStream) error { return statusOf(s.accept(stream, handle)) },
 	}}}, nil)
-	s.running.Go(func() { _ = s.grpc.Serve(s.listener) }) // it outlasts any error but the listener's end
+	s.running.Go(func() { _ = s.grpc.Serve(s.listener) }) // Serve returns only when the listener has closed.
 }
 
-// accept returns when the connection ends, since only that ends a stream on this side.
+// accept serves one stream. It returns as soon as the connection ends, because returning is the
+// only way for a gRPC server to end a stream.
 func (s *Server) accept(stream grpc.ServerStream, handle func(*Conn) error) error {
 	if err := s.endpoint.check(stream.Context()); err != nil {
 		return err
 	}
 	from, _ := peer.FromContext(stream.Context())
-	c := newConn(context.Background(), from.Addr.String(), s.endpoint.Timeout)
+	c := s.endpoint.newConn(context.Background(), from.Addr.String())
 	c.silence.Stop()
 	c.stream = stream
 	s.running.Go(c.write)
@@ -126,7 +133,7 @@ func (s *Server) accept(stream grpc.ServerStream, handle func(*Conn) error) erro
 	return context.Cause(c.ctx)
 }
 
-// check goes by the headers, so no message of a stranger is ever decoded.
+// check admits a peer by its headers alone, so that no message from a stranger is ever decoded.
 func (e Endpoint) check(ctx context.Context) error {
 	header := func(name string) string { return strings.Join(metadata.ValueFromIncomingContext(ctx, name), ",") }
 	// HTTP drops the space after the scheme if there is no token.
@@ -146,6 +153,6 @@ func (e Endpoint) check(ctx context.Context) error {
 // Close ends all connections, and waits for their handlers.
 func (s *Server) Close() {
 	s.grpc.Stop()
-	_ = s.listener.Close() // unless Stop has
+	_ = s.listener.Close() // Stop has closed it already if Serve was called.
 	s.running.Wait()
 }

@@ -7,14 +7,14 @@ import (
 )
 
 const (
-	// frameBytes is the most of a message that one of gRPC's holds. So memory is taken only
-	// for bytes that have come, and a long message does not look like silence.
+	// frameBytes is the size of the frames that a long message is split into. That way memory is
+	// allocated only for bytes that have arrived, and a long message does not look like silence.
 	frameBytes = 1 << 20
-	// windowBytes is what may be under way on one connection.
+	// windowBytes is gRPC's flow control window: the bytes that may be in flight on one connection.
 	windowBytes = 4 << 20
 )
 
-// A frame is a piece of a message, and then a byte with its kind.
+// A frame is one gRPC message. It holds a piece of a message, followed by a byte with its kind.
 type frame struct {
 	kind frameKind
 	data []byte
@@ -28,7 +28,7 @@ const (
 	final
 )
 
-// frames is gRPC's codec for them. All peers are one build, so no schema is needed.
+// frames is gRPC's codec for frames. All peers run the same binary, so no schema is needed.
 type frames struct{}
 
 func (frames) Name() string { return "weir" }

@@ -16,8 +16,8 @@ import (
 	"github.com/weir/weir/internal/control/serve"
 )
 
-// Security says how processes know each other. With a certificate and no token, each end
-// of a connection must show one. With a token, the end that dials shows that instead.
+// Security says how processes authenticate each other. With a certificate and no token, both ends
+// of a connection must present a certificate. With a token, the client presents the token instead.
 type Security struct {
 	// The files are read for each connection, so they can be renewed.
 	CertFile, KeyFile, CAFile string
@@ -66,7 +66,7 @@ func (s Security) load() (*tls.Config, error) {
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS13}
 	if s.CAFile == "" {
-		return config, nil // the system's authorities
+		return config, nil // The system's authorities apply.
 	}
 	pem, err := os.ReadFile(s.CAFile)
 	if err != nil {
@@ -102,7 +102,7 @@ func (s Security) asServer() credentials.TransportCredentials {
 		}
 		config.ClientAuth = tls.RequireAndVerifyClientCert
 		config.ClientCAs = config.RootCAs
-		if s.Name != "" { // the authority may serve others too
+		if s.Name != "" { // The authority may sign for other services too.
 			config.VerifyConnection = func(c tls.ConnectionState) error { return c.PeerCertificates[0].VerifyHostname(s.Name) }
 		}
 		return config, nil

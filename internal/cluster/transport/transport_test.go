@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/benbjohnson/clock"
 	"go.uber.org/goleak"
 
 	"github.com/weir/weir/internal/cluster/transport"
@@ -34,7 +35,7 @@ func wantError(t *testing.T, name string, err error, want string) {
 }
 
 func endpoint(s transport.Security) transport.Endpoint {
-	return transport.Endpoint{Security: s, Build: "this", Timeout: time.Hour}
+	return transport.Endpoint{Security: s, Build: "this", Timeout: time.Hour, Clock: clock.New()}
 }
 
 func certified(t *testing.T) transport.Security {

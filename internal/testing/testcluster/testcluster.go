@@ -1,4 +1,4 @@
-// Package testcluster runs a coordinator and workers inside a test, each with a job of its
+// Package testcluster runs a leader and workers inside a test, each with a job of its
 // own, and with real connections between them.
 package testcluster
 
@@ -16,15 +16,15 @@ import (
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
-// A Cluster is what all its processes have alike.
+// A Cluster holds the settings that all its processes share.
 type Cluster struct {
 	TB     testing.TB
 	Config weir.Config
 	Build  func(*weir.Job)
-	// Settle is as in [remote.CoordinatorConfig]. Timeout defaults to more than any test takes.
+	// Settle is as in [remote.LeaderConfig]. Timeout defaults to more than any test takes.
 	Settle, Timeout time.Duration
 
-	gate *testserver.Proxy // leads to the newest coordinator
+	gate *testserver.Proxy // gate forwards to the newest leader.
 }
 
 func (c *Cluster) job() (*weir.Job, remote.Config) {
@@ -45,12 +45,12 @@ func (c *Cluster) must(err error) {
 	}
 }
 
-// Coordinate starts a coordinator, which lets go of its workers when its job ends. elect
+// Lead starts a leader, which lets go of its workers when its job ends. elect
 // may be nil.
-func (c *Cluster) Coordinate(elect func(context.Context) (context.Context, bool)) *weir.Handle {
+func (c *Cluster) Lead(elect func(context.Context) (context.Context, bool)) *weir.Handle {
 	c.TB.Helper()
 	job, cfg := c.job()
-	pool, err := remote.Coordinate(job, remote.CoordinatorConfig{Config: cfg, Settle: c.Settle, Elect: elect})
+	pool, err := remote.Lead(job, remote.LeaderConfig{Config: cfg, Settle: c.Settle, Elect: elect})
 	c.must(err)
 	h, err := job.Start(c.TB.Context())
 	c.must(err)
@@ -64,14 +64,14 @@ func (c *Cluster) Coordinate(elect func(context.Context) (context.Context, bool)
 	return h
 }
 
-// A Worker is one that runs.
+// A Worker is a running worker.
 type Worker struct {
 	*remote.Agent
-	// Control is its way to the coordinator, and Records that of other workers to it.
+	// Control carries its connection to the leader, and Records those from other workers.
 	Control, Records *testserver.Proxy
-	// Leave is what SIGTERM does.
+	// Leave asks the worker to end, as SIGTERM does.
 	Leave func()
-	// Wait returns what its run has.
+	// Wait waits for the worker to end, and returns its error.
 	Wait func() error
 }
 
@@ -81,7 +81,7 @@ func (c *Cluster) Work(ctx context.Context, slots int) *Worker {
 	job, cfg := c.job()
 	w := &Worker{Control: testserver.StartProxy(c.TB, c.gate.Address()), Records: testserver.StartProxy(c.TB, "")}
 	var err error
-	w.Agent, err = remote.NewAgent(job, remote.WorkerConfig{Config: cfg, Advertise: w.Records.Address(), Coordinators: []string{w.Control.Address()}, Slots: slots})
+	w.Agent, err = remote.NewAgent(job, remote.WorkerConfig{Config: cfg, Advertise: w.Records.Address(), Leaders: []string{w.Control.Address()}, Slots: slots})
 	c.must(err)
 	w.Records.Aim(w.Addr().String())
 	ctx, w.Leave = context.WithCancel(ctx)
@@ -91,7 +91,7 @@ func (c *Cluster) Work(ctx context.Context, slots int) *Worker {
 	c.TB.Cleanup(func() {
 		w.Leave()
 		w.Control.Cut(false)
-		_ = w.Wait() // a test that cares has asked
+		_ = w.Wait() // A test that cares about the error has called Wait itself.
 	})
 	return w
 }
