@@ -23,15 +23,27 @@ var (
 	jobBody string
 	//go:embed savepoint.html
 	savepointBody string
+	//go:embed lookup.html
+	lookupCard string
 )
 
 // Job serves the page of a job, and leaves all other requests to its API.
-func Job(api http.Handler) http.Handler { return handler(jobBody, api) }
+func Job(api http.Handler) http.Handler { return handler(withLookup(jobBody, "State"), api) }
 
 // Savepoint serves the page of a savepoint, and leaves all other requests to its API.
-func Savepoint(api http.Handler) http.Handler { return handler(savepointBody, api) }
+func Savepoint(api http.Handler) http.Handler {
+	return handler(withLookup(savepointBody, "Operator"), api)
+}
 
-// types are spelt out because the system's may be wrong, and a module must have its own.
+// withLookup puts the card for looking up a key into a page. target labels the list of what
+// the key can be looked up in.
+func withLookup(body, target string) string {
+	card := strings.Replace(lookupCard, "<!-- target -->", target, 1)
+	return strings.Replace(body, "<!-- lookup -->", card, 1)
+}
+
+// types are spelt out because the system's table may be wrong, and a browser refuses a
+// JavaScript module that has the wrong type.
 var types = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
@@ -72,7 +84,8 @@ func handler(body string, api http.Handler) http.Handler {
 			mux.ServeHTTP(w, r)
 			return
 		}
-		// The prefix came without its slash. http.Redirect would make the answer absolute,
+		// The request is for the prefix that the page is mounted at, without the final slash.
+		// http.Redirect would make the answer absolute,
 		// and so lose what a proxy has stripped.
 		location := "/"
 		if asked, err := url.ParseRequestURI(r.RequestURI); err == nil {
