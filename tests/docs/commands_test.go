@@ -195,7 +195,7 @@ func checkGoTest(t *testing.T, c command) {
 		}
 	}
 	for _, m := range goFlag.FindAllStringSubmatch(c.line, -1) {
-		if !slices.Contains([]string{"run", "bench", "benchtime", "count", "timeout"}, m[1]) {
+		if !slices.Contains([]string{"C", "run", "bench", "benchtime", "count", "timeout"}, m[1]) {
 			want = append(want, `flag\.\w+\("`+m[1]+`"`)
 		}
 	}

@@ -1,2 +1,3 @@
-// Package page drives the web page in headless Chromium, against real jobs and savepoints.
+// Package page runs the tests of the nested module in the folder browser, which go test ./...
+// would otherwise leave out.
 package page

@@ -1,4 +1,4 @@
-package page
+package browser
 
 import (
 	"bufio"
@@ -11,14 +11,14 @@ import (
 )
 
 func TestWeirUI(t *testing.T) {
-	t.Parallel()
 	testserver.Program(t, "chromium")
 	job := startTally(t)
 	job.count(t, markup)
 	path, err := job.StopWithSavepoint(t.Context())
 	must(t, err)
 
-	weir, err := testserver.Build(t.TempDir(), "../../cmd/weir")
+	t.Chdir("../../..") // The command is built in the main module, which has its dependencies.
+	weir, err := testserver.Build(t.TempDir(), "./cmd/weir")
 	must(t, err)
 	ui := exec.Command(weir, "ui", path)
 	ui.Env, ui.Stderr = append(os.Environ(), "WEIR_TOKEN="+token), t.Output()
