@@ -120,7 +120,7 @@ func (p *pattern) letterField(run string) (f field, ok bool) {
 		return hour, true
 	case letter == 's' && last != second:
 		return second, true
-	case letter == 's', letter == 'f', letter == 'n':
+	case letter == 's', letter == 'f', letter == 'n' && len(run) == 9: // a shorter n counts nanoseconds, and is no fraction
 		return fraction, true
 	}
 	return zoneField, strings.IndexByte("zxovk", run[0]) >= 0

@@ -114,7 +114,7 @@ func (p *pattern) check() error {
 	}
 	var fixed strings.Builder
 	for _, s := range p.steps {
-		fixed.WriteString(cmp.Or(s.text, " "))
+		fixed.WriteString(cmp.Or(s.text, fieldMark))
 	}
 	return checkLiteral(fixed.String())
 }

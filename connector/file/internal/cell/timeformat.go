@@ -50,28 +50,32 @@ var (
 
 func mismatchError(format string) error { return fmt.Errorf("not a time in the format %q", format) }
 
-var (
-	layoutOffset = regexp.MustCompile(`[-Z]07(:?00){0,2}`)
-	// layoutFields are those that could be mistaken for a zone that is spelled out.
-	layoutFields = regexp.MustCompile(`MST|[-Z]07(:?00){0,2}|-(2006|002|0[1-6]|15|[1-5])`)
-)
+var layoutOffset = regexp.MustCompile(`[-Z]07(:?00){0,2}`)
 
 func layoutParser(layout string) (TimeParser, error) {
 	probe := time.Date(2013, time.November, 22, 10, 0, 0, 0, time.UTC)
 	if t, err := time.Parse(layout, probe.Format(layout)); err != nil || t.Year() != probe.Year() || t.Month() != probe.Month() {
 		return nil, errIncomplete
 	}
-	if err := checkLiteral(layoutFields.ReplaceAllString(layout, " ")); err != nil {
+	fixed := strings.ReplaceAll(layoutOffset.ReplaceAllString(layout, fieldMark), "MST", fieldMark)
+	if err := checkLiteral(fixed); err != nil {
 		return nil, err
 	}
-	onlyName := strings.Contains(layout, "MST") && !layoutOffset.MatchString(layout)
+	hasName := strings.Contains(layout, "MST")
+	hasOffset := layoutOffset.MatchString(layout)
+	// Package time drops the offset in UTC+03:00, unless that name is fixed text.
+	utcLayout := strings.ReplaceAll(layout, "MST", "UTC")
 	mismatch := mismatchError(layout)
 	return func(text []byte) (time.Time, error) {
-		t, err := time.ParseInLocation(layout, string(bytes.TrimSpace(text)), time.UTC)
+		chosen := layout
+		if hasName && hasOffset && bytes.Contains(text, []byte("UTC")) {
+			chosen = utcLayout
+		}
+		t, err := time.ParseInLocation(chosen, string(bytes.TrimSpace(text)), time.UTC)
 		if err != nil {
 			return time.Time{}, mismatch
 		}
-		if !onlyName {
+		if !hasName || hasOffset {
 			return t, nil
 		}
 		// Package time takes the clock for one in UTC, whatever the name says.

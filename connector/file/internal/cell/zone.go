@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 )
@@ -139,24 +140,26 @@ func inRegion(wall time.Time, name string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("clocks in %s show this time twice; write its offset, such as +01:00", name)
 }
 
+// fieldMark stands for a field in the text that checkLiteral is given.
+const fieldMark = "#"
+
 var (
-	spelledName   = regexp.MustCompile(`\b([A-Z]{2,4}T|MSK|[A-Z][a-z]+/[A-Z][A-Za-z_]{3,})\b`)
-	spelledOffset = regexp.MustCompile(`\+\d+(:\d+)?|-\d\d:?\d\d`)
-	zeroOffset    = regexp.MustCompile(`^[-+][0:]+$`)
+	// spelledZone matches an abbreviation, a region or an offset. A minus counts only where it
+	// does not join the parts of a date: after a space, after the clock, or before minutes.
+	spelledZone = regexp.MustCompile(`\b([A-Z]{2,5}|[A-Z][a-z]+/[A-Z][A-Za-z_]{3,})\b(-\d[\d:]*)?|` +
+		`(\+|\s-|:(#|\d\d)-)\d[\d:]*|-\d\d:?[03]0`)
+	// harmless matches what of that is UTC, or no zone.
+	harmless = regexp.MustCompile(`^(UTC?|GMT|AM|PM)$|[-+][0:]+$`)
 )
 
 // checkLiteral refuses fixed text in a format that spells a zone other than UTC. It would be
 // matched, and the time then read as UTC.
 func checkLiteral(text string) error {
-	found := spelledName.FindString(text)
-	if isUTC([]byte(found)) {
-		found = ""
-	}
-	if offset := spelledOffset.FindString(text); offset != "" && !zeroOffset.MatchString(offset) {
-		found = offset
-	}
-	if found != "" {
-		return fmt.Errorf("it spells the zone %s as fixed text, where it needs a field such as XXX, %%z or Z07:00", found)
+	for _, found := range spelledZone.FindAllString(text, -1) {
+		if !harmless.MatchString(found) {
+			return fmt.Errorf("it spells the zone %s as fixed text, where it needs a field such as XXX, %%z or Z07:00",
+				strings.TrimLeft(found, " :"+fieldMark))
+		}
 	}
 	return nil
 }
