@@ -35,8 +35,6 @@ func (l *listing[T]) admitNew(ctx context.Context) error {
 	return nil
 }
 
-func (l *listing[T]) exists(name string) bool { return l.byName[name] != nil }
-
 func (l *listing[T]) admit(ctx context.Context, e *entry) error {
 	followed := l.Follow || l.start != nil
 	// Files with equal content may be hard links to save space, but a log has two names
@@ -129,7 +127,7 @@ func (l *listing[T]) firstSplits(ctx context.Context, e *entry, c *content, p Po
 
 // logOf returns the name of the log that a file is an older generation of, if it is.
 func (l *listing[T]) logOf(e *entry) (string, bool) {
-	for _, log := range slices.Backward(l.logsOf(e.name)) {
+	for _, log := range slices.Backward(l.possibleLogs(e.name)) {
 		if e.role == generation && l.matches(log) || e.role == wanted && l.exists(log) {
 			return log, true
 		}

@@ -17,12 +17,18 @@ import (
 	"github.com/weir/weir/restart"
 )
 
-var errFollowUTF16 = restart.Permanent(errors.New("a UTF-16 file cannot be followed; save it as UTF-8"))
+var (
+	errFollowUTF16 = restart.Permanent(errors.New("a UTF-16 file cannot be followed; save it as UTF-8"))
+	errCompression = restart.Permanent(errors.New("only gzip is unpacked; unpack the file, or choose a path that leaves it out"))
+)
 
 // divide returns splits for the part of a file that follows the split at last,
 // whose stamp is empty if the file is new. There are none until that part
 // holds a complete record.
 func (s Source[T]) divide(ctx context.Context, where place, c *content, last Position) ([]Split, error) {
+	if _, compressed := cutOtherCompression(c.name); compressed {
+		return nil, errCompression
+	}
 	t, err := newText(c, c.size, s.MaxRecordBytes)
 	t = t.until(ctx)
 	switch {

@@ -257,9 +257,9 @@ func (l *listing[T]) resume(ctx context.Context, h history, s suspect, c *conten
 	return nil
 }
 
-func (p place) isCopyName(name string, of Position) bool {
-	names := p.namesOf(of)
-	return slices.ContainsFunc(p.originalsOf(name), func(original string) bool { return slices.Contains(names, original) })
+func (v *survey) isCopyName(name string, of Position) bool {
+	names := v.namesOf(of)
+	return slices.ContainsFunc(v.originalsOf(name), func(original string) bool { return slices.Contains(names, original) })
 }
 
 // note returns a split without bytes, which has the job remember the end of a file.

@@ -42,6 +42,18 @@ func readsAs(name string, reads func(name string) bool) (string, bool) {
 	return name, false
 }
 
+// cutOtherCompression returns a name without an extension such as .xz, and whether it had one.
+func cutOtherCompression(name string) (string, bool) {
+	extension := path.Ext(name)
+	if !slices.Contains([]string{".bz2", ".lz4", ".xz", ".zip", ".zst", ".Z"}, extension) {
+		return name, false
+	}
+	return strings.TrimSuffix(name, extension), true
+}
+
+// scratchFolder matches the folders in which a job keeps its working files.
+var scratchFolder = regexp.MustCompile(`^weir-scratch(-\d+)?$`)
+
 // isMarkerFile reports whether a name is like _SUCCESS, which Hadoop and Spark leave
 // beside their data.
 func isMarkerFile(base string) bool { return strings.HasPrefix(base, "_") && path.Ext(base) == "" }

@@ -31,14 +31,15 @@ func TestPaths(t *testing.T) {
 	tree(t, dir, map[string]string{
 		"1.csv": "1", "[3].csv": "3", ".hidden.csv": "hidden", "notes.md": "notes", "_4.csv": "4", "old.csv.1": "5",
 		"sub/6.csv": "6", "sub/_day=1/7.csv": "7", "sub/deep/er/8.csv": "8", "{a,b}/9.csv": "9",
+		"weir-scratch-notes/10.csv": "10", "weir-scratch-123/x.csv": "scratch",
 		"sub/.git/x.csv": "hidden", "sub/_temporary/0/x.csv": "temporary",
 	})
 	for name, content := range map[string]string{"2.JSONL.gz": zipped(`{"a":2}`), "empty.csv": "", "header.csv": "a\n", "sub/_SUCCESS": ""} {
 		write(t, dir, name, content)
 	}
 	for path, want := range map[string]string{
-		"": "1 2 3 4 5 6 7 8 9", "*.csv": "1 3 4", "[3].csv": "3", "*/*.csv": "6 9", ".hidden.csv": "hidden",
-		"**/*.csv": "1 3 4 6 7 8 9", "sub/**": "6 7 8", "s*/**/er/*": "8", "{a,b}*/*": "9", "*/_temp*/*/*": "temporary",
+		"": "1 2 3 4 5 6 7 8 10 9", "*.csv": "1 3 4", "[3].csv": "3", "*/*.csv": "6 10 9", ".hidden.csv": "hidden",
+		"**/*.csv": "1 3 4 6 7 8 10 9", "sub/**": "6 7 8", "s*/**/er/*": "8", "{a,b}*/*": "9", "*/_temp*/*/*": "temporary",
 		"sub/_temporary": "temporary",
 	} {
 		j := textJob(filepath.Join(dir, path), "a")
@@ -70,6 +71,10 @@ func TestWhatIsPassedOverIsNamedOnce(t *testing.T) {
 		"link.csv: the link leads nowhere", "out: a sink's output", "saved: the folder is taken for a savepoint")
 	j.expect(t, j.poll())
 	j.expectWarnings(t)
+
+	j = textJob(filepath.Join(dir, "**1.csv"), "a")
+	j.expect(t, j.run(-1), "1")
+	j.expectWarnings(t, "** stands for folders only as a whole name")
 
 	for _, path := range []string{"out", "o*/part-*"} {
 		j = textJob(filepath.Join(dir, path), "a")

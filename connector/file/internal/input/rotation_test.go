@@ -19,11 +19,16 @@ import (
 type rotator struct {
 	t    *testing.T
 	path string
+	// oldDir is the subfolder that the generations go to, if any.
+	oldDir string
 	// between is called wherever a job could get to look.
 	between func()
 }
 
-func (r rotator) generation(n int) string { return fmt.Sprintf("%s.%d", r.path, n) }
+func (r rotator) generation(n int) string {
+	dir, name := filepath.Split(r.path)
+	return filepath.Join(dir, r.oldDir, fmt.Sprintf("%s.%d", name, n))
+}
 
 func readFile(t tester, path string) string {
 	t.Helper()
@@ -136,6 +141,10 @@ func rotateAtRandom(t *testing.T, dir string, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	log := newRotator(t, dir)
 	path := []string{log.path, dir, filepath.Join(dir, "*.log"), log.path + "*"}[random.IntN(4)]
+	if path == dir && seed%2 == 0 {
+		log.oldDir = "old"
+		must(t, os.Mkdir(filepath.Join(dir, log.oldDir), 0o777))
+	}
 	j := &crashingJob{job: follower(t, path), live: map[string]Split{}}
 	j.source.SplitBytes = []int64{30, 1 << 20}[random.IntN(2)]
 	if random.IntN(3) == 0 {
@@ -271,6 +280,46 @@ func TestOnlyLaterGenerationsOfOneLogAreInput(t *testing.T) {
 		slices.Sort(j.records)
 		j.expect(t, err, "2", "3")
 	})
+}
+
+func TestASubfolderWithItsOwnLogHasNoCopiesOfAnother(t *testing.T) {
+	simulate(t, "", func(t *testing.T, dir string) {
+		must(t, os.Mkdir(filepath.Join(dir, "sub"), 0o777))
+		write(t, dir, "app.log", "started\n")
+		j := follower(t, dir)
+		j.expect(t, j.poll(), "started")
+		write(t, dir, "sub/app.log", "2\n")
+		write(t, dir, "sub/app.log.1", "started\n1\n")
+		write(t, dir, "app.log", "")
+		err := j.follow(5 * time.Second)
+		slices.Sort(j.records)
+		j.expect(t, err, "1", "2", "started")
+	})
+}
+
+func TestGenerationsThatCannotBeUnpackedAreNamed(t *testing.T) {
+	const xz = "\xfd7zXZ\x00"
+	for _, path := range []string{"", "app.log", "app.log*"} {
+		simulate(t, path, func(t *testing.T, dir string) {
+			log := newRotator(t, dir)
+			appendTo(t, log.path, "1\n")
+			j := follower(t, filepath.Join(dir, path))
+			j.expect(t, j.poll(), "1")
+			log.create()
+			j.expect(t, j.follow(5*time.Second))
+			write(t, dir, "app.log.1.xz", xz)
+			must(t, os.Remove(log.generation(1)))
+			appendTo(t, log.path, "2\n")
+			j.expect(t, j.follow(5*time.Second), "2")
+			j.expectWarnings(t, "app.log.1.xz: only gzip is unpacked")
+
+			j.stop()
+			j.source.Follow = false
+			j.expect(t, j.run(-1))
+		})
+	}
+	j := follower(t, write(t, t.TempDir(), "export.txt.xz", xz))
+	expectRefusal(t, j.run(-1), "only gzip is unpacked")
 }
 
 func TestALogIsFollowedThroughALink(t *testing.T) {

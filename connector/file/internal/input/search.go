@@ -2,6 +2,7 @@ package input
 
 import (
 	"cmp"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,10 +36,23 @@ func (v *survey) makeIndex() index {
 	return x
 }
 
+// possibleLogs is logsOf, but knows that the generations of a log may be kept in a subfolder,
+// as with logrotate's olddir. A subfolder that has such a log itself is not one of those.
+func (v *survey) possibleLogs(name string) []string {
+	logs := v.logsOf(name)
+	dir := path.Dir(name)
+	if dir == "." || slices.ContainsFunc(logs, v.exists) {
+		return logs
+	}
+	return append(v.logsOf(path.Join(path.Dir(dir), path.Base(name))), logs...)
+}
+
+func (v *survey) exists(name string) bool { return v.byName[name] != nil }
+
 // originalsOf returns the names of the files that rotation or compression could have
 // made this one from.
-func (p place) originalsOf(name string) []string {
-	originals := p.logsOf(name)
+func (v *survey) originalsOf(name string) []string {
+	originals := v.possibleLogs(name)
 	if plain, ok := strings.CutSuffix(name, ".gz"); ok {
 		originals = append(originals, plain)
 	}

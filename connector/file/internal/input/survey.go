@@ -68,6 +68,9 @@ func newSurvey(path string, reads func(name string) bool) (*survey, error) {
 	if !doublestar.ValidatePattern(v.pattern) {
 		return nil, restart.Permanent(fmt.Errorf("%s: %w", path, doublestar.ErrBadPattern))
 	}
+	if !v.recursive() && strings.Contains(v.pattern, "**") {
+		v.omissions = append(v.omissions, omission{path: "subfolders for " + path, reason: "** stands for folders only as a whole name, as in **/*.csv"})
+	}
 	w := walk{survey: v, reads: reads, visited: entrySet{}}
 	if v.kind == oneFile {
 		if err := w.visitOnlyFile(); err != nil {
@@ -183,6 +186,9 @@ func (w *walk) visit(e *entry, child os.DirEntry) error {
 	e.role = w.roleOf(e.name)
 	if hidden && w.kind != oneFile {
 		e.role = bystander
+	} else if w.isUnreadableGeneration(e.name) {
+		w.omit(e, "only gzip is unpacked, so lines of a rotated log that were not read before it was compressed are left out")
+		return nil
 	}
 	mayBeFolder := (child.IsDir() || e.link) && !hidden && w.reaches(e.name)
 	if e.role == bystander && !mayBeFolder {
@@ -216,6 +222,13 @@ func (w *walk) visit(e *entry, child os.DirEntry) error {
 	return nil
 }
 
+// isUnreadableGeneration reports whether a name is like app.log.2.xz, and that log is input.
+// To refuse such a file would end a job for good, though it has usually read those lines.
+func (w *walk) isUnreadableGeneration(name string) bool {
+	plain, compressed := cutOtherCompression(name)
+	return compressed && slices.ContainsFunc(w.logsOf(plain), func(log string) bool { return w.roleOf(log) == wanted })
+}
+
 const markerReason = "a name with an underscore in front is taken for a marker, unless a glob asks for it"
 
 func (w *walk) addBystander(e *entry, expected bool) {
@@ -231,7 +244,7 @@ func (w *walk) visitSubfolder(e *entry, base string) error {
 		if e.role == wanted {
 			w.omit(e, "the glob matches a folder; end it in /** to read what is inside")
 		}
-	case base == "lost+found", strings.HasPrefix(base, "weir-scratch"):
+	case base == "lost+found", scratchFolder.MatchString(base):
 	case isMarkerFolder(base) && !w.wantsMarkers():
 		w.omit(e, markerReason)
 	case e.link:
