@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/connector/internal/reuse"
 )
 
 // A bufferWriter gathers messages for the checkpoint. It never talks to Kafka.
@@ -38,10 +39,8 @@ func (w *bufferWriter[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
 		return Txn{}, false, nil
 	}
 	txn := Txn{w.topic, w.id, w.messages}
-	w.messages, w.renewed = w.messages[:0], time.Now()
-	if len(txn.Messages) < cap(w.messages)/8 {
-		w.messages = nil // the burst is over
-	}
+	w.messages = reuse.Buffer(w.messages)
+	w.renewed = time.Now()
 	return txn, true, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/connector/internal/reuse"
 	"github.com/weir/weir/connector/postgres/internal/copytext"
 	"github.com/weir/weir/restart"
 )
@@ -153,10 +154,7 @@ func (w *writer[T]) Full() bool { return len(w.txn.Rows) >= bufferBytes }
 
 func (w *writer[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
 	txn := w.txn
-	w.txn.Rows = txn.Rows[:0]
-	if len(txn.Rows) < cap(txn.Rows)/8 {
-		w.txn.Rows = nil // the burst is over
-	}
+	w.txn.Rows = reuse.Buffer(txn.Rows)
 	return txn, len(txn.Rows) > 0, nil
 }
 

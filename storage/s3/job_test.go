@@ -152,14 +152,17 @@ func resumeWithEmptyDisk(r *rig) {
 func resume(r *rig, backend statebackend.Backend, keys int) {
 	c := r.counter(backend)
 	var taken string
-	for _, parallelism := range []int{2, 2, 3} {
-		c.cfg.Parallelism = parallelism
+	runToSavepoint := func() {
 		c.feed(keys)
 		h := c.start()
 		c.settle(h)
 		var err error
 		taken, err = h.StopWithSavepoint(r.Context())
 		r.must(errors.Join(err, h.Wait()))
+	}
+	for _, parallelism := range []int{2, 2, 3} {
+		c.cfg.Parallelism = parallelism
+		runToSavepoint()
 	}
 	stored := strings.Join(r.keys(), " ")
 	if strings.Contains(stored, "/data/") != (keys > 10) || strings.Contains(stored, ".sst") != (keys > 10 && backend.OnDisk()) {
@@ -172,12 +175,7 @@ func resume(r *rig, backend statebackend.Backend, keys int) {
 		if move[0] == "" {
 			c.cfg.Restore.Path = taken
 		}
-		c.feed(keys)
-		h := c.start()
-		c.settle(h)
-		var err error
-		taken, err = h.StopWithSavepoint(r.Context())
-		r.must(errors.Join(err, h.Wait()))
+		runToSavepoint()
 	}
 }
 
