@@ -37,7 +37,7 @@ import (
 
 // An App is a job as a program.
 type App struct {
-	// Name is that of the command and of the job.
+	// Name names both the command and the job.
 	Name string
 	// Short and Example go into the help.
 	Short, Example string
@@ -45,7 +45,7 @@ type App struct {
 	Config weir.Config
 	// Flags declares the job's own flags.
 	Flags func(*pflag.FlagSet)
-	// Required names those of them without which the job cannot run. A plan
+	// Required names the flags without which the job cannot run. A plan
 	// does not ask for them.
 	Required []string
 	// Build adds the operators, once the flags are parsed. It should do no I/O,
@@ -56,11 +56,11 @@ type App struct {
 	Hints map[error]string
 }
 
-// The exit codes other than 0.
+// These are the exit codes other than 0.
 const (
 	exitFailed = 1
 	exitUsage  = 2
-	exitSignal = 128 // plus the signal's number, as shells report it
+	exitSignal = 128 // The signal's number is added, as shells do.
 )
 
 // Main runs the process's command line, and exits. SIGINT or SIGTERM stops a
@@ -162,7 +162,7 @@ func (a App) command() (*cobra.Command, error) {
 			cmd.Args = cobra.NoArgs
 		}
 		cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-			// Variables may be meant for other commands as well, but a flag is meant for this one.
+			// Only flags on the command line count as given, since a variable may be meant for another command.
 			var given []string
 			cmd.Flags().Visit(func(f *pflag.Flag) { given = append(given, f.Name) })
 			if err := readEnvironment(cmd.Flags()); err != nil || cmd == plan {

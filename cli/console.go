@@ -16,7 +16,7 @@ const eraseLine = "\r\x1b[K"
 
 // A console is standard error. On a terminal, its last line shows progress.
 type console struct {
-	width func() int // nil unless out is a terminal
+	width func() int // width is nil unless out is a terminal.
 
 	mu      sync.Mutex
 	out     io.Writer
@@ -58,12 +58,12 @@ func (c *console) show(line string) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.replace(line[:min(len(line), c.width()-1)]) // a line that wraps cannot be erased
+	c.replace(line[:min(len(line), c.width()-1)]) // A line that wraps cannot be erased.
 }
 
 func (c *console) replace(line string) {
 	if c.showing || line != "" {
-		_, _ = io.WriteString(c.out, eraseLine+line) // progress is not worth failing for
+		_, _ = io.WriteString(c.out, eraseLine+line) // Progress is not worth failing for.
 	}
 	c.showing = line != ""
 }

@@ -52,6 +52,6 @@ func fates(states []weir.RestoredState) string {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\n", printable(s.Operator), printable(cmp.Or(s.State, "(all)")), printable(fate))
 	}
-	_ = table.Flush() // a Builder does not fail
+	_ = table.Flush() // Writing to a Builder does not fail.
 	return b.String()
 }

@@ -19,8 +19,8 @@ func newFlagSet() *pflag.FlagSet {
 	return flags
 }
 
-// addFlags is pflag's AddFlagSet, but reports a name that is taken where that
-// would drop the flag.
+// addFlags adds sets of flags to cmd. It reports a name that is already taken, whereas
+// pflag's AddFlagSet would drop that flag in silence.
 func addFlags(cmd *cobra.Command, sets ...*pflag.FlagSet) (err error) {
 	cmd.Flags().SortFlags = false
 	for _, set := range sets {
@@ -39,7 +39,7 @@ func variable(flag string) string {
 	return "WEIR_" + strings.ToUpper(strings.NewReplacer("-", "_", ".", "_").Replace(flag))
 }
 
-// readEnvironment sets the flags that the command line has not. An empty
+// readEnvironment sets the flags that the command line left out. An empty
 // variable counts as unset, since that is what templates make of a missing one.
 func readEnvironment(flags *pflag.FlagSet) error {
 	var errs []error
@@ -102,7 +102,7 @@ func oneOf(to *string, names ...string) pflag.Value {
 type parameters struct{ to *map[string]string }
 
 func (parameters) Type() string   { return "NAME=VALUE" }
-func (parameters) String() string { return "" } // the program's own may be secret
+func (parameters) String() string { return "" } // The program's defaults may be secret.
 
 func (p parameters) Set(text string) error {
 	name, value, ok := strings.Cut(text, "=")

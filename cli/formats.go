@@ -53,7 +53,7 @@ func planJSON(p plan.Plan) string {
 	e := json.NewEncoder(&b)
 	e.SetEscapeHTML(false)
 	e.SetIndent("", "  ")
-	_ = e.Encode(p) // neither these types nor this writer can fail
+	_ = e.Encode(p) // Neither these types nor this writer can fail.
 	return b.String()
 }
 
@@ -143,7 +143,7 @@ func nodeDetails(n plan.Node) (lines []string) {
 		lines = append(lines, "state memory "+humanize.IBytes(uint64(n.StateMemory)))
 	}
 	if n.Subtask != nil {
-		return lines // the rest are those of its chain
+		return lines // Its other settings are those of its chain.
 	}
 	if n.Description != "" {
 		lines = append(lines, printable(n.Description))

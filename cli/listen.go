@@ -38,7 +38,7 @@ func (l *listener) checkNeeded(given []string) error {
 	return nil
 }
 
-// load reads the certificate, and finds the mistakes that show without binding.
+// load reads the certificate, and reports the mistakes that can be found without binding the address.
 func (l *listener) load(logger *slog.Logger) error {
 	if l.address == "" {
 		return nil

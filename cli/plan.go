@@ -40,7 +40,7 @@ func (a App) planCommand(s *settings) *cobra.Command {
 	return cmd
 }
 
-// newPlan places the physical layer as a start would.
+// newPlan describes one layer of a job. For the physical layer, it places the tasks as a start would.
 func newPlan(job *weir.Job, layer string) (plan.Plan, error) {
 	g, err := job.Plan()
 	if err != nil {

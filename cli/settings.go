@@ -25,7 +25,7 @@ import (
 type settings struct {
 	// planFlags shape the graph. A plan has no use for runFlags.
 	planFlags, runFlags *pflag.FlagSet
-	own                 *pflag.FlagSet // the job's
+	own                 *pflag.FlagSet // own holds the job's own flags.
 
 	dryRun   bool
 	listener listener
@@ -40,7 +40,7 @@ func newSettings(defaults weir.Config, own *pflag.FlagSet) *settings {
 	if cfg.Backend == nil {
 		cfg.Backend = memory.New()
 	}
-	// The program's own come last, and so replace those of the same name.
+	// The program's own backends come last, and so replace those of the same name.
 	for _, b := range slices.Concat([]statebackend.Backend{memory.New(), pebble.New()}, cfg.RestoreBackends, []statebackend.Backend{cfg.Backend}) {
 		s.backends[b.Name()] = b
 	}
@@ -83,16 +83,16 @@ func (s *settings) declareRewind(f *pflag.FlagSet) {
 func (s *settings) config() (weir.Config, error) {
 	cfg := s.cfg
 	cfg.Backend = s.backends[s.backend]
-	cfg.Schemes = append(slices.Clip(cfg.Schemes), s3.New(s3.Options{})) // the program's own come first
+	cfg.Schemes = append(slices.Clip(cfg.Schemes), s3.New(s3.Options{})) // The program's own schemes take precedence.
 	cfg.RestoreBackends = slices.Collect(maps.Values(s.backends))
 	if !cfg.Backend.OnDisk() {
 		if s.planFlags.Changed("state-memory") {
 			return cfg, fmt.Errorf("--state-memory needs --backend pebble; the %s backend keeps all state in memory", s.backend)
 		}
-		cfg.StateMemory = 0 // the program's default was for another backend
+		cfg.StateMemory = 0 // The program's default was meant for another backend.
 	}
 	if cfg.Checkpoints.Alignment != checkpoint.Auto && !s.runFlags.Changed("alignment-timeout") {
-		cfg.Checkpoints.AlignmentTimeout = 0 // likewise
+		cfg.Checkpoints.AlignmentTimeout = 0 // The program's default was meant for another alignment.
 	}
 	if s.runFlags.Changed("checkpoint-dir") {
 		cfg.Storage = nil
@@ -129,7 +129,7 @@ func parseInterval(s string) (time.Duration, error) {
 }
 
 func parseMemory(s string) (int64, error) {
-	const least = 64 << 10 // anything less is a forgotten unit
+	const least = 64 << 10 // A smaller size most likely lacks its unit.
 	n, err := humanize.ParseBytes(s)
 	if err != nil || n < least || n > math.MaxInt64 {
 		return 0, errors.New("it must be a size such as 128MiB or 2GB, at least 64KiB")

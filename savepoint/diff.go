@@ -8,7 +8,7 @@ import (
 	"slices"
 )
 
-// A Difference is one entry that two savepoints do not have alike. Before and
+// A Difference is one entry in which two savepoints differ. Before and
 // After are its lines in their dumps; one is nil if that savepoint lacks it.
 type Difference struct {
 	Before json.RawMessage `json:"before"`

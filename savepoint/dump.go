@@ -49,7 +49,7 @@ func (s *Savepoint) Verify(ctx context.Context) (entries int64, err error) {
 	return entries, err
 }
 
-// A lineVisitor gets a line, whose first bytes say which entry it is.
+// A lineVisitor gets one line of a dump. line[:place] identifies the entry, and the rest is its value.
 type lineVisitor func(line []byte, place int) error
 
 func (s *Savepoint) lines(ctx context.Context, f Filter, visit lineVisitor) error {

@@ -13,12 +13,11 @@ import (
 	"github.com/weir/weir/internal/keygroup"
 )
 
-// In the sorter an entry is under its operator, the upper half of its key's hash,
-// its key, its state, its time and its suffix. So a subtask's part, a key and a
-// list each lie together.
+// The sorter orders entries by operator, the upper half of the key's hash, key, state,
+// time and suffix. That keeps together the entries of each subtask, each key and each list.
 
 func hashPrefix(d *draft, hash uint64) []byte {
-	// The end of the last part carries into the operator, as it should.
+	// For the end of the last part the sum overflows into the operator's id, which is the right bound.
 	return binary.BigEndian.AppendUint64(nil, uint64(d.id)<<32+hash)
 }
 
@@ -133,7 +132,7 @@ func (e *Editor) saveKeyed(ctx context.Context, w *archive.Writer, op *snapshot.
 	return nil
 }
 
-// sortedKey is the inverse of what put does to a key.
+// sortedKey parses a key in the form that put gives to the sorter.
 func sortedKey(raw []byte, states []snapshot.State) (k snapshot.Key, err error) {
 	rest, err := codec.Skip(raw[8:])
 	if err != nil {

@@ -16,24 +16,24 @@ import (
 )
 
 // An Editor makes a new savepoint out of an old one and some changes, which take
-// effect in the order in which they are made. After an error, only Close is left.
+// effect in the order in which they are made. After an error, only Close may be called.
 type Editor struct {
 	base *Savepoint
 	m    *snapshot.Metadata
-	// drafts run parallel to m.Operators.
+	// drafts has one item for each of m.Operators, at the same index.
 	drafts []*draft
-	sorter *sorter // holds the entries of the operators that have been opened
-	opened uint32  // how many have
+	sorter *sorter // sorter holds the entries of the operators that have been opened.
+	opened uint32  // opened counts those operators.
 }
 
 // A draft is what the editor knows of an operator beyond its metadata.
 type draft struct {
-	id      uint32 // in the sorter; zero until its entries are there
+	id      uint32 // id prefixes the operator's entries in the sorter. It is zero until they are there.
 	dropped map[int]bool
 	layout  *layout
 }
 
-// Edit starts on a copy of s. The editor must be closed.
+// Edit returns an editor that starts with a copy of s. The editor must be closed.
 func Edit(s *Savepoint) *Editor {
 	e := &Editor{base: s, m: s.snap.Clone()}
 	for i := range e.m.Operators {
@@ -51,8 +51,8 @@ func Edit(s *Savepoint) *Editor {
 	return e
 }
 
-// New starts on an empty savepoint, to be filled through a [State]. The editor
-// must be closed.
+// New returns an editor that starts with an empty savepoint, to be filled through a
+// [State]. The editor must be closed.
 func New(job string) *Editor {
 	return Edit(&Savepoint{snap: archive.Snapshot{Metadata: &snapshot.Metadata{Job: job}}})
 }
@@ -88,7 +88,7 @@ func (d *draft) state(op *snapshot.Operator, name string) int {
 	return -1
 }
 
-// Drop removes a state, or with an empty name the whole operator.
+// Drop removes a state. If state is empty, it removes the whole operator.
 func (e *Editor) Drop(ctx context.Context, operator, state string) error {
 	op, d, err := e.operator(operator)
 	if err != nil {
@@ -120,7 +120,7 @@ func (e *Editor) Drop(ctx context.Context, operator, state string) error {
 	return e.open(ctx, op, d)
 }
 
-// Rename gives a state another name, or with an empty state the operator.
+// Rename renames a state. If state is empty, it renames the operator.
 func (e *Editor) Rename(operator, state, name string) error {
 	op, d, err := e.operator(operator)
 	if err != nil {
@@ -157,10 +157,10 @@ func (e *Editor) Rename(operator, state, name string) error {
 	return nil
 }
 
-// SetWatermark sets the watermark of an operator's keys or splits; the zero time
-// is none. Windows that fired before may fire again.
+// SetWatermark sets the watermark of an operator's keys or splits. The zero time
+// means no watermark. Windows that fired before may fire again.
 //
-// With an empty name it sets those of all operators, and a job that had finished
+// If operator is empty, it sets the watermarks of all operators. A job that had finished
 // or was drained can then run again.
 func (e *Editor) SetWatermark(operator string, t time.Time) error {
 	watermark := t.UnixMilli()
@@ -191,8 +191,8 @@ func (e *Editor) SetWatermark(operator string, t time.Time) error {
 	return nil
 }
 
-// SetPosition has a source read a split on from a position, given in JSON as a
-// dump has it.
+// SetPosition sets the position at which a source resumes a split. The position is
+// JSON, in the form that a dump shows.
 func (e *Editor) SetPosition(operator, split string, position []byte) error {
 	op, _, err := e.operator(operator)
 	if err != nil {

@@ -23,7 +23,7 @@ type entry struct {
 func (s *Savepoint) scan(ctx context.Context, op *snapshot.Operator, visit func(entry) error) error {
 	states := op.Signature.States
 	for _, part := range op.Keyed {
-		var stopped error // not the file's fault
+		var stopped error // stopped is an error of visit, which must not be blamed on the file.
 		err := tools().Scan(ctx, s.snap.Storage, part, func(raw, value []byte) error {
 			k, err := snapshot.ParseKey(raw, states)
 			if err != nil {
@@ -49,10 +49,10 @@ func (s *Savepoint) scan(ctx context.Context, op *snapshot.Operator, visit func(
 
 var errBadList = fmt.Errorf("%w: a list is malformed", snapshot.ErrDamaged)
 
-// expand takes the head or a chunk of a list apart, and passes others on.
+// expand takes the head or a chunk of a list apart, and passes other entries on as they are.
 func expand(e entry, states []snapshot.State, visit func(entry) error) error {
 	in := wire.NewReader(e.value)
-	var end int64 // the index after the last item
+	var end int64 // end is the index after the last item.
 	switch states[e.State].Kind {
 	case snapshot.ListState:
 		err := errors.Join(in.Array(3), in.Skip())
@@ -91,7 +91,7 @@ func expand(e entry, states []snapshot.State, visit func(entry) error) error {
 	return nil
 }
 
-// valueSchema returns that of a state's entries.
+// valueSchema returns the schema of a state's values. For a list, that is the schema of one item.
 func valueSchema(s snapshot.State) codec.Schema {
 	if f := s.Value.Fields; s.Kind == snapshot.ListState && len(f) == 3 && f[2].Type.Elem != nil {
 		return *f[2].Type.Elem
@@ -104,7 +104,7 @@ type packer struct {
 	states []snapshot.State
 	put    func(snapshot.Key, []byte) error
 
-	head        snapshot.Key // of the open list; there is none while first equals next
+	head        snapshot.Key // head is the key of the open list. No list is open while first equals next.
 	first, next int64
 	items       []byte
 	count       int

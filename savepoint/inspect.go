@@ -36,7 +36,7 @@ type OperatorReport struct {
 	// KeyType is empty unless the operator is keyed.
 	KeyType string `json:"key_type,omitzero"`
 	Keys    int64  `json:"keys"`
-	// Watermark is the lowest of any key.
+	// Watermark is the lowest watermark of the operator's keys.
 	Watermark *int64        `json:"watermark,omitzero"`
 	Largest   []KeyReport   `json:"largest_keys,omitempty"`
 	States    []StateReport `json:"states"`
@@ -157,7 +157,7 @@ func (s *Savepoint) inspectKeyed(ctx context.Context, op *snapshot.Operator, r *
 	if err != nil {
 		return err
 	}
-	var current KeyReport // with the key as stored
+	var current KeyReport // Its Key holds the stored bytes, which become JSON at the end.
 	rank := func() {
 		if current.Key != nil {
 			r.Largest = append(r.Largest, current)

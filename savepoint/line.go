@@ -37,7 +37,7 @@ type layout struct {
 
 type stateLayout struct {
 	snapshot.State
-	start        []byte // of its lines
+	start        []byte // start is how each of the state's lines begins.
 	entry, value *jsonform.Form
 }
 
@@ -97,7 +97,7 @@ func (l *layout) appendPlace(dst []byte, k snapshot.Key) (_ []byte, err error) {
 	return dst, nil
 }
 
-// parse is the inverse of appendPlace, and also takes the value.
+// parse is the inverse of appendPlace, and also parses the value.
 func (l *layout) parse(ln line, state int) (e entry, err error) {
 	s := &l.states[state]
 	isList := s.Kind == snapshot.ListState
@@ -156,7 +156,7 @@ func expectField(name string, has, allowed, needed bool) error {
 	return nil
 }
 
-// parseKey takes a key as JSON or, if keys are strings, also as it is.
+// parseKey parses a key in JSON. A string key may also come without quotes.
 func parseKey(sig snapshot.Signature, text string) ([]byte, error) {
 	if sig.Key == nil {
 		return nil, fmt.Errorf("operator %q has no keys", sig.Name)

@@ -20,8 +20,8 @@ import (
 // maxLine bounds a line that [Editor.Load] reads.
 const maxLine = 256 << 20
 
-// Load puts the entries of a dump, in place of those that are there, and returns
-// their number. Their operators and states must exist. A line may have 256 MiB.
+// Load adds the entries of a dump, replacing those that exist, and returns their number.
+// Their operators and states must exist. A line may be up to 256 MiB long.
 func (e *Editor) Load(ctx context.Context, r io.Reader) (entries int64, err error) {
 	lines := bufio.NewScanner(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))
 	lines.Buffer(nil, maxLine)

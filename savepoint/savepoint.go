@@ -2,8 +2,8 @@
 // without the code of the job that wrote them. The weir command is built on it. A job
 // starts from one through its [RestoreSettings].
 //
-// Everything streams, in memory that does not grow with the keyed state. What has
-// to sort uses a Pebble database in the folder for temporary files.
+// State is streamed, so memory does not grow with the keyed state. Operations that
+// have to sort use a Pebble database in the folder for temporary files.
 //
 // A path may be a URL, such as s3://bucket/prefix, if its scheme is passed with it.
 package savepoint
@@ -32,7 +32,7 @@ func tools(schemes ...storage.Scheme) archive.Tools {
 
 // A Savepoint is an open savepoint or retained checkpoint. Nothing changes it.
 type Savepoint struct {
-	// Progress, if set, is told the number of entries read so far, now and then.
+	// Progress, if set, is called now and then with the number of entries read so far.
 	Progress func(entries int64)
 
 	path string

@@ -13,7 +13,7 @@ import (
 
 const sorterMemory = 64 << 20
 
-// A sorter is an ordered map on disk, for as long as one task takes.
+// A sorter is a temporary ordered map on disk.
 type sorter struct {
 	statebackend.Store
 	dir string

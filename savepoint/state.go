@@ -7,7 +7,7 @@ import "github.com/weir/weir/codec"
 // window. The types must be able to read the stored ones, as at a restore.
 type State[K comparable, V any] struct {
 	Operator, Name string
-	// Codecs are those of weir.Config.
+	// Codecs are the custom codecs that the job has in weir.Config.Codecs.
 	Codecs []codec.Custom
 }
 

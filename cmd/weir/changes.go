@@ -22,11 +22,11 @@ type script struct {
 	// operator is a flag of its own since names, keys and splits can hold any
 	// character, so that none could separate them.
 	operator string
-	unused   bool // no change has followed it yet
+	unused   bool // unused is set until a change follows that flag.
 }
 
 type change struct {
-	flag  string // as the user wrote it
+	flag  string // flag is the text that the user wrote.
 	apply action
 }
 
@@ -87,7 +87,7 @@ func dropOperator(name string) (action, error) {
 }
 
 func dropState(operator, name string) (action, error) {
-	if name == "" { // which the editor takes to mean the whole operator
+	if name == "" { // The editor would take that to mean the whole operator.
 		return nil, errors.New("the name is empty")
 	}
 	return func(ctx context.Context, e *savepoint.Editor) error { return e.Drop(ctx, operator, name) }, nil

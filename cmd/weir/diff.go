@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir/savepoint"
 )
 
-// The exit codes of diff(1).
+// These exit codes are those of diff(1).
 const (
 	exitDiffer  = 1
 	exitTrouble = 2
@@ -60,7 +60,7 @@ func diff(ctx context.Context, pathA, pathB string, write func(io.Writer, savepo
 		differ = true
 		if !toFile {
 			p.clear()
-			b.Progress = nil // the differences take its place
+			b.Progress = nil // From here on, the differences show that work goes on.
 		}
 		return write(out, d)
 	})

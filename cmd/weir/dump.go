@@ -40,8 +40,8 @@ func dumpCommand() *cobra.Command {
 	return cmd
 }
 
-// isRegular tells a file from a terminal or a pipe, whose lines progress would
-// get mixed up with.
+// isRegular reports whether f is a regular file. With a terminal or a pipe, a progress
+// line would get mixed up with the output.
 func isRegular(f *os.File) bool {
 	info, err := f.Stat()
 	return err == nil && info.Mode().IsRegular()

@@ -18,8 +18,8 @@ import (
 	"github.com/weir/weir/storage/s3"
 )
 
-// The exit codes other than 0. The last two are what shells report for SIGINT
-// and SIGPIPE.
+// These are the exit codes other than 0. The last two are what shells report for
+// SIGINT and SIGPIPE.
 const (
 	exitFailed      = 1
 	exitUsage       = 2
@@ -40,7 +40,7 @@ func main() { os.Exit(run()) }
 
 func run() int {
 	// A signal or a closed pipe only ends the work, which then removes its
-	// temporary files. A second signal kills.
+	// temporary files. A second signal kills the process.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	context.AfterFunc(ctx, stop)
 	signal.Ignore(syscall.SIGPIPE)
@@ -93,7 +93,7 @@ func rootCommand() *cobra.Command {
 	return root
 }
 
-// schemes are the URLs that may stand for a path.
+// schemes returns the URL schemes that are accepted in place of a path.
 func schemes() []storage.Scheme { return []storage.Scheme{s3.New(s3.Options{})} }
 
 // work marks the errors of a command's body, to tell them from cobra's, which are

@@ -58,7 +58,7 @@ func (p *page) String() string {
 	var aligned, out strings.Builder
 	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, p.rows.String())
-	_ = table.Flush() // a Builder does not fail
+	_ = table.Flush() // Writing to a Builder does not fail.
 	for line := range strings.Lines(aligned.String()) {
 		out.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}

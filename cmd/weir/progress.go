@@ -45,7 +45,7 @@ func (p *progress) counting(label string) func(int64) {
 	}
 }
 
-// show takes a line that is too short to wrap, which could not be erased.
+// show replaces the progress line. The line must be short, since one that wraps cannot be erased.
 func (p *progress) show(line string) {
 	fmt.Fprint(p.out, eraseLine, line)
 	p.drawn, p.showing = p.now(), true

@@ -21,7 +21,7 @@ func queryCommand() *cobra.Command {
 			"state, the command fails, unless --json is given.",
 		Example: "  weir query --job 127.0.0.1:8081 --operator limit --state spent --key card-17",
 		Args: func(cmd *cobra.Command, args []string) error {
-			if !cmd.Flags().Changed("key") { // an empty string is a key
+			if !cmd.Flags().Changed("key") { // An empty string is a valid key.
 				return errors.New("missing --key")
 			}
 			return cmp.Or(cobra.NoArgs(cmd, args), required("operator", request.Operator))

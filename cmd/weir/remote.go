@@ -12,7 +12,7 @@ import (
 	"github.com/weir/weir/internal/control/api"
 )
 
-// remote makes cmd one that calls a running job.
+// remote gives cmd the flags for reaching a running job, and runs body with a client for that job.
 func remote(cmd *cobra.Command, body func(context.Context, api.Client) error) *cobra.Command {
 	var address, token, caFile string
 	cmd.Flags().StringVar(&address, "job", "", "the `ADDR` that the job listens on: host:port or a URL (required)")

@@ -42,6 +42,6 @@ func restoreCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVar(&dir, "checkpoint-dir", "", "the job's checkpoint folder, `DIR` (required)")
 	cmd.Flags().BoolVar(&rewind, "rewind", false, "go back in spite of newer checkpoints, and repeat the output since")
-	_ = cmd.MarkFlagDirname("checkpoint-dir") // it fails only for a flag that is not declared
+	_ = cmd.MarkFlagDirname("checkpoint-dir") // This fails only for a flag that is not declared.
 	return cmd
 }

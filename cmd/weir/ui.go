@@ -41,7 +41,7 @@ func uiCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// An address that is taken should not cost the reading of all state.
+			// Listen first, so that an address in use is reported before all state has been read.
 			listener, err := net.Listen("tcp", address)
 			if err != nil {
 				return err
@@ -67,7 +67,7 @@ func uiCommand() *cobra.Command {
 }
 
 func savepointAPI(s *savepoint.Savepoint, report savepoint.Report) http.Handler {
-	var reading sync.Mutex // a savepoint has one reader at a time
+	var reading sync.Mutex // A savepoint allows one reader at a time.
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+api.ReportPath, func(w http.ResponseWriter, _ *http.Request) { serve.Reply(w, http.StatusOK, report) })
 	mux.Handle("POST "+api.LookupPath, serve.Post(func(w http.ResponseWriter, r *http.Request, body api.LookupRequest) {

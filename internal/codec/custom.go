@@ -12,7 +12,7 @@ import (
 // Make one with [Versioned] or with package codec/proto, and pass it to [For].
 type Custom custom.Rule
 
-// Versioned is behind the public function of its name.
+// Versioned implements the function of the same name in the public package codec.
 func Versioned[T any](
 	name string,
 	version int,

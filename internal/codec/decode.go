@@ -12,11 +12,11 @@ import (
 
 type decoder struct {
 	wire.Reader
-	// unclaimed is the input that no allocation has been justified by yet.
+	// unclaimed counts the bytes of input that no allocation has been charged to yet.
 	// Checking each length against the rest of the input is not enough: nested
 	// slices could all lay claim to the same bytes.
 	unclaimed int
-	shares    bool // byte slices point into the input
+	shares    bool // shares makes decoded byte slices point into the input.
 }
 
 // decode fills the zero value at p from the one value in src.

@@ -8,22 +8,20 @@ import (
 
 // A matcher says which migration applies to a part of one stored schema.
 type matcher struct {
-	stored     labels
+	stored     Labels
 	migrations []Migration
 	compile    func(reflect.Type) (*node, error)
 }
 
 func newMatcher(stored *Schema, migrations []Migration, compile func(reflect.Type) (*node, error)) matcher {
-	m := matcher{labels{}, migrations, compile}
-	m.stored.collect(stored)
-	return m
+	return matcher{LabelsOf(stored), migrations, compile}
 }
 
 // compare reports whether n reads a part of the stored schema, and whether it is that
 // part exactly.
 func (m matcher) compare(n *node, stored *Schema) (exact bool, err error) {
-	schema, own := describe(n), labels{}
-	own.collect(&schema)
+	schema := describe(n)
+	own := LabelsOf(&schema)
 	forth := comparison{now: own, stored: m.stored, assumed: map[[2]*Schema]bool{}}
 	back := comparison{now: m.stored, stored: own, assumed: map[[2]*Schema]bool{}}
 	err = forth.reads(&schema, stored)
@@ -35,7 +33,7 @@ func (m matcher) compare(n *node, stored *Schema) (exact bool, err error) {
 func (m matcher) find(now *node, stored *Schema) (index int, old *node) {
 	current, refusal := m.compare(now, stored)
 	if current {
-		return 0, nil // or it would run again at every start
+		return 0, nil // Otherwise a migration would run again at every start.
 	}
 	for i, migration := range m.migrations {
 		if migration.to != now.typ {
@@ -66,7 +64,7 @@ func (m matcher) untouched(now *node, stored *Schema) error {
 // unmigrated walks two types of the same shape. Its error reaches the user only for
 // the keys of maps, whose parts cannot be migrated.
 func (m matcher) unmigrated(now *node, stored *Schema, seen map[pairing]bool) error {
-	stored = m.stored.resolve(stored)
+	stored = m.stored.Resolve(stored)
 	if now == nil || seen[pairing{now, stored}] {
 		return nil
 	}

@@ -12,7 +12,7 @@ type Migration struct {
 	apply    func(from, to unsafe.Pointer) error
 }
 
-// Migrate is behind the public function of its name.
+// Migrate implements the function of the same name in the public package codec.
 func Migrate[Old, New any](f func(Old) (New, error)) Migration {
 	if f == nil {
 		return Migration{}
@@ -47,7 +47,7 @@ type Upgrade struct {
 	Convert func(dst, src []byte) ([]byte, error)
 	// Changes say in words what Convert does.
 	Changes []string
-	// Loses says that one of them drops a field.
+	// Loses says that one of the changes drops a field.
 	Loses bool
 	// Renames describes each struct that both loses and gains fields. Convert
 	// drops the former, so the caller must refuse unless the user has allowed that.
@@ -90,7 +90,7 @@ func (k *Key[K]) UpgradeOrdered(stored Schema, migrations []Migration) (Upgrade,
 	}}, nil
 }
 
-// Unused says that m has found nothing to convert.
+// Unused returns the note for a migration that has found nothing to convert.
 func Unused(m Migration) string {
 	return fmt.Sprintf("the migration from %v to %v is not used", m.from, m.to)
 }

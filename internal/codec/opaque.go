@@ -12,11 +12,11 @@ import (
 )
 
 // An opaque frames the bytes of a type that other code encodes: its marshaler
-// or a Custom. That code is trusted neither to return nor to copy its input.
+// or a Custom. That code may panic, and may keep the bytes that it is given.
 type opaque struct {
 	*custom.Coder
 	kind     Kind
-	mayAlias bool // a value could hold on to the bytes it was decoded from
+	mayAlias bool // mayAlias is set if a value could keep the bytes that it was decoded from.
 }
 
 func newOpaque(t reflect.Type, kind Kind, c *custom.Coder) *opaque {

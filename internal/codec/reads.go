@@ -14,16 +14,21 @@ import (
 // Fields are stored by position, so adding, removing or reordering one is a
 // difference. So is renaming one, which cannot be told from replacing it.
 func (s Schema) Reads(stored Schema) error {
-	c := comparison{now: labels{}, stored: labels{}, assumed: map[[2]*Schema]bool{}}
-	c.now.collect(&s)
-	c.stored.collect(&stored)
+	c := comparison{now: LabelsOf(&s), stored: LabelsOf(&stored), assumed: map[[2]*Schema]bool{}}
 	return c.reads(&s, &stored)
 }
 
-// labels finds the targets of references.
-type labels map[int]*Schema
+// Labels holds the parts of a schema that a [KindRef] can stand for, by their IDs.
+type Labels map[int]*Schema
 
-func (l labels) collect(s *Schema) {
+// LabelsOf finds the labelled parts of s.
+func LabelsOf(s *Schema) Labels {
+	l := Labels{}
+	l.collect(s)
+	return l
+}
+
+func (l Labels) collect(s *Schema) {
 	if s == nil || s.Kind == KindRef {
 		return
 	}
@@ -37,7 +42,8 @@ func (l labels) collect(s *Schema) {
 	}
 }
 
-func (l labels) resolve(s *Schema) *Schema {
+// Resolve returns the schema that s refers to, or s itself if it is no reference.
+func (l Labels) Resolve(s *Schema) *Schema {
 	if s != nil && s.Kind == KindRef {
 		return l[s.ID]
 	}
@@ -45,14 +51,14 @@ func (l labels) resolve(s *Schema) *Schema {
 }
 
 type comparison struct {
-	now, stored labels
+	now, stored Labels
 	// assumed holds the pairs met so far. Meeting one again adds nothing, which
 	// ends the comparison of recursive types.
 	assumed map[[2]*Schema]bool
 }
 
 func (c *comparison) reads(now, stored *Schema) error {
-	now, stored = c.now.resolve(now), c.stored.resolve(stored)
+	now, stored = c.now.Resolve(now), c.stored.Resolve(stored)
 	if now == nil || stored == nil {
 		return errors.New("the schema is incomplete")
 	}

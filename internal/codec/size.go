@@ -10,15 +10,16 @@ import (
 const (
 	// MaxBytes bounds the encoding of one value.
 	MaxBytes = 1 << 30
-	// TrialBytes is how much of a collection is encoded on trust. Whoever gets that far measures
-	// the whole with a [Sizer] before going on, since values that share their memory can be
-	// far larger as bytes than they are in the heap.
+	// TrialBytes is how much of a collection is encoded before its size is checked. An encoder that
+	// gets that far measures the whole collection with a [Sizer], because values that share their
+	// memory can be far larger as bytes than they are in the heap.
 	TrialBytes = 64 << 20
 	// maxTrialDepth keeps nested collections from being measured again at every level.
 	maxTrialDepth = 2
 )
 
-// ErrTooLarge marks what is refused for its size. A restart would only come to it again.
+// ErrTooLarge marks what is refused for its size. It is permanent, since a restart would meet
+// the same value again.
 var ErrTooLarge = restart.Permanent(errors.New("too large"))
 
 // TooLarge returns the error for something that exceeds a limit in bytes.

@@ -18,7 +18,7 @@ type converter func(dst []byte, d *decoder, depth int) ([]byte, error)
 // A planner builds the converter for one type, by walking it beside a schema.
 type planner struct {
 	matcher
-	planned map[pairing]*converter // ends the walk of a recursive type
+	planned map[pairing]*converter // planned ends the walk of a recursive type.
 	result  Upgrade
 }
 
@@ -51,7 +51,7 @@ func (p *planner) note(path, format string, args ...any) {
 }
 
 func (p *planner) plan(now *node, stored *Schema, path string) (converter, error) {
-	stored = p.stored.resolve(stored)
+	stored = p.stored.Resolve(stored)
 	if stored == nil {
 		return nil, errors.New("the schema is incomplete")
 	}
@@ -93,7 +93,7 @@ func (p *planner) planNew(now *node, stored *Schema, path string) (converter, er
 		elem, err := p.plan(now.elem, stored.Elem, path+"[]")
 		return orNil(repeating((*decoder).ArrayLen, wire.AppendArrayLen, elem)), at("[]", err)
 	case opMap:
-		// Keys that changed could collide, and only a migration of the map can say what then.
+		// Changed keys could collide. Only a migration of the whole map can decide what happens then.
 		if err := p.untouched(now.key, stored.Key); err != nil {
 			return nil, at("[key]", err)
 		}
@@ -104,7 +104,7 @@ func (p *planner) planNew(now *node, stored *Schema, path string) (converter, er
 		if err != nil {
 			return nil, err
 		}
-		wasWrapped := p.stored.resolve(stored.Elem).Nullable
+		wasWrapped := p.stored.Resolve(stored.Elem).Nullable
 		return orNil(func(dst []byte, d *decoder, depth int) ([]byte, error) {
 			if wasWrapped {
 				if err := d.Array(1); err != nil {
@@ -123,14 +123,14 @@ func (p *planner) planNew(now *node, stored *Schema, path string) (converter, er
 
 func (p *planner) planStruct(now *node, stored *Schema, path string) (converter, error) {
 	type source struct {
-		index   int // of the stored field; -1 for a new one
+		index   int // index is that of the stored field, or -1 for a new field.
 		convert converter
 		zero    []byte
 	}
 	sources := make([]source, len(now.fields))
 	var kept []int
 	var added, dropped []string
-	var refusal error // the first; the walk goes on, to learn which migrations have a use
+	var refusal error // The walk goes on after the first refusal, to learn which migrations are used.
 	for i, f := range now.fields {
 		s := &sources[i]
 		var err error

@@ -80,6 +80,9 @@ func dependOnSources(t *testing.T) {
 		if err == nil && d.IsDir() && path != root && strings.HasPrefix(d.Name(), ".") {
 			return fs.SkipDir
 		}
+		if os.IsNotExist(err) {
+			return nil // Another test has removed a folder of its own.
+		}
 		return err
 	})
 	if err != nil {

@@ -53,13 +53,7 @@ func (n *network) Channel(id shuffle.ChannelID) *exchange.Channel {
 		return n.linkTo(from).incoming(key, consumer)
 	default:
 		codec, _ := n.session.agent.spec.Program.Codec(set.Edge) // A job with an edge that has no codec does not start.
-		return n.linkTo(to).outgoing(key, producer, func(dst []byte, b exchange.Batch) (packed []byte, err error) {
-			packed, err = codec.Pack(dst, b)
-			if err == nil && len(packed) > transport.MaxMessage {
-				err = fmt.Errorf("a batch of its records takes %d bytes, and the limit is %d", len(packed), transport.MaxMessage)
-			}
-			return packed, err
-		})
+		return n.linkTo(to).outgoing(key, producer, codec.Pack)
 	}
 }
 

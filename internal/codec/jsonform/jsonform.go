@@ -3,13 +3,14 @@
 package jsonform
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 
 	"github.com/weir/weir/internal/codec"
 )
 
-// maxDepth is what encoding/json reads.
+// maxDepth is the deepest nesting that encoding/json reads.
 const maxDepth = 10_000
 
 var (
@@ -20,42 +21,20 @@ var (
 // A Form converts the values of one schema.
 type Form struct {
 	root   *codec.Schema
-	labels map[int]*codec.Schema
+	labels codec.Labels
 }
 
 // New returns the form of a schema.
-func New(schema codec.Schema) *Form {
-	f := &Form{root: &schema, labels: map[int]*codec.Schema{}}
-	f.collect(f.root)
-	return f
-}
+func New(schema codec.Schema) *Form { return &Form{root: &schema, labels: codec.LabelsOf(&schema)} }
 
-func (f *Form) collect(s *codec.Schema) {
-	if s == nil || s.Kind == codec.KindRef {
-		return
-	}
-	if s.ID != 0 {
-		f.labels[s.ID] = s
-	}
-	f.collect(s.Key)
-	f.collect(s.Elem)
-	for i := range s.Fields {
-		f.collect(&s.Fields[i].Type)
-	}
-}
-
-// resolve follows a reference. What is missing resolves to a schema of no kind.
+// resolve follows a reference. A missing part resolves to a schema of no kind.
 func (f *Form) resolve(s *codec.Schema) *codec.Schema {
-	if s != nil && s.Kind == codec.KindRef {
-		s = f.labels[s.ID]
-	}
-	if s == nil {
-		return new(codec.Schema)
-	}
-	return s
+	return cmp.Or(f.labels.Resolve(s), &missing)
 }
 
-// The forms of what JSON has no exact word for.
+var missing codec.Schema
+
+// These types are the JSON forms of values that JSON cannot express directly.
 type (
 	// rawText is a string that is not valid UTF-8.
 	rawText struct {

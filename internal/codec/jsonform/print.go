@@ -34,12 +34,12 @@ func AppendText(dst, text []byte) []byte {
 	if !utf8.Valid(text) {
 		return appendJSON(dst, rawText{text})
 	}
-	dst, _ = jsontext.AppendQuote(dst, text) // it fails only on invalid UTF-8
+	dst, _ = jsontext.AppendQuote(dst, text) // This fails only on invalid UTF-8.
 	return dst
 }
 
 func appendJSON[T rawText | customValue | farTime | zonedTime](dst []byte, v T) []byte {
-	text, _ := json.Marshal(v) // these types always marshal
+	text, _ := json.Marshal(v) // These types always marshal.
 	return append(dst, text...)
 }
 
@@ -71,7 +71,7 @@ func (p *printer) value(s *codec.Schema, depth int) error {
 		if !p.resolve(s.Elem).Nullable {
 			return p.value(s.Elem, depth+1)
 		}
-		fallthrough // it is stored as an array of one
+		fallthrough // Such a pointer is stored as an array of one.
 	case codec.KindArray, codec.KindSlice:
 		n, err := p.in.ArrayLen()
 		if err != nil {

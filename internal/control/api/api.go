@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// The routes.
+// These are the routes of the control API.
 const (
 	StatusPath      = "/v1/status"
 	CheckpointsPath = "/v1/checkpoints"
@@ -97,7 +97,7 @@ type Checkpoints struct {
 	History   []Checkpoint `json:"history"`
 }
 
-// Checkpoint is one that has ended.
+// Checkpoint describes a checkpoint that has completed or failed.
 type Checkpoint struct {
 	ID           string    `json:"id"`
 	Started      time.Time `json:"started"`
@@ -165,7 +165,7 @@ type QueryRequest struct {
 	Key      string `json:"key"`
 }
 
-// Answer is that to a QueryRequest.
+// Answer is the answer to a QueryRequest.
 type Answer struct {
 	Found bool            `json:"found"`
 	Value json.RawMessage `json:"value"`

@@ -31,8 +31,8 @@ type Client struct {
 	http  *http.Client
 }
 
-// NewClient takes a URL, or host:port, which means HTTPS if there are roots to
-// trust in place of the system's.
+// NewClient returns a client for a URL or for host:port. roots, if not nil, replaces the
+// system's certificate authorities, and makes host:port mean HTTPS.
 func NewClient(address, token string, roots *x509.CertPool) (Client, error) {
 	if strings.HasPrefix(address, ":") {
 		address = "localhost" + address

@@ -16,7 +16,7 @@ type Chain struct {
 	Operators []OperatorMetrics `json:"operators"`
 }
 
-// SubtaskMetrics has shares of the last few seconds, and the records a second in those.
+// SubtaskMetrics says how a subtask has spent the last few seconds, and its records per second in that time.
 type SubtaskMetrics struct {
 	Attempt int     `json:"attempt"`
 	Busy    float64 `json:"busy"`

@@ -2,7 +2,7 @@ package api
 
 import "encoding/json"
 
-// The routes of weir ui. A GET of ReportPath is answered with a savepoint.Report.
+// These are the routes of weir ui. A GET of ReportPath is answered with a savepoint.Report.
 const (
 	ReportPath = "/v1/report"
 	LookupPath = "/v1/lookup"
@@ -17,6 +17,6 @@ type LookupRequest struct {
 // Entries is the answer to a LookupRequest: the key's lines of a dump.
 type Entries struct {
 	Entries []json.RawMessage `json:"entries"`
-	// Truncated says that the key has more.
+	// Truncated says that the key has more lines than these.
 	Truncated bool `json:"truncated"`
 }

@@ -127,7 +127,8 @@ func (n *Node) describeInput(g *graph.JobGraph, id graph.NodeID) {
 	}
 }
 
-// closeLoops adds the back edges. first gives an operator's node, or its first subtask's.
+// closeLoops adds the back edges. first returns the index of an operator's node, or of the
+// node of its first subtask.
 func closeLoops(g *graph.JobGraph, nodes []Node, first func(graph.NodeID) int) {
 	for _, l := range g.Stream.Loops {
 		head := first(l.Head)
@@ -160,7 +161,7 @@ func jobLayer(g *graph.JobGraph) []Node {
 func executionLayer(expanded *execution.Graph) []Node {
 	g, vertices := expanded.Job, expanded.Vertices
 	nodes := make([]Node, len(vertices))
-	first := map[graph.VertexID]int{} // producers come before their consumers
+	first := map[graph.VertexID]int{} // Producers come before their consumers.
 	for id, v := range vertices {
 		first[v.JobVertex] = id - v.Subtask
 		nodes[id] = chainNode(g, id, g.Vertices[v.JobVertex])

@@ -15,7 +15,8 @@ func Guard(next http.Handler, token string) http.Handler {
 	want := sha256.Sum256([]byte("Bearer " + token))
 	crossOrigin := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// That check lets a GET pass, but another site has no business reading either.
+		// The cross-origin check lets a GET pass. Another site must not read either, so every request
+		// is checked as if it changed something.
 		unsafe := *r
 		unsafe.Method = http.MethodPost
 		got := sha256.Sum256([]byte(r.Header.Get("Authorization")))
@@ -25,7 +26,8 @@ func Guard(next http.Handler, token string) http.Handler {
 		case token != "" && subtle.ConstantTimeCompare(got[:], want[:]) != 1:
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			Refuse(w, http.StatusUnauthorized, "the token is missing or wrong")
-		// A page whose name has been pointed at this machine still sends that name.
+		// Checking the host defeats DNS rebinding: a page whose name has been pointed at this
+		// machine still sends that name.
 		case token == "" && (!IsLoopback(r.Host) || !IsLoopback(r.RemoteAddr)):
 			Refuse(w, http.StatusForbidden, "without a token, only requests from this machine to a loopback address are answered")
 		default:
@@ -34,7 +36,7 @@ func Guard(next http.Handler, token string) http.Handler {
 	})
 }
 
-// IsLoopback takes a host, with or without a port.
+// IsLoopback reports whether a host, with or without a port, is a loopback name or address.
 func IsLoopback(hostPort string) bool {
 	host := (&url.URL{Host: hostPort}).Hostname()
 	addr, err := netip.ParseAddr(host)

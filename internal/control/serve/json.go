@@ -13,7 +13,7 @@ import (
 // maxBody bounds a request.
 const maxBody = 4 << 10
 
-// Post reads a request's body, which may be empty.
+// Post returns a handler that decodes the request's JSON body, which may be empty, and calls handle.
 func Post[Body any](handle func(http.ResponseWriter, *http.Request, Body)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
@@ -40,5 +40,5 @@ func Reply[T any](w http.ResponseWriter, code int, body T) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the caller has gone
+	_ = json.NewEncoder(w).Encode(body) // This fails only if the caller has gone.
 }

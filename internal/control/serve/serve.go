@@ -15,7 +15,7 @@ import (
 func Until(done <-chan struct{}, listener net.Listener, handler http.Handler, logger *slog.Logger) error {
 	server := &http.Server{
 		Handler:        handler,
-		ReadTimeout:    10 * time.Second, // an answer may take as long as a savepoint
+		ReadTimeout:    10 * time.Second, // There is no write timeout, since an answer may wait for a savepoint.
 		IdleTimeout:    time.Minute,
 		MaxHeaderBytes: 16 << 10,
 		ErrorLog:       slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
@@ -30,7 +30,7 @@ func Until(done <-chan struct{}, listener net.Listener, handler http.Handler, lo
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	if server.Shutdown(ctx) != nil {
-		_ = server.Close() // those left are not waiting for the end
+		_ = server.Close() // Any request that is still open is not waiting for the job's end.
 	}
 	<-served
 	return nil
