@@ -14,6 +14,7 @@ func BenchmarkCodec(b *testing.B) {
 	benchmarkCodec(b, "int64", int64(1<<40))
 	benchmarkCodec(b, "struct", payment{"4000-1234-5678", 129_900, 70_000, 0.25, true})
 	benchmarkCodec(b, "array", [13]uint64{1, 20, 300, 4000, 50_000, 600_000, 1 << 40})
+	benchmarkCodec(b, "json", map[string]any{"Card": "4000-1234-5678", "Cents": 129_900.0, "Merchant": 70_000.0, "Risk": 0.25, "Online": true})
 }
 
 func benchmarkCodec[T any](b *testing.B, name string, v T) {

@@ -137,9 +137,9 @@ var (
 	exported = regexp.MustCompile(`\b(?:(\w+)\.)?([A-Z]+[a-z]\w*|TTL|CSV|JSON)\b`)
 	// aboutInternals may name what no user can import.
 	aboutInternals = []string{"docs/architecture.md", "docs/formats.md"}
-	// foreign are packages and names from outside the module.
-	foreign = strings.Fields(`driver encoding filepath json kgo rapid runtime slog sql t time
-		AbortIncompleteMultipartUpload CopyFrom FormatTableFormatV6 Host Origin TextUnmarshaler UserID`)
+	// foreign are packages and names from outside the module, and stored names that no Go field has.
+	foreign = strings.Fields(`clock driver encoding filepath json kgo rapid runtime slog sql t time
+		AbortIncompleteMultipartUpload Backlog CopyFrom FormatTableFormatV6 Host Origin TextUnmarshaler UserID`)
 )
 
 func TestNamesExist(t *testing.T) {
