@@ -70,10 +70,13 @@ type clusterRig struct {
 	// A task that has taken the last of the steps left waits for the next fault.
 	stepsLeft atomic.Int64
 	due       chan chan error
+	// finding has the first failure that no fault explains, after which the job might restart for long.
+	finding chan error
 }
 
 func newClusterRig(t *testing.T, seed uint64) *clusterRig {
 	c := &clusterRig{rig: &rig{topology: randomTopology(seed)}, t: t, random: rand.New(rand.NewPCG(seed, 3)), due: make(chan chan error, 1), widths: map[int]bool{}}
+	c.finding = make(chan error, 1)
 	c.batch = 1 + c.random.IntN(8)
 	c.limits = chaos.Plan(seed, chaos.Engine).Thresholds
 	objects := storage.Memory()
@@ -131,7 +134,11 @@ func (c *clusterRig) watch(s execution.Status) {
 	if restart.IsOutage(s.Err) || errors.Is(s.Err, execution.ErrNoSlots) {
 		s.Err = nil
 	}
+	explained := c.unexplained == nil
 	c.rig.watch(s)
+	if explained && c.unexplained != nil {
+		c.finding <- c.unexplained
+	}
 	if s.State == execution.Running {
 		c.widths[len(s.Attempts)] = true
 	}
@@ -189,7 +196,9 @@ func (c *clusterRig) run() {
 		c.hire()
 	}
 	err := chaos.Within(testserver.Patience, func() error {
-		c.attend()
+		if err := c.attend(); err != nil {
+			return err
+		}
 		return c.verify()
 	})
 	if err != nil {
@@ -197,7 +206,7 @@ func (c *clusterRig) run() {
 	}
 }
 
-func (c *clusterRig) attend() {
+func (c *clusterRig) attend() error {
 	const faults = 6
 	defer c.stepsLeft.Store(0)
 	for look := time.Tick(300 * time.Millisecond); ; {
@@ -215,8 +224,10 @@ func (c *clusterRig) attend() {
 			if errors.Is(c.job.Status().Err, execution.ErrNoSlots) && len(c.present) < 8 {
 				c.hire()
 			}
+		case err := <-c.finding:
+			return err
 		case <-c.job.Done():
-			return
+			return nil
 		}
 	}
 }
