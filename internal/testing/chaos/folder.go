@@ -130,12 +130,19 @@ func (f *folder) noteMetadata(name string, content []byte) {
 	f.lostNewest = "" // it comes back before the job, which cannot see it, sweeps its files
 }
 
-// checkDelete returns an error if a checkpoint needs the object.
+// checkDelete returns an error if a checkpoint needs the object, or if it is the newest
+// metadata. Even if the write of that seemed to fail, another instance may be resuming it.
 func (f *folder) checkDelete(name string) error {
-	if path.Dir(name) != snapshot.DataFolder {
+	if path.Dir(name) == snapshot.EpochFolder {
 		return nil
 	}
 	checkpoints, err := f.objects.List(context.Background(), snapshot.MetadataFolder)
+	if id, ok := snapshot.WrittenFor(name); ok && name == snapshot.MetadataPath(id) {
+		if len(checkpoints) > 0 && name == checkpoints[len(checkpoints)-1] {
+			return fmt.Errorf("%s is deleted, although no checkpoint is newer", name)
+		}
+		return err
+	}
 	checkpoints = slices.DeleteFunc(checkpoints, f.isLost)
 	f.mu.Lock()
 	defer f.mu.Unlock()
