@@ -63,14 +63,18 @@ func forEachSeed(t *testing.T, seeds int, test func(t *testing.T, seed uint64) r
 }
 
 // coveringSeeds is how many seeds it takes for every kind of fault to fire, and every threshold to be crossed.
-const coveringSeeds = 300
+const coveringSeeds = 350
 
 func TestRandomJobs(t *testing.T) {
 	results := forEachSeed(t, scaled(coveringSeeds), func(t *testing.T, seed uint64) result {
-		if seed%3 == 0 {
+		switch seed % 7 {
+		case 0, 3:
 			return run(t, stateTopology(seed), chaos.Plan(seed, chaos.State))
+		case 5:
+			return run(t, regionsTopology(seed), chaos.Plan(seed, chaos.Commits))
+		default:
+			return run(t, randomTopology(seed), chaos.Plan(seed, chaos.Engine))
 		}
-		return run(t, randomTopology(seed), chaos.Plan(seed, chaos.Engine))
 	})
 	var total result
 	var crossed [threshold.Crossings]int // in how many seeds

@@ -110,11 +110,29 @@ func stateTopology(seed uint64) *topology {
 	t.hot, t.lull = t.oneIn(2), ms(pick(t, 0, 20))
 	source := t.source(1+t.random.IntN(3), 240)
 	t.sink(t.inspect(source), plain, false)
-	if t.oneIn(3) {
+	switch t.random.IntN(6) {
+	case 0, 1:
 		o := t.operator(func(o operator) bool { return o.timed })
 		t.sink(t.apply(o, 0, input{source, plain}), plain, false)
+	case 2:
+		t.sink(t.revise(t.lateSource()), plain, false)
 	}
 	t.varySinks()
+	return t
+}
+
+// regionsTopology returns a job of several regions, whose sinks often hold their
+// records in the checkpoint.
+func regionsTopology(seed uint64) *topology {
+	t := newTopology(seed)
+	t.forwardPipeline()
+	if t.oneIn(2) {
+		t.sink(t.apply(operatorOf("count"), 0, input{t.source(2, 160), plain}), plain, t.oneIn(2))
+	}
+	for i := range t.sinks {
+		t.sinks[i].buffers = t.oneIn(2)
+		t.sinks[i].early = t.oneIn(3)
+	}
 	return t
 }
 
@@ -152,22 +170,32 @@ func (t *topology) forwardPipeline() {
 	t.sink(n, plain, !t.oneIn(4))
 }
 
-// latePipeline has records that are late by the order of the input alone.
-func (t *topology) latePipeline() {
+// lateSource has records that are late by the order of the input alone.
+func (t *topology) lateSource() *node {
 	split := t.split(160)
 	for i := range split {
 		if t.oneIn(2) {
 			split[i].At -= 2 * t.random.IntN(2*width)
 		}
 	}
-	source := t.add("source", "one split with late records", split, true, func(w *wiring, name string) stream {
+	return t.add("source", "one split with late records", split, true, func(w *wiring, name string) stream {
 		return weir.From(w.job, name, w.feed([][]record{split}, false)).EventTime(timeOf, ms(disorder)).Parallelism(1)
 	})
+}
+
+// latePipeline has windows whose results show which watermark each record has met.
+func (t *topology) latePipeline() {
+	source := t.lateSource()
+	split := source.want
 	if t.oneIn(2) {
 		// Keys keep watermarks of their own, so only this shows the loss of the split's.
 		t.sink(t.add("clock", "watermarks of "+source.name, watermarks(split), false, func(w *wiring, name string) stream {
 			return weir.Transform(w.streams[source], name, func(weir.Scope) clock { return clock{} }).Parallelism(1)
 		}), plain, false)
+	}
+	if t.oneIn(2) {
+		t.sink(t.revise(source), plain, t.oneIn(2))
+		return
 	}
 	onTime, late := punctual(split)
 	want := slices.Concat(windowed(onTime, width, width), late)

@@ -21,6 +21,8 @@ const (
 	// State has few key groups and mostly backends on disk. Its faults bring about many
 	// restores, and many checkpoints that fail.
 	State
+	// Commits has mostly checkpoints that fail, or seem to, and tasks that fail right after.
+	Commits
 )
 
 // A target is a point that schedules aim at.
@@ -33,7 +35,7 @@ type target struct {
 }
 
 // weights say how often a target is chosen, by [Focus].
-type weights [3]int
+type weights [4]int
 
 var (
 	stepActions    = []Action{Fail, Fail, Crash, Delay}
@@ -44,47 +46,49 @@ var (
 )
 
 var targets = []target{
-	{At(fault.Open), 30, weights{1, 1, 0}, stepActions},
-	{At(fault.Opened), 30, weights{1, 1, 0}, stepActions},
-	{At(fault.Process), 600, weights{8, 8, 0}, stepActions},
-	{At(fault.Process), 600, weights{3, 3, 3}, []Action{Checkpoint, Rescale, Stop}},
-	{At(fault.Process), 300, weights{0, 1, 2}, []Action{Relocate}},
-	{At(fault.Process), 300, weights{0, 1, 0}, []Action{LoseFolder, LoseNewest}},
-	{At(fault.Process), 300, weights{0, 1, 0}, abruptActions},
-	{At(fault.Snapshot), 100, weights{2, 2, 1}, stepActions},
-	{At(fault.Prepared), 100, weights{2, 2, 1}, stepActions},
-	{At(fault.Fetch), 12, weights{5, 6, 0}, []Action{Fail, Fail, Fail, Delay}},
-	{At(fault.Close), 20, weights{1, 1, 0}, stepActions},
-	{At(fault.Begin), 5, weights{1, 1, 0}, stepActions},
-	{At(fault.Recover), 8, weights{1, 1, 0}, stepActions},
-	{At(fault.Recovered), 8, weights{1, 1, 0}, stepActions},
-	{At(fault.Write), 7, weights{2, 2, 1}, stepActions},
-	{At(fault.Write), 7, weights{0, 1, 0}, []Action{Fence}},
-	{At(fault.Written), 7, weights{2, 2, 1}, stepActions},
-	{At(fault.Commit), 7, weights{1, 1, 0}, stepActions},
-	{At(fault.Committed), 7, weights{1, 1, 0}, stepActions},
-	{At(fault.Committed), 7, weights{0, 1, 0}, []Action{LoseFolder, LoseNewest}},
-	{At(fault.Committed), 20, weights{0, 0, 12}, []Action{Fail, Crash, Crash}},
-	{At(fault.Sweep), 10, weights{1, 1, 0}, stepActions},
-	{Storage, 200, weights{2, 2, 1}, storageActions},
-	{Storage, 200, weights{0, 1, 1}, abruptActions},
-	{MetadataWrite, 12, weights{2, 2, 3}, storageActions},
-	{Upload, 40, weights{2, 2, 3}, storageActions},
-	{DiskChange, 300, weights{2, 2, 0}, []Action{Fail, Crash}},
-	{StoreCall, 500, weights{1, 1, 2}, []Action{Fail}},
-	{StoreCall, 500, weights{0, 0, 1}, abruptActions},
-	{StoreSnapshot, 20, weights{1, 1, 2}, []Action{Fail, Delay}},
-	{StoreSnapshot, 20, weights{0, 0, 1}, abruptActions},
-	{Flush, 10, weights{0, 0, 2}, []Action{Panic, Exit, Delay}},
-	{Codec, 200, weights{0, 0, 2}, []Action{Fail, Panic, Exit}},
-	{Publish, 12, weights{0, 2, 1}, []Action{Fail, Crash, Panic, Exit}},
-	{Element, 600, weights{4, 4, 0}, []Action{Delay}},
-	{Trigger, 25, weights{2, 2, 0}, lossyActions},
-	{Abort, 12, weights{2, 3, 0}, lossyActions},
-	{Ack, 60, weights{4, 4, 2}, lossyActions},
-	{Report, 15, weights{2, 2, 0}, lossyActions},
-	{Command, 25, weights{2, 2, 0}, orderedActions},
-	{Event, 80, weights{2, 2, 0}, orderedActions},
+	{At(fault.Open), 30, weights{1, 1, 0, 0}, stepActions},
+	{At(fault.Opened), 30, weights{1, 1, 0, 0}, stepActions},
+	{At(fault.Process), 600, weights{8, 8, 0, 0}, stepActions},
+	{At(fault.Process), 600, weights{3, 3, 3, 0}, []Action{Checkpoint, Rescale, Stop}},
+	{At(fault.Process), 300, weights{0, 1, 2, 0}, []Action{Relocate}},
+	{At(fault.Process), 300, weights{0, 1, 0, 0}, []Action{LoseFolder, LoseNewest}},
+	{At(fault.Process), 300, weights{0, 1, 0, 0}, abruptActions},
+	{At(fault.Snapshot), 100, weights{2, 2, 1, 0}, stepActions},
+	{At(fault.Prepared), 100, weights{2, 2, 1, 1}, stepActions},
+	{At(fault.Fetch), 12, weights{5, 6, 0, 0}, []Action{Fail, Fail, Fail, Delay}},
+	{At(fault.Close), 20, weights{1, 1, 0, 0}, stepActions},
+	{At(fault.Begin), 5, weights{1, 1, 0, 1}, stepActions},
+	{At(fault.Recover), 8, weights{1, 1, 0, 1}, stepActions},
+	{At(fault.Recovered), 8, weights{1, 1, 0, 1}, stepActions},
+	{At(fault.Write), 7, weights{2, 2, 1, 1}, stepActions},
+	{At(fault.Write), 7, weights{0, 1, 0, 0}, []Action{Fence}},
+	{At(fault.Written), 7, weights{2, 2, 1, 0}, stepActions},
+	{At(fault.Commit), 7, weights{1, 1, 0, 1}, stepActions},
+	{At(fault.Committed), 7, weights{1, 1, 0, 0}, stepActions},
+	{At(fault.Committed), 7, weights{0, 1, 0, 0}, []Action{LoseFolder, LoseNewest}},
+	{At(fault.Committed), 20, weights{0, 0, 12, 0}, []Action{Fail, Crash, Crash}},
+	{At(fault.Process), 200, weights{0, 0, 0, 8}, []Action{Fail}},
+	{At(fault.Written), 12, weights{0, 0, 0, 4}, []Action{Fail}},
+	{At(fault.Sweep), 10, weights{1, 1, 0, 1}, stepActions},
+	{Storage, 200, weights{2, 2, 1, 1}, storageActions},
+	{Storage, 200, weights{0, 1, 1, 0}, abruptActions},
+	{MetadataWrite, 12, weights{2, 2, 3, 3}, storageActions},
+	{Upload, 40, weights{2, 2, 3, 0}, storageActions},
+	{DiskChange, 300, weights{2, 2, 0, 0}, []Action{Fail, Crash}},
+	{StoreCall, 500, weights{1, 1, 2, 0}, []Action{Fail}},
+	{StoreCall, 500, weights{0, 0, 1, 0}, abruptActions},
+	{StoreSnapshot, 20, weights{1, 1, 2, 0}, []Action{Fail, Delay}},
+	{StoreSnapshot, 20, weights{0, 0, 1, 0}, abruptActions},
+	{Flush, 10, weights{0, 0, 2, 0}, []Action{Panic, Exit, Delay}},
+	{Codec, 200, weights{0, 0, 2, 0}, []Action{Fail, Panic, Exit}},
+	{Publish, 12, weights{0, 2, 1, 1}, []Action{Fail, Crash, Panic, Exit}},
+	{Element, 600, weights{4, 4, 0, 0}, []Action{Delay}},
+	{Trigger, 25, weights{2, 2, 0, 0}, lossyActions},
+	{Abort, 12, weights{2, 3, 0, 0}, lossyActions},
+	{Ack, 60, weights{4, 4, 2, 1}, lossyActions},
+	{Report, 15, weights{2, 2, 0, 0}, lossyActions},
+	{Command, 25, weights{2, 2, 0, 0}, orderedActions},
+	{Event, 80, weights{2, 2, 0, 0}, orderedActions},
 }
 
 // Kinds returns every kind of fault that [Plan] can choose.
@@ -127,6 +131,10 @@ func Plan(seed uint64, focus Focus) Schedule {
 			s.Thresholds.SmallOverlay, s.Thresholds.MaxRepeat = 0, 1 // nearly every checkpoint flushes
 		}
 	}
+	if focus == Commits {
+		s.Checkpoints.Interval = time.Duration(2+r.IntN(4)) * time.Millisecond
+		s.Checkpoints.TolerableFailures = 100
+	}
 	return s
 }
 
@@ -137,19 +145,32 @@ func randomFaults(r *rand.Rand, focus Focus) (faults []Fault) {
 			weighted = append(weighted, t)
 		}
 	}
-	for range 6 + r.IntN(16) {
+	for range 5 + r.IntN(13) {
 		t := oneOf(r, weighted...)
-		f := Fault{
-			Kind:        Kind{t.at, oneOf(r, t.actions...)},
-			N:           1 + r.IntN(1+r.IntN(2*t.reach)),
-			Wait:        time.Duration(1+r.IntN(oneOf(r, 10, 30, 100))) * time.Millisecond,
-			Parallelism: 1 + r.IntN(7),
+		f := t.randomFault(r, 2*t.reach)
+		if slices.ContainsFunc(faults, func(o Fault) bool { return o.At == f.At && o.N == f.N }) {
+			continue
 		}
-		if !slices.ContainsFunc(faults, func(o Fault) bool { return o.At == f.At && o.N == f.N }) {
+		faults = append(faults, f)
+		// By chance alone, a fault would seldom strike while the job gets over another.
+		if r.IntN(4) == 0 || focus == Commits && r.IntN(2) == 0 {
+			t = oneOf(r, weighted...)
+			f = t.randomFault(r, 1+t.reach/20)
+			f.Follows = true
 			faults = append(faults, f)
 		}
 	}
 	return faults
+}
+
+// randomFault returns one that strikes the nth time at the latest, and more likely early.
+func (t target) randomFault(r *rand.Rand, n int) Fault {
+	return Fault{
+		Kind:        Kind{t.at, oneOf(r, t.actions...)},
+		N:           1 + r.IntN(1+r.IntN(n)),
+		Wait:        time.Duration(1+r.IntN(oneOf(r, 10, 30, 100))) * time.Millisecond,
+		Parallelism: 1 + r.IntN(7),
+	}
 }
 
 func randomStart(r *rand.Rand, focus Focus) Start {
@@ -173,6 +194,10 @@ func randomStart(r *rand.Rand, focus Focus) Start {
 		s.Backend = randomBackend(r, 3, 8, 1)
 		s.StateMemory = oneOf[int64](r, 1, 16<<10, 64<<10, 128<<10, 256<<10, 16<<20)
 		s.Batch = 4 + r.IntN(12)
+	}
+	if focus == Commits {
+		s.Backend = randomBackend(r, 3, 1, 0)
+		s.Batch = 1 + r.IntN(4)
 	}
 	if s.Backend == Pebble {
 		s.Parallelism = min(s.Parallelism, 1+r.IntN(3)) // each subtask opens a database

@@ -76,13 +76,18 @@ type Kind struct {
 // tasks and processes.
 type Fault struct {
 	Kind
-	N           int
+	N int
+	// Follows counts from when the fault before it in the schedule has struck.
+	Follows     bool
 	Wait        time.Duration // of Delay and Repeat
 	Parallelism int           // of Rescale
 }
 
 func (f Fault) String() string {
 	s := fmt.Sprintf("at %s #%d: %s", f.At, f.N, f.Do)
+	if f.Follows {
+		s = "after the fault before it, " + s
+	}
 	switch f.Do {
 	case Delay, Repeat:
 		s += fmt.Sprintf(" (%v)", f.Wait)

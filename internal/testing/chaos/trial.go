@@ -42,10 +42,12 @@ type Trial struct {
 	savepoints buckets
 	restore    string // the savepoint that the job has been relocated with
 
-	mu        sync.Mutex
-	folder    *folder
-	current   *process
-	outcome   Outcome
+	mu      sync.Mutex
+	folder  *folder
+	current *process
+	outcome Outcome
+	// due has, for each fault, the count of its point at which it strikes; zero until that is known.
+	due       []int
 	lastFault time.Time
 	violation error
 }
@@ -82,6 +84,12 @@ func (t *Trial) Run() (_ Outcome, err error) {
 	t.began, t.lastFault = time.Now(), time.Now()
 	t.folder = newFolder(t.Schedule.Remote)
 	t.outcome.Reached = map[Point]int{}
+	t.due = make([]int, len(t.Schedule.Faults))
+	for i, f := range t.Schedule.Faults {
+		if !f.Follows {
+			t.due[i] = f.N
+		}
+	}
 	t.mu.Unlock()
 	err = errors.Join(t.run(), os.RemoveAll(t.scratch))
 
@@ -266,8 +274,12 @@ func (t *Trial) count(where func() string, points []Point) Fault {
 	for _, point := range points {
 		t.outcome.Reached[point]++
 	}
-	for _, f := range t.Schedule.Faults {
-		if slices.Contains(points, f.At) && t.outcome.Reached[f.At] == f.N {
+	faults := t.Schedule.Faults
+	for i, f := range faults {
+		if slices.Contains(points, f.At) && t.outcome.Reached[f.At] == t.due[i] {
+			if next := i + 1; next < len(faults) && faults[next].Follows {
+				t.due[next] = t.outcome.Reached[faults[next].At] + faults[next].N
+			}
 			t.lastFault = time.Now()
 			t.outcome.Fired = append(t.outcome.Fired, Fired{f, len(t.outcome.Starts), time.Since(t.began), where()})
 			return f
