@@ -109,6 +109,9 @@ func stateTopology(seed uint64) *topology {
 	t := newTopology(seed)
 	t.hot, t.lull = t.oneIn(2), ms(pick(t, 0, 20))
 	source := t.source(1+t.random.IntN(3), 240)
+	if t.oneIn(3) {
+		source = t.besideSilence(source)
+	}
 	t.sink(t.inspect(source), plain, false)
 	switch t.random.IntN(6) {
 	case 0, 1:
