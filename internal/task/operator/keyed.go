@@ -122,7 +122,9 @@ func (k *Keyed[K]) advance(watermark int64) (reached int64) {
 	if watermark > k.watermark {
 		k.watermark, k.firing = watermark, true
 	}
-	if k.firing {
+	// After a rescale, firing may come from another subtask than the watermark. Nothing is due
+	// before the first watermark: a time to live that started there would be over at once.
+	if k.firing && k.watermark > NoTime {
 		if next, done := k.fire(k.event, k.watermark); !done {
 			return Plus(next, -1)
 		}
