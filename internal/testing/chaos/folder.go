@@ -33,6 +33,9 @@ type folder struct {
 	lostNewest string
 	// rival is what another instance has resumed, if one has claimed the folder.
 	rival *checkpoint.ID
+	// restored is the first checkpoint of the latest epoch. floorsChecked says that the next has been compared with it.
+	restored      *snapshot.Metadata
+	floorsChecked bool
 }
 
 func newFolder(remote bool) *folder {

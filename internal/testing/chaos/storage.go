@@ -78,6 +78,7 @@ func (s faultyStorage) Create(ctx context.Context, name string, write func(io.Wr
 				return err
 			}
 			s.folder.noteMetadata(name, metadata.Bytes())
+			s.Violate(s.folder.checkFloors(name, metadata.Bytes()))
 			return nil
 		})
 	})
