@@ -16,7 +16,8 @@ import (
 	"github.com/weir/weir/internal/testing/testcert"
 )
 
-// These use what is behind the commands of package cluster, which would link Kubernetes too.
+// The scenarios here use the internals of package cluster directly, since importing that would link
+// Kubernetes too.
 
 // The leader tells its workers where it is, and where the checkpoints and certificates are.
 const (

@@ -54,7 +54,7 @@ const (
 	startupTime
 )
 
-// of returns zero if the run has no such figure.
+// of returns the figure of a run, or zero if the run has none.
 func (f figure) of(r report) float64 {
 	switch f {
 	case speed:
@@ -189,7 +189,8 @@ func table(outcomes []outcome) string {
 		fmt.Fprintf(&b, "| `%s` | %s | %d | %s | %s | %.1f | %.1f to %.1f |\n", o.name, strings.TrimSpace(humanize.SI(float64(o.events), "")),
 			len(o.ratios), o.figure.format(flink), o.figure.format(weir), ratio, slices.Min(o.ratios), slices.Max(o.ratios))
 		if o.figure == speed {
-			logs, n = logs+math.Log(ratio), n+1
+			logs += math.Log(ratio)
+			n++
 		}
 		for _, note := range o.notes {
 			notes += fmt.Sprintf("\nIn `%s`, %s.\n", o.name, note)

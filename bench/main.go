@@ -24,7 +24,8 @@ type scenario struct {
 	measure func(settings) (line any, err error)
 	// size and keys are defaults. The size counts events, unless measure says otherwise.
 	size, keys int64
-	flags      string // those that it takes
+	// flags are the ones that the scenario takes.
+	flags string
 }
 
 const (
@@ -78,7 +79,7 @@ var scenarios = map[string]scenario{
 	"steady-ttl-disk":    {steady(steadyTTL), 40_000_000, 0, ""},
 }
 
-// A family runs each of its variants in a process of its own, and nests their lines.
+// family runs each variant of a scenario in a process of its own, and nests their lines.
 var families = map[string][]string{
 	"recover":      {"mem", "disk"},
 	"backpressure": {"aligned", "debloated", "unaligned"},
@@ -101,7 +102,8 @@ func bench(args []string, out io.Writer) error {
 		} else if flags.NArg() == 0 {
 			break
 		}
-		words, args = append(words, flags.Arg(0)), flags.Args()[1:]
+		words = append(words, flags.Arg(0))
+		args = flags.Args()[1:]
 	}
 	if len(words) == 0 {
 		return usageError()

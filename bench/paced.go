@@ -13,13 +13,13 @@ import (
 // wait for the processor.
 const pacedRate = 1_000_000
 
-// A stamped event has its times on the probe's clock. Those of the load have none.
+// A stamped is an event with its times on the probe's clock. The events of the load have none.
 type stamped struct {
 	Key       uint64
 	Due, Sent time.Duration
 }
 
-// A span is a time for which a subtask had a record coming, and saw none.
+// A span is a time during which a record was on its way to a subtask, and none arrived.
 type span struct{ from, to time.Duration }
 
 // latencyStep is the width of a histogram's buckets.
@@ -96,7 +96,7 @@ func latency(s settings) (any, error) {
 	return latencyReport{r, at(0.5), at(0.99), at(1)}, err
 }
 
-// quantile returns a latency within which at least so many records came.
+// quantile returns the latency within which the given share of the records came.
 func quantile(watches []stopwatch, records int64) (slowest time.Duration) {
 	for _, w := range watches {
 		slowest = max(slowest, w.slowest)
@@ -124,7 +124,8 @@ func pause(s settings) (any, error) {
 	return pauseReport{r, milliseconds(during), milliseconds(between)}, err
 }
 
-// longestPauses returns the longest that overlaps a checkpoint, and the longest that does not.
+// longestPauses returns the longest pause that overlaps a checkpoint, and the longest that does
+// not.
 func longestPauses(watches []stopwatch, start time.Time, checkpoints []checkpoint.Report) (during, between time.Duration) {
 	for _, w := range watches {
 		for _, gap := range w.pauses {

@@ -13,22 +13,28 @@ import (
 // A probe steers the source and sink of one run, and collects what they observe.
 type probe struct {
 	settings
-	load     int64 // keys that get an event each before the clock starts
-	rate     int64 // events per second; zero for as many as the job takes
-	onStart  func()
-	onOpen   func(subtask int) (onRow func() error) // of the sink
+	// load is the number of keys that get an event each before the clock starts.
+	load int64
+	// rate is in events per second, or zero for as many as the job takes.
+	rate    int64
+	onStart func()
+	// onOpen is called when a subtask of the sink opens, and returns a hook for its rows.
+	onOpen   func(subtask int) (onRow func() error)
 	onCommit func(subtask int, rows uint64)
 
-	limit   atomic.Int64 // the index at which the source waits
-	waited  atomic.Bool  // it has come to that
-	_       [64]byte     // keeps what is written often off the cache lines above
-	loaded  atomic.Int64 // keys
-	emitted atomic.Int64 // events on the clock
+	// limit is the index at which the source waits, and waited says that it has come to that.
+	limit  atomic.Int64
+	waited atomic.Bool
+	// The padding keeps the counters below off the cache lines of the fields above.
+	_ [64]byte
+	// loaded counts the keys of the load, and emitted the events since the clock has started.
+	loaded  atomic.Int64
+	emitted atomic.Int64
 
 	startLoad, startClock, endSource sync.Once
 	loadStarted, sourceEnded         time.Time
 	started                          moment
-	checkpoints                      []checkpoint.Report // the complete ones
+	checkpoints                      []checkpoint.Report // Only complete checkpoints are listed.
 
 	mu             sync.Mutex
 	rows, checksum uint64
@@ -84,7 +90,7 @@ func (p *probe) available(next int64) (end int64, ok bool) {
 
 func (p *probe) clock() time.Duration { return time.Since(p.started.at) }
 
-// allocations are those of the process, by the time of so many events.
+// allocations is the process's number of allocations after a number of events.
 type allocations struct{ objects, events int64 }
 
 // emit counts events. Their second half is taken for the steady state.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	queryRate = 10_000 // a second
+	queryRate = 10_000 // queries per second
 	askers    = 64
 )
 
@@ -21,7 +21,7 @@ func queryCost(s settings) (any, error) {
 	return contrasted(s, s, "count-queried", func(r report) float64 { return r.Seconds })
 }
 
-// query reads random keys' counts at queryRate until the job ends, and returns the rate of
+// query reads the counts of random keys at queryRate until the job ends, and returns the rate of
 // the answers.
 func (p *probe) query(job *weir.Handle) (int64, error) {
 	counts, err := weir.NewQuery[uint64, int64](job, "count", "value")

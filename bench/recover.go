@@ -36,8 +36,8 @@ type crash struct {
 
 func newCrash(s settings, threshold int64) *crash {
 	c := &crash{probe: newProbe(s)}
-	// A job that would end before that checkpoint keeps its last tenth for after
-	// it, provided that the rest is sure to pass the threshold.
+	// If the job would end before that checkpoint, the source holds its last tenth back until then,
+	// provided that the rest is sure to pass the threshold.
 	if rest := s.size * 9 / 10; rest/int64(s.parallelism) > threshold*5/4 {
 		c.limit.Store(rest)
 	}

@@ -67,7 +67,7 @@ func (p *probe) report() report {
 			underLoad = append(underLoad, milliseconds(c.Acknowledged))
 		}
 	}
-	// Of two in the middle, the Flink side takes the higher.
+	// Of two values in the middle, this takes the higher, as the Flink side does.
 	slices.Sort(underLoad)
 	if len(underLoad) > 0 {
 		r.CheckpointMedian = &underLoad[len(underLoad)/2]

@@ -75,7 +75,8 @@ func (r *restoreReport) build(s settings, dir string) (err error) {
 	r.LoadSeconds = seconds(time.Since(began))
 
 	// Compactions that the load has left to do would be charged to the change.
-	quiet := time.Duration(s.keys) * 250 * time.Nanosecond // longer than one takes
+	// This is longer than a compaction takes.
+	quiet := time.Duration(s.keys) * 250 * time.Nanosecond
 	for settled := false; !settled; {
 		time.Sleep(quiet)
 		if _, err := job.Checkpoint(ctx); err != nil {
@@ -91,7 +92,9 @@ func (r *restoreReport) build(s settings, dir string) (err error) {
 	}
 	_, err = job.Checkpoint(ctx)
 	latest := job.Status().Checkpoints.Latest
-	r.StateBytes, r.CheckpointBytes, r.Checkpoint = latest.Size, latest.Uploaded, milliseconds(latest.Duration)
+	r.StateBytes = latest.Size
+	r.CheckpointBytes = latest.Uploaded
+	r.Checkpoint = milliseconds(latest.Duration)
 	return err
 }
 

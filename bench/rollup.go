@@ -27,7 +27,8 @@ type rollupReport struct {
 type effort struct{ elapsed, cpu []float64 }
 
 func (e *effort) add(elapsed, cpu time.Duration) {
-	e.elapsed, e.cpu = append(e.elapsed, elapsed.Seconds()), append(e.cpu, cpu.Seconds())
+	e.elapsed = append(e.elapsed, elapsed.Seconds())
+	e.cpu = append(e.cpu, cpu.Seconds())
 }
 
 func (e effort) MarshalJSON() ([]byte, error) {
@@ -43,7 +44,8 @@ func rollup(f orderFormat) func(settings) (any, error) {
 			if _, err := output(exec.Command("go", "build", "-o", program, module+"/examples/rollup")); err != nil {
 				return r, err
 			}
-			r.Workload, r.Bytes = s.name, s.size*1e6
+			r.Workload = s.name
+			r.Bytes = s.size * 1e6
 			r.Events, err = f.write(input, r.Bytes, uint64(s.keys))
 			for run := 0; run < s.runs && err == nil; run++ {
 				err = r.round(f, program, input)

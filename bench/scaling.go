@@ -20,12 +20,14 @@ type contrast struct {
 
 func contrasted(usual, changed settings, workload string, elapsed func(report) float64) (any, error) {
 	c := contrast{Workload: usual.name, Events: usual.size}
-	usual.name, changed.name = "count-mem", workload
+	usual.name = "count-mem"
+	changed.name = workload
 	var before, after, ratios, cpu []float64
 	var checkpoints []int
 	var queries []int64
 	err := alternate(usual.runs, usual.inChild, changed.inChild, func(a, b report) error {
-		before, after = append(before, elapsed(a)), append(after, elapsed(b))
+		before = append(before, elapsed(a))
+		after = append(after, elapsed(b))
 		ratios = append(ratios, elapsed(a)/elapsed(b))
 		cpu = append(cpu, b.CPUSeconds/a.CPUSeconds)
 		checkpoints = append(checkpoints, b.Checkpoints)
@@ -35,9 +37,14 @@ func contrasted(usual, changed settings, workload string, elapsed func(report) f
 	if err != nil {
 		return nil, err
 	}
-	c.Usual, c.Changed = int64(float64(c.Events)/median(before)), int64(float64(c.Events)/median(after))
-	c.Ratio, c.Lowest, c.Highest = round(median(ratios), 3), round(slices.Min(ratios), 3), round(slices.Max(ratios), 3)
-	c.CPURatio, c.Checkpoints, c.Queries = round(median(cpu), 3), slices.Min(checkpoints), slices.Min(queries)
+	c.Usual = int64(float64(c.Events) / median(before))
+	c.Changed = int64(float64(c.Events) / median(after))
+	c.Ratio = round(median(ratios), 3)
+	c.Lowest = round(slices.Min(ratios), 3)
+	c.Highest = round(slices.Max(ratios), 3)
+	c.CPURatio = round(median(cpu), 3)
+	c.Checkpoints = slices.Min(checkpoints)
+	c.Queries = slices.Min(queries)
 	return c, nil
 }
 
@@ -55,7 +62,7 @@ func oversubscribed(s settings) (any, error) {
 	return contrasted(s, wide, "count-mem", func(r report) float64 { return r.Seconds })
 }
 
-// A growth holds the figures at some count of a thing, and at ten times that.
+// A growth holds the figures at some number of keys or subtasks, and at ten times that number.
 type growth struct {
 	Count         [2]int64   `json:"count"`
 	NanosPerEvent [2]float64 `json:"ns_per_event"`
@@ -81,7 +88,9 @@ func scaling(s settings) (any, error) {
 				return nil, err
 			}
 			perEvent := 1e9 / float64(r.Events)
-			g.NanosPerEvent[i], g.CPUPerEvent[i], g.PeakRSS[i] = round(r.Seconds*perEvent, 1), round(r.CPUSeconds*perEvent, 1), r.PeakRSS
+			g.NanosPerEvent[i] = round(r.Seconds*perEvent, 1)
+			g.CPUPerEvent[i] = round(r.CPUSeconds*perEvent, 1)
+			g.PeakRSS[i] = r.PeakRSS
 		}
 		line[thing] = g
 	}

@@ -18,12 +18,13 @@ func startup(s settings) (any, error) {
 		p, began := newProbe(s), time.Now()
 		err := p.job(count, s.config(dir)).Run(context.Background())
 		ended, r := time.Now(), p.report()
-		r.Startup, r.Job = milliseconds(ended.Sub(launched)), milliseconds(ended.Sub(began))
+		r.Startup = milliseconds(ended.Sub(launched))
+		r.Job = milliseconds(ended.Sub(began))
 		return r, err
 	})
 }
 
-// plan times the building of count's graphs. Its size is the parallelism.
+// plan times the building of the count workload's graphs. The scenario's size is the parallelism.
 func plan(s settings) (any, error) {
 	s.parallelism = int(s.size)
 	began := time.Now()

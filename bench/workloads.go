@@ -161,14 +161,14 @@ func join(job *weir.Job, p *probe) {
 	checksum(rows, p, func(row [3]uint64) uint64 { return hash(row[:]...) })
 }
 
-// windows keeps one window open for each key, to the end.
+// windows keeps one window open for each key, until the end of the input.
 func windows(job *weir.Job, p *probe) {
 	checksum(countEvents(byKey(timed(job, p, p.anyKey)).Tumbling(365*24*time.Hour)), p, hashCount)
 }
 
 func hashCount(r weir.Result[uint64, uint64]) uint64 { return hash(r.Key, r.Value) }
 
-// timers sets one for each event, so far ahead that about p.keys are pending.
+// timers sets a timer for each event, so far ahead that about p.keys are pending.
 func timers(job *weir.Job, p *probe) {
 	const eventsPerMilli = 100
 	delay := time.Duration(p.keys/eventsPerMilli) * time.Millisecond

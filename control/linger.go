@@ -8,16 +8,17 @@ import (
 	"github.com/weir/weir/internal/control/api"
 )
 
-// linger is two of the page's polls.
+// linger is how long the server outlives the job for an open page. It is two of the page's polls.
 const linger = 2 * time.Second
 
-// An audience notices whether a page is open, by its requests for metrics.
-type audience struct {
+// A pageWatcher notices whether a page is open, by its requests for metrics.
+type pageWatcher struct {
 	http.Handler
-	polled atomic.Int64 // in Unix nanoseconds
+	// polled is the time of the last such request, in Unix nanoseconds.
+	polled atomic.Int64
 }
 
-func (a *audience) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (a *pageWatcher) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.URL.Path == api.MetricsPath {
 		a.polled.Store(time.Now().UnixNano())
 	}
@@ -26,7 +27,7 @@ func (a *audience) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // await returns when the job has ended and an open page has had time to learn how, or when
 // there is no server any more.
-func (a *audience) await(ended, closed <-chan struct{}) {
+func (a *pageWatcher) await(ended, closed <-chan struct{}) {
 	select {
 	case <-ended:
 	case <-closed:

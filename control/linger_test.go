@@ -15,7 +15,7 @@ func TestServerOutlivesTheJobOnlyForAnOpenPage(t *testing.T) {
 	close(ended)
 	for path, want := range map[string]time.Duration{api.StatusPath: 0, api.MetricsPath: linger} {
 		synctest.Test(t, func(t *testing.T) {
-			a, began := &audience{Handler: http.NotFoundHandler()}, time.Now()
+			a, began := &pageWatcher{Handler: http.NotFoundHandler()}, time.Now()
 			a.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, path, nil))
 			a.await(ended, nil)
 			if time.Since(began) != want {

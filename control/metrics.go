@@ -26,7 +26,8 @@ func metricsOf(m execution.Metrics) api.Metrics {
 }
 
 func addSubtask(sum *api.OperatorMetrics, op execution.OperatorMetrics, taskBusy float64) {
-	sum.Name, sum.Busy = op.Name, max(sum.Busy, short(taskBusy*op.Busy))
+	sum.Name = op.Name
+	sum.Busy = max(sum.Busy, short(taskBusy*op.Busy))
 	sum.In += op.In
 	sum.Out += op.Out
 	sum.Late += op.Late
@@ -35,7 +36,8 @@ func addSubtask(sum *api.OperatorMetrics, op execution.OperatorMetrics, taskBusy
 	sum.StateStored += op.StateStored
 	sum.CacheHits += op.CacheHits
 	sum.CacheMisses += op.CacheMisses
-	if ms := op.Watermark.UnixMilli(); !op.Watermark.IsZero() && (sum.Watermark == nil || ms < *sum.Watermark) {
+	ms := op.Watermark.UnixMilli()
+	if !op.Watermark.IsZero() && (sum.Watermark == nil || ms < *sum.Watermark) {
 		sum.Watermark = &ms
 	}
 	if op.Unread != nil {
@@ -61,7 +63,7 @@ func addCustom(sum *api.Custom, m execution.CustomMetric) {
 	if sum.Value == nil {
 		return
 	}
-	// JSON has no such numbers, and one of them would cost the whole answer.
+	// JSON has no NaN or infinity, and one such sum would make the whole answer fail.
 	*sum.Value += m.Value
 	if math.IsNaN(*sum.Value) || math.IsInf(*sum.Value, 0) {
 		sum.Value = nil

@@ -13,7 +13,7 @@ func planOf(job *weir.Handle, layer string) plan.Plan {
 	if layer != "physical" {
 		return p
 	}
-	// By name, since during a rescale the attempts may be those of another graph.
+	// Attempts are matched by name, since during a rescale they may be those of another graph.
 	type task struct {
 		vertex  string
 		subtask int

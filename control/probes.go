@@ -28,10 +28,11 @@ func probe(job *weir.Handle, good func(execution.State) bool) http.HandlerFunc {
 		if !good(state) {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
-		_, _ = io.WriteString(w, string(state)+"\n") // it fails only if the caller has gone
+		_, _ = io.WriteString(w, string(state)+"\n") // It fails only if the caller has gone.
 	}
 }
 
-// A job that restarts is alive: killing its process would only make that slower.
+// alive counts a job that restarts as alive, since killing its process would only make the restart
+// slower.
 func alive(state execution.State) bool { return state != execution.Failed }
 func ready(state execution.State) bool { return state == execution.Running }

@@ -41,7 +41,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// A series is some labels, under which to send metrics.
+// A series sends metrics under a set of labels.
 type series struct {
 	out           chan<- prometheus.Metric
 	descs         map[string]*prometheus.Desc
@@ -49,7 +49,8 @@ type series struct {
 }
 
 func (s series) with(name, value string) series {
-	s.names, s.values = append(slices.Clip(s.names), name), append(slices.Clip(s.values), value)
+	s.names = append(slices.Clip(s.names), name)
+	s.values = append(slices.Clip(s.values), value)
 	return s
 }
 

@@ -74,7 +74,7 @@ func (s *Server) Addr() net.Addr { return s.listener.Addr() }
 // Serve answers requests until the job has ended, and the callers that waited for
 // that have their answers. If a page is open, it stays for two more seconds.
 func (s *Server) Serve(job *weir.Handle) error {
-	pages := &audience{Handler: Handler(job, s.options.Token)}
+	pages := &pageWatcher{Handler: Handler(job, s.options.Token)}
 	over, closed := make(chan struct{}), make(chan struct{})
 	defer func() {
 		close(closed)

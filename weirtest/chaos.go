@@ -72,8 +72,8 @@ func TryChaos[T any](t *testing.T, cfg weir.Config, seeds int, setup func(t *tes
 	return nil
 }
 
-// In simulated time, a clean run may take cleanPatience. After its last fault, any
-// other may take minPatience and slowdown times as long as the clean one.
+// These limits are in simulated time. A clean run may take cleanPatience. After its last fault, any
+// other run may take minPatience plus slowdown times as long as the clean one.
 const (
 	cleanPatience = time.Hour
 	minPatience   = time.Minute
@@ -131,7 +131,8 @@ func (e *experiment[T]) run(run *chaos.Trial, judge func(Trial[T], []T) error) (
 		if trial.Build == nil || trial.Committed == nil {
 			return errors.New("a Trial needs Build and Committed")
 		}
-		run.Config, run.Build = e.cfg, trial.Build
+		run.Config = e.cfg
+		run.Build = trial.Build
 		outcome, err := run.Run()
 		outcomes <- outcome
 		if err != nil {
@@ -142,7 +143,7 @@ func (e *experiment[T]) run(run *chaos.Trial, judge func(Trial[T], []T) error) (
 	select {
 	case outcome = <-outcomes:
 	default:
-		outcome = run.Progress() // it hangs, or has never begun
+		outcome = run.Progress() // The run hangs, or has never begun.
 	}
 	return outcome, err
 }

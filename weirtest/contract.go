@@ -48,7 +48,7 @@ func (v *verdict) ok(call string, err error) {
 	}
 }
 
-// await returns when done reports true, or else says that patience is used up.
+// await polls until done reports true. It returns false if patience runs out first.
 func await(done func() bool) bool {
 	for deadline := time.Now().Add(patience); !done(); time.Sleep(pollPeriod) {
 		if time.Now().After(deadline) {
@@ -69,14 +69,15 @@ func numbered(first, count int) []int {
 
 var errInjected = errors.New("a failure injected by the contract test")
 
-// ordeal runs a job of jobRecords records in three lives, each with its own parallelism.
-// The first two restart once and then die. build must put the stream from its source
-// through faults. If the input is endless, the job is stopped once it is complete.
-func ordeal[T any](v *verdict, build func(job *weir.Job, faults func(weir.Stream[T]) weir.Stream[T]), complete func() bool) {
+// runWithFailures runs a job of jobRecords records three times in a row, each with its own
+// parallelism, on the same checkpoints. The first two runs restart once and then fail for good.
+// build must put the stream from its source through faults. For an endless input, complete says
+// when to stop the job.
+func runWithFailures[T any](v *verdict, build func(job *weir.Job, faults func(weir.Stream[T]) weir.Stream[T]), complete func() bool) {
 	const gap = jobRecords / 6
 	checkpoints := storage.Memory()
-	for life, parallelism := range []int{2, 3, 1} {
-		mortal := life < 2
+	for run, parallelism := range []int{2, 3, 1} {
+		doomed := run < 2
 		job := weir.NewJob("contract", weir.Config{
 			Storage:     checkpoints,
 			Parallelism: parallelism,
@@ -89,9 +90,9 @@ func ordeal[T any](v *verdict, build func(job *weir.Job, faults func(weir.Stream
 			// The limit lets checkpoints fall between the failures.
 			return weir.TryMap(s.RateLimit(1000), func(record T) (T, error) {
 				switch n := seen.Add(1); {
-				case mortal && n == gap:
+				case doomed && n == gap:
 					return record, errInjected
-				case mortal && n >= 2*gap:
+				case doomed && n >= 2*gap:
 					return record, restart.Permanent(errInjected)
 				}
 				return record, nil
@@ -104,7 +105,7 @@ func ordeal[T any](v *verdict, build func(job *weir.Job, faults func(weir.Stream
 				case <-h.Done():
 					return true
 				default:
-					return !mortal && complete != nil && complete()
+					return !doomed && complete != nil && complete()
 				}
 			})
 			err = h.Stop()
@@ -112,7 +113,7 @@ func ordeal[T any](v *verdict, build func(job *weir.Job, faults func(weir.Stream
 				v.failf("the job has not got through its input in %v; its last failure: %v", patience, h.Status().Err)
 			}
 		}
-		if !mortal || !errors.Is(err, errInjected) {
+		if !doomed || !errors.Is(err, errInjected) {
 			v.ok("the job", err)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 type cursor[T, P any] struct {
 	v      *verdict
 	split  weir.Split[P]
-	reader weir.Reader[T, P] // nil once closed
+	reader weir.Reader[T, P] // reader is nil once closed.
 	cancel context.CancelFunc
 	out    *weir.Collector[T]
 
@@ -63,12 +63,12 @@ func (c *cursor[T, P]) read() (took time.Duration) {
 	}()
 	select {
 	case err := <-result:
-		c.ended = err == io.EOF
-		if !c.ended { //nolint:errorlint // the job does not unwrap it either
+		c.ended = err == io.EOF //nolint:errorlint // the job does not unwrap it either
+		if !c.ended {
 			c.v.ok("Read", err)
 		}
 	case <-time.After(patience):
-		c.reader = nil // it is still in use
+		c.reader = nil // It is still in use, so it must not be closed.
 		c.v.failf("Read waits for data: a call for split %q has not returned in %v", c.split.ID, patience)
 	}
 	c.v.ok("Read rejects a record", c.rejected)

@@ -17,8 +17,10 @@ type destination[T, X any] struct {
 	newSink func() weir.Sink[T, X]
 	visible func() []int
 
-	written int   // the number of the next record
-	due     []int // the records that have been committed
+	// written is the number of the next record.
+	written int
+	// due are the records that have been committed.
+	due []int
 }
 
 // expect fails unless the records that are due become visible, and no others.
@@ -97,7 +99,7 @@ func firstStart() weir.Start {
 
 func (d *destination[T, X]) process(start weir.Start) *process[T, X] {
 	p := &process[T, X]{destination: d, sink: d.newSink(), start: start, writers: map[int]weir.Writer[T, X]{}, unprepared: map[int][]int{}}
-	d.t.Cleanup(func() { _ = p.tryClose() }) // a successor may have fenced it
+	d.t.Cleanup(func() { _ = p.tryClose() }) // A successor may have fenced it.
 	return p
 }
 
@@ -109,7 +111,7 @@ func (d *destination[T, X]) begin(parallelism int) *process[T, X] {
 
 func (p *process[T, X]) successor(resumed barrier[X]) *process[T, X] {
 	start := p.start
-	start.Epoch = start.Epoch + 1
+	start.Epoch++
 	start.Resumed = resumed.id
 	return p.process(start)
 }
@@ -133,7 +135,8 @@ func (p *process[T, X]) recover(resumed barrier[X], parallelism int) error {
 func (p *process[T, X]) open(subtask int) error {
 	w, err := p.sink.Open(p.t.Context(), p.start, subtask)
 	if err == nil {
-		p.writers[subtask], p.unprepared[subtask] = w, nil
+		p.writers[subtask] = w
+		p.unprepared[subtask] = nil
 	}
 	return err
 }
@@ -147,7 +150,7 @@ func (p *process[T, X]) write() {
 func (p *process[T, X]) tryWrite() error {
 	for subtask := range len(p.writers) {
 		numbers := numbered(p.written, 3)
-		p.written = p.written + len(numbers)
+		p.written += len(numbers)
 		p.unprepared[subtask] = append(p.unprepared[subtask], numbers...)
 		for _, n := range numbers {
 			if err := p.writers[subtask].Write(p.Record(n)); err != nil {
@@ -174,7 +177,8 @@ func (p *process[T, X]) tryPrepare(last bool) (barrier[X], error) {
 		value, ok, err := p.writers[subtask].Prepare(id, last)
 		if err != nil {
 			return b, err
-		} else if ok {
+		}
+		if ok {
 			b.txns = append(b.txns, weir.Txn[X]{ID: id, Value: stored(p.verdict, value)})
 		}
 	}

@@ -46,7 +46,7 @@ func (c SinkContract[T, X]) clauses() []clause {
 		on("an early commit waits for its checkpoint", commitsEarly),
 		on("a new lineage is written or refused", takesNewLineage),
 		on("a rewind is written or refused", takesRewind),
-		on("a job that fails and rescales", survivesOrdeal),
+		on("a job that fails and rescales", survivesFailures),
 	}
 }
 
@@ -118,7 +118,8 @@ func outlivesStaleInstance[T, X any](d *destination[T, X]) {
 	stale := d.begin(2)
 	stale.write()
 	old := stale.prepare()
-	stalled := stale.successor(old) // has claimed an epoch, and freezes before Recover
+	// This instance has claimed an epoch, and freezes before it calls Recover.
+	stalled := stale.successor(old)
 	p := stalled.restart(old, 2)
 	p.write()
 	newer := p.prepare()
@@ -151,7 +152,7 @@ func restartsSubtask[T, X any](d *destination[T, X]) {
 	p := d.begin(2)
 	sink, ok := p.sink.(weir.SubtaskRecoverer[X])
 	if !ok {
-		return // the job restarts all its subtasks together
+		return // The job restarts all subtasks of such a sink together.
 	}
 	p.write()
 	held := p.prepare()
@@ -161,7 +162,7 @@ func restartsSubtask[T, X any](d *destination[T, X]) {
 	p.write()
 
 	d.ok("Close", p.writers[0].Close())
-	p.start.Epoch = p.start.Epoch + 1
+	p.start.Epoch++
 	p.start.Resumed = held.id
 	p.seq = 0
 	d.ok("RecoverSubtasks", sink.RecoverSubtasks(d.t.Context(), p.start, []int{0}, held.of(0).stored(d.verdict)))
@@ -218,16 +219,18 @@ func takesRewind[T, X any](d *destination[T, X]) {
 	}
 	p.close()
 	p = p.successor(savepoint)
-	p.start.Lineage, p.start.Ancestors, p.start.Rewound = firstStart().Lineage, []string{p.start.Lineage}, true
+	p.start.Ancestors = []string{p.start.Lineage}
+	p.start.Lineage = firstStart().Lineage
+	p.start.Rewound = true
 	p.writeOrRefuse(savepoint)
 	d.expect("after a rewind")
 }
 
-func survivesOrdeal[T, X any](d *destination[T, X]) {
+func survivesFailures[T, X any](d *destination[T, X]) {
 	d.due = numbered(0, jobRecords)
 	d.written = jobRecords
 	source := Records(slices.Collect(slices.Chunk(d.due, jobRecords/4))...)
-	ordeal(d.verdict, func(job *weir.Job, faults func(weir.Stream[int]) weir.Stream[int]) {
+	runWithFailures(d.verdict, func(job *weir.Job, faults func(weir.Stream[int]) weir.Stream[int]) {
 		weir.To(weir.Map(faults(weir.From(job, "in", source)), d.Record), "out", d.newSink())
 	}, nil)
 	d.expect("after the job")

@@ -96,7 +96,8 @@ func (c SourceContract[T, P]) readAll(v *verdict, source weir.Source[T, P]) (cur
 		}
 		return len(got) > readRecords || !open && (!endless || len(got) == readRecords)
 	})
-	if missing, surplus := difference(numbered(0, readRecords), got); len(missing)+len(surplus) > 0 {
+	missing, surplus := difference(numbered(0, readRecords), got)
+	if len(missing)+len(surplus) > 0 {
 		v.failf("reading all splits misses the records %v, and has %v too many", missing, surplus)
 	} else if !finished {
 		v.failf("a split that is not Endless has not ended in %v", patience)
@@ -156,10 +157,11 @@ func (c SourceContract[T, P]) job(v *verdict) {
 	if listing.Again > 0 || slices.ContainsFunc(listing.Splits, func(s weir.Split[P]) bool { return s.Endless }) {
 		complete = func() bool { return len(out.Committed()) >= len(want) }
 	}
-	ordeal(v, func(job *weir.Job, faults func(weir.Stream[T]) weir.Stream[T]) {
+	runWithFailures(v, func(job *weir.Job, faults func(weir.Stream[T]) weir.Stream[T]) {
 		out.Collect(weir.Map(faults(weir.From(job, "in", newSource())), c.Number))
 	}, complete)
-	if missing, surplus := difference(want, out.Committed()); len(surplus) > 0 {
+	missing, surplus := difference(want, out.Committed())
+	if len(surplus) > 0 {
 		v.failf("the job has repeated the records %v", surplus)
 	} else if len(missing) > 0 {
 		v.failf("the job has lost the records %v", missing)

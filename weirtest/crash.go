@@ -16,13 +16,13 @@ import (
 // retries, nor restarts, nor cleans up.
 var errCrashed = fmt.Errorf("crashed by the test: %w", checkpoint.ErrFenced)
 
-// mortalStorage lets no checkpoint complete once it is dead.
-type mortalStorage struct {
+// A crashingStorage lets no checkpoint complete once dead is set.
+type crashingStorage struct {
 	storage.Storage
 	dead atomic.Bool
 }
 
-func (s *mortalStorage) Create(ctx context.Context, name string, write func(io.Writer) error) error {
+func (s *crashingStorage) Create(ctx context.Context, name string, write func(io.Writer) error) error {
 	if s.dead.Load() && path.Dir(name) == snapshot.MetadataFolder {
 		return errCrashed
 	}

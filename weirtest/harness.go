@@ -44,13 +44,16 @@ type Harness struct {
 	build  func(*weir.Job)
 	splits []interface{ close() }
 
-	memory   storage.Storage
-	storage  *mortalStorage
-	backends []statebackend.Backend // of all starts, which checkpoints may need
+	memory  storage.Storage
+	storage *crashingStorage
+	// backends are those of all starts so far, which their checkpoints may need.
+	backends []statebackend.Backend
 
-	job     *weir.Handle // of the latest start
+	// job is the handle of the latest start.
+	job     *weir.Handle
 	running bool
-	err     error // that the test has not seen
+	// err is a failure that the test has not seen yet.
+	err error
 }
 
 // Run calls test in a bubble of its own, whose clock starts at midnight UTC on
@@ -101,8 +104,9 @@ func (h *Harness) Start(build func(job *weir.Job)) {
 		return job
 	}
 	job := define(never)
+	// A staged job refuses any interval. Any other mistake shows again in Start.
 	if _, err := job.Plan(); err != nil {
-		job = define(0) // a staged job refuses any interval; other mistakes stay
+		job = define(0)
 	}
 	h.job, h.err = job.Start(context.Background())
 	if h.err == nil {
@@ -128,11 +132,12 @@ func (h *Harness) config() weir.Config {
 		if err != nil {
 			h.t.Fatalf("weirtest: %v", err)
 		}
-		c.Storage, c.CheckpointDir = objects, ""
+		c.Storage = objects
+		c.CheckpointDir = ""
 	} else if c.Storage == nil {
 		c.Storage = h.memory
 	}
-	h.storage = &mortalStorage{Storage: c.Storage}
+	h.storage = &crashingStorage{Storage: c.Storage}
 	c.Storage = h.storage
 
 	for _, b := range append(slices.Clip(c.RestoreBackends), c.Backend) {
@@ -175,7 +180,8 @@ func (h *Harness) Checkpoint() {
 func (h *Harness) Stop() {
 	h.t.Helper()
 	h.mustRun()
-	h.err, h.running = h.job.Stop(), false
+	h.err = h.job.Stop()
+	h.running = false
 }
 
 // Crash ends the job as if its process had died at the worst moment: with the
@@ -212,7 +218,7 @@ func (h *Harness) Status() execution.Status {
 	return h.Handle().Status()
 }
 
-// Handle returns that of the latest start, for its metrics, diagnosis and queries.
+// Handle returns the handle of the latest start, for its metrics, diagnosis and queries.
 func (h *Harness) Handle() *weir.Handle {
 	h.t.Helper()
 	if h.job == nil {
@@ -236,7 +242,8 @@ func (h *Harness) settle() {
 	}
 	select {
 	case <-h.job.Done():
-		h.err, h.running = h.job.Wait(), false
+		h.err = h.job.Wait()
+		h.running = false
 	default:
 	}
 }

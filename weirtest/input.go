@@ -36,7 +36,8 @@ func (in *Input[T]) AddSplit() *Split[T] {
 
 func (in *Input[T]) addSplit(h *Harness) *Split[T] {
 	s := &Split[T]{h: h, wake: func() {}}
-	in.splits, h.splits = append(in.splits, s), append(h.splits, s)
+	in.splits = append(in.splits, s)
+	h.splits = append(h.splits, s)
 	return s
 }
 
@@ -56,7 +57,8 @@ type Split[T any] struct {
 	mu    sync.Mutex
 	log   []event[T]
 	ended bool
-	wake  func() // of the latest reader
+	// wake wakes the latest reader.
+	wake func()
 }
 
 // An event plays itself, and reports whether the reader may go on.
@@ -83,7 +85,7 @@ func (s *Split[T]) Watermark(t time.Time) {
 	s.h.t.Helper()
 	s.append(func(out *weir.Collector[T]) bool {
 		out.Watermark(t)
-		return false // it may have put the split too far ahead of the others
+		return false // The watermark may have put the split too far ahead of the others.
 	})
 }
 
@@ -146,7 +148,7 @@ func (r *reader[T]) Read(out *weir.Collector[T]) error {
 	for _, play := range events {
 		r.next++
 		if !play(out) {
-			r.wake() // or the rest might wait for a poll, and so for the clock
+			r.wake() // Otherwise the rest might wait for a poll, and so for the clock.
 			return nil
 		}
 	}

@@ -22,9 +22,10 @@ type Timed[T any] struct {
 type Output[T any] struct {
 	name string
 
-	mu       sync.Mutex
-	log      []written[T]
-	taken    int // of log
+	mu  sync.Mutex
+	log []written[T]
+	// taken is how many records of the log Take has returned.
+	taken    int
 	prepared map[weir.TxnID]*txn
 }
 
@@ -148,7 +149,8 @@ func (s sink[I, T]) Open(_ context.Context, start weir.Start, subtask int) (weir
 type writer[I, T any] struct {
 	sink[I, T]
 	owner owner
-	open  *txn // nil until it has a record
+	// open is the current transaction. It is nil until a record comes.
+	open *txn
 }
 
 func (w *writer[I, T]) Write(v I) error {
@@ -166,7 +168,8 @@ func (w *writer[I, T]) Prepare(id weir.TxnID, _ bool) (_ struct{}, ok bool, _ er
 	defer w.mu.Unlock()
 	ok = w.open != nil
 	if ok {
-		w.prepared[id], w.open = w.open, nil
+		w.prepared[id] = w.open
+		w.open = nil
 	}
 	return struct{}{}, ok, nil
 }
