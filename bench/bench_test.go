@@ -5,13 +5,12 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 // Scenarios that launch their own program get the test binary.
@@ -25,7 +24,9 @@ func TestMain(m *testing.M) {
 
 func small(name string, events int64) settings {
 	s := defaults()
-	s.name, s.size, s.keys = name, events, scenarios[name].keys
+	s.name = name
+	s.size = events
+	s.keys = scenarios[name].keys
 	return s
 }
 
@@ -60,7 +61,7 @@ func TestChecksums(t *testing.T) {
 // What a checkpoint or a new window allocates is spread over many records, and
 // stays far below the one per record that a boxed value would cost.
 func TestNoAllocationPerRecord(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testutil.RaceEnabled() {
 		t.Skip("the race detector has sync.Pool drop batches at random")
 	}
 	for name, w := range map[string]workload{"chain": chain, "count-mem": count, "tumble": tumble} {
@@ -166,7 +167,9 @@ func TestPlainLoops(t *testing.T) {
 		want := sums{count: int64(rows), min: 1 << 62}
 		for i := range rows {
 			c := int64(mix(i) >> 8 % 50_000)
-			want.sum, want.min, want.max = want.sum+c, min(want.min, c), max(want.max, c)
+			want.sum += c
+			want.min = min(want.min, c)
+			want.max = max(want.max, c)
 		}
 		if got := l[cityHour{"city-0", 1_699_999_200}]; err != nil || got == nil || *got != want {
 			t.Errorf("%s: got %v, error %v; want %v", f.file, got, err, want)

@@ -1,5 +1,5 @@
-// Package testing groups what only tests and package weirtest use: the chaos harness, and real
-// servers, clusters and certificates on loopback.
+// Package testing groups what only tests and package weirtest use: the chaos harness, shared
+// assertions, and real servers, clusters and certificates on loopback.
 //
 // They may import package weir, and every folder of internal.
 package testing

@@ -6,6 +6,7 @@ import (
 	_ "time/tzdata" // the machine may have no zones
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -15,7 +16,8 @@ func TestCalendarWindows(t *testing.T) {
 		name, zone string
 		period     weir.Period
 		start      string
-		lengths    []time.Duration // of the windows from there on
+		// lengths are those of the windows from there on.
+		lengths []time.Duration
 	}{
 		{"spring", "Europe/Berlin", weir.Day, "2025-03-29T00:00:00+01:00", []time.Duration{day, 23 * time.Hour, day}},
 		{"autumn", "Europe/Berlin", weir.Day, "2025-10-25T00:00:00+02:00", []time.Duration{day, 25 * time.Hour, day}},
@@ -47,7 +49,9 @@ func TestCalendarWindows(t *testing.T) {
 			for _, length := range c.lengths {
 				w := weir.Window{Start: start, End: start.Add(length)}
 				own := append(every(30*60*1000, int(w.Start.UnixMilli()), int(w.End.UnixMilli())), int(w.End.UnixMilli()-1))
-				records, want, start = append(records, own...), append(want, weir.Result[int, int]{Window: w, Value: len(own)}), w.End
+				records = append(records, own...)
+				want = append(want, weir.Result[int, int]{Window: w, Value: len(own)})
+				start = w.End
 			}
 			weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 				in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[weir.Result[int, int]] {
@@ -55,7 +59,7 @@ func TestCalendarWindows(t *testing.T) {
 				})
 				in.Send(records...)
 				h.End()
-				expect(t, out.Take(), want)
+				testutil.Equal(t, out.Take(), want)
 			})
 		})
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -43,7 +44,7 @@ func TestWindowsFollowTheClock(t *testing.T) {
 					in.Send(5)
 					h.End()
 					expectLines(t, out, second(start, 5, "[5]"))
-					expect(t, counts(h, "window").Late, 0)
+					testutil.Equal(t, counts(h, "window").Late, 0)
 				})
 			})
 		}
@@ -61,7 +62,7 @@ func TestIngestionTimeIsTakenAtTheSourceAndProcessingTimeAtTheOperator(t *testin
 			h.Advance(time.Second)
 			close(gate)
 			h.End()
-			expect(t, out.Take(), []time.Duration{want})
+			testutil.Equal(t, out.Take(), []time.Duration{want})
 		})
 	}
 }
@@ -93,7 +94,7 @@ func TestTimerRefusesToCountFromNoTime(t *testing.T) {
 			})
 		})
 		send(in, 1)
-		expect(t, h.Err(), nil)
+		testutil.Equal(t, h.Err(), nil)
 		in.Send(2)
 		if err := h.Err(); err == nil || !strings.Contains(err.Error(), `timer "due" is set by event time, but a record has no event time`) {
 			t.Errorf("got %v", err)

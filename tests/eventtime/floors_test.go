@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -71,7 +72,7 @@ func TestKeysOfOneSubtaskKeepDifferentFloors(t *testing.T) {
 			h.Stop()
 			h.Config.Parallelism, h.Config.MaxParallelism = shape[0], shape[1]
 			h.Restore()
-			expect(t, floors(), want)
+			testutil.Equal(t, floors(), want)
 		}
 
 		var open []string
@@ -86,6 +87,6 @@ func TestKeysOfOneSubtaskKeepDifferentFloors(t *testing.T) {
 		}
 		in.Watermark(at(199))
 		expectLines(t, windows, open...)
-		expect(t, counts(h, "window").Late, int64(rounds*(len(keys)-len(open))))
+		testutil.Equal(t, counts(h, "window").Late, int64(rounds*(len(keys)-len(open))))
 	})
 }

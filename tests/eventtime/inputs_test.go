@@ -46,7 +46,8 @@ func interleavings(lives [3][]inputState) iter.Seq[[]transition] {
 	}
 }
 
-const lastTick = 100 // is beyond every watermark but the end of time
+// lastTick is beyond every watermark but the end of time.
+const lastTick = 100
 
 // ticks emits each millisecond up to lastTick when the watermark reaches it.
 func ticks(s weir.Stream[int]) weir.Stream[int] {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -25,7 +26,7 @@ func TestIntervalEmptiedByExcludedBoundsMatchesNothing(t *testing.T) {
 			send(in, 2, 3)
 			h.End()
 			expectLines(t, out)
-			expect(t, counts(h, "join").Late, 2) // the 2, on either side
+			testutil.Equal(t, counts(h, "join").Late, 2) // the 2, on either side
 		})
 	}
 }

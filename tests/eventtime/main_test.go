@@ -8,11 +8,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
 )
@@ -38,17 +36,10 @@ func onBothBackends(t *testing.T, test func(*testing.T, *weirtest.Harness)) {
 	}
 }
 
-func expect[T any](t weirtest.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("(-want +got):\n%s", diff)
-	}
-}
-
 // expectLines checks what has been emitted since the last look, in any order.
 func expectLines(t weirtest.TB, out *weirtest.Output[string], want ...string) {
 	t.Helper()
-	expect(t, slices.Sorted(slices.Values(out.Take())), slices.Sorted(slices.Values(want)))
+	testutil.Equal(t, testutil.Sorted(out.Take()), testutil.Sorted(want))
 }
 
 // Most records here are numbers that are their own timestamps, in milliseconds.

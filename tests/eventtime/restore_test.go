@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -22,7 +23,7 @@ func TestFiredWindowStaysClosedAfterCrash(t *testing.T) {
 		in.Send(6, 16) // only the second has a window left
 		h.End()
 		expectLines(t, out, "10-30 [15 16 20]", "20-40 [20]")
-		expect(t, counts(h, "window").Late, 1)
+		testutil.Equal(t, counts(h, "window").Late, 1)
 	})
 }
 
@@ -65,8 +66,8 @@ func TestKeysKeepTheirWatermarkAsAFloor(t *testing.T) {
 			newcomer.Watermark(at(10))
 			send(newcomer, keys...)
 			late += len(keys)
-			expect(t, watermarks.Take(), slices.Repeat([]int64{99}, len(keys)))
-			expect(t, counts(h, "window").Late, int64(late))
+			testutil.Equal(t, watermarks.Take(), slices.Repeat([]int64{99}, len(keys)))
+			testutil.Equal(t, counts(h, "window").Late, int64(late))
 		}
 
 		send(in, 150)
@@ -89,10 +90,10 @@ func TestLateRecordsAreCountedOnceAndKeepTheirTime(t *testing.T) {
 		send(in, 2)
 		h.Checkpoint()
 		send(in, 3)
-		expect(t, late.TakeTimed(), []weirtest.Timed[int]{{Value: 2, Time: at(2)}, {Value: 3, Time: at(3)}})
+		testutil.Equal(t, late.TakeTimed(), []weirtest.Timed[int]{{Value: 2, Time: at(2)}, {Value: 3, Time: at(3)}})
 		h.Crash()
 		h.Restore()
 		h.End()
-		expect(t, fmt.Sprint(late.Committed(), counts(h, "window").Late), "[2 3] 2")
+		testutil.Equal(t, fmt.Sprint(late.Committed(), counts(h, "window").Late), "[2 3] 2")
 	})
 }

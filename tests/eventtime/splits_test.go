@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -35,10 +36,10 @@ func TestSlowestSplitSetsTheWatermark(t *testing.T) {
 		expectLines(t, out)
 		slow.Send(13, 22)
 		expectLines(t, out, "10-20 [11 12 13]")
-		expect(t, counts(h, "window").Late, 0)
+		testutil.Equal(t, counts(h, "window").Late, 0)
 
 		slow.Send(14)
-		expect(t, counts(h, "window").Late, 1)
+		testutil.Equal(t, counts(h, "window").Late, 1)
 	})
 }
 
@@ -73,7 +74,7 @@ func TestTimeGoesOnWithoutAnIdleSplit(t *testing.T) {
 		expectLines(t, out)
 		quiet.Send(20)
 		expectLines(t, out, "10-20 [11 12]")
-		expect(t, counts(h, "window").Late, 1)
+		testutil.Equal(t, counts(h, "window").Late, 1)
 	})
 }
 
@@ -103,8 +104,8 @@ func TestBackpressureIsNotIdleness(t *testing.T) {
 					h.Advance(10 * time.Second)
 					close(gate)
 					h.End()
-					expect(t, counts(h, "window").Late, 0)
-					expect(t, out.Take(), slices.Repeat([]int{200}, backlog/100))
+					testutil.Equal(t, counts(h, "window").Late, 0)
+					testutil.Equal(t, out.Take(), slices.Repeat([]int{200}, backlog/100))
 				})
 			})
 		}
@@ -139,7 +140,7 @@ func TestAlignBoundsOpenWindowsInABackfill(t *testing.T) {
 			h.End()
 			h.Restore()
 			leads := out.Committed()
-			expect(t, len(leads), span+span/sparseStep)
+			testutil.Equal(t, len(leads), span+span/sparseStep)
 			lead = slices.Max(leads)
 		})
 		return lead
@@ -160,12 +161,12 @@ func TestAlignWaitsForASlowSplitButNotForAnIdleOne(t *testing.T) {
 		slow.Send(0)
 		out.Take()
 		fast.Send(every(10, 0, 100)...)
-		expect(t, out.Take(), []int{0, 10, 20, 30}) // it is paused by the record that goes too far
+		testutil.Equal(t, out.Take(), []int{0, 10, 20, 30}) // it is paused by the record that goes too far
 		h.Checkpoint()
 		slow.Send(21)
-		expect(t, slices.Sorted(slices.Values(out.Take())), []int{21, 40, 50})
+		testutil.Equal(t, slices.Sorted(slices.Values(out.Take())), []int{21, 40, 50})
 		h.Advance(1200 * ms)
-		expect(t, out.Take(), []int{60, 70, 80, 90})
+		testutil.Equal(t, out.Take(), []int{60, 70, 80, 90})
 	})
 }
 
@@ -186,7 +187,7 @@ func TestFutureRecordIsSetAsideBeforeItMovesTheWatermark(t *testing.T) {
 		expectLines(t, out)
 		in.Send(limit)
 		expectLines(t, out, "0-10 [1 2 3 4]")
-		expect(t, counts(h, "input").Future, 2)
-		expect(t, future.Committed(), []int{limit + 1, limit + 2})
+		testutil.Equal(t, counts(h, "input").Future, 2)
+		testutil.Equal(t, future.Committed(), []int{limit + 1, limit + 2})
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
 )
@@ -57,6 +58,6 @@ func TestEvictedTumblingWindowsEqualAModelAcrossRestores(t *testing.T) {
 		for window, sum := range model {
 			want = append(want, line(window[0], window[1], sum))
 		}
-		expect(t, slices.Sorted(slices.Values(out.Committed())), slices.Sorted(slices.Values(want)))
+		testutil.Equal(t, slices.Sorted(slices.Values(out.Committed())), slices.Sorted(slices.Values(want)))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -69,7 +70,7 @@ func TestCustomWindows(t *testing.T) {
 		in.Watermark(at(29))
 		expectLines(t, out, "0-30 [5 15 16]", "10-30 [15 16]")
 		send(in, 17)
-		expect(t, counts(h, "window").Late, 1) // a record without windows is not late
+		testutil.Equal(t, counts(h, "window").Late, 1) // a record without windows is not late
 	})
 }
 
@@ -228,7 +229,7 @@ func TestResultsShareNoMemoryWithAccumulators(t *testing.T) {
 				for _, r := range out.Committed() {
 					got = append(got, describe(r))
 				}
-				expect(t, got, []string{"-10-10 map[1:1]", "-10-10 map[1:1 2:1] late", "0-20 map[1:3 2:2]", "10-30 map[1:2 2:1]"})
+				testutil.Equal(t, got, []string{"-10-10 map[1:1]", "-10-10 map[1:1 2:1] late", "0-20 map[1:3 2:2]", "10-30 map[1:2 2:1]"})
 			})
 		})
 	}

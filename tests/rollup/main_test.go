@@ -10,12 +10,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 var seed = flag.Uint64("seed", 1, "seed of the input and of the points at which jobs are killed")
@@ -48,8 +48,7 @@ func TestMain(m *testing.M) {
 var binary = sync.OnceValues(func() (string, error) {
 	const example = "../../examples/rollup"
 	path := filepath.Join(binDir, "rollup")
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+	race := testutil.RaceEnabled()
 	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", race), "-o", path, example)
 	if race {
 		build.Env = append(os.Environ(), "CGO_ENABLED=1")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
 )
 
@@ -66,18 +67,18 @@ func TestArtifactKeepsItsBytesUntilASavepointIsRestored(t *testing.T) {
 		}
 		return nil
 	})
-	equal(t, seen, []string{"first", "first"})
+	testutil.Equal(t, seen, []string{"first", "first"})
 
 	if err := os.Remove(model); err != nil {
 		t.Fatal(err)
 	}
 	seen, cfg.Restore.Path = run(nil)
-	equal(t, seen, []string{"first"})
+	testutil.Equal(t, seen, []string{"first"})
 
 	write(t, model, "third")
 	seen, _ = run(nil)
-	equal(t, seen, []string{"third"})
-	equal(t, len(must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))), 1)
+	testutil.Equal(t, seen, []string{"third"})
+	testutil.Equal(t, len(must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))), 1)
 }
 
 func TestFolderReachesEveryWorkerWithEqualFilesStoredOnce(t *testing.T) {
@@ -98,8 +99,8 @@ func TestFolderReachesEveryWorkerWithEqualFilesStoredOnce(t *testing.T) {
 		return nil
 	})
 	finish(t, start(t, job))
-	equal(t, sorted(d.read()), []string{"a.txt c.txt deep", "a.txt c.txt deep", "same", "same"})
-	equal(t, len(must(filepath.Glob(filepath.Join(state, "data", "*.blob")))), 2)
+	testutil.Equal(t, testutil.Sorted(d.read()), []string{"a.txt c.txt deep", "a.txt c.txt deep", "same", "same"})
+	testutil.Equal(t, len(must(filepath.Glob(filepath.Join(state, "data", "*.blob")))), 2)
 	if copies := paths.read(); copies[0] == copies[1] {
 		t.Errorf("both workers use %s", copies[0])
 	}
@@ -117,14 +118,14 @@ func TestMissingOrDamagedArtifactIsNamed(t *testing.T) {
 		}
 		return h.Stop()
 	}
-	expectError(t, run("model"), `artifact "model"`, "model.txt")
+	testutil.ErrorContains(t, run("model"), `artifact "model"`, "model.txt")
 	write(t, filepath.Join(dir, "model.txt"), strings.Repeat("weights ", 10_000))
-	expectError(t, run("other"), `the job has no artifact "other"`)
+	testutil.ErrorContains(t, run("other"), `the job has no artifact "other"`)
 	if err := run("model"); err != nil {
 		t.Fatal(err)
 	}
 	write(t, must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))[0], "wrong")
-	expectError(t, run("model"), `artifact "model"`, "damaged")
+	testutil.ErrorContains(t, run("model"), `artifact "model"`, "damaged")
 }
 
 func TestVerifyAndDryRunFindADamagedArtifact(t *testing.T) {
@@ -147,9 +148,9 @@ func TestVerifyAndDryRunFindADamagedArtifact(t *testing.T) {
 
 	write(t, must(filepath.Glob(filepath.Join(state, "data", "*.blob")))[0], "wrong")
 	_, err := stored.Verify(t.Context())
-	expectError(t, err, `artifact "model"`, "damaged")
+	testutil.ErrorContains(t, err, `artifact "model"`, "damaged")
 	_, err = build().DryRun(t.Context())
-	expectError(t, err, `artifact "model"`, "damaged")
+	testutil.ErrorContains(t, err, `artifact "model"`, "damaged")
 }
 
 func TestParametersIDAndDescriptions(t *testing.T) {
@@ -163,6 +164,6 @@ func TestParametersIDAndDescriptions(t *testing.T) {
 		return nil
 	}).Describe("applies the limit")
 	status := finish(t, start(t, job))
-	equal(t, d.read(), []string{"7", "7"}) // while the job is built, and in its subtask
-	equal(t, []string{status.ID, status.Operators[1].Description}, []string{"eu-1", "applies the limit"})
+	testutil.Equal(t, d.read(), []string{"7", "7"}) // while the job is built, and in its subtask
+	testutil.Equal(t, []string{status.ID, status.Operators[1].Description}, []string{"eu-1", "applies the limit"})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/weirtest"
 )
@@ -79,11 +80,11 @@ func blame(t *testing.T, findings []execution.Finding, want execution.Finding) {
 	}
 	t.Log(found[0].Text)
 	found[0].Text = want.Text
-	equal(t, found[0], want)
+	testutil.Equal(t, found[0], want)
 }
 
 func TestHealthyJobHasNoFindings(t *testing.T) {
-	equal(t, diagnose(t, weir.Config{Parallelism: 2}, func(job *weir.Job) {
+	testutil.Equal(t, diagnose(t, weir.Config{Parallelism: 2}, func(job *weir.Job) {
 		in := weir.From(job, "in", naturals(2)).RateLimit(500).EventTime(func(int) time.Time { return time.Now() }, 0)
 		light := hook(in, "light", taking(100*time.Microsecond))
 		weir.Reduce(weir.KeyBy(light, itself).Tumbling(time.Second), "sum", func(a, b int) int { return a + b })
@@ -205,14 +206,14 @@ func TestHeldWatermarkNamesTheSplit(t *testing.T) {
 		held(0, "10m0s behind")
 		first.Send(699)
 		h.Advance(time.Second)
-		equal(t, h.Handle().Diagnose(), nil)
+		testutil.Equal(t, h.Handle().Diagnose(), nil)
 	})
 }
 
 // spare checks that no finding is of a kind.
 func spare(t *testing.T, findings []execution.Finding, trouble execution.Trouble) {
 	t.Helper()
-	equal(t, slices.DeleteFunc(findings, func(f execution.Finding) bool { return f.Trouble != trouble }), nil)
+	testutil.Equal(t, slices.DeleteFunc(findings, func(f execution.Finding) bool { return f.Trouble != trouble }), nil)
 }
 
 func spread(s stream, name string) stream {
@@ -244,12 +245,12 @@ func TestFirstRecordsAreNoSkew(t *testing.T) {
 		h := start(t, job)
 		must(in.Push(t.Context(), 1))
 		time.Sleep(50 * time.Millisecond)
-		equal(t, h.Diagnose(), nil)
+		testutil.Equal(t, h.Diagnose(), nil)
 	})
 }
 
 func TestGlobalIsNoSkew(t *testing.T) {
-	equal(t, diagnose(t, weir.Config{Parallelism: 4}, func(job *weir.Job) {
+	testutil.Equal(t, diagnose(t, weir.Config{Parallelism: 4}, func(job *weir.Job) {
 		hook(weir.From(job, "in", naturals(4)).RateLimit(100).Global(), "one", taking(0))
 	}), nil)
 }
@@ -306,7 +307,7 @@ func firstPerMinute(s stream) {
 
 // Time stands still behind a blocking edge, whatever the splits do.
 func TestNoSplitHoldsTheWatermarkAcrossABlockingEdge(t *testing.T) {
-	equal(t, diagnose(t, weir.Config{Shuffle: graph.Blocking, ScratchDir: t.TempDir()}, func(job *weir.Job) {
+	testutil.Equal(t, diagnose(t, weir.Config{Shuffle: graph.Blocking, ScratchDir: t.TempDir()}, func(job *weir.Job) {
 		firstPerMinute(numbers(job, "in", 1000).RateLimit(10).EventTime(func(n int) time.Time { return time.Unix(int64(n), 0) }, 0))
 	}), nil)
 }
@@ -322,12 +323,12 @@ func TestNoSplitHoldsIngestionTime(t *testing.T) {
 		in.AddSplit()
 		h.Restore()
 		h.Advance(time.Minute)
-		equal(t, h.Handle().Diagnose(), nil)
+		testutil.Equal(t, h.Handle().Diagnose(), nil)
 	})
 }
 
 func TestNoSplitHoldsClockTimers(t *testing.T) {
-	equal(t, diagnose(t, weir.Config{}, func(job *weir.Job) {
+	testutil.Equal(t, diagnose(t, weir.Config{}, func(job *weir.Job) {
 		timed := weir.From(job, "timed", naturals(1)).RateLimit(10).EventTime(func(int) time.Time { return time.Now() }, 0)
 		weir.Process(weir.KeyBy(timed.Union(weir.From(job, "plain", naturals(1)).RateLimit(10)), itself), "remind", func(s *weir.Setup[int, int]) forgetful {
 			weir.NewClockTimer(s, "due", func(*weir.Context[int, int]) error { return nil })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -89,7 +90,7 @@ func TestFormatsAreExactlyOnce(t *testing.T) {
 	for _, cfg := range []weir.Config{{Parallelism: 2}, {Parallelism: 2, Shuffle: graph.Blocking}} {
 		weirtest.Chaos(t, cfg, 25, func(t *testing.T) weirtest.Trial[int] {
 			out := newShelf()
-			t.Cleanup(func() { equal(t, sorted(out.all()), upTo(200)) })
+			t.Cleanup(func() { testutil.Equal(t, testutil.Sorted(out.all()), upTo(200)) })
 			return weirtest.Trial[int]{
 				Build:     func(job *weir.Job) { weir.ToFormat(tally(weir.FromFormat(job, "in", tens(200)), "a"), "out", out) },
 				Committed: out.all,

@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -55,8 +56,8 @@ func TestRecordsOnTheBackEdgeFinishOnceAfterACrashAndARescale(t *testing.T) {
 		}
 		h.End()
 		h.Advance(time.Minute)
-		equal(t, h.Status().State, execution.Finished)
-		equal(t, sorted(out.Committed()), upTo(40))
+		testutil.Equal(t, h.Status().State, execution.Finished)
+		testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(40))
 	})
 }
 
@@ -72,7 +73,7 @@ func TestFullLoopDoesNotDeadlockAndEndsWhenEmpty(t *testing.T) {
 		})
 		weir.To(out, "out", weir.EachFunc(func(context.Context, int) error { left.Add(1); return nil }))
 		finish(t, start(t, job))
-		equal(t, left.Load(), 4<<turns)
+		testutil.Equal(t, left.Load(), 4<<turns)
 	}
 }
 
@@ -110,11 +111,11 @@ func TestWatermarkWaitsForRecordsInTheLoop(t *testing.T) {
 		h.Advance(time.Minute)
 		in.Send(2, 15)
 		h.Advance(150 * time.Second)
-		equal(t, out.Take(), nil) // 2 has half a lap to go
+		testutil.Equal(t, out.Take(), nil) // 2 has half a lap to go
 		h.Advance(time.Minute)
-		equal(t, out.Take(), []int{3})
+		testutil.Equal(t, out.Take(), []int{3})
 		in.Watermark(time.Unix(20, 0))
-		equal(t, out.Take(), []int{15})
+		testutil.Equal(t, out.Take(), []int{15})
 	})
 }
 
@@ -129,9 +130,9 @@ func TestIdleLoopLetsTimeGoOnElsewhere(t *testing.T) {
 		})
 		quiet.Send(1)
 		busy.Send(2, 30)
-		equal(t, out.Take(), nil)
+		testutil.Equal(t, out.Take(), nil)
 		h.Advance(2 * time.Second)
-		equal(t, out.Take(), []int{3})
+		testutil.Equal(t, out.Take(), []int{3})
 	})
 }
 
@@ -144,8 +145,8 @@ func TestTimeoutEndsAnIdleLoop(t *testing.T) {
 		time.Sleep(9 * time.Second)
 		must(in.Push(t.Context(), 7))
 		finish(t, h)
-		equal(t, time.Since(began).Round(time.Second), 9*time.Second+3*time.Minute+10*time.Second)
-		equal(t, out.Committed(), []int{7})
+		testutil.Equal(t, time.Since(began).Round(time.Second), 9*time.Second+3*time.Minute+10*time.Second)
+		testutil.Equal(t, out.Committed(), []int{7})
 	})
 }
 
@@ -165,7 +166,7 @@ func TestTimeoutSparesALoopUnderBackPressure(t *testing.T) {
 			return nil
 		}))
 		finish(t, start(t, job))
-		equal(t, left, records)
+		testutil.Equal(t, left, records)
 	})
 }
 
@@ -177,7 +178,7 @@ func TestTimeoutWaitsForAllLoops(t *testing.T) {
 		}
 		began := time.Now()
 		finish(t, start(t, job))
-		equal(t, time.Since(began).Round(time.Second), time.Minute)
+		testutil.Equal(t, time.Since(began).Round(time.Second), time.Minute)
 	})
 }
 
@@ -188,7 +189,7 @@ func TestRecordsOnTheBackEdgeSurviveARenameAndAnotherType(t *testing.T) {
 		in.Send(upTo(20)...)
 		h.Advance(30500 * time.Millisecond)
 		h.Stop()
-		equal(t, out.Committed(), nil) // four are in calls, and the others on the back edge
+		testutil.Equal(t, out.Committed(), nil) // four are in calls, and the others on the back edge
 		toText := codec.Migrate(func(n int) (string, error) { return strconv.Itoa(n), nil })
 		h.Start(func(job *weir.Job) {
 			out.Collect(weir.Loop(weir.Map(in.Stream(job), strconv.Itoa), "new", func(s weir.Stream[string]) (weir.Stream[string], stream) {
@@ -199,7 +200,7 @@ func TestRecordsOnTheBackEdgeSurviveARenameAndAnotherType(t *testing.T) {
 		})
 		h.End()
 		h.Advance(time.Minute)
-		equal(t, sorted(out.Committed()), upTo(20))
+		testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(20))
 	})
 }
 
@@ -210,9 +211,9 @@ func TestHeadAndTailShareASlot(t *testing.T) {
 	slotOf := func(node graph.NodeID) execution.Placement {
 		return placed[slices.IndexFunc(execution.NewGraph(plan).Vertices, func(v execution.Vertex) bool { return v.JobVertex == plan.VertexOf(node) })]
 	}
-	equal(t, slotOf(plan.Stream.Loops[0].Tail), slotOf(plan.Stream.Loops[0].Head))
+	testutil.Equal(t, slotOf(plan.Stream.Loops[0].Tail), slotOf(plan.Stream.Loops[0].Head))
 	finish(t, start(t, job))
-	equal(t, sorted(out.Committed()), upTo(10))
+	testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(10))
 }
 
 func TestLoopsThatCouldLoseRecordsAreRefused(t *testing.T) {
@@ -232,6 +233,6 @@ func TestLoopsThatCouldLoseRecordsAreRefused(t *testing.T) {
 		in := numbers(job, "in", 1)
 		laps(in, 1, func(s stream) stream { return body(s, in) })
 		_, err := job.Plan()
-		expectError(t, err, want)
+		testutil.ErrorContains(t, err, want)
 	}
 }

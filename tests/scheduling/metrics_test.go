@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/control"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/storage"
@@ -55,10 +56,10 @@ func TestRecordsInAndOut(t *testing.T) {
 		h := start(t, job)
 		finish(t, h)
 		m := h.Metrics()
-		equal(t, sums(m, func(op execution.OperatorMetrics) int64 { return op.In }),
+		testutil.Equal(t, sums(m, func(op execution.OperatorMetrics) int64 { return op.In }),
 			map[string]int64{"in": 100, "odd": 100, "twice": 50, "dead": 1, "count": 98, "pass": 98, "out": 98})
-		equal(t, sums(m, func(op execution.OperatorMetrics) int64 { return op.Out }), map[string]int64{"in": 100, "odd": 50, "twice": 99, "count": 98, "pass": 98})
-		equal(t, sums(m, func(op execution.OperatorMetrics) int64 { return op.DeadLetters }), map[string]int64{"twice": 1})
+		testutil.Equal(t, sums(m, func(op execution.OperatorMetrics) int64 { return op.Out }), map[string]int64{"in": 100, "odd": 50, "twice": 99, "count": 98, "pass": 98})
+		testutil.Equal(t, sums(m, func(op execution.OperatorMetrics) int64 { return op.DeadLetters }), map[string]int64{"twice": 1})
 	}
 }
 
@@ -77,10 +78,10 @@ func TestBusyIdleAndBlockedTime(t *testing.T) {
 			recent = append(recent, execution.Times[float64]{Busy: round(task.Recent.Busy), Idle: round(task.Recent.Idle), Blocked: round(task.Recent.Blocked)})
 		}
 		want := []execution.Times[float64]{{Blocked: 1}, {Busy: 1}, {Busy: 0.25, Idle: 0.75}}
-		equal(t, totals, want)
-		equal(t, recent, want)
-		equal(t, round(m.Tasks[1].Rate/1000), 1)
-		equal(t, *m.Tasks[0].Operators[0].Unread, 2*7)
+		testutil.Equal(t, totals, want)
+		testutil.Equal(t, recent, want)
+		testutil.Equal(t, round(m.Tasks[1].Rate/1000), 1)
+		testutil.Equal(t, *m.Tasks[0].Operators[0].Unread, 2*7)
 	})
 }
 
@@ -99,9 +100,9 @@ func TestWatermarkLateRecordsAndState(t *testing.T) {
 			h.Advance(time.Second)
 			m := h.Handle().Metrics()
 			sum, count := m.Tasks[1].Operators[0], m.Tasks[2].Operators[0]
-			equal(t, sum.Late, 1)
-			equal(t, sum.WatermarkLag, 502*time.Second+time.Millisecond)
-			equal(t, count.CacheHits+count.CacheMisses, 501)
+			testutil.Equal(t, sum.Late, 1)
+			testutil.Equal(t, sum.WatermarkLag, 502*time.Second+time.Millisecond)
+			testutil.Equal(t, count.CacheHits+count.CacheMisses, 501)
 			if count.CacheMisses > 0 != misses || count.StateStored == 0 || !misses && count.StateMemory == 0 {
 				t.Errorf("with %d bytes: %+v", memory, count)
 			}
@@ -119,12 +120,12 @@ func TestCheckpointPhasesAndFailures(t *testing.T) {
 		synctest.Wait()
 		must(h.Checkpoint(t.Context()))
 		r := h.Status().Checkpoints.Latest
-		equal(t, r.Tasks, []checkpoint.TaskReport{{Vertex: "in"}, {Vertex: "a → slow → out", Delay: 3 * time.Second}})
-		equal(t, r.Commit, time.Second)
+		testutil.Equal(t, r.Tasks, []checkpoint.TaskReport{{Vertex: "in"}, {Vertex: "a → slow → out", Delay: 3 * time.Second}})
+		testutil.Equal(t, r.Commit, time.Second)
 		if _, err := h.Checkpoint(t.Context()); err == nil {
 			t.Fatal("the storage was not too slow")
 		}
-		equal(t, h.Status().Checkpoints.FailedBy, map[checkpoint.Reason]int{checkpoint.TimedOut: 1})
+		testutil.Equal(t, h.Status().Checkpoints.FailedBy, map[checkpoint.Reason]int{checkpoint.TimedOut: 1})
 	})
 }
 
@@ -193,7 +194,7 @@ func TestMetricsThatCouldNotBeExportedAreRefused(t *testing.T) {
 		return nil
 	})
 	_, err := job.Plan()
-	expectError(t, err, `gauge "seen" clashes with counter "seen" of operator "a"`, `"sizes_sum" clashes with histogram`, `"Bad-Name" needs a name`,
+	testutil.ErrorContains(t, err, `gauge "seen" clashes with counter "seen" of operator "a"`, `"sizes_sum" clashes with histogram`, `"Bad-Name" needs a name`,
 		`"flat" needs finite bounds`, `"again" clashes with gauge "again" of operator "b"`)
 }
 
@@ -208,8 +209,8 @@ func TestProbesFollowTheJobAndNeedNoToken(t *testing.T) {
 			synctest.Wait()
 			gotHealth, body := get(handler, "/healthz", "")
 			gotReady, _ := get(handler, "/readyz", "")
-			equal(t, body, state+"\n")
-			equal(t, []int{gotHealth, gotReady}, []int{health, ready})
+			testutil.Equal(t, body, state+"\n")
+			testutil.Equal(t, []int{gotHealth, gotReady}, []int{health, ready})
 		}
 		expect("running", 200, 200)
 		must(in.Push(t.Context(), 1))
@@ -242,7 +243,7 @@ func TestErrorsAndLogsCountSubtasksFromZero(t *testing.T) {
 				return errPlanned
 			}
 		})
-		expectError(t, start(t, job).Wait(), "odd (subtask 0): planned failure", "odd (subtask 1) does not return")
+		testutil.ErrorContains(t, start(t, job).Wait(), "odd (subtask 0): planned failure", "odd (subtask 1) does not return")
 		time.Sleep(time.Minute)
 	})
 }
@@ -256,5 +257,5 @@ func TestConstructorMustDeclareTheSameMetricsEachTime(t *testing.T) {
 		}
 		return nil
 	})
-	expectError(t, job.Run(t.Context()), "other metrics than when the job was built")
+	testutil.ErrorContains(t, job.Run(t.Context()), "other metrics than when the job was built")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend/pebble"
 )
 
@@ -52,15 +53,15 @@ func TestEachKindOfStateCanBeQueried(t *testing.T) {
 
 		last := must(weir.NewQuery[string, []int](h, "op", "last"))
 		answer := must(last.Get(ctx, "odd"))
-		equal(t, answer, weir.Answer[[]int]{Value: []int{3}, Found: true, Checkpoint: id})
+		testutil.Equal(t, answer, weir.Answer[[]int]{Value: []int{3}, Found: true, Checkpoint: id})
 		answer.Value[0] = -1 // it is a copy
-		equal(t, must(last.Get(ctx, "odd")).Value, []int{3})
-		equal(t, must(last.Get(ctx, "even")).Found, false)
-		equal(t, must(must(weir.NewQuery[string, []int](h, "op", "all")).Get(ctx, "odd")).Value, []int{1, 3})
-		equal(t, must(must(weir.NewQuery[string, map[int]string](h, "op", "names")).Get(ctx, "odd")).Value, map[int]string{1: "odd", 3: "odd"})
-		equal(t, string(must(h.QueryJSON(ctx, "op", "all", "odd")).Value), "[1,3]")
+		testutil.Equal(t, must(last.Get(ctx, "odd")).Value, []int{3})
+		testutil.Equal(t, must(last.Get(ctx, "even")).Found, false)
+		testutil.Equal(t, must(must(weir.NewQuery[string, []int](h, "op", "all")).Get(ctx, "odd")).Value, []int{1, 3})
+		testutil.Equal(t, must(must(weir.NewQuery[string, map[int]string](h, "op", "names")).Get(ctx, "odd")).Value, map[int]string{1: "odd", 3: "odd"})
+		testutil.Equal(t, string(must(h.QueryJSON(ctx, "op", "all", "odd")).Value), "[1,3]")
 		time.Sleep(2 * time.Hour)
-		equal(t, must(last.Get(ctx, "odd")).Found, false)
+		testutil.Equal(t, must(last.Get(ctx, "odd")).Found, false)
 
 		_, private := weir.NewQuery[string, int](h, "op", "private")
 		_, value := weir.NewQuery[string, string](h, "op", "last")
@@ -128,12 +129,12 @@ func TestQueriesFollowRestartsAndRescales(t *testing.T) {
 			}
 			covered.Add(1)
 			for key := range 10 {
-				equal(t, int64(must(counts.Get(ctx, key)).Value), covered.Load())
+				testutil.Equal(t, int64(must(counts.Get(ctx, key)).Value), covered.Load())
 			}
 		}
 		stop()
 		askers.Wait()
-		equal(t, h.Status().Restarts, 3)
+		testutil.Equal(t, h.Status().Restarts, 3)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/pebble"
 )
@@ -33,8 +34,8 @@ func where(t *testing.T, job *weir.Job) map[string]string {
 func TestRecordsCrossWorkersAndGroupsKeepApart(t *testing.T) {
 	job := newJob(weir.Config{Parallelism: 2, Workers: []graph.Worker{{Name: "x", Slots: 2}, {Name: "y", Slots: 2}}})
 	out := collect(tally(tally(numbers(job, "in", 100), "a"), "b").SlotSharingGroup("own"), "out")
-	equal(t, where(t, job), map[string]string{"in0": "x0", "a0": "x0", "in1": "y0", "a1": "y0", "b → out0": "x1", "b → out1": "y1"})
-	equal(t, sorted(out.Committed()), upTo(100))
+	testutil.Equal(t, where(t, job), map[string]string{"in0": "x0", "a0": "x0", "in1": "y0", "a1": "y0", "b → out0": "x1", "b → out1": "y1"})
+	testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(100))
 }
 
 func TestNarrowOperatorsSpreadUnlessCoLocated(t *testing.T) {
@@ -42,7 +43,7 @@ func TestNarrowOperatorsSpreadUnlessCoLocated(t *testing.T) {
 		job := newJob(weir.Config{Parallelism: 2})
 		a := tally(numbers(job, "in", 10), "a").Parallelism(1).CoLocationGroup(group)
 		tally(a, "b").Parallelism(1).CoLocationGroup(group)
-		equal(t, where(t, job), map[string]string{"in0": "local0", "in1": "local1", "a0": "local0", "b0": second})
+		testutil.Equal(t, where(t, job), map[string]string{"in0": "local0", "in1": "local1", "a0": "local0", "b0": second})
 	}
 }
 
@@ -76,7 +77,7 @@ func TestJobThatDoesNotFitFailsAfterTheTimeout(t *testing.T) {
 		job := newJob(weir.Config{Parallelism: 2, SlotTimeout: time.Minute, Workers: []graph.Worker{{Name: "x", Slots: 4, PerSlot: cpu(2)}}})
 		tally(numbers(job, "in", 10).Resources(cpu(1.5), cpu(1.5)), "a").Resources(cpu(1), cpu(1))
 		began, err := time.Now(), job.Run(t.Context())
-		expectError(t, err, "needs 2 slots at one time and lacks 2", `2.5 CPU`, `"in" [0], "a" [0]`, `"x" has 4 of 2 CPU`)
+		testutil.ErrorContains(t, err, "needs 2 slots at one time and lacks 2", `2.5 CPU`, `"in" [0], "a" [0]`, `"x" has 4 of 2 CPU`)
 		if !errors.Is(err, execution.ErrNoSlots) || time.Since(began) != time.Minute {
 			t.Errorf("after %v: %v", time.Since(began), err)
 		}
@@ -104,7 +105,7 @@ func TestRegionsShareASlotAsFarAsItsResourcesGo(t *testing.T) {
 				})
 			}
 			finish(t, start(t, job))
-			equal(t, max(<-waited, <-waited), want)
+			testutil.Equal(t, max(<-waited, <-waited), want)
 		})
 	}
 }
@@ -144,10 +145,10 @@ func TestWeightsDivideTheStateMemoryOfASlot(t *testing.T) {
 	for _, p := range must(job.Placement()) {
 		planned = append(planned, p.StateMemory)
 	}
-	equal(t, planned, []int64{0, unit, 3 * unit, 4 * unit})
+	testutil.Equal(t, planned, []int64{0, unit, 3 * unit, 4 * unit})
 	finish(t, start(t, job))
-	given := sorted(backend.given)
-	equal(t, given, []int64{given[0], 3 * given[0], 4 * given[0]})
+	given := testutil.Sorted(backend.given)
+	testutil.Equal(t, given, []int64{given[0], 3 * given[0], 4 * given[0]})
 }
 
 func TestMistakesInPlacement(t *testing.T) {
@@ -156,7 +157,7 @@ func TestMistakesInPlacement(t *testing.T) {
 	tally(in, "a").SlotSharingGroup("own").CoLocationGroup("pair").Resources(cpu(2), cpu(1))
 	tally(in, "b").InputConstraint(graph.AnyInput).Resources(cpu(-1), cpu(1))
 	_, err := job.Plan()
-	expectError(t, err, `two workers are named "x"`, "at least one slot", `"in": it has a memory weight, but no keyed state`,
+	testutil.ErrorContains(t, err, `two workers are named "x"`, "at least one slot", `"in": it has a memory weight, but no keyed state`,
 		`"a": it is co-located with source "in"`, `"a": it prefers 1 CPU`, `"b": its input constraint needs`, `"b": its resources cannot be negative`)
 }
 
@@ -164,5 +165,5 @@ func TestCoLocatedSubtasksOfALazyJobShareASlot(t *testing.T) {
 	job := newJob(weir.Config{Parallelism: 2, Schedule: graph.LazyFromSources, ScratchDir: t.TempDir(), Workers: []graph.Worker{{Name: "x", Slots: 4}}})
 	numbers(job, "a", 10).CoLocationGroup("pair")
 	numbers(job, "b", 10).CoLocationGroup("pair")
-	equal(t, where(t, job), map[string]string{"a0": "x0", "b0": "x0", "a1": "x1", "b1": "x1"})
+	testutil.Equal(t, where(t, job), map[string]string{"a0": "x0", "b0": "x0", "a1": "x1", "b1": "x1"})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
 )
@@ -53,15 +54,15 @@ func TestStagedJobRunsInOneSlotAndCommitsOnce(t *testing.T) {
 	}
 	job, out := build()
 	status := finish(t, start(t, job))
-	equal(t, d.read(), []string{"+a0", "-a0", "+a1", "-a1", "+b0", "-b0", "+b1", "-b1", "+c0", "-c0", "+c1", "-c1"})
-	equal(t, sorted(out.Committed()), upTo(100))
-	equal(t, status.Checkpoints.Completed, 1)
-	equal(t, len(status.Checkpoints.Latest.Tasks), 6)
-	equal(t, held, []int{2, 2}) // the first stage's are gone
+	testutil.Equal(t, d.read(), []string{"+a0", "-a0", "+a1", "-a1", "+b0", "-b0", "+b1", "-b1", "+c0", "-c0", "+c1", "-c1"})
+	testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(100))
+	testutil.Equal(t, status.Checkpoints.Completed, 1)
+	testutil.Equal(t, len(status.Checkpoints.Latest.Tasks), 6)
+	testutil.Equal(t, held, []int{2, 2}) // the first stage's are gone
 
 	job, out = build()
 	finish(t, start(t, job))
-	equal(t, out.Committed(), nil)
+	testutil.Equal(t, out.Committed(), nil)
 }
 
 func TestStagedStateOutgrowsItsMemory(t *testing.T) {
@@ -89,14 +90,15 @@ func TestStagedStateOutgrowsItsMemory(t *testing.T) {
 	if size := finish(t, start(t, job)).Checkpoints.Latest.Size; size < 10*memory {
 		t.Errorf("the state is only %d bytes", size)
 	}
-	equal(t, sorted(out.Committed()), upTo(records))
+	testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(records))
 }
 
 func TestScheduleAndConstraintSayWhenAConsumerStarts(t *testing.T) {
 	for _, c := range []struct {
-		schedule     graph.ScheduleMode
-		constraint   graph.InputConstraint
-		starts, hear time.Duration // the consumer; its first record
+		schedule   graph.ScheduleMode
+		constraint graph.InputConstraint
+		// starts is when the consumer starts, and hear when it gets its first record.
+		starts, hear time.Duration
 	}{
 		{graph.Eager, graph.AllInputs, 0, time.Second},
 		{graph.LazyFromSources, graph.AnyInput, time.Second, time.Second},
@@ -113,7 +115,7 @@ func TestScheduleAndConstraintSayWhenAConsumerStarts(t *testing.T) {
 				return func(int) error { times = append(times, time.Since(began)); return nil }
 			}).InputConstraint(c.constraint)
 			finish(t, start(t, job))
-			equal(t, times[:2], []time.Duration{c.starts, c.hear})
+			testutil.Equal(t, times[:2], []time.Duration{c.starts, c.hear})
 		})
 	}
 }
@@ -127,8 +129,8 @@ func TestAnyInputLeavesTheSlotToProducersThatHaveNotStarted(t *testing.T) {
 		out := collect(tally(early.Union(late), "both").SlotSharingGroup("default").InputConstraint(graph.AnyInput), "out")
 		h := start(t, job)
 		time.Sleep(time.Minute)
-		equal(t, h.Status().State, execution.Finished)
-		equal(t, len(out.Committed()), 10)
+		testutil.Equal(t, h.Status().State, execution.Finished)
+		testutil.Equal(t, len(out.Committed()), 10)
 	})
 }
 
@@ -158,12 +160,12 @@ func TestLostPartitionRerunsItsProducerAndAllItsReaders(t *testing.T) {
 			weir.To(readers, "out", out.Sink()).Parallelism(2)
 
 			status := finish(t, start(t, job))
-			expectError(t, status.Err, "a blocking partition is lost")
-			equal(t, sorted(out.Committed()), upTo(200))
-			equal(t, sorted(apart.Committed()), upTo(5))
-			equal(t, slices.DeleteFunc(d.read(), func(e string) bool { return e[0] == '-' }),
+			testutil.ErrorContains(t, status.Err, "a blocking partition is lost")
+			testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(200))
+			testutil.Equal(t, testutil.Sorted(apart.Committed()), upTo(5))
+			testutil.Equal(t, slices.DeleteFunc(d.read(), func(e string) bool { return e[0] == '-' }),
 				[]string{"+producer0", "+reader0", "+reader1", "+producer0", "+reader0", "+reader1"})
-			equal(t, spared.read(), []string{"+apart0", "-apart0"})
+			testutil.Equal(t, spared.read(), []string{"+apart0", "-apart0"})
 		})
 	}
 }
@@ -179,9 +181,9 @@ func TestFailedConsumerRestartsAlone(t *testing.T) {
 		return nil
 	}), "out")
 	status := finish(t, start(t, job))
-	equal(t, d.read(), []string{"+producer0", "-producer0", "+reader0", "-reader0", "+reader0", "-reader0"})
-	equal(t, out.Committed(), upTo(50))
-	equal(t, []int64{status.Operators[0].Read, status.Operators[3].Written}, []int64{50, 50})
+	testutil.Equal(t, d.read(), []string{"+producer0", "-producer0", "+reader0", "-reader0", "+reader0", "-reader0"})
+	testutil.Equal(t, out.Committed(), upTo(50))
+	testutil.Equal(t, []int64{status.Operators[0].Read, status.Operators[3].Written}, []int64{50, 50})
 }
 
 func TestNoRecordIsLateAfterABlockingEdge(t *testing.T) {
@@ -193,7 +195,7 @@ func TestNoRecordIsLateAfterABlockingEdge(t *testing.T) {
 		})
 		in.Send(1, 50, 2)
 		h.End()
-		equal(t, out.Committed(), []int{3, 50})
+		testutil.Equal(t, out.Committed(), []int{3, 50})
 	})
 }
 
@@ -206,7 +208,7 @@ func TestStagedJobStopsWithoutACheckpointAndRefusesRequests(t *testing.T) {
 		_, checkpointErr := h.Checkpoint(t.Context())
 		_, savepointErr := h.Savepoint(t.Context())
 		for _, err := range []error{checkpointErr, savepointErr, h.Rescale(t.Context(), 2)} {
-			expectError(t, err, "staged")
+			testutil.ErrorContains(t, err, "staged")
 			if !errors.Is(err, execution.ErrRefused) {
 				t.Errorf("got %v", err)
 			}
@@ -215,7 +217,7 @@ func TestStagedJobStopsWithoutACheckpointAndRefusesRequests(t *testing.T) {
 			t.Fatalf("the job is %s, with %d records: %v", h.Status().State, len(out.Committed()), err)
 		}
 		finish(t, start(t, job))
-		equal(t, out.Committed(), upTo(100))
+		testutil.Equal(t, out.Committed(), upTo(100))
 	})
 }
 
@@ -234,7 +236,7 @@ func TestStagedJobResumesACheckpointOfAStreamingOne(t *testing.T) {
 		}
 		cfg.Shuffle, cfg.Workers = graph.Blocking, oneSlot
 		finish(t, run())
-		equal(t, sorted(out.Committed()), upTo(100))
+		testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(100))
 	})
 }
 
@@ -259,13 +261,13 @@ func TestStagesThatCouldDeadlockOrLoseAreRefused(t *testing.T) {
 		job := newJob(weir.Config{})
 		build(job)
 		_, err := job.Plan()
-		expectError(t, err, want)
+		testutil.ErrorContains(t, err, want)
 	}
 	for _, c := range []checkpoint.Config{{Interval: time.Second}, {Alignment: checkpoint.Unaligned}} {
 		job := newJob(weir.Config{Schedule: graph.LazyFromSources, Checkpoints: c})
 		numbers(job, "in", 1)
 		_, err := job.Plan()
-		expectError(t, err, "its only checkpoint is its last")
+		testutil.ErrorContains(t, err, "its only checkpoint is its last")
 	}
 }
 

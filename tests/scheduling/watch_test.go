@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/control"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 // watch asks a job for all its figures without a pause, until it has ended.
@@ -102,21 +103,21 @@ func TestCountersNeverFallWhileAJobIsWatchedThroughItsLife(t *testing.T) {
 		}
 	}))
 	watch(t, h)
-	equal(t, owner.Stop(), nil)
+	testutil.Equal(t, owner.Stop(), nil)
 	<-running
 	for i, step := range []string{"record", "open", "record", "constructor"} {
 		failIn.Store(step)
 		if step != "record" {
-			equal(t, h.Rescale(t.Context(), 2+i), nil)
+			testutil.Equal(t, h.Rescale(t.Context(), 2+i), nil)
 		}
 		for <-running <= i {
 		}
 	}
 	for _, parallelism := range []int{8, 1, 4} {
-		equal(t, h.Rescale(t.Context(), parallelism), nil)
+		testutil.Equal(t, h.Rescale(t.Context(), parallelism), nil)
 	}
-	equal(t, h.Stop(), nil)
-	equal(t, h.Status().Restarts, 4)
+	testutil.Equal(t, h.Stop(), nil)
+	testutil.Equal(t, h.Status().Restarts, 4)
 }
 
 func TestCountersNeverFallWhileStagesComeAndGo(t *testing.T) {
@@ -135,6 +136,6 @@ func TestCountersNeverFallWhileStagesComeAndGo(t *testing.T) {
 	h := start(t, job)
 	watch(t, h)
 	close(watched)
-	equal(t, finish(t, h).Restarts, 1)
-	equal(t, sorted(out.Committed()), upTo(400))
+	testutil.Equal(t, finish(t, h).Restarts, 1)
+	testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(400))
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )
@@ -115,7 +116,7 @@ func TestRequestsInFlightSurviveCrashAndRescale(t *testing.T) {
 		h.Start(func(job *weir.Job) { out.Collect(async(weir.AsyncOptions{Concurrency: 1}, takes)(in.Stream(job))) })
 		h.End()
 		h.Advance(time.Minute)
-		expect(t, sorted(out.Committed()), 1, 2, 7, 8, 9)
+		expect(t, testutil.Sorted(out.Committed()), 1, 2, 7, 8, 9)
 	})
 }
 
@@ -150,6 +151,6 @@ func TestAsyncPanicFailsTheJob(t *testing.T) {
 	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 		in, _ := weirtest.Operator(h, async(weir.AsyncOptions{}, func(context.Context, int) (int, error) { panic("boom") }))
 		in.Send(1)
-		expectError(t, h.Err(), "call", "panic: boom")
+		testutil.ErrorContains(t, h.Err(), "call", "panic: boom")
 	})
 }

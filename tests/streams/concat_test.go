@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -71,6 +72,6 @@ func TestEndlessHistoryIsRefused(t *testing.T) {
 		h.Start(func(job *weir.Job) {
 			weirtest.NewOutput[int]("out").Collect(weir.From(job, "both", weir.Concat(in.Source(), archive{{1}})))
 		})
-		expectError(t, h.Err(), "both", "must end")
+		testutil.ErrorContains(t, h.Err(), "both", "must end")
 	})
 }

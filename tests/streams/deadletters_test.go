@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )
@@ -31,7 +32,7 @@ func TestSinkSetsAsideOnlyBadRecords(t *testing.T) {
 	expect(t, letters, weir.DeadLetter[string]{Record: "map[NaN:<nil>]", Error: "x is NaN"})
 
 	letters, err = run(restart.Permanent(errors.New("the disk is full")))
-	expectError(t, err, "the disk is full")
+	testutil.ErrorContains(t, err, "the disk is full")
 	expect(t, letters)
 }
 
@@ -39,5 +40,5 @@ func TestDeadLettersOfASinkMustBeRead(t *testing.T) {
 	t.Parallel()
 	job := weir.NewJob("test", weir.Config{Logger: quiet})
 	weir.To(weir.From(job, "in", weirtest.Records([]int{1})), "out", weirtest.NewOutput[int]("out").Sink()).DeadLetters()
-	expectError(t, job.Run(t.Context()), `operator "out": nothing reads its dead letters`)
+	testutil.ErrorContains(t, job.Run(t.Context()), `operator "out": nothing reads its dead letters`)
 }

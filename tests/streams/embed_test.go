@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/storage"
 )
 
@@ -198,6 +199,6 @@ func TestInboxStaysClosedInALaterProcess(t *testing.T) {
 		must(inbox.Push(t.Context(), 1))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
-		expectError(t, job.Run(ctx), "in: new input", "the inbox is closed")
+		testutil.ErrorContains(t, job.Run(ctx), "in: new input", "the inbox is closed")
 	})
 }

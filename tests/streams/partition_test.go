@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -78,6 +79,6 @@ func TestPartitionerOutOfRangeFails(t *testing.T) {
 			return weir.Map(s.PartitionBy(func(v, _ int) int { return v }), itself).Parallelism(2)
 		})
 		in.Send(2)
-		expectError(t, h.Err(), "chose subtask 2")
+		testutil.ErrorContains(t, h.Err(), "chose subtask 2")
 	})
 }

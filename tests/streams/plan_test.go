@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 func discard[T any]() weir.Sink[T, struct{}] {
@@ -59,7 +60,7 @@ func TestAllMistakesComeBackTogether(t *testing.T) {
 	weir.To(in.Forward(), "in", discard[int]()).Parallelism(2)
 
 	err := job.Run(t.Context())
-	expectError(t, err,
+	testutil.ErrorContains(t, err,
 		"state memory budget needs a backend on disk",
 		`operator "in": nothing reads its future records`,
 		`operator "in": it is given EventTime twice`,

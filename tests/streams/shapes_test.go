@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -33,7 +34,7 @@ func TestUnionAndSelect(t *testing.T) {
 		})
 		in.Send(1, 2, 3, 4, 5, 6)
 		expect(t, either.Take(), 2, 3, 4, 6)
-		expect(t, sorted(twice.Take()), 2, 3, 4, 6, 6)
+		expect(t, testutil.Sorted(twice.Take()), 2, 3, 4, 6, 6)
 		expect(t, keyed.Take(), 1, 4)
 	})
 }
@@ -99,7 +100,7 @@ func TestErrorFailsTheTaskByDefault(t *testing.T) {
 	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[string]) weir.Stream[int] { return weir.TryMap(s, strconv.Atoi).Name("parse") })
 		in.Send("x", "1")
-		expectError(t, h.Err(), "parse: ", `"x"`)
+		testutil.ErrorContains(t, h.Err(), "parse: ", `"x"`)
 		expect(t, out.Take())
 	})
 }
@@ -139,7 +140,7 @@ func TestBroadcastWithoutKeysAndHooks(t *testing.T) {
 		items.Send("tea", "tea")
 		expect(t, out.Take(), 3, 3)
 		items.Send("cheat")
-		expectError(t, h.Err(), `state "prices" may be changed only for a broadcast record`)
+		testutil.ErrorContains(t, h.Err(), `state "prices" may be changed only for a broadcast record`)
 		expect(t, hooks[:], []string{"open", "close"}, []string{"open", "close"})
 	})
 }
