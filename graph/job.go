@@ -90,7 +90,7 @@ func connect(job *JobGraph, vertexOf []VertexID) {
 		if from == to {
 			continue
 		}
-		if job.Stream.Shuffle == Blocking && job.Stream.LoopAround(e) == nil {
+		if job.Stream.Shuffle == Blocking && job.Stream.loopAround(e) == nil {
 			e.Shuffle = Blocking
 			job.Stream.Edges[id] = e
 		}

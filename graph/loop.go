@@ -26,8 +26,8 @@ func (g *StreamGraph) LoopOf(node NodeID) *Loop {
 	return nil
 }
 
-// LoopAround returns the loop that both ends of an edge are in, or nil.
-func (g *StreamGraph) LoopAround(e Edge) *Loop {
+// loopAround returns the loop that both ends of an edge are in, or nil.
+func (g *StreamGraph) loopAround(e Edge) *Loop {
 	if l := g.LoopOf(e.From); l == g.LoopOf(e.To) {
 		return l
 	}

@@ -21,7 +21,7 @@ func checkStages(job *JobGraph) (m mistakes) {
 	g, waits := job.Stream, startOrder(job)
 	for _, set := range job.DataSets {
 		e := g.Edges[set.Edge]
-		if set.Shuffle != Blocking || g.LoopAround(e) != nil {
+		if set.Shuffle != Blocking || g.loopAround(e) != nil {
 			continue
 		}
 		startsLater := reach(set.Consumer, waits, func(w [2]VertexID) (_, _ VertexID) { return w[0], w[1] })

@@ -113,7 +113,9 @@ func (c *chain) build(t *task) {
 				port, out := t.Program.Edges[set.Edge].Writer(l.env, t.route(l.env, i))
 				outputs[e.SideOutput] = append(outputs[e.SideOutput], port)
 				l.outputs = append(l.outputs, out)
-				c.outputs = append(c.outputs, &output{Output: out, node: node, inLoop: stream.LoopAround(e) != nil, timeout: stream.Nodes[node].BufferTimeout})
+				loop := stream.LoopOf(e.From)
+				inLoop := loop != nil && loop == stream.LoopOf(e.To)
+				c.outputs = append(c.outputs, &output{Output: out, node: node, inLoop: inLoop, timeout: stream.Nodes[node].BufferTimeout})
 			}
 		}
 		l.env.CurrentOperator().Enter()
