@@ -96,7 +96,7 @@ func latency(s settings) (any, error) {
 	return latencyReport{r, at(0.5), at(0.99), at(1)}, err
 }
 
-// quantile returns the latency within which the given share of the records came.
+// quantile returns a latency within which at least the given number of records came.
 func quantile(watches []stopwatch, records int64) (slowest time.Duration) {
 	for _, w := range watches {
 		slowest = max(slowest, w.slowest)

@@ -75,7 +75,7 @@ func (r *restoreReport) build(s settings, dir string) (err error) {
 	r.LoadSeconds = seconds(time.Since(began))
 
 	// Compactions that the load has left to do would be charged to the change.
-	// This is longer than a compaction takes.
+	// So it waits, in steps that are longer than one takes, until a checkpoint uploads little.
 	quiet := time.Duration(s.keys) * 250 * time.Nanosecond
 	for settled := false; !settled; {
 		time.Sleep(quiet)

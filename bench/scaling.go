@@ -62,7 +62,8 @@ func oversubscribed(s settings) (any, error) {
 	return contrasted(s, wide, "count-mem", func(r report) float64 { return r.Seconds })
 }
 
-// A growth holds the figures at some number of keys or subtasks, and at ten times that number.
+// A growth holds the figures at some number of keys, events, timers or windows, and at ten times
+// that number.
 type growth struct {
 	Count         [2]int64   `json:"count"`
 	NanosPerEvent [2]float64 `json:"ns_per_event"`

@@ -17,10 +17,12 @@ import (
 // A loader moves stored entries into a space whose key groups, states or
 // backend may differ from those that they were stored under.
 type loader[K comparable] struct {
-	space   *Space[K]
-	from    Origin
-	targets []int     // by stored state; -1 if it is dropped
-	expire  []*Expiry // by stored state; set if it has only now got a time to live
+	space *Space[K]
+	from  Origin
+	// targets has the new number of each stored state, or -1 if that is dropped.
+	targets []int
+	// expire has an Expiry for each stored state that has only now got a time to live.
+	expire []*Expiry
 	// direct says that entries are copied from the old store to the new one without being decoded.
 	direct bool
 }

@@ -70,8 +70,10 @@ type space struct {
 	limits   threshold.Set
 	codecs   []codec.Custom
 	declared []snapshot.State
-	tables   []table // by state number
-	mistakes []error // in the declarations
+	// tables are in the order of declared.
+	tables []table
+	// mistakes are the errors made in declaring states.
+	mistakes []error
 	expiries []*Expiry
 	// values are the tables to warm: those with one value for each key, and any added by AlsoWarm.
 	values []Warmer
@@ -176,7 +178,9 @@ func codecFor[V any](s *space, name string) (*codec.Codec[V], codec.Schema) {
 
 // Select makes key, whose canonical hash is given, the current key.
 func (s *Space[K]) Select(key K, hash uint64) {
-	s.key, s.hash, s.selected = key, hash, s.group(hash)
+	s.key = key
+	s.hash = hash
+	s.selected = s.group(hash)
 	s.selection++
 }
 

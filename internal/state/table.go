@@ -45,8 +45,9 @@ type Table[K, N comparable, V any] struct {
 	ahead readAhead
 
 	// cow is nil unless a checkpoint may be reading the entries.
-	cow   *copyOnWrite[K, N, V]
-	pages sync.Pool // of *page[K, N, V]
+	cow *copyOnWrite[K, N, V]
+	// pages holds spare *page[K, N, V] values for cow.
+	pages sync.Pool
 }
 
 // NewValues declares a state with one value for each key.

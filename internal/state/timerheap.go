@@ -40,7 +40,8 @@ type timerHeap[K, E comparable] struct {
 
 type recentTime[K, E comparable] struct {
 	time int64
-	run  *timerRun[K, E] // nil if the time has had only a lone item
+	// run is nil if only one item has had this time so far.
+	run *timerRun[K, E]
 }
 
 const (

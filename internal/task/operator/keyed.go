@@ -181,7 +181,9 @@ func earliest(queues []timerQueue) (q *timerQueue, time int64, ok bool) {
 	time = state.Never
 	for i := range queues {
 		if t, some := queues[i].Next(); some && (!ok || t < time) {
-			q, time, ok = &queues[i], t, true
+			q = &queues[i]
+			time = t
+			ok = true
 		}
 	}
 	return q, time, ok

@@ -24,8 +24,9 @@ import (
 // the head of a chain has keyed state or a channel state.
 type upload struct {
 	message.Barrier
-	parts   map[graph.NodeID]snapshot.Part
-	capture *state.Capture // may be nil
+	parts map[graph.NodeID]snapshot.Part
+	// capture is nil without keyed state, and records are the channel state.
+	capture *state.Capture
 	records []snapshot.Record
 
 	cancel context.CancelFunc
