@@ -29,9 +29,10 @@ func windowOf(s window.Span) Window {
 // Aggregate folds each window's records, as they arrive, into one accumulator,
 // which starts as the zero A. Its name is its identity in checkpoints.
 //
-// merge joins two accumulators, the earlier first. Sessions need it. Otherwise
-// it may be nil, but with it a record is added only once however many sliding
-// windows hold it. Both functions may change acc in place.
+// merge joins two accumulators, the earlier first. It must be associative, but
+// need not be commutative. Sessions need it. Otherwise it may be nil, but with it
+// a record is added only once however many sliding windows hold it. Both
+// functions may change acc in place.
 func Aggregate[K comparable, T, A any](w Windowed[K, T], name string, add func(acc A, v T) A, merge func(acc, other A) A) Stream[Result[K, A]] {
 	return fold(w, name, func(v T) (acc A) { return add(acc, v) }, add, merge)
 }

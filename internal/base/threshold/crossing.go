@@ -20,6 +20,8 @@ const (
 	TimerPageFilled
 	HeapRebuilt
 	MapPageFilled
+	TreeRestored
+	WindowsOverflowed
 	OverlayFlushed
 	FlushChunkFilled
 	RestoreChunkFilled
@@ -52,6 +54,8 @@ var names = [Crossings]string{
 	TimerPageFilled:      "evicted timers take more than a page",
 	HeapRebuilt:          "a timer heap is rebuilt",
 	MapPageFilled:        "an iteration over an ordered map takes more than a page",
+	TreeRestored:         "a window's tree is rebuilt after a restore",
+	WindowsOverflowed:    "a key's open windows outgrow one value",
 	OverlayFlushed:       "a checkpoint flushes the cache into the store",
 	FlushChunkFilled:     "a flush takes more than one write",
 	RestoreChunkFilled:   "a restore from store to store takes more than one write",

@@ -32,6 +32,13 @@ type Set struct {
 	HeapSlack int
 	// MapPage is the number of entries that an iteration over an ordered map reads first.
 	MapPage int
+	// WalkedSlices is the most slices of a sliding window that are read one by one when it
+	// fires. A longer window keeps a tree. Only a run that keeps trees removes stored ones,
+	// so it must not rise between two runs on the same state.
+	WalkedSlices int64
+	// InlineWindows is the most open windows of a key that are listed in one value. It is
+	// at least 1.
+	InlineWindows int
 
 	// SmallOverlay is the size below which rewriting unchanged entries at each
 	// checkpoint costs less than giving the store another file.
@@ -82,6 +89,9 @@ func Default() Set {
 		TimerPage:   256,
 		HeapSlack:   64,
 		MapPage:     8,
+
+		WalkedSlices:  32,
+		InlineWindows: 128,
 
 		SmallOverlay: 256 << 10,
 		MaxRepeat:    5,

@@ -7,9 +7,11 @@
 package window
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
+	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/task/operator"
 )
@@ -37,6 +39,11 @@ func stamp(l *operator.Local, s Span) {
 	}
 }
 
+// limitsOf returns an operator's thresholds. One that is built only to be described has none set.
+func limitsOf[K comparable](k *operator.Keyed[K]) *threshold.Set {
+	return cmp.Or(k.Env.Keyed.Thresholds, new(threshold.Default()))
+}
+
 // Contents holds numbered panes of the current key's records. A window is one
 // pane or several.
 type Contents[T any] interface {
@@ -53,10 +60,19 @@ type Contents[T any] interface {
 	Clear(pane int64)
 	// Warmer returns the table of panes, which takes hashes from [state.PaneHash].
 	Warmer() state.Warmer
+	// tree declares a tree over panes that are the slices of a grid; see [newTree].
+	tree(grid Grid) *tree
 }
+
+// These are the names of the states that hold the panes.
+const (
+	foldState   = "panes"
+	bufferState = "records"
+)
 
 // Fold keeps one accumulator for each pane.
 type Fold[K comparable, T, A any] struct {
+	keyed *operator.Keyed[K]
 	panes *state.Table[K, int64, A]
 	first func(T) A
 	add   func(A, T) A
@@ -66,7 +82,7 @@ type Fold[K comparable, T, A any] struct {
 
 // NewFold declares the accumulators. merge may be nil.
 func NewFold[K comparable, T, A any](k *operator.Keyed[K], first func(T) A, add func(A, T) A, merge func(A, A) A, emit func(Firing, A)) *Fold[K, T, A] {
-	return &Fold[K, T, A]{state.NewPanes[A](k.Space, "panes"), first, add, merge, emit}
+	return &Fold[K, T, A]{k, state.NewPanes[A](k.Space, foldState), first, add, merge, emit}
 }
 
 // Add implements [Contents].
@@ -133,13 +149,14 @@ func (f *Fold[K, T, A]) Warmer() state.Warmer { return f.panes }
 
 // Buffer keeps every record.
 type Buffer[K comparable, T any] struct {
+	keyed *operator.Keyed[K]
 	lists *state.Lists[K, T]
 	emit  func(Firing, iter.Seq[T])
 }
 
 // NewBuffer declares the lists of records.
 func NewBuffer[K comparable, T any](k *operator.Keyed[K], emit func(Firing, iter.Seq[T])) *Buffer[K, T] {
-	return &Buffer[K, T]{state.NewLists[T](k.Space, "records"), emit}
+	return &Buffer[K, T]{k, state.NewLists[T](k.Space, bufferState), emit}
 }
 
 // Add implements [Contents].

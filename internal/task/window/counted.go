@@ -10,6 +10,11 @@ import (
 func Counted[K comparable, T any](k *operator.Keyed[K], size, slide int64, contents Contents[T]) {
 	grid := Grid{Size: size, Slide: slide, Offset: -size}
 	counts := state.NewValues[int64](k.Space, "counts")
+	// A record comes after all windows that have fired, so it never changes the tree.
+	var tree *tree
+	if size > slide && contents.Merges() {
+		tree = contents.tree(grid)
+	}
 	var panes []int64
 	// Panes are slices if they can be merged, and else whole windows.
 	panesOf := func(s Span) []int64 {
@@ -34,10 +39,17 @@ func Counted[K comparable, T any](k *operator.Keyed[K], size, slide int64, conte
 		}
 		s := Span{n + 1 - size, n + 1}
 		stamp(k.Local, Timeless)
-		panes = panesOf(s)
-		contents.Emit(panes, Firing{Span: Timeless}, size <= slide)
+		if tree != nil {
+			tree.emit(Span{max(s.Start, 0), s.End}, Firing{Span: Timeless})
+		} else {
+			panes = panesOf(s)
+			contents.Emit(panes, Firing{Span: Timeless}, size <= slide)
+		}
 		for _, pane := range panesOf(grid.own(s)) {
 			contents.Clear(pane)
+			if tree != nil {
+				tree.cleared(pane)
+			}
 		}
 		if size <= slide {
 			counts.Delete(struct{}{}) // Nothing carries over, so the key leaves no state.

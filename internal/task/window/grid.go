@@ -30,6 +30,38 @@ func (g Grid) slice(t int64) Span {
 	return Span{cut, start + g.Slide}
 }
 
+// slices returns the number of slices in a window.
+func (g Grid) slices() int64 {
+	if g.Size%g.Slide == 0 {
+		return g.Size / g.Slide
+	}
+	return g.Size/g.Slide*2 + 1
+}
+
+// number returns the number of the slice that starts at t. Consecutive slices have consecutive
+// numbers.
+func (g Grid) number(t int64) int64 {
+	start := g.lastStart(t)
+	slides := (start - g.Offset%g.Slide) / g.Slide
+	switch {
+	case g.Size%g.Slide == 0:
+		return slides
+	case t == start:
+		return 2 * slides
+	default:
+		return 2*slides + 1
+	}
+}
+
+// start is the inverse of number.
+func (g Grid) start(number int64) int64 {
+	origin, cut := g.Offset%g.Slide, g.Size%g.Slide
+	if cut == 0 {
+		return origin + number*g.Slide
+	}
+	return origin + (number>>1)*g.Slide + (number&1)*cut
+}
+
 // A cursor finds the slices of records, mostly without a division. It remembers two slices, since
 // around a boundary records fall on either side at random.
 type cursor struct{ older, newer Span }

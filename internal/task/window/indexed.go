@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/restart"
@@ -28,7 +29,8 @@ type Rules[T any] struct {
 	Trigger func(v T, n int64) (fire, purge bool)
 }
 
-// index lists a key's open windows.
+// index lists a key's open windows. A key without any has no index. So a stored index that lists
+// none says that they are in the [overflow], where they stay until the last has expired.
 type index struct {
 	Windows []open // Windows are sorted by end, then by start.
 	// Due is the time of the key's one timer. That may be too early, since a
@@ -57,10 +59,13 @@ type indexed[K comparable, T any] struct {
 	late       lateness[T]
 	contents   Contents[T]
 	indexes    *state.Table[K, struct{}, index]
+	overflow   *overflow[K]
 	due, early *state.Timers[K, struct{}]
+	limits     *threshold.Set
 
-	spans []Span
-	pane  [1]int64
+	spans   []Span
+	touched []open
+	pane    [1]int64
 }
 
 // Indexed makes k a window operator for any rules.
@@ -69,6 +74,7 @@ func Indexed[K comparable, T any](k *operator.Keyed[K], rules Rules[T], contents
 		Keyed: k, Rules: rules, late: lateness[T]{rules.Lateness, late}, contents: contents,
 		indexes: state.NewValues[index](k.Space, "windows"),
 		due:     state.NewTimers(k.Space, "due"),
+		limits:  limitsOf(k),
 	}
 	k.OnEventTime(w.due, w.onDue)
 	if rules.Every > 0 {
@@ -80,6 +86,7 @@ func Indexed[K comparable, T any](k *operator.Keyed[K], rules Rules[T], contents
 			k.OnEventTime(w.early, w.onEarly)
 		}
 	}
+	w.overflow = newOverflow(k, rules.Every > 0)
 	// Most keys have one window, whose pane is number 0 and so has the key's own hash.
 	k.Space.AlsoWarm(contents.Warmer())
 	operator.KeyedInput(k, w.add, nil)
@@ -100,13 +107,16 @@ func (w *indexed[K, T]) add(v T) {
 	if !existed {
 		x.Due = state.Never
 	}
+	overflowed := existed && len(x.Windows) == 0
 	used := false
 	for _, s := range w.spans {
 		if w.Assign != nil && (s.Start >= s.End || s.Start < -farthest || s.End > farthest) {
 			w.Env.Fail(restart.Permanent(fmt.Errorf("%w; this one is from %d to %d ms", errEmptyWindow, s.Start, s.End)))
 			return
 		}
-		if i, ok := w.place(x, s, watermark); ok {
+		if overflowed {
+			used = w.addToOverflow(x, s, v, ts, watermark) || used
+		} else if i, ok := w.place(x, s, watermark); ok {
 			used = true
 			w.addTo(x, i, v, ts, watermark)
 		}
@@ -114,9 +124,57 @@ func (w *indexed[K, T]) add(v T) {
 	if !used {
 		w.late.unused(w.Env, v, ts, watermark)
 	}
-	if len(x.Windows) == 0 {
+	switch {
+	case len(x.Windows) > w.limits.InlineWindows:
+		w.spill(x)
+	case len(x.Windows) == 0 && !overflowed:
 		w.indexes.Delete(struct{}{})
 	}
+}
+
+// spill moves a key's windows to the overflow. x is not valid afterwards.
+func (w *indexed[K, T]) spill(x *index) {
+	w.limits.Cross(threshold.WindowsOverflowed)
+	windows := x.Windows
+	x.Windows = nil
+	for _, o := range windows {
+		w.overflow.replace(o)
+		w.Space.Step()
+	}
+}
+
+// addToOverflow adds a record to one window of a key that has overflowed, unless that has expired.
+// It lends the index the windows that the span touches, which come to one.
+func (w *indexed[K, T]) addToOverflow(x *index, s Span, v T, ts, watermark int64) bool {
+	var old []open
+	if w.Merge {
+		old = w.overflow.meeting(s)
+	} else {
+		old = w.overflow.exactly(s)
+	}
+	x.Windows = append(w.touched[:0], old...)
+	i, ok := w.place(x, s, watermark)
+	if ok {
+		w.addTo(x, i, v, ts, watermark)
+		w.overflow.replace(x.Windows[i], old...)
+	}
+	w.touched = x.Windows
+	x.Windows = nil
+	return ok
+}
+
+// inlineIndex returns the current key's index for a timer, or nil if the key has overflowed. An
+// index of the first release may be of any size, so this is also where that overflows.
+func (w *indexed[K, T]) inlineIndex() *index {
+	x, existed := w.indexes.Update(struct{}{})
+	switch {
+	case len(x.Windows) > w.limits.InlineWindows:
+		w.spill(x)
+		return nil
+	case len(x.Windows) == 0 && existed:
+		return nil
+	}
+	return x
 }
 
 // place returns the position of the window for a span, unless that has expired.
@@ -236,7 +294,11 @@ func (w *indexed[K, T]) fire(o *open, f Firing, last bool) {
 // onDue fires the windows that end now, drops those that have expired, and sets the key's next
 // timer.
 func (w *indexed[K, T]) onDue(time int64) {
-	x, _ := w.indexes.Update(struct{}{})
+	x := w.inlineIndex()
+	if x == nil {
+		w.onDueInOverflow(time)
+		return
+	}
 	i := firstEnding(x.Windows, time+1)
 	for ; i < len(x.Windows) && x.Windows[i].End-1 == time; i++ {
 		w.fire(&x.Windows[i], Firing{}, w.Lateness == 0)
@@ -257,11 +319,56 @@ func (w *indexed[K, T]) onDue(time int64) {
 	w.due.Set(x.Due)
 }
 
+// onDueInOverflow is onDue for a key that has overflowed. The key's timer is never later than a
+// window's expiry, so no window is left that has expired before this time.
+func (w *indexed[K, T]) onDueInOverflow(time int64) {
+	ending, due := w.overflow.endingAt(time)
+	for _, o := range ending {
+		old := o
+		w.fire(&o, Firing{}, w.Lateness == 0)
+		if w.Lateness == 0 {
+			w.expireInOverflow(old)
+		} else {
+			w.overflow.replace(o, old)
+		}
+		w.Space.Step()
+	}
+	if w.Lateness > 0 {
+		expired, next := w.overflow.endingAt(time - w.Lateness)
+		for _, o := range expired {
+			w.expireInOverflow(o)
+			w.Space.Step()
+		}
+		due = min(due, operator.Plus(next, w.Lateness))
+	}
+	if due == state.Never {
+		w.indexes.Delete(struct{}{})
+		return
+	}
+	x, _ := w.indexes.Update(struct{}{})
+	x.Due = due
+	w.due.Set(due)
+}
+
+func (w *indexed[K, T]) expireInOverflow(o open) {
+	w.contents.Clear(o.Pane)
+	w.overflow.remove(o)
+}
+
 func (w *indexed[K, T]) onEarly(time int64) {
 	if w.indexes.Get(struct{}{}) == nil {
 		return
 	}
-	x, _ := w.indexes.Update(struct{}{})
+	x := w.inlineIndex()
+	if x == nil {
+		for _, o := range w.overflow.earlyAt(time) {
+			old := o
+			w.fire(&o, Firing{Early: true}, false)
+			w.overflow.replace(o, old)
+			w.Space.Step()
+		}
+		return
+	}
 	for i := range x.Windows {
 		if o := &x.Windows[i]; o.EarlyAt <= time {
 			w.fire(o, Firing{Early: o.span() != Timeless}, false)

@@ -16,7 +16,9 @@ type sliced[K comparable, T any] struct {
 	grid     Grid
 	late     lateness[T]
 	contents Contents[T]
-	ends     *state.Timers[K, struct{}]
+	// tree is nil unless a window has many slices.
+	tree *tree
+	ends *state.Timers[K, struct{}]
 	// expiries is nil if windows expire as they fire.
 	expiries *state.Timers[K, struct{}]
 
@@ -35,6 +37,9 @@ func Sliced[K comparable, T any](k *operator.Keyed[K], grid Grid, allowed int64,
 		w.expiries = state.NewTimers(k.Space, "expiries")
 		k.OnEventTime(w.expiries, func(time int64) { w.drop(w.endingAt(time - allowed)) })
 	}
+	if grid.Size > grid.Slide {
+		w.tree = contents.tree(grid)
+	}
 	k.Space.AlsoWarm(contents.Warmer())
 	operator.KeyedInput(k, w.add, w.locate)
 }
@@ -47,6 +52,9 @@ func (w *sliced[K, T]) locate(items []exchange.Keyed[K, T], hashes []uint64) {
 
 // warmEnd loads what onEnd reads for some keys.
 func (w *sliced[K, T]) warmEnd(keys []uint64, time int64) {
+	if w.tree != nil {
+		return
+	}
 	w.scratch = w.grid.appendSlices(w.scratch[:0], w.endingAt(time))
 	for _, slice := range w.scratch[:min(len(w.scratch), maxWarmSlices)] {
 		for i, h := range keys {
@@ -66,7 +74,7 @@ func (w *sliced[K, T]) add(v T) {
 	ts, watermark := w.Time, w.Watermark()
 	slice := w.recent.slice(&w.grid, ts)
 	if slice.End-1 > watermark && w.grid.Size >= w.grid.Slide {
-		// In the usual case, no window that holds the record has fired.
+		// In the usual case, no window that holds the record has fired, so no tree covers it.
 		if w.contents.Add(slice.Start, v) {
 			w.schedule(ts, watermark)
 		}
@@ -81,10 +89,13 @@ func (w *sliced[K, T]) add(v T) {
 	if w.contents.Add(slice.Start, v) {
 		w.schedule(ts, watermark)
 	}
-	for s := w.grid.first(ts); s.Start <= ts && s.End-1 <= watermark; s = w.grid.next(s) {
-		if w.late.expiry(s) > watermark {
-			w.fire(Firing{Span: s, Late: true}, false)
-		}
+	if w.tree != nil {
+		w.tree.added(slice.Start)
+	}
+	// The windows that end by this time have expired.
+	expired := operator.Plus(watermark, 1-w.late.allowed)
+	for s := w.grid.first(max(ts, expired)); s.Start <= ts && s.End-1 <= watermark; s = w.grid.next(s) {
+		w.fire(Firing{Span: s, Late: true}, false)
 	}
 }
 
@@ -107,18 +118,30 @@ func (w *sliced[K, T]) endingAt(time int64) Span { return Span{time + 1 - w.grid
 func (w *sliced[K, T]) onEnd(time int64) {
 	s := w.endingAt(time)
 	w.fire(Firing{Span: s}, w.expiries == nil && w.grid.Size <= w.grid.Slide)
+	if w.holds(Span{s.Start + w.grid.Slide, s.End}) {
+		w.ends.Set(time + w.grid.Slide)
+	}
 	if w.expiries == nil {
 		w.drop(s)
 	}
-	w.scratch = w.grid.appendSlices(w.scratch[:0], Span{s.Start + w.grid.Slide, s.End})
-	slices.Reverse(w.scratch) // The newest slice is the likeliest to have records.
-	if slices.ContainsFunc(w.scratch, w.contents.Has) {
-		w.ends.Set(time + w.grid.Slide)
+}
+
+// holds reports whether there are records in a span that starts where a window does.
+func (w *sliced[K, T]) holds(s Span) bool {
+	if w.tree != nil {
+		return w.tree.holds(s)
 	}
+	w.scratch = w.grid.appendSlices(w.scratch[:0], s)
+	slices.Reverse(w.scratch) // The newest slice is the likeliest to have records.
+	return slices.ContainsFunc(w.scratch, w.contents.Has)
 }
 
 func (w *sliced[K, T]) fire(f Firing, last bool) {
 	stamp(w.Local, f.Span)
+	if w.tree != nil {
+		w.tree.emit(f.Span, f)
+		return
+	}
 	w.scratch = w.grid.appendSlices(w.scratch[:0], f.Span)
 	w.contents.Emit(w.scratch, f, last)
 }
@@ -128,5 +151,8 @@ func (w *sliced[K, T]) drop(s Span) {
 	w.scratch = w.grid.appendSlices(w.scratch[:0], w.grid.own(s))
 	for _, slice := range w.scratch {
 		w.contents.Clear(slice)
+		if w.tree != nil {
+			w.tree.cleared(slice)
+		}
 	}
 }

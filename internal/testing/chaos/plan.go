@@ -264,6 +264,8 @@ func randomThresholds(r *rand.Rand) *threshold.Set {
 	lower(r, &s.Pebble.Table, 8<<10, 32<<10, 64<<10)
 	lower(r, &s.Pebble.L0Compaction, 2, 4, 8)
 	lower(r, &s.Pebble.MaxSublevels, 1, 2, 3)
+	lower(r, &s.WalkedSlices, 1, 2)
+	lower(r, &s.InlineWindows, 1, 1, 2)
 	return &s
 }
 
