@@ -128,8 +128,14 @@ func (l *listing[T]) firstSplits(ctx context.Context, e *entry, c *content, p Po
 // logOf returns the name of the log that a file is an older generation of, if it is.
 func (l *listing[T]) logOf(e *entry) (string, bool) {
 	for _, log := range slices.Backward(l.possibleLogs(e.name)) {
-		if e.role == generation && l.matches(log) || e.role == wanted && l.exists(log) {
+		switch {
+		case e.role == generation && l.matches(log):
 			return log, true
+		case e.role == wanted && l.exists(log):
+			nearest := slices.MaxFunc(l.filesAt(log), func(a, b *entry) int {
+				return cmp.Compare(nearness(a.name, e.name), nearness(b.name, e.name))
+			})
+			return nearest.name, !mayBeLive(e.name, nearest.name)
 		}
 	}
 	return "", false

@@ -13,7 +13,10 @@ type likeness struct {
 
 func (l *listing[T]) likenessOf(e *entry) (like likeness, err error) {
 	for _, name := range l.originalsOf(e.name) {
-		if other := l.byName[name]; like.startOf == nil && other != nil && other.role != bystander {
+		for _, other := range l.filesAt(name) {
+			if like.startOf != nil || other.role == bystander {
+				continue
+			}
 			if err := checkStartsWith(other, e); err == nil {
 				like.startOf = other
 			} else if !isMismatch(err) {

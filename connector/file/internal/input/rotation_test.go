@@ -19,7 +19,7 @@ import (
 type rotator struct {
 	t    *testing.T
 	path string
-	// oldDir is the subfolder that the generations go to, if any.
+	// oldDir is the folder that the generations go to, relative to the log's.
 	oldDir string
 	// between is called wherever a job could get to look.
 	between func()
@@ -90,6 +90,18 @@ func newRotator(t *testing.T, dir string) rotator {
 	return rotator{t: t, path: filepath.Join(dir, "app.log"), between: func() {}}
 }
 
+// oldDirs are a subfolder, a deeper one, a sibling and the parent.
+var oldDirs = []string{"old", "old/2024", "../archive", ".."}
+
+// newArchiver returns a rotator for a log in a subfolder of dir.
+func newArchiver(t *testing.T, dir, folder, oldDir string) rotator {
+	log := newRotator(t, filepath.Join(dir, folder))
+	log.oldDir = oldDir
+	must(t, os.MkdirAll(filepath.Dir(log.path), 0o777))
+	must(t, os.MkdirAll(filepath.Dir(log.generation(1)), 0o777))
+	return log
+}
+
 // A crashingJob is a job whose listings see only its last checkpoint, and which
 // loses all that it did since then when it crashes.
 type crashingJob struct {
@@ -141,9 +153,8 @@ func rotateAtRandom(t *testing.T, dir string, seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	log := newRotator(t, dir)
 	path := []string{log.path, dir, filepath.Join(dir, "*.log"), log.path + "*"}[random.IntN(4)]
-	if path == dir && seed%2 == 0 {
-		log.oldDir = "old"
-		must(t, os.Mkdir(filepath.Join(dir, log.oldDir), 0o777))
+	if path == dir {
+		log = newArchiver(t, dir, "app", append(oldDirs, ".")[seed%5])
 	}
 	j := &crashingJob{job: follower(t, path), live: map[string]Split{}}
 	j.source.SplitBytes = []int64{30, 1 << 20}[random.IntN(2)]
@@ -294,6 +305,97 @@ func TestASubfolderWithItsOwnLogHasNoCopiesOfAnother(t *testing.T) {
 		err := j.follow(5 * time.Second)
 		slices.Sort(j.records)
 		j.expect(t, err, "1", "2", "started")
+	})
+}
+
+func TestGenerationsMayGoAnywhereInTheInput(t *testing.T) {
+	rotations := map[string]func(rotator){
+		"copied": rotator.copyTruncate,
+		"copied and compressed": func(log rotator) {
+			log.copyTruncate()
+			log.compress(1)
+		},
+		"renamed and compressed": func(log rotator) {
+			log.create()
+			log.compress(1)
+		},
+		"compressed and not created anew": func(log rotator) {
+			log.create()
+			log.compress(1)
+			must(log.t, os.Remove(log.path))
+		},
+	}
+	for name, rotate := range rotations {
+		for _, oldDir := range oldDirs {
+			for _, pattern := range []string{"", "**/*.log"} {
+				simulate(t, fmt.Sprint(name, " to ", oldDir, " in ", pattern), func(t *testing.T, dir string) {
+					log := newArchiver(t, dir, "app", oldDir)
+					j := follower(t, filepath.Join(dir, pattern))
+					for _, line := range []string{"1", "2", "3"} {
+						appendTo(t, log.path, line+"\n")
+						j.expect(t, j.follow(time.Second), line)
+						if line == "2" {
+							j.stop()
+						}
+						appendTo(t, log.path, "last\n")
+						rotate(log)
+						j.expect(t, j.follow(5*time.Second), "last")
+						time.Sleep(copyTime)
+						j.expect(t, j.follow(5*time.Second))
+					}
+				})
+			}
+		}
+	}
+}
+
+func TestLogsOfOneNameKeepTheirOwnGenerations(t *testing.T) {
+	for _, oldDirs := range []map[string]string{
+		{"a": "../archive/a", "b": "../archive/b"},
+		{".": "old", "sub": "old"},
+		{"x/a": "old", "x/b": "old", "y/a": "old", "y/b": "old"},
+		{".": ".", "sub": "../archive"},
+	} {
+		for compressed := range oldDirs {
+			simulate(t, fmt.Sprint(oldDirs, compressed), func(t *testing.T, dir string) {
+				logs := map[string]rotator{}
+				var banners, want []string
+				for folder, oldDir := range oldDirs {
+					logs[folder] = newArchiver(t, dir, folder, oldDir)
+					appendTo(t, logs[folder].path, "started\n")
+					banners = append(banners, "started")
+				}
+				j := follower(t, dir)
+				j.expect(t, j.poll(), banners...)
+
+				// Each copy starts with all that the job has seen of every log.
+				for folder, log := range logs {
+					appendTo(t, log.path, folder+"\n")
+					want = append(want, folder)
+					log.copyTruncate()
+				}
+				logs[compressed].compress(1)
+				must(t, j.follow(5*time.Second))
+				time.Sleep(copyTime)
+				err := j.follow(5 * time.Second)
+				slices.Sort(j.records)
+				slices.Sort(want)
+				j.expect(t, err, want...)
+			})
+		}
+	}
+}
+
+func TestADatedLogInAnotherFolderIsFollowedInItsOwnRight(t *testing.T) {
+	simulate(t, "", func(t *testing.T, dir string) {
+		appendTo(t, newArchiver(t, dir, "a", "../b").path, "1\n")
+		dated := write(t, dir, "b/app-2024-01-31.log", "2\nha")
+		j := follower(t, dir)
+		j.expect(t, j.follow(time.Second), "1", "2")
+		time.Sleep(longLingerTime)
+		j.expect(t, j.follow(time.Second))
+		appendTo(t, dated, "lf\n")
+		j.expect(t, j.poll(), "half")
 	})
 }
 

@@ -2,7 +2,6 @@ package input
 
 import (
 	"cmp"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +15,7 @@ const copyTime = time.Minute
 // An index finds the files of a survey by other means than their names.
 type index struct {
 	byInode entrySet
-	// byLog has, for the name of a log, the files that are named like its copies.
+	// byLog has, for the name or pattern of a log, the files that are named like its copies.
 	byLog map[string][]*entry
 }
 
@@ -36,21 +35,24 @@ func (v *survey) makeIndex() index {
 	return x
 }
 
-// possibleLogs is logsOf, but knows that the generations of a log may be kept in a subfolder,
-// as with logrotate's olddir. A subfolder that has such a log itself is not one of those.
+// possibleLogs is logsOf, with patterns in front for logs in other folders if the file's
+// own folder has no such log.
 func (v *survey) possibleLogs(name string) []string {
 	logs := v.logsOf(name)
-	dir := path.Dir(name)
-	if dir == "." || slices.ContainsFunc(logs, v.exists) {
+	if slices.ContainsFunc(logs, v.exists) {
 		return logs
 	}
-	return append(v.logsOf(path.Join(path.Dir(dir), path.Base(name))), logs...)
+	var patterns []string
+	for _, log := range logs {
+		patterns = append(patterns, v.narrowestPattern(log))
+	}
+	return append(patterns, logs...)
 }
 
-func (v *survey) exists(name string) bool { return v.byName[name] != nil }
+func (v *survey) exists(name string) bool { return len(v.filesAt(name)) > 0 }
 
-// originalsOf returns the names of the files that rotation or compression could have
-// made this one from.
+// originalsOf returns the names and patterns of the files that rotation or compression
+// could have made this one from.
 func (v *survey) originalsOf(name string) []string {
 	originals := v.possibleLogs(name)
 	if plain, ok := strings.CutSuffix(name, ".gz"); ok {
@@ -61,9 +63,10 @@ func (v *survey) originalsOf(name string) []string {
 
 var generationNumber = regexp.MustCompile(`\.\d+$`)
 
-// namesOf returns the names that the copies of a position's file are named after.
+// namesOf returns the names and patterns that the copies of a position's file are named after.
 func (p place) namesOf(at Position) []string {
-	names := []string{p.home(at), at.Name, generationNumber.ReplaceAllString(at.Name, "")}
+	log := generationNumber.ReplaceAllString(at.Name, "")
+	names := slices.Concat([]string{p.home(at), at.Name, log}, patternsOf(at.Name), patternsOf(log))
 	slices.Sort(names)
 	return slices.Compact(names)
 }
@@ -121,8 +124,9 @@ func (v *survey) substitutes(p Position) []suspect {
 	var first, rest []suspect
 	for _, e := range copies {
 		compressed := strings.HasSuffix(e.name, ".gz")
+		nearest := nearness(v.home(p), e.name) == nearness(v.home(p), copies[0].name)
 		switch {
-		case compressed && e.name != v.home(p)+".gz" && e.modTime() >= p.Stamp.ModTime:
+		case compressed && nearest && e.name != v.home(p)+".gz" && e.modTime() >= p.Stamp.ModTime:
 			// The log that has taken the name may start with the same banner.
 			first = append(first, suspect{e, fullCopy})
 		case compressed || replaced || v.wasTruncated(p, e):
@@ -152,7 +156,8 @@ func (v *survey) wasTruncated(p Position, duplicate *entry) bool {
 }
 
 // copies returns the files that are named like copies of a position's file, and are not
-// too old for it. The first is the one that was written soonest after the file was seen.
+// too old for it. The nearest are first, and of those the one that was written soonest after
+// the file was seen.
 func (v *survey) copies(p Position) (copies []*entry) {
 	byLog := v.index().byLog
 	for _, name := range v.namesOf(p) {
@@ -168,7 +173,10 @@ func (v *survey) copies(p Position) (copies []*entry) {
 		}
 		return 1<<63 + uint64(p.Stamp.ModTime-e.modTime())
 	}
-	slices.SortStableFunc(copies, func(a, b *entry) int { return cmp.Compare(distance(a), distance(b)) })
+	slices.SortStableFunc(copies, func(a, b *entry) int {
+		nearer := cmp.Compare(nearness(v.home(p), b.name), nearness(v.home(p), a.name))
+		return cmp.Or(nearer, cmp.Compare(distance(a), distance(b)))
+	})
 	return copies
 }
 

@@ -27,6 +27,8 @@ type survey struct {
 
 	// index is made when it is first needed, which it is not unless a file has moved.
 	index func() index
+	// byPattern has the wanted files by their patterns, and is also made when it is first needed.
+	byPattern func() map[string][]*entry
 }
 
 // An entry is a file or folder that a survey has found.
@@ -65,6 +67,7 @@ type walk struct {
 func newSurvey(path string, reads func(name string) bool) (*survey, error) {
 	v := &survey{place: resolve(path), byName: map[string]*entry{}}
 	v.index = sync.OnceValue(v.makeIndex)
+	v.byPattern = sync.OnceValue(v.groupByPattern)
 	if !doublestar.ValidatePattern(v.pattern) {
 		return nil, restart.Permanent(fmt.Errorf("%s: %w", path, doublestar.ErrBadPattern))
 	}
