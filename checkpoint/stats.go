@@ -41,6 +41,16 @@ type Report struct {
 	Tasks []TaskReport
 }
 
+// Pause returns the longest time that a task stood still for the checkpoint, which is the
+// longest [TaskReport.Snapshot].
+func (r Report) Pause() time.Duration {
+	var longest time.Duration
+	for _, t := range r.Tasks {
+		longest = max(longest, t.Snapshot)
+	}
+	return longest
+}
+
 // A TaskReport divides the time that one task took over a checkpoint, in this order.
 type TaskReport struct {
 	Vertex  string

@@ -97,6 +97,7 @@ func (s series) status(status execution.Status, now time.Time) {
 	s.gauge("last_checkpoint_timestamp_seconds", "When the newest complete checkpoint began.", float64(last.Started.UnixMilli())/1000)
 	s.gauge("last_checkpoint_age_seconds", "Time since the newest complete checkpoint began.", now.Sub(last.Started).Seconds())
 	s.gauge("last_checkpoint_duration_seconds", "Time that the newest complete checkpoint took.", last.Duration.Seconds())
+	s.gauge("last_checkpoint_pause_seconds", "The longest that a task stood still for the newest complete checkpoint.", last.Pause().Seconds())
 	s.gauge("last_checkpoint_size_bytes", "Keyed state, queued records and artifacts in the newest complete checkpoint.", float64(last.Size))
 	s.gauge("last_checkpoint_uploaded_bytes", "Bytes of the newest complete checkpoint that no earlier one had.", float64(last.Uploaded))
 	phases := map[string]time.Duration{"metadata": last.Duration - last.Acknowledged, "commit": last.Commit}

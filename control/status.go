@@ -49,7 +49,7 @@ func checkpointsOf(s checkpoint.Stats) api.Checkpoints {
 
 func checkpointOf(r checkpoint.Report) api.Checkpoint {
 	return api.Checkpoint{
-		ID: r.ID.String(), Started: r.Started.UTC(), Millis: r.Duration.Milliseconds(),
+		ID: r.ID.String(), Started: r.Started.UTC(), Millis: r.Duration.Milliseconds(), Pause: millis(r.Pause()),
 		Bytes: r.Size, Uploaded: r.Uploaded, InFlight: r.InFlight, Transactions: r.Transactions, Error: errorText(r.Err),
 	}
 }

@@ -30,10 +30,11 @@ func describeCheckpoints(p *page, all api.Checkpoints) {
 	p.row(number(all.Completed) + " completed, " + number(all.Failed) + " failed")
 	if len(all.History) > 0 {
 		p.row()
-		p.row("ID", "STARTED", "TOOK", "SIZE", "UPLOADED", "TRANSACTIONS", "ERROR")
+		p.row("ID", "STARTED", "TOOK", "PAUSE", "SIZE", "UPLOADED", "TRANSACTIONS", "ERROR")
 	}
 	for _, c := range all.History {
 		took := time.Duration(c.Millis) * time.Millisecond
-		p.row(c.ID, moment(c.Started), took.String(), size(c.Bytes), size(c.Uploaded), number(c.Transactions), c.Error)
+		pause := time.Duration(c.Pause * float64(time.Millisecond)).Round(time.Microsecond)
+		p.row(c.ID, moment(c.Started), took.String(), pause.String(), size(c.Bytes), size(c.Uploaded), number(c.Transactions), c.Error)
 	}
 }

@@ -102,6 +102,7 @@ type Checkpoint struct {
 	ID           string    `json:"id"`
 	Started      time.Time `json:"started"`
 	Millis       int64     `json:"duration_ms"`
+	Pause        float64   `json:"pause_ms"`
 	Bytes        int64     `json:"bytes"`
 	Uploaded     int64     `json:"uploaded_bytes"`
 	InFlight     int       `json:"in_flight_records"`

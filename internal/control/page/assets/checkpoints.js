@@ -64,6 +64,7 @@ function columns(longest) {
 const summary = (c) => facts(
   ["Checkpoint", `${c.id}, begun ${moment(c.started)}`],
   [c.error ? "Failed after" : "Took", wholeMillis(c.duration_ms) + (c.commit_ms ? `, then ${duration(c.commit_ms)} to commit` : "")],
+  ["Longest pause", !c.error && duration(c.pause_ms)],
   ["Size", !c.error && `${bytes(c.bytes)}, of which ${bytes(c.uploaded_bytes)} new`],
   ["In flight", c.in_flight_records && `${count(c.in_flight_records)} records`],
   ["Transactions", c.transactions && count(c.transactions)],
