@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -110,7 +111,7 @@ func TestLongSlidingWindowsEqualAModel(t *testing.T) {
 		}
 		advance(m.size + m.lateness + 20)
 		_, left := stored(t, h)
-		expect(t, left, nil)
+		testutil.Equal(t, left, nil)
 	})
 }
 

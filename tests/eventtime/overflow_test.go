@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -97,7 +98,7 @@ func TestOverflowedKeyFiresLikeAnyOther(t *testing.T) {
 					lines[result.Key] = append(lines[result.Key], describe(result))
 				}
 			}
-			expect(t, lines[1], lines[0])
+			testutil.Equal(t, lines[1], lines[0])
 			fired += len(lines[0])
 		}
 
@@ -133,7 +134,7 @@ func TestOverflowedKeyFiresLikeAnyOther(t *testing.T) {
 		in.Watermark(at(2 * future))
 		h.Advance(time.Second)
 		_, left := stored(t, h)
-		expect(t, left, nil)
+		testutil.Equal(t, left, nil)
 	})
 }
 
@@ -148,12 +149,12 @@ func TestLargeIndexOfTheFirstReleaseIsSplitByATimer(t *testing.T) {
 		}
 		rewrite(t, h, func(lines []line) []line { return inOneValue(t, lines) }, "overflow")
 		_, lines := stored(t, h)
-		expect(t, countState(lines, "overflow"), 0)
+		testutil.Equal(t, countState(lines, "overflow"), 0)
 
 		in.Watermark(at(5))
 		_, lines = stored(t, h)
-		expect(t, countState(lines, "overflow"), len(want)-1)
+		testutil.Equal(t, countState(lines, "overflow"), len(want)-1)
 		h.End()
-		expect(t, out.Take(), want)
+		testutil.Equal(t, out.Take(), want)
 	})
 }
