@@ -22,7 +22,7 @@ func checkStorable(g *graph.StreamGraph, program *operator.Program, alignment ch
 		who := "a blocking edge stores"
 		if e.Shuffle != graph.Blocking {
 			who = "unaligned checkpoints store"
-			if !alignment.StoresRecords() || !e.Partitioner.SupportsUnaligned() {
+			if !alignment.StoresRecords() || !operator.SupportsUnaligned(e) {
 				continue
 			}
 		}

@@ -158,7 +158,8 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 	if err == nil {
 		err = errors.Join(checkStorable(plan.Stream, program, c.Checkpoints.Alignment), j.checkStaged(plan, program), j.checkDistributed(plan, program))
 	}
-	if err = errors.Join(append(errs, err)...); err != nil {
+	err = errors.Join(append(errs, err)...)
+	if err != nil {
 		return nil, nil, err
 	}
 	return plan, program, nil

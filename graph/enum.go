@@ -73,10 +73,6 @@ func (p Partitioner) String() string { return enumName(partitionerNames, p) }
 // MarshalText returns the same name as String.
 func (p Partitioner) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 
-// SupportsUnaligned reports whether unaligned barriers pass the records on such an
-// edge. These are the edges whose records can be dealt out anew at any parallelism.
-func (p Partitioner) SupportsUnaligned() bool { return p == Hash || p == Rebalance || p == Shuffle }
-
 func enumName[E ~uint8](names []string, e E) string {
 	if int(e) < len(names) {
 		return names[e]

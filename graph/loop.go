@@ -47,7 +47,7 @@ func closeLoops(g *StreamGraph) {
 		tail.CoLocationGroup = head.CoLocationGroup
 
 		after := reach(l.Head, g.Edges, func(e Edge) (NodeID, NodeID) { return e.From, e.To })
-		before := g.Upstream(l.Tail)
+		before := reach(l.Tail, g.Edges, func(e Edge) (NodeID, NodeID) { return e.To, e.From })
 		l.Body = nil
 		for id := range NodeID(len(g.Nodes)) {
 			if after[id] && before[id] {
@@ -55,11 +55,6 @@ func closeLoops(g *StreamGraph) {
 			}
 		}
 	}
-}
-
-// Upstream returns the set of all nodes whose records can reach a node, with the node itself.
-func (g *StreamGraph) Upstream(node NodeID) map[NodeID]bool {
-	return reach(node, g.Edges, func(e Edge) (NodeID, NodeID) { return e.To, e.From })
 }
 
 // reach returns start, and all that the links lead to from there.

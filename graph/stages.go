@@ -6,7 +6,8 @@ import (
 )
 
 func chooseSchedule(job *JobGraph) {
-	g, fitting := job.Stream, Eager
+	g := job.Stream
+	fitting := Eager
 	blocks := slices.ContainsFunc(job.DataSets, func(set DataSet) bool { return set.Shuffle == Blocking })
 	if blocks {
 		fitting = LazyFromSources
@@ -18,7 +19,8 @@ func chooseSchedule(job *JobGraph) {
 // checkStages refuses a blocking edge whose producer cannot finish before its consumer
 // has started, and constraints that have nothing to decide.
 func checkStages(job *JobGraph) (m mistakes) {
-	g, waits := job.Stream, startOrder(job)
+	g := job.Stream
+	waits := startOrder(job)
 	for _, set := range job.DataSets {
 		e := g.Edges[set.Edge]
 		if set.Shuffle != Blocking || g.loopAround(e) != nil {
@@ -61,10 +63,11 @@ func startOrder(job *JobGraph) (pairs [][2]VertexID) {
 // CoLocatedWith returns the widest vertex of a vertex's co-location group, which
 // without a group is the vertex itself.
 func (g *JobGraph) CoLocatedWith(vertex VertexID) VertexID {
-	group, widest := g.Vertices[vertex].CoLocationGroup, -1
+	group := g.Vertices[vertex].CoLocationGroup
 	if group == "" {
 		return vertex
 	}
+	widest := -1
 	for id, v := range g.Vertices {
 		if v.CoLocationGroup == group && (widest < 0 || v.Parallelism > g.Vertices[widest].Parallelism) {
 			widest = id

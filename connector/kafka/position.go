@@ -123,7 +123,8 @@ func (p Point) resolve(ctx context.Context, admin *kadm.Client, group string, to
 }
 
 func listed(list kadm.ListedOffsets, err error) (offsets, error) {
-	if err = errors.Join(err, list.Error()); err != nil {
+	err = errors.Join(err, list.Error())
+	if err != nil {
 		return nil, fmt.Errorf("list offsets: %w", err)
 	}
 	found := offsets{}

@@ -54,7 +54,7 @@ func (w *writer) Write(p []byte) (n int, _ error) {
 			w.err = w.flush()
 		}
 		w.part = append(w.part, p[n:n+room]...)
-		n = n + room
+		n += room
 	}
 	return n, w.store.failed("create", w.name, w.err)
 }

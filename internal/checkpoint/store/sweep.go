@@ -54,7 +54,8 @@ func (s *Store) Sweep(ctx context.Context, through checkpoint.ID) error {
 	}
 	// Metadata goes first, so that every checkpoint that exists is whole.
 	metadata, err := s.storage.List(ctx, snapshot.MetadataFolder)
-	if err = errors.Join(err, sweep(metadata)); err != nil {
+	err = errors.Join(err, sweep(metadata))
+	if err != nil {
 		return err
 	}
 	if err := sweep(files); err != nil {

@@ -18,7 +18,7 @@ import (
 // heldWatermarks compares the splits that lead to each operator with windows or event-time timers.
 func (e *evidence) heldWatermarks() (findings []execution.Finding) {
 	if e.graph.Job.Staged {
-		return nil // time stands still at a blocking edge, whatever the splits do
+		return nil // Time stands still at a blocking edge, whatever the splits do.
 	}
 	stream := e.graph.Job.Stream
 	for id, n := range stream.Nodes {
@@ -27,7 +27,7 @@ func (e *evidence) heldWatermarks() (findings []execution.Finding) {
 		}) {
 			continue
 		}
-		upstream := stream.Upstream(graph.NodeID(id))
+		upstream := e.graph.Upstream(graph.NodeID(id))
 		sources := slices.DeleteFunc(slices.Clone(e.sources), func(s SourceTime) bool { return !upstream[s.Node] })
 		if len(sources) == 0 {
 			continue
@@ -121,7 +121,7 @@ func (e *evidence) slowCheckpoint() []execution.Finding {
 				why += fmt.Sprintf(". That subtask of %q is blocked by what comes after it %s of the time", e.name(head), percent(blocked))
 			}
 			// A record that is being processed cannot be passed.
-			if p.Aligned && s.Queued > 1 && edge.Partitioner.SupportsUnaligned() {
+			if p.Aligned && s.Queued > 1 && operator.SupportsUnaligned(edge) {
 				why += ". Unaligned checkpoints would pass the queue"
 			}
 		default:

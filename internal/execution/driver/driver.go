@@ -253,7 +253,7 @@ func (d *Driver) barrier(c checkpoint.Command) message.Barrier {
 	default:
 		b.MayPass = message.Time
 		b.After = c.Checkpoint.Started.Add(timerPatience).UnixMilli()
-		b.Loose = d.Checkpoints.Alignment == checkpoint.AtLeastOnce
+		b.AtLeastOnce = d.Checkpoints.Alignment == checkpoint.AtLeastOnce
 	}
 	return b
 }

@@ -77,7 +77,7 @@ func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schem
 		if g.Nodes[e.To].Name != name || !stored.Same(operator.DescribeEdge(g, graph.EdgeID(id))) {
 			continue
 		}
-		if p := e.Partitioner; keyed != (p == graph.Hash) || !p.SupportsUnaligned() && p != graph.Forward && p != graph.Rescale {
+		if p := e.Partitioner; keyed != (p == graph.Hash) || !operator.SupportsUnaligned(e) && p != graph.Forward && p != graph.Rescale {
 			refusal = fmt.Errorf("that edge is now partitioned by %v", p)
 			continue // a union may join the two once more
 		}

@@ -38,7 +38,7 @@ func (p *pool) placeAtHome(bundles []*bundle) {
 	}
 	byName := map[string]int{}
 	for w, worker := range p.workers {
-		byName[worker.Name] = w // the last, if one has joined again
+		byName[worker.Name] = w // If one has joined again, the last counts.
 	}
 	for _, b := range bundles {
 		for _, task := range b.tasks {

@@ -88,7 +88,7 @@ func slotsFor(job *graph.JobGraph, counts func(graph.Vertex) bool) (slots int) {
 	widest := map[string]int{}
 	for _, v := range job.Vertices {
 		if more := v.Parallelism - widest[v.SlotSharingGroup]; more > 0 && counts(v) {
-			slots = slots + more
+			slots += more
 			widest[v.SlotSharingGroup] = v.Parallelism
 		}
 	}
@@ -114,7 +114,9 @@ type bundle struct {
 }
 
 func (b *bundle) add(task int, v *graph.Vertex) {
-	b.tasks, b.least, b.preferred = append(b.tasks, task), b.least.Plus(v.MinResources), b.preferred.Plus(v.PreferredResources)
+	b.tasks = append(b.tasks, task)
+	b.least = b.least.Plus(v.MinResources)
+	b.preferred = b.preferred.Plus(v.PreferredResources)
 }
 
 // bundles divides tasks among as few slots as their groups allow, evenly.
@@ -122,7 +124,8 @@ func (p *pool) bundles(tasks []int) (all []*bundle) {
 	// A unit is a vertex or a co-location group, with its tasks by subtask number.
 	type unit map[int][]int
 	var groups []string
-	units, order := map[graph.VertexID]unit{}, map[string][]unit{}
+	units := map[graph.VertexID]unit{}
+	order := map[string][]unit{}
 	for _, i := range tasks {
 		v := p.Vertices[i]
 		coLocation := p.CoLocationGroup(i)
@@ -239,7 +242,8 @@ func (p *pool) take(b *bundle, worker int) {
 // share puts a bundle beside the running tasks of another region.
 func (p *pool) share(b *bundle) bool {
 	for _, s := range p.taken {
-		need, clashes := b.least, p.closed[s.Worker]
+		need := b.least
+		clashes := p.closed[s.Worker]
 		for _, other := range s.tasks {
 			need = need.Plus(p.JobVertex(other).MinResources)
 			clashes = clashes || slices.ContainsFunc(b.tasks, func(task int) bool {
@@ -256,7 +260,8 @@ func (p *pool) share(b *bundle) bool {
 }
 
 func (p *pool) fill(s *Slot, b *bundle) {
-	s.tasks, b.slot = append(s.tasks, b.tasks...), s
+	s.tasks = append(s.tasks, b.tasks...)
+	b.slot = s
 	for _, task := range b.tasks {
 		p.of[task] = s
 	}
@@ -269,7 +274,8 @@ func (p *pool) release(tasks []int) {
 		if s == nil {
 			continue
 		}
-		p.of[task], s.tasks = nil, slices.DeleteFunc(s.tasks, func(t int) bool { return t == task })
+		p.of[task] = nil
+		s.tasks = slices.DeleteFunc(s.tasks, func(t int) bool { return t == task })
 		if len(s.tasks) == 0 {
 			p.taken = slices.DeleteFunc(p.taken, func(t *Slot) bool { return t == s })
 			at, _ := slices.BinarySearchFunc(p.free[s.Worker], s, func(a, b *Slot) int { return a.Number - b.Number })

@@ -159,14 +159,15 @@ func (s *Tracker) Start() (tasks []int, err error) {
 		return tasks, nil
 	}
 	census := s.census()
-	full := map[graph.VertexID]bool{} // by their first vertex: regions of one shape fare alike
+	full := map[graph.VertexID]bool{} // Regions with the same first vertex have one shape, and fare alike.
 	for _, region := range s.regions {
 		shape := s.Vertices[region[0]].JobVertex
 		if s.progress[region[0]] != waiting || full[shape] || slices.ContainsFunc(region, func(task int) bool { return !s.ready(task, census) }) {
 			continue
 		}
 		if lacks := s.place(region); lacks != nil {
-			full[shape], err = true, lacks
+			full[shape] = true
+			err = lacks
 		} else {
 			tasks = append(tasks, region...)
 		}
@@ -179,10 +180,12 @@ func (s *Tracker) Start() (tasks []int, err error) {
 // ready reports whether a task's input constraint is met. No task starts before its
 // producers have, or it could hold the slot that they need.
 func (s *Tracker) ready(task int, census func(graph.VertexID, graph.Span) (least, most progress)) bool {
-	least, most, reads := retired, waiting, false
+	least, most := retired, waiting
+	reads := false
 	for set, w := range s.blocking(s.Vertices[task].Inputs) {
 		lo, hi := census(set.Producer, w.Subtasks)
-		least, most, reads = min(least, lo), max(most, hi), true
+		least, most = min(least, lo), max(most, hi)
+		reads = true
 	}
 	if s.Job.Stream.Nodes[s.JobVertex(task).Nodes[0]].InputConstraint == graph.AnyInput && reads {
 		return least >= started && most >= finished
@@ -242,7 +245,8 @@ func (s *Tracker) Rerun(failed ...int) (tasks []int) {
 	add := func(task int) {
 		if !lost[task] {
 			for _, t := range s.regions[s.Vertices[task].Region] {
-				lost[t], tasks = true, append(tasks, t)
+				lost[t] = true
+				tasks = append(tasks, t)
 			}
 		}
 	}

@@ -58,3 +58,17 @@ func (g *Graph) MemoryWeight(v graph.Vertex) int { return g.Job.Stream.Nodes[v.N
 
 // Lazy reports whether tasks start only once their input is ready, and so can take turns in a slot.
 func (g *Graph) Lazy() bool { return g.Job.Stream.Schedule == graph.LazyFromSources }
+
+// Upstream returns the set of all nodes whose records can reach a node, with the node itself.
+func (g *Graph) Upstream(node graph.NodeID) map[graph.NodeID]bool {
+	reached := map[graph.NodeID]bool{node: true}
+	for queue := []graph.NodeID{node}; len(queue) > 0; queue = queue[1:] {
+		for _, e := range g.Job.Stream.Edges {
+			if e.To == queue[0] && !reached[e.From] {
+				reached[e.From] = true
+				queue = append(queue, e.From)
+			}
+		}
+	}
+	return reached
+}

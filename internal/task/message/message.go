@@ -62,8 +62,8 @@ type Barrier struct {
 	Completed snapshot.ID
 	// Last says that the job ends with this checkpoint.
 	Last bool
-	// Loose says that no channel is blocked to align the barrier, as in at-least-once mode.
-	Loose bool
+	// AtLeastOnce says that no channel is blocked to align the barrier.
+	AtLeastOnce bool
 	// MayPass is what the barrier may overtake in a task's input, from the time After on, which is
 	// in Unix milliseconds.
 	MayPass Passable

@@ -42,6 +42,12 @@ func DescribeEdge(g *graph.StreamGraph, id graph.EdgeID) snapshot.Edge {
 	return snapshot.Edge{From: g.Nodes[e.From].Name, Side: e.SideOutput, Input: e.Input}
 }
 
+// SupportsUnaligned reports whether unaligned barriers pass the records on an edge. They do if the
+// records can be dealt out anew at any parallelism.
+func SupportsUnaligned(e graph.Edge) bool {
+	return e.Partitioner == graph.Hash || e.Partitioner == graph.Rebalance || e.Partitioner == graph.Shuffle
+}
+
 // A Node is the code of one operator.
 type Node struct {
 	Signature snapshot.Signature

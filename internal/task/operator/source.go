@@ -293,7 +293,8 @@ func (s *Source[T]) finish(sp *split[T]) {
 	s.bounded = slices.DeleteFunc(s.bounded, func(o *split[T]) bool { return o == sp })
 	s.active.Remove(&sp.mark)
 	sp.changed = false // Its last report is added below.
-	if err = errors.Join(err, sp.reader.Close()); err != nil {
+	err = errors.Join(err, sp.reader.Close())
+	if err != nil {
 		s.env.Fail(err)
 	}
 	done.Done = true

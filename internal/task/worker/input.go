@@ -134,7 +134,7 @@ func (in *input) take() bool {
 		if step.Release {
 			in.task.inbox.Release()
 		}
-		if step.Block && !e.Barrier.Loose {
+		if step.Block && !e.Barrier.AtLeastOnce {
 			in.task.inbox.Block(e.Channel)
 		}
 		if step.Snapshot {
@@ -199,7 +199,7 @@ func (in *input) checkpointUnaligned(now int64) (next int64) {
 			return false
 		}
 		edge := t.Graph.Stream.Edges[t.inputEdges[e.Channel]]
-		return b.MayPass != message.Records || !edge.Partitioner.SupportsUnaligned()
+		return b.MayPass != message.Records || !operator.SupportsUnaligned(edge)
 	}
 	if slices.ContainsFunc(ahead, mustWaitFor) {
 		return state.Never

@@ -148,7 +148,7 @@ func (n *network) haunt(b message.Barrier) {
 		n.triggered = b
 		for _, h := range n.haunts {
 			due = append(due, h.deliver)
-			h.left = h.left - 1
+			h.left--
 		}
 		n.haunts = slices.DeleteFunc(n.haunts, func(h *haunt) bool { return h.left == 0 })
 	}
