@@ -181,7 +181,10 @@ func (s *Savepoint) inspectKeyed(ctx context.Context, op *snapshot.Operator, r *
 			state.Keys++
 		}
 		size, _ := binary.Uvarint(value)
-		state.Entries, state.Bytes, current.Bytes, lastState = state.Entries+1, state.Bytes+int64(size), current.Bytes+int64(size), state
+		state.Entries++
+		state.Bytes += int64(size)
+		current.Bytes += int64(size)
+		lastState = state
 		return nil
 	})
 	rank()

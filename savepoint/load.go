@@ -99,7 +99,9 @@ func loadLocal(op *snapshot.Operator, s snapshot.State, ln line) error {
 		} else if op.Exhausted && !ln.Done {
 			return errEnded
 		}
-		op.Splits[i].Position, op.Splits[i].Watermark, op.Splits[i].Done = value, *cmp.Or(ln.Watermark, new(int64(noTime))), ln.Done
+		op.Splits[i].Position = value
+		op.Splits[i].Watermark = *cmp.Or(ln.Watermark, new(int64(noTime)))
+		op.Splits[i].Done = ln.Done
 	case isTxn:
 		i := slices.IndexFunc(op.Txns, func(t snapshot.Txn) bool { return txnName(t) == ln.Txn })
 		if i < 0 {

@@ -180,7 +180,9 @@ func executionLayer(expanded *execution.Graph) []Node {
 
 func chainNode(g *graph.JobGraph, id int, v graph.Vertex) Node {
 	n := Node{ID: id, Name: v.Name, Parallelism: v.Parallelism, MaxParallelism: v.MaxParallelism, SlotSharingGroup: v.SlotSharingGroup}
-	n.CoLocationGroup, n.MinResources, n.PreferredResources = v.CoLocationGroup, Resources(v.MinResources), Resources(v.PreferredResources)
+	n.CoLocationGroup = v.CoLocationGroup
+	n.MinResources = Resources(v.MinResources)
+	n.PreferredResources = Resources(v.PreferredResources)
 	n.describeInput(g, v.Nodes[0])
 	for _, op := range v.Nodes {
 		n.Operators = append(n.Operators, g.Stream.Nodes[op].Name)

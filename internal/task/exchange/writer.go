@@ -68,7 +68,9 @@ func (l *lane[E]) full() bool { return l.channel.queued.Load() >= l.window.capac
 func NewWriter[E any](producer Producer, channels []*Channel, limits Limits) *Writer[E] {
 	var item E
 	w := apart.New[Writer[E]]()
-	w.producer, w.lanes, w.watermark = producer, apart.Slice[lane[E]](len(channels)), math.MinInt64
+	w.producer = producer
+	w.lanes = apart.Slice[lane[E]](len(channels))
+	w.watermark = math.MinInt64
 	w.now = limits.Now
 	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), limits.Batch)
 	for i, c := range channels {

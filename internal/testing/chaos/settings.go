@@ -26,7 +26,9 @@ const plentyOfSlots = 1 << 16
 // schedule wants, it keeps its own alignment, or its own layout, or both.
 func (p *process) build() (job *weir.Job, start Start, err error) {
 	t, cfg := p.Trial, p.Config
-	cfg.CheckpointDir, cfg.Storage, cfg.ScratchDir = "", p.storage(), t.scratch
+	cfg.CheckpointDir = ""
+	cfg.Storage = p.storage()
+	cfg.ScratchDir = t.scratch
 	if t.Schedule.has(Relocate) {
 		cfg.Schemes = append(slices.Clip(cfg.Schemes), &t.savepoints)
 		cfg.SavepointDir = savepointDir
