@@ -18,14 +18,10 @@ import (
 	"github.com/weir/weir/control"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/control/api"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError
 
 // startJob starts a job that never ends, in a new current folder.
 func startJob(t *testing.T, savepointDir string) *weir.Handle {

@@ -11,20 +11,16 @@ import (
 
 	"github.com/weir/weir/internal/checkpoint/archive"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
 )
-
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
 
 // seed returns a savepoint with a value, a list and a map.
 func seed(tb testing.TB) string {
 	ctx, e, path := tb.Context(), savepoint.New("job"), filepath.Join(tb.TempDir(), "seed")
-	check(must(savepoint.State[string, float64]{Operator: "op", Name: "value"}.Values(ctx, e))("a", 1.5))
-	check(must(savepoint.State[string, int]{Operator: "op", Name: "list"}.Lists(ctx, e))("a", make([]int, 33)))
-	check(must(savepoint.MapState[string, int, []string]{Operator: "op", Name: "map"}.Entries(ctx, e))("b", -1, []string{"c"}))
+	check(testutil.Must(savepoint.State[string, float64]{Operator: "op", Name: "value"}.Values(ctx, e))("a", 1.5))
+	check(testutil.Must(savepoint.State[string, int]{Operator: "op", Name: "list"}.Lists(ctx, e))("a", make([]int, 33)))
+	check(testutil.Must(savepoint.MapState[string, int, []string]{Operator: "op", Name: "map"}.Entries(ctx, e))("b", -1, []string{"c"}))
 	check(e.Save(ctx, path))
 	check(e.Close())
 	return path
@@ -40,11 +36,11 @@ func load(t *testing.T, s *savepoint.Savepoint, lines io.Reader) (*savepoint.Sav
 	if err := e.Save(t.Context(), path); err != nil {
 		return nil, err
 	}
-	return must(savepoint.Open(t.Context(), path)), nil
+	return testutil.Must(savepoint.Open(t.Context(), path)), nil
 }
 
 func TestLoadSaysWhatIsWrong(t *testing.T) {
-	s := must(savepoint.Open(t.Context(), seed(t)))
+	s := testutil.Must(savepoint.Open(t.Context(), seed(t)))
 	for line, want := range map[string]string{
 		`{"operator":"po"}`:                                                 `line 2: there is no operator "po"`,
 		`{"operator":"op","state":"value","value":1}`:                       `"key" is missing`,
@@ -62,7 +58,7 @@ func TestLoadSaysWhatIsWrong(t *testing.T) {
 
 // Whatever is accepted makes a sound savepoint.
 func FuzzLoad(f *testing.F) {
-	s := must(savepoint.Open(f.Context(), seed(f)))
+	s := testutil.Must(savepoint.Open(f.Context(), seed(f)))
 	f.Add(`{"operator":"op","state":"value","key":{"base64":"/w=="},"value":"NaN:7ff8000000000001"}`)
 	f.Add(`{"operator":"op","state":"list","key":"c","index":9223372036854775807,"value":1}`)
 	f.Add(`{"operator":"op","state":"list","key":"a","index":33,"value":1}` + "\n" + `{"operator":"op","state":"map","key":"b","entry":2,"value":null}`)
@@ -77,8 +73,8 @@ func FuzzLoad(f *testing.F) {
 
 // The checksums are made to fit, or nothing would get past them.
 func FuzzSavepoint(f *testing.F) {
-	snap := must(archive.Open(f.Context(), seed(f)))
-	metadata := must(json.Marshal(snap.Metadata))
+	snap := testutil.Must(archive.Open(f.Context(), seed(f)))
+	metadata := testutil.Must(json.Marshal(snap.Metadata))
 	check(archive.Tools{}.Scan(f.Context(), snap.Storage, snap.Operators[0].Keyed[0], func(key, value []byte) error {
 		f.Add(metadata, bytes.Clone(key), bytes.Clone(value))
 		return nil

@@ -15,14 +15,8 @@ import (
 
 	"github.com/weir/weir/codec/proto"
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/testing/testutil"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func TestMessagesRoundTripWhereverTheyOccur(t *testing.T) {
 	type state struct {
@@ -35,14 +29,14 @@ func TestMessagesRoundTripWhereverTheyOccur(t *testing.T) {
 	newer := &timestamppb.Timestamp{Seconds: 1}
 	newer.ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 99, protowire.VarintType), 7))
 	want := state{
-		Doc:     must(structpb.NewStruct(map[string]any{"a": 1, "b": "two", "c": nil, "d": []any{true}, "e": 0})),
+		Doc:     testutil.Must(structpb.NewStruct(map[string]any{"a": 1, "b": "two", "c": nil, "d": []any{true}, "e": 0})),
 		Values:  []*structpb.Value{structpb.NewBoolValue(false), {}, nil},
 		Times:   map[string]*timestamppb.Timestamp{"unknown field": newer},
 		Partial: &descriptorpb.UninterpretedOption_NamePart{},
 		ToNil:   new(*timestamppb.Timestamp),
 	}
-	c := must(codec.For[state](proto.Codec()))
-	got := must(c.Clone(want))
+	c := testutil.Must(codec.For[state](proto.Codec()))
+	got := testutil.Must(c.Clone(want))
 	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Error(diff)
 	}
@@ -53,7 +47,7 @@ func TestMessagesRoundTripWhereverTheyOccur(t *testing.T) {
 		t.Error("the clone shares a message")
 	}
 	for range 20 {
-		if a, b := must(c.Append(nil, &want)), must(c.Append(nil, &got)); !bytes.Equal(a, b) {
+		if a, b := testutil.Must(c.Append(nil, &want)), testutil.Must(c.Append(nil, &got)); !bytes.Equal(a, b) {
 			t.Fatalf("equal values gave %x and %x", a, b)
 		}
 	}
@@ -64,7 +58,7 @@ func TestEmbeddedMessageDropsNoField(t *testing.T) {
 		*timestamppb.Timestamp
 		Note string
 	}
-	got := must(must(codec.For[*noted](proto.Codec())).Clone(&noted{&timestamppb.Timestamp{Seconds: 1}, "kept"}))
+	got := testutil.Must(testutil.Must(codec.For[*noted](proto.Codec())).Clone(&noted{&timestamppb.Timestamp{Seconds: 1}, "kept"}))
 	if got.GetSeconds() != 1 || got.Note != "kept" {
 		t.Errorf("got %d, %q", got.GetSeconds(), got.Note)
 	}
@@ -72,7 +66,7 @@ func TestEmbeddedMessageDropsNoField(t *testing.T) {
 
 func TestSchemaNamesTheMessage(t *testing.T) {
 	const want = "custom(proto:google.protobuf.Value v0)"
-	if got := must(codec.For[*structpb.Value](proto.Codec())).Schema().String(); got != want {
+	if got := testutil.Must(codec.For[*structpb.Value](proto.Codec())).Schema().String(); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -85,7 +79,7 @@ func TestVersionedTakesPrecedence(t *testing.T) {
 		func(src []byte, _ int) (*timestamppb.Timestamp, error) {
 			return &timestamppb.Timestamp{Seconds: int64(src[0])}, nil
 		})
-	if got := must(codec.For[*timestamppb.Timestamp](proto.Codec(), seconds)).Schema().Name; got != "seconds" {
+	if got := testutil.Must(codec.For[*timestamppb.Timestamp](proto.Codec(), seconds)).Schema().Name; got != "seconds" {
 		t.Errorf("stored by %s", got)
 	}
 }

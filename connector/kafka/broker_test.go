@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/connector/kafka"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/weirtest"
@@ -195,12 +196,7 @@ func eventually(t testing.TB, what string, done func() bool) {
 	}
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError
 
 func wantNumbers(t testing.TB, got []int, want ...int) {
 	t.Helper()

@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/internal/control/api"
 	"github.com/weir/weir/internal/testing/testcert"
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 const (
@@ -35,12 +36,7 @@ func TestMain(m *testing.M) {
 
 var buildExample = sync.OnceValues(func() (string, error) { return testserver.Build(binDir, "../../examples/pageviews") })
 
-func must(tb testing.TB, err error) {
-	tb.Helper()
-	if err != nil {
-		tb.Fatal(err)
-	}
-}
+var must = testutil.NoError
 
 // example returns a command with nothing of the test's environment.
 func example(tb testing.TB, env []string, args ...string) *exec.Cmd {

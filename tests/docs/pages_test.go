@@ -14,6 +14,8 @@ import (
 	"github.com/yuin/goldmark/extension"
 	table "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/text"
+
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 // root is absolute, since a test changes the working folder.
@@ -30,12 +32,7 @@ type page struct {
 
 type block struct{ language, text string }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError
 
 func readFile(t *testing.T, path string) string {
 	t.Helper()

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 var (
@@ -54,9 +55,4 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError

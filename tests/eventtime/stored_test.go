@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
@@ -38,12 +39,7 @@ func crashAndRescale(h *weirtest.Harness, r *rand.Rand) {
 	h.Restore()
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError
 
 // A line is an entry of keyed state, as a dump has it.
 type line struct {

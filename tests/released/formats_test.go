@@ -21,6 +21,7 @@ import (
 	"github.com/weir/weir/connector/kafka"
 	"github.com/weir/weir/connector/postgres"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
@@ -38,12 +39,7 @@ var backends = []statebackend.Backend{memory.New(), pebble.New()}
 
 func folderOf(version int) string { return filepath.Join("testdata", fmt.Sprint("v", version)) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError
 
 // finish runs the job to its end, and returns what it has committed.
 func finish(t *testing.T, cfg weir.Config) []string {

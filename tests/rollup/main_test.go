@@ -66,9 +66,4 @@ var binary = sync.OnceValues(func() (string, error) {
 	return path, err
 })
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError

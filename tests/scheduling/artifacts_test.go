@@ -31,7 +31,7 @@ func (d *diary) reading(s stream, artifact, inside string, onRecord hooked) stre
 		s.OnOpen(func(context.Context) error {
 			path, err := s.Artifact(artifact)
 			if err == nil {
-				d.note(string(must(os.ReadFile(filepath.Join(path, inside)))))
+				d.note(string(testutil.Must(os.ReadFile(filepath.Join(path, inside)))))
 			}
 			return err
 		})
@@ -50,10 +50,10 @@ func TestArtifactKeepsItsBytesUntilASavepointIsRestored(t *testing.T) {
 		in := weir.NewInbox[int](job, "in")
 		d.reading(in.Stream(), "model", "", onRecord)
 		h := start(t, job)
-		if err := must(in.Push(t.Context(), 1)).Wait(t.Context()); err != nil {
+		if err := testutil.Must(in.Push(t.Context(), 1)).Wait(t.Context()); err != nil {
 			t.Fatal(err)
 		}
-		savepoint = must(h.StopWithSavepoint(t.Context()))
+		savepoint = testutil.Must(h.StopWithSavepoint(t.Context()))
 		return d.read(), savepoint
 	}
 	cfg.Checkpoints.Interval, cfg.Checkpoints.Retain = 5*time.Millisecond, 1
@@ -78,7 +78,7 @@ func TestArtifactKeepsItsBytesUntilASavepointIsRestored(t *testing.T) {
 	write(t, model, "third")
 	seen, _ = run(nil)
 	testutil.Equal(t, seen, []string{"third"})
-	testutil.Equal(t, len(must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))), 1)
+	testutil.Equal(t, len(testutil.Must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))), 1)
 }
 
 func TestFolderReachesEveryWorkerWithEqualFilesStoredOnce(t *testing.T) {
@@ -91,16 +91,16 @@ func TestFolderReachesEveryWorkerWithEqualFilesStoredOnce(t *testing.T) {
 	job.Artifact("words", dir)
 	hook(d.reading(numbers(job, "in", 1), "words", "deep/b.txt", nil), "lists", func(s weir.Scope) hooked {
 		s.OnOpen(func(context.Context) error {
-			path := must(s.Artifact("words"))
+			path := testutil.Must(s.Artifact("words"))
 			paths.note(path)
-			d.note(strings.Join(must(fs.Glob(os.DirFS(path), "*")), " "))
+			d.note(strings.Join(testutil.Must(fs.Glob(os.DirFS(path), "*")), " "))
 			return nil
 		})
 		return nil
 	})
 	finish(t, start(t, job))
 	testutil.Equal(t, testutil.Sorted(d.read()), []string{"a.txt c.txt deep", "a.txt c.txt deep", "same", "same"})
-	testutil.Equal(t, len(must(filepath.Glob(filepath.Join(state, "data", "*.blob")))), 2)
+	testutil.Equal(t, len(testutil.Must(filepath.Glob(filepath.Join(state, "data", "*.blob")))), 2)
 	if copies := paths.read(); copies[0] == copies[1] {
 		t.Errorf("both workers use %s", copies[0])
 	}
@@ -124,7 +124,7 @@ func TestMissingOrDamagedArtifactIsNamed(t *testing.T) {
 	if err := run("model"); err != nil {
 		t.Fatal(err)
 	}
-	write(t, must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))[0], "wrong")
+	write(t, testutil.Must(filepath.Glob(filepath.Join(dir, "state", "data", "*.blob")))[0], "wrong")
 	testutil.ErrorContains(t, run("model"), `artifact "model"`, "damaged")
 }
 
@@ -138,15 +138,15 @@ func TestVerifyAndDryRunFindADamagedArtifact(t *testing.T) {
 		return job
 	}
 	h := start(t, build())
-	must(h.Checkpoint(t.Context()))
+	testutil.Must(h.Checkpoint(t.Context()))
 	if err := h.Stop(); err != nil {
 		t.Fatal(err)
 	}
-	stored := must(savepoint.Open(t.Context(), state))
-	must(stored.Verify(t.Context()))
-	must(build().DryRun(t.Context()))
+	stored := testutil.Must(savepoint.Open(t.Context(), state))
+	testutil.Must(stored.Verify(t.Context()))
+	testutil.Must(build().DryRun(t.Context()))
 
-	write(t, must(filepath.Glob(filepath.Join(state, "data", "*.blob")))[0], "wrong")
+	write(t, testutil.Must(filepath.Glob(filepath.Join(state, "data", "*.blob")))[0], "wrong")
 	_, err := stored.Verify(t.Context())
 	testutil.ErrorContains(t, err, `artifact "model"`, "damaged")
 	_, err = build().DryRun(t.Context())

@@ -243,7 +243,7 @@ func TestFirstRecordsAreNoSkew(t *testing.T) {
 		in := weir.NewInbox[int](job, "in")
 		spread(in.Stream(), "even")
 		h := start(t, job)
-		must(in.Push(t.Context(), 1))
+		testutil.Must(in.Push(t.Context(), 1))
 		time.Sleep(50 * time.Millisecond)
 		testutil.Equal(t, h.Diagnose(), nil)
 	})

@@ -121,10 +121,3 @@ func finish(t *testing.T, h *weir.Handle) execution.Status {
 	}
 	return h.Status()
 }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}

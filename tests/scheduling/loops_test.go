@@ -143,7 +143,7 @@ func TestTimeoutEndsAnIdleLoop(t *testing.T) {
 		out := collect(laps(in.Stream(), 3, slowly(time.Minute), weir.LoopTimeout(10*time.Second)), "out")
 		h, began := start(t, job), time.Now()
 		time.Sleep(9 * time.Second)
-		must(in.Push(t.Context(), 7))
+		testutil.Must(in.Push(t.Context(), 7))
 		finish(t, h)
 		testutil.Equal(t, time.Since(began).Round(time.Second), 9*time.Second+3*time.Minute+10*time.Second)
 		testutil.Equal(t, out.Committed(), []int{7})
@@ -195,7 +195,7 @@ func TestRecordsOnTheBackEdgeSurviveARenameAndAnotherType(t *testing.T) {
 			out.Collect(weir.Loop(weir.Map(in.Stream(job), strconv.Itoa), "new", func(s weir.Stream[string]) (weir.Stream[string], stream) {
 				s = weir.Async(s.Formerly("loop").Migrate(toText), "wait", weir.AsyncOptions{},
 					func(_ context.Context, text string) (string, error) { return text, nil }).Migrate(toText)
-				return weir.Filter(s, func(string) bool { return false }), weir.Map(s, func(text string) int { return must(strconv.Atoi(text)) % lap })
+				return weir.Filter(s, func(string) bool { return false }), weir.Map(s, func(text string) int { return testutil.Must(strconv.Atoi(text)) % lap })
 			}))
 		})
 		h.End()
@@ -207,7 +207,7 @@ func TestRecordsOnTheBackEdgeSurviveARenameAndAnotherType(t *testing.T) {
 func TestHeadAndTailShareASlot(t *testing.T) {
 	job := newJob(weir.Config{Workers: []graph.Worker{{Name: "x", Slots: 2}, {Name: "y", Slots: 2}}})
 	out := collect(laps(numbers(job, "in", 10), 3, func(s stream) stream { return tally(s, "keyed").Parallelism(3) }), "out")
-	plan, placed := must(job.Plan()), must(job.Placement())
+	plan, placed := testutil.Must(job.Plan()), testutil.Must(job.Placement())
 	slotOf := func(node graph.NodeID) execution.Placement {
 		return placed[slices.IndexFunc(execution.NewGraph(plan).Vertices, func(v execution.Vertex) bool { return v.JobVertex == plan.VertexOf(node) })]
 	}

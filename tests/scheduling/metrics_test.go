@@ -116,9 +116,9 @@ func TestCheckpointPhasesAndFailures(t *testing.T) {
 		in := weir.NewInbox[int](job, "in")
 		weir.To(hook(tally(in.Stream(), "a"), "slow", taking(3*time.Second)), "out", new(hoard))
 		h := start(t, job)
-		must(in.Push(t.Context(), 1))
+		testutil.Must(in.Push(t.Context(), 1))
 		synctest.Wait()
-		must(h.Checkpoint(t.Context()))
+		testutil.Must(h.Checkpoint(t.Context()))
 		r := h.Status().Checkpoints.Latest
 		testutil.Equal(t, r.Tasks, []checkpoint.TaskReport{{Vertex: "in"}, {Vertex: "a → slow → out", Delay: 3 * time.Second}})
 		testutil.Equal(t, r.Commit, time.Second)
@@ -156,7 +156,7 @@ func TestPrometheusGetsConventionalMetrics(t *testing.T) {
 		finish(t, h)
 		registry.MustRegister(control.Collector(h))
 	}
-	if problems, err := promlint.NewWithMetricFamilies(must(registry.Gather())).Lint(); err != nil || len(problems) > 0 {
+	if problems, err := promlint.NewWithMetricFamilies(testutil.Must(registry.Gather())).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("%v: %v", problems, err)
 	}
 	if code, _ := get(control.Handler(h, "secret"), "/metrics", ""); code != http.StatusUnauthorized {
@@ -213,7 +213,7 @@ func TestProbesFollowTheJobAndNeedNoToken(t *testing.T) {
 			testutil.Equal(t, []int{gotHealth, gotReady}, []int{health, ready})
 		}
 		expect("running", 200, 200)
-		must(in.Push(t.Context(), 1))
+		testutil.Must(in.Push(t.Context(), 1))
 		expect("restarting", 200, 503)
 		time.Sleep(2 * time.Minute)
 		expect("failed", 503, 503)

@@ -45,23 +45,23 @@ func TestEachKindOfStateCanBeQueried(t *testing.T) {
 		in := weir.NewInbox[int](job, "in")
 		weir.Process(weir.KeyBy(in.Stream(), func(n int) string { return []string{"even", "odd"}[n%2] }), "op", newEverything)
 		h, ctx := start(t, job), t.Context()
-		must(in.Push(ctx, 1))
+		testutil.Must(in.Push(ctx, 1))
 		synctest.Wait()
-		id := must(h.Checkpoint(ctx))
-		must(in.Push(ctx, 3))
+		id := testutil.Must(h.Checkpoint(ctx))
+		testutil.Must(in.Push(ctx, 3))
 		synctest.Wait()
 
-		last := must(weir.NewQuery[string, []int](h, "op", "last"))
-		answer := must(last.Get(ctx, "odd"))
+		last := testutil.Must(weir.NewQuery[string, []int](h, "op", "last"))
+		answer := testutil.Must(last.Get(ctx, "odd"))
 		testutil.Equal(t, answer, weir.Answer[[]int]{Value: []int{3}, Found: true, Checkpoint: id})
 		answer.Value[0] = -1 // it is a copy
-		testutil.Equal(t, must(last.Get(ctx, "odd")).Value, []int{3})
-		testutil.Equal(t, must(last.Get(ctx, "even")).Found, false)
-		testutil.Equal(t, must(must(weir.NewQuery[string, []int](h, "op", "all")).Get(ctx, "odd")).Value, []int{1, 3})
-		testutil.Equal(t, must(must(weir.NewQuery[string, map[int]string](h, "op", "names")).Get(ctx, "odd")).Value, map[int]string{1: "odd", 3: "odd"})
-		testutil.Equal(t, string(must(h.QueryJSON(ctx, "op", "all", "odd")).Value), "[1,3]")
+		testutil.Equal(t, testutil.Must(last.Get(ctx, "odd")).Value, []int{3})
+		testutil.Equal(t, testutil.Must(last.Get(ctx, "even")).Found, false)
+		testutil.Equal(t, testutil.Must(testutil.Must(weir.NewQuery[string, []int](h, "op", "all")).Get(ctx, "odd")).Value, []int{1, 3})
+		testutil.Equal(t, testutil.Must(testutil.Must(weir.NewQuery[string, map[int]string](h, "op", "names")).Get(ctx, "odd")).Value, map[int]string{1: "odd", 3: "odd"})
+		testutil.Equal(t, string(testutil.Must(h.QueryJSON(ctx, "op", "all", "odd")).Value), "[1,3]")
 		time.Sleep(2 * time.Hour)
-		testutil.Equal(t, must(last.Get(ctx, "odd")).Found, false)
+		testutil.Equal(t, testutil.Must(last.Get(ctx, "odd")).Found, false)
 
 		_, private := weir.NewQuery[string, int](h, "op", "private")
 		_, value := weir.NewQuery[string, string](h, "op", "last")
@@ -95,7 +95,7 @@ func TestQueriesFollowRestartsAndRescales(t *testing.T) {
 			}
 		})
 		h := start(t, job)
-		counts := must(weir.NewQuery[int, int](h, "a", "value"))
+		counts := testutil.Must(weir.NewQuery[int, int](h, "a", "value"))
 		var covered, pushed atomic.Int64
 		var askers sync.WaitGroup
 		ctx, stop := context.WithCancel(t.Context())
@@ -118,7 +118,7 @@ func TestQueriesFollowRestartsAndRescales(t *testing.T) {
 			pushed.Add(1)
 			var last weir.Receipt
 			for n := range 10 {
-				last = must(in.Push(ctx, n))
+				last = testutil.Must(in.Push(ctx, n))
 			}
 			for confirmed := false; !confirmed; {
 				_, _ = h.Checkpoint(ctx) // the failure may abandon it
@@ -129,7 +129,7 @@ func TestQueriesFollowRestartsAndRescales(t *testing.T) {
 			}
 			covered.Add(1)
 			for key := range 10 {
-				testutil.Equal(t, int64(must(counts.Get(ctx, key)).Value), covered.Load())
+				testutil.Equal(t, int64(testutil.Must(counts.Get(ctx, key)).Value), covered.Load())
 			}
 		}
 		stop()
@@ -144,7 +144,7 @@ func TestFinishedSubtaskOfAStagedJobRefusesQueries(t *testing.T) {
 		slowly(time.Minute)(tally(numbers(job, "in", 1), "a", weir.Queryable()).Blocking())
 		h := start(t, job)
 		time.Sleep(time.Second)
-		if _, err := must(weir.NewQuery[int, int](h, "a", "value")).Get(t.Context(), 0); !errors.Is(err, execution.ErrRefused) {
+		if _, err := testutil.Must(weir.NewQuery[int, int](h, "a", "value")).Get(t.Context(), 0); !errors.Is(err, execution.ErrRefused) {
 			t.Errorf("got %v", err)
 		}
 		finish(t, h)

@@ -21,7 +21,7 @@ func cpu(cores float64) graph.Resources { return graph.Resources{CPU: cores} }
 // where runs a job, and returns the slot of each task, which must be as planned.
 func where(t *testing.T, job *weir.Job) map[string]string {
 	t.Helper()
-	planned, slots := must(job.Placement()), map[string]string{}
+	planned, slots := testutil.Must(job.Placement()), map[string]string{}
 	for i, a := range finish(t, start(t, job)).Attempts {
 		if a.Worker != planned[i].Worker || a.Slot != planned[i].Slot {
 			t.Errorf("%+v was planned as %+v", a, planned[i])
@@ -142,7 +142,7 @@ func TestWeightsDivideTheStateMemoryOfASlot(t *testing.T) {
 	job := newJob(weir.Config{Backend: backend, StateMemory: 8 * unit, ScratchDir: t.TempDir()})
 	tally(tally(tally(numbers(job, "in", 10), "light"), "heavy").MemoryWeight(3), "alone").SlotSharingGroup("own")
 	var planned []int64
-	for _, p := range must(job.Placement()) {
+	for _, p := range testutil.Must(job.Placement()) {
 		planned = append(planned, p.StateMemory)
 	}
 	testutil.Equal(t, planned, []int64{0, unit, 3 * unit, 4 * unit})

@@ -36,7 +36,7 @@ func (d *diary) watch(s stream, name string, onRecord hooked) stream {
 }
 
 func partitions(dir string) []string {
-	return must(filepath.Glob(filepath.Join(dir, "weir-scratch", "partitions", "*")))
+	return testutil.Must(filepath.Glob(filepath.Join(dir, "weir-scratch", "partitions", "*")))
 }
 
 func TestStagedJobRunsInOneSlotAndCommitsOnce(t *testing.T) {
@@ -140,7 +140,9 @@ func TestLostPartitionRerunsItsProducerAndAllItsReaders(t *testing.T) {
 	for name, spoil := range map[string]func(path string) error{
 		"deleted":   os.Remove,
 		"cut short": func(path string) error { return os.Truncate(path, 10) },
-		"changed":   func(path string) error { return os.WriteFile(path, make([]byte, len(must(os.ReadFile(path)))), 0o600) },
+		"changed": func(path string) error {
+			return os.WriteFile(path, make([]byte, len(testutil.Must(os.ReadFile(path)))), 0o600)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()

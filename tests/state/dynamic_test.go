@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/weirtest"
 )
@@ -32,16 +33,16 @@ func TestJSONValueThatChangesInPlaceIsFrozenAtTheBarrier(t *testing.T) {
 		in.Send(2)
 
 		query, err := weir.NewQuery[string, any](h.Handle(), "latest", "value")
-		expect(t, err, nil)
+		testutil.Equal(t, err, nil)
 		answer, err := query.Get(t.Context(), "key")
-		expect(t, err, nil)
+		testutil.Equal(t, err, nil)
 		in.Send(3)
-		expect[any](t, answer.Value, object{"latest": []any{2.0}})
+		testutil.Equal[any](t, answer.Value, object{"latest": []any{2.0}})
 
 		h.Checkpoint()
 		rescale(h, 2)
 		got, _ := weirtest.Value[any](h, "latest", "value", "key")
-		expect[any](t, got, object{"latest": []any{3.0}})
+		testutil.Equal[any](t, got, object{"latest": []any{3.0}})
 	})
 }
 
@@ -61,7 +62,7 @@ func TestListCopiesItsJSONValues(t *testing.T) {
 			})
 		})
 		in.Send(1)
-		expect(t, out.Take(), [][]object{{{"inner": object{"n": 1.0}}}})
+		testutil.Equal(t, out.Take(), [][]object{{{"inner": object{"n": 1.0}}}})
 	})
 }
 
@@ -105,7 +106,7 @@ func TestOtherTypeInAnAnyEndsTheJob(t *testing.T) {
 				if !restart.IsPermanent(err) || !strings.Contains(err.Error(), `["count"]: a value of type int`) || !strings.Contains(err.Error(), `"state"`) {
 					t.Fatalf("want a permanent error that names the state and the place, got: %v", err)
 				}
-				expect(t, h.Status().State, execution.Failed)
+				testutil.Equal(t, h.Status().State, execution.Failed)
 			})
 		})
 	}

@@ -6,9 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
-	"github.com/google/go-cmp/cmp/cmpopts"
-
 	"github.com/weir/weir"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
@@ -30,13 +27,6 @@ func onBothBackends(t *testing.T, test func(*testing.T, *weirtest.Harness)) {
 	t.Parallel()
 	for name, cfg := range map[string]weir.Config{"memory": {}, "pebble": {Backend: pebble.New(), StateMemory: 1}} {
 		t.Run(name, func(t *testing.T) { weirtest.Run(t, cfg, test) })
-	}
-}
-
-func expect[T any](t weirtest.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		t.Fatalf("(-want +got):\n%s", diff)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
 )
@@ -104,7 +105,7 @@ func (x *trial) compare(t *rapid.T) {
 		slices.SortStableFunc(reports, func(a, b report) int { return cmp.Compare(a.Key, b.Key) })
 		return reports
 	}
-	expect(t, byKey(x.out.Take()), byKey(x.model.reports))
+	testutil.Equal(t, byKey(x.out.Take()), byKey(x.model.reports))
 	x.model.reports = nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -31,7 +32,7 @@ func TestOperatorsWithOneStateNameKeepTheirOwnValues(t *testing.T) {
 		in.Send(4)
 		for name, want := range map[string]int{"first": 3, "second": 300} {
 			got, _ := weirtest.Value[int](h, name, "value", 0)
-			expect(t, got, want)
+			testutil.Equal(t, got, want)
 		}
 	})
 }
@@ -57,12 +58,12 @@ func TestChainedOperatorsWithOneStateNameKeepTheirOwnValues(t *testing.T) {
 			})
 			return marking(marking(head, "a"), "b")
 		})
-		expect(t, len(h.Status().Attempts), 2) // the source, and one chain
+		testutil.Equal(t, len(h.Status().Attempts), 2) // the source, and one chain
 		in.Send(0)
 		h.Checkpoint()
 		rescale(h, 1)
 		in.Send(0)
-		expect(t, out.Take(), []string{"hab", "hhaabb"})
+		testutil.Equal(t, out.Take(), []string{"hab", "hhaabb"})
 	})
 }
 
@@ -91,7 +92,7 @@ func TestAppendsAfterRestoreFollowEarlierItems(t *testing.T) {
 		}
 		send(40)
 		for key := range 5 {
-			expect(t, weirtest.List[int](h, "log", "items", key), count(0, sent))
+			testutil.Equal(t, weirtest.List[int](h, "log", "items", key), count(0, sent))
 		}
 	})
 }
@@ -124,7 +125,7 @@ func TestManyTimersInOneKeyGroupFireInOrder(t *testing.T) {
 			if !slices.IsSortedFunc(got, func(a, b int) int { return a/300 - b/300 }) {
 				t.Errorf("timers fired out of order: %v", got)
 			}
-			expect(t, slices.Sorted(slices.Values(got)), want)
+			testutil.Equal(t, slices.Sorted(slices.Values(got)), want)
 		}
 		backwards := count(0, timers)
 		slices.Reverse(backwards)
@@ -165,6 +166,6 @@ func TestRestoreWidensNumbersAndRefusesOtherChanges(t *testing.T) {
 		}
 		h.Start(summing[int64](in, out))
 		in.Send(4)
-		expect(t, out.Take(), []string{"2", "6"})
+		testutil.Equal(t, out.Take(), []string{"2", "6"})
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -40,14 +41,14 @@ func restoredLists(t *testing.T, declare func(weir.Scope, string) *weir.SubtaskL
 }
 
 func TestSplitListIsDealtOutOnlyByARescale(t *testing.T) {
-	expect(t, restoredLists(t, weir.NewSubtaskList[int], 2), [][]int{{0, 2, 4, 6}, {1, 3, 5}})
-	expect(t, restoredLists(t, weir.NewSubtaskList[int], 3), [][]int{{0, 2, 4}, {6, 1}, {3, 5}})
-	expect(t, restoredLists(t, weir.NewSubtaskList[int], 1), [][]int{{0, 2, 4, 6, 1, 3, 5}})
+	testutil.Equal(t, restoredLists(t, weir.NewSubtaskList[int], 2), [][]int{{0, 2, 4, 6}, {1, 3, 5}})
+	testutil.Equal(t, restoredLists(t, weir.NewSubtaskList[int], 3), [][]int{{0, 2, 4}, {6, 1}, {3, 5}})
+	testutil.Equal(t, restoredLists(t, weir.NewSubtaskList[int], 1), [][]int{{0, 2, 4, 6, 1, 3, 5}})
 }
 
 func TestUnionListGoesToEverySubtask(t *testing.T) {
 	for parallelism := 1; parallelism <= 3; parallelism++ {
-		expect(t, restoredLists(t, weir.NewUnionList[int], parallelism), slices.Repeat([][]int{{0, 2, 4, 6, 1, 3, 5}}, parallelism))
+		testutil.Equal(t, restoredLists(t, weir.NewUnionList[int], parallelism), slices.Repeat([][]int{{0, 2, 4, 6, 1, 3, 5}}, parallelism))
 	}
 }
 
@@ -97,10 +98,10 @@ func TestBroadcastStateReachesNewSubtasks(t *testing.T) {
 		h.Checkpoint()
 		rules.Send(-2)
 		rescale(h, 3)
-		expect(t, seen(), []string{"0 [1 3]", "1 [1 3]", "2 [1 3]"})
+		testutil.Equal(t, seen(), []string{"0 [1 3]", "1 [1 3]", "2 [1 3]"})
 		h.Checkpoint()
 		rescale(h, 1)
-		expect(t, seen(), []string{"0 [1 3]"})
+		testutil.Equal(t, seen(), []string{"0 [1 3]"})
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
 )
@@ -131,8 +132,8 @@ func TestWriteBeforeAdoptedTTLStartsKeepsItsOwnDeadline(t *testing.T) {
 		s.in.Watermark(at(100))
 		s.in.Watermark(at(5999))
 		value, _ := weirtest.Value[int](h, "store", "value", 1)
-		expect(t, value, 1)
-		expect(t, weirtest.List[int](h, "store", "list", 1), count(0, storedItems))
+		testutil.Equal(t, value, 1)
+		testutil.Equal(t, weirtest.List[int](h, "store", "list", 1), count(0, storedItems))
 		s.in.Watermark(at(6000))
 		s.expectAlive()
 	})
@@ -167,6 +168,6 @@ func TestAdoptedTTLIgnoresItemsThatWereCleared(t *testing.T) {
 		in.Watermark(at(0))
 		in.SendAt(8, at(900))
 		in.Watermark(at(1000))
-		expect(t, weirtest.List[int](h, "log", "items", 0), []int{8})
+		testutil.Equal(t, weirtest.List[int](h, "log", "items", 0), []int{8})
 	})
 }

@@ -16,13 +16,6 @@ import (
 	"github.com/weir/weir/storage"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func collect(into *[]int) weir.Sink[int, []int] {
 	return weir.CommitFunc(func(_ context.Context, _ weir.TxnID, records []int) error {
 		*into = append(*into, records...)
@@ -45,8 +38,8 @@ func TestPushesTakeEffectOnceAcrossRestarts(t *testing.T) {
 		weir.To(checked, "committed", collect(&committed))
 		weir.To(checked, "seen", weir.EachFunc(func(_ context.Context, n int) error { seen = append(seen, n); return nil }))
 
-		first := must(inbox.Push(t.Context(), 1)) // before the start
-		running := must(job.Start(t.Context()))
+		first := testutil.Must(inbox.Push(t.Context(), 1)) // before the start
+		running := testutil.Must(job.Start(t.Context()))
 		synctest.Wait()
 		expect(t, seen, 1)
 		expect(t, committed)
@@ -56,7 +49,7 @@ func TestPushesTakeEffectOnceAcrossRestarts(t *testing.T) {
 		expect(t, committed, 1)
 
 		for n := 2; n <= 5; n++ {
-			must(inbox.Push(t.Context(), n))
+			testutil.Must(inbox.Push(t.Context(), n))
 		}
 		inbox.Close()
 		if err := running.Wait(); err != nil {
@@ -75,8 +68,8 @@ func TestReceiptReportsAJobThatFailed(t *testing.T) {
 		job, cause := weir.NewJob("job", weir.Config{Logger: quiet}), errors.New("no space")
 		inbox := weir.NewInbox[int](job, "in")
 		weir.To(inbox.Stream(), "out", weir.EachFunc(func(context.Context, int) error { return cause }))
-		must(job.Start(t.Context()))
-		if err := must(inbox.Push(t.Context(), 1)).Wait(t.Context()); !errors.Is(err, execution.ErrEnded) || !errors.Is(err, cause) {
+		testutil.Must(job.Start(t.Context()))
+		if err := testutil.Must(inbox.Push(t.Context(), 1)).Wait(t.Context()); !errors.Is(err, execution.ErrEnded) || !errors.Is(err, cause) {
 			t.Fatalf("got %v", err)
 		}
 		if _, err := inbox.Push(t.Context(), 2); !errors.Is(err, execution.ErrEnded) {
@@ -91,9 +84,9 @@ func TestFullInboxTakesACheckpoint(t *testing.T) {
 		inbox := weir.NewInbox[int](job, "in")
 		var committed, want []int
 		weir.To(inbox.Stream(), "out", collect(&committed))
-		running, began := must(job.Start(t.Context())), time.Now()
+		running, began := testutil.Must(job.Start(t.Context())), time.Now()
 		for n := range 70_000 {
-			must(inbox.Push(t.Context(), n))
+			testutil.Must(inbox.Push(t.Context(), n))
 			want = append(want, n)
 		}
 		if running.Status().Checkpoints.Completed == 0 || time.Since(began) >= time.Hour {
@@ -123,7 +116,7 @@ func TestCommitFuncRepeatsOnlyWhatItMust(t *testing.T) {
 				return nil
 			}))
 			for _, n := range records {
-				must(inbox.Push(t.Context(), n))
+				testutil.Must(inbox.Push(t.Context(), n))
 			}
 			inbox.Close()
 			if err := job.Run(t.Context()); err != nil {
@@ -147,10 +140,10 @@ func TestSlowCommitFuncHoldsTheJobBack(t *testing.T) {
 		var passed atomic.Int64
 		counted := weir.Map(inbox.Stream(), func(n int) int { passed.Add(1); return n })
 		weir.To(counted, "out", weir.CommitFunc(func(context.Context, weir.TxnID, []int) error { <-release; return nil }))
-		running := must(job.Start(t.Context()))
+		running := testutil.Must(job.Start(t.Context()))
 		push := func() {
 			for n := range 30_000 {
-				must(inbox.Push(t.Context(), n))
+				testutil.Must(inbox.Push(t.Context(), n))
 			}
 			time.Sleep(3 * time.Second) // on the bubble's clock, so that the commit is overdue
 		}
@@ -186,7 +179,7 @@ func TestInboxStaysClosedInALaterProcess(t *testing.T) {
 			},
 		} {
 			job, inbox := build()
-			handle := must(job.Start(t.Context()))
+			handle := testutil.Must(job.Start(t.Context()))
 			synctest.Wait()
 			step(inbox)
 			synctest.Wait()
@@ -196,7 +189,7 @@ func TestInboxStaysClosedInALaterProcess(t *testing.T) {
 		}
 
 		job, inbox := build()
-		must(inbox.Push(t.Context(), 1))
+		testutil.Must(inbox.Push(t.Context(), 1))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		testutil.ErrorContains(t, job.Run(ctx), "in: new input", "the inbox is closed")

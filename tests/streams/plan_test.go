@@ -24,7 +24,7 @@ func TestOperatorSettingsReachThePlan(t *testing.T) {
 	d := weir.Map(c, itself).Name("alone").DisableChaining()
 	e := weir.Map(d, itself).Name("heavy").SlotSharingGroup("big").Parallelism(3)
 	weir.To(e, "out", discard[int]()).Parallelism(3)
-	plan := must(job.Plan())
+	plan := testutil.Must(job.Plan())
 
 	type vertex struct {
 		Name, Group      string

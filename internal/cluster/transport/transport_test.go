@@ -16,16 +16,12 @@ import (
 	"github.com/weir/weir/internal/cluster/transport"
 	"github.com/weir/weir/internal/testing/testcert"
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var must = testutil.NoError
 
 func wantError(t *testing.T, name string, err error, want string) {
 	t.Helper()

@@ -10,11 +10,12 @@ import (
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/codec/jsonform"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 type object = map[string]any
 
-var anys = must(codec.For[any]())
+var anys = testutil.Must(codec.For[any]())
 
 func TestFormsOfAnAny(t *testing.T) {
 	form := jsonform.New(anys.Schema())
@@ -31,15 +32,15 @@ func TestFormsOfAnAny(t *testing.T) {
 		`{"$object":[["$number","12"]]}`:    object{"$number": "12"},
 		`{"$ref":"12"}`:                     object{"$ref": "12"},
 	} {
-		stored := must(anys.Append(nil, &v))
-		if got := must(form.JSON(nil, stored)); string(got) != want {
+		stored := testutil.Must(anys.Append(nil, &v))
+		if got := testutil.Must(form.JSON(nil, stored)); string(got) != want {
 			t.Errorf("%#v is shown as %s, want %s", v, got, want)
 		}
 		var spaced bytes.Buffer
 		if err := json.Indent(&spaced, []byte(want), " ", " "); err != nil {
 			t.Fatal(err)
 		}
-		if got := must(form.Stored(nil, spaced.Bytes())); !bytes.Equal(got, stored) {
+		if got := testutil.Must(form.Stored(nil, spaced.Bytes())); !bytes.Equal(got, stored) {
 			t.Errorf("%s is stored as %x, want %x", want, got, stored)
 		}
 	}
@@ -74,11 +75,11 @@ func TestAnyComesBackExactly(t *testing.T) {
 		Pointer *any
 		Object  object
 	}
-	holders := must(codec.For[holder]())
+	holders := testutil.Must(codec.For[holder]())
 	form := jsonform.New(holders.Schema())
 	rapid.Check(t, func(t *rapid.T) {
-		stored := must(holders.Append(nil, &holder{new(drawAny(t, 0)), object{"$number": drawAny(t, 0)}}))
-		text := must(form.JSON(nil, stored))
+		stored := testutil.Must(holders.Append(nil, &holder{new(drawAny(t, 0)), object{"$number": drawAny(t, 0)}}))
+		text := testutil.Must(form.JSON(nil, stored))
 		if back, err := form.Stored(nil, text); !json.Valid(text) || !bytes.Equal(back, stored) {
 			t.Fatalf("%x became %s, and then %x, %v", stored, text, back, err)
 		}

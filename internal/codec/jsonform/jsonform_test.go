@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/codec/jsonform"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 func TestMain(m *testing.M) {
@@ -20,13 +21,6 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	os.Exit(m.Run())
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 type key struct {
@@ -57,7 +51,7 @@ type sample struct {
 	Next    *sample
 }
 
-var samples = must(codec.For[sample]())
+var samples = testutil.Must(codec.For[sample]())
 
 func drawSample(t *rapid.T) sample {
 	raw := func() string { return string(rapid.SliceOfN(rapid.Byte(), 0, 4).Draw(t, "raw")) }
@@ -77,8 +71,8 @@ func drawSample(t *rapid.T) sample {
 func TestValuesComeBackExactly(t *testing.T) {
 	form := jsonform.New(samples.Schema())
 	rapid.Check(t, func(t *rapid.T) {
-		stored := must(samples.Append(nil, new(drawSample(t))))
-		text := must(form.JSON(nil, stored))
+		stored := testutil.Must(samples.Append(nil, new(drawSample(t))))
+		text := testutil.Must(form.JSON(nil, stored))
 		if back, err := form.Stored(nil, text); !json.Valid(text) || !bytes.Equal(back, stored) {
 			t.Fatalf("%x became %s, and then %x, %v", stored, text, back, err)
 		}
@@ -86,13 +80,13 @@ func TestValuesComeBackExactly(t *testing.T) {
 }
 
 func TestOrderedKeysComeBackExactly(t *testing.T) {
-	keys := must(codec.ForKey[key]())
+	keys := testutil.Must(codec.ForKey[key]())
 	form := jsonform.New(keys.Schema())
 	rapid.Check(t, func(t *rapid.T) {
 		k := rapid.Make[key]().Draw(t, "key")
 		ordered := keys.AppendOrdered(nil, k)
-		text := must(form.OrderedJSON(nil, ordered))
-		if !bytes.Equal(must(form.Ordered(nil, text)), ordered) || !bytes.Equal(must(form.Stored(nil, text)), keys.Append(nil, k)) {
+		text := testutil.Must(form.OrderedJSON(nil, ordered))
+		if !bytes.Equal(testutil.Must(form.Ordered(nil, text)), ordered) || !bytes.Equal(testutil.Must(form.Stored(nil, text)), keys.Append(nil, k)) {
 			t.Fatalf("%+v does not come back from %s", k, text)
 		}
 	})
@@ -100,7 +94,7 @@ func TestOrderedKeysComeBackExactly(t *testing.T) {
 
 func wantRefused[T any](t *testing.T, texts ...string) {
 	t.Helper()
-	schema := must(codec.For[T]()).Schema()
+	schema := testutil.Must(codec.For[T]()).Schema()
 	for _, text := range texts {
 		if stored, err := jsonform.New(schema).Stored(nil, []byte(text)); err == nil {
 			t.Errorf("%s passes for a %v: %x", text, schema, stored)
@@ -124,11 +118,11 @@ func TestWhatTheTypeCannotHoldIsRefused(t *testing.T) {
 func FuzzStored(f *testing.F) {
 	form := jsonform.New(samples.Schema())
 	for seed := range 3 {
-		f.Add(must(form.JSON(nil, must(samples.Append(nil, new(rapid.Custom(drawSample).Example(seed)))))))
+		f.Add(testutil.Must(form.JSON(nil, testutil.Must(samples.Append(nil, new(rapid.Custom(drawSample).Example(seed)))))))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if stored, err := form.Stored(nil, text); err == nil {
-			if back := must(form.Stored(nil, must(form.JSON(nil, stored)))); !bytes.Equal(back, stored) {
+			if back := testutil.Must(form.Stored(nil, testutil.Must(form.JSON(nil, stored)))); !bytes.Equal(back, stored) {
 				t.Fatalf("%x became %x", stored, back)
 			}
 		}
@@ -137,7 +131,7 @@ func FuzzStored(f *testing.F) {
 
 // A schema is read from a file, and so may be as wrong as a value.
 func FuzzJSON(f *testing.F) {
-	f.Add(must(json.Marshal(samples.Schema())), must(samples.Append(nil, new(sample))))
+	f.Add(testutil.Must(json.Marshal(samples.Schema())), testutil.Must(samples.Append(nil, new(sample))))
 	f.Add([]byte(`{"kind":"pointer","id":1,"elem":{"kind":"ref","id":1}}`), []byte{1})
 	f.Fuzz(func(t *testing.T, described, stored []byte) {
 		var schema codec.Schema

@@ -26,6 +26,22 @@ func Equal[T any](t TB, got, want T) {
 	}
 }
 
+// NoError ends the test if there is an error.
+func NoError(t TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+}
+
+// Must returns the result of a call that has no reason to fail, and panics if it does.
+func Must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
 // ErrorContains fails the test for each part that the error's text lacks.
 func ErrorContains(t TB, err error, parts ...string) {
 	t.Helper()
