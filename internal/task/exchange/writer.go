@@ -161,8 +161,11 @@ func (w *Writer[E]) send(l *lane[E], e Element, records int) int32 {
 	n := c.send(e)
 	l.window.adjust(w.now(), records, n)
 	capacity := l.window.capacity()
-	// An element that the consumer takes before it sees this is one that hasRoom no longer counts.
-	c.resumeAt.Store(capacity / 2)
+	// The consumer wakes the producer only as the queue passes resumeAt, so it may miss one that moves.
+	if resumeAt := capacity / 2; resumeAt != c.resumeAt.Load() {
+		c.resumeAt.Store(resumeAt)
+		w.producer.Signal().Wake()
+	}
 	if n >= capacity {
 		w.full = append(w.full, c)
 		w.producer.Signal().Interrupt()

@@ -130,6 +130,35 @@ func TestFullChannelStopsItsProducerUntilHalfIsRead(t *testing.T) {
 	}
 }
 
+// A task flushes between finding itself blocked and going to sleep. That flush may widen the window.
+func TestStoppedProducerIsWokenWhileItsWindowGrows(t *testing.T) {
+	for seed := range uint64(200) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		p := newColdPipe()
+		for range 50 {
+			for !p.Blocked() {
+				p.add(1)
+			}
+			if random.IntN(2) == 0 {
+				p.inbox.Poll()
+			}
+			select {
+			case <-p.signal.Woken():
+			default:
+			}
+			if !p.Blocked() {
+				continue
+			}
+			p.Flush()
+			for len(p.signal.Woken()) == 0 {
+				if _, ok := p.inbox.Poll(); !ok {
+					t.Fatalf("seed %d: the channel is empty, and its producer sleeps on", seed)
+				}
+			}
+		}
+	}
+}
+
 func TestElementsOfABlockedChannelStillFillIt(t *testing.T) {
 	p := newPipe()
 	p.inbox.Block(0)
