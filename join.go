@@ -25,8 +25,7 @@ func right[L, R any](v R) Either[L, R] { return Either[L, R]{IsRight: true, Righ
 // one by a millisecond to exclude it, even if that leaves nothing between them.
 // Results carry the later timestamp. Its name is its identity in checkpoints.
 //
-// A record behind the watermark is not joined: see [Late]. The records of one
-// key that wait for a partner must fit in memory, on any backend.
+// A record behind the watermark is not joined: see [Late].
 func IntervalJoin[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[K, R], name string, lower, upper time.Duration, join func(L, R) O) Stream[O] {
 	n := addKeyed(l.stream.job, name, "interval join", func(s *Setup[K, O]) {
 		late := operator.Emitter[Either[L, R]](s.base().outputs, lateSide)

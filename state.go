@@ -106,7 +106,6 @@ type List[V any] struct {
 		Append(list int64, v V) int64
 		Bounds(list int64) (first, next int64)
 		All(list int64) iter.Seq[V]
-		Clone(V) V
 		DropBefore(list, index int64)
 	}
 	ttl *lifetime
@@ -139,7 +138,7 @@ func NewList[V any, K comparable, O any](s *Setup[K, O], name string, options ..
 
 func listEntry(index int64) string { return strconv.FormatInt(index, 10) }
 
-// Append adds an item at the end. What it points to must not change afterwards.
+// Append adds a copy of v at the end.
 func (l List[V]) Append(v V) {
 	index := l.lists.Append(0, v)
 	if l.ttl != nil {
@@ -154,15 +153,7 @@ func (l List[V]) Len() int {
 }
 
 // All yields copies of the items, oldest first, without those appended meanwhile.
-func (l List[V]) All() iter.Seq[V] {
-	return func(yield func(V) bool) {
-		for v := range l.lists.All(0) {
-			if !yield(l.lists.Clone(v)) {
-				return
-			}
-		}
-	}
-}
+func (l List[V]) All() iter.Seq[V] { return l.lists.All(0) }
 
 // Clear removes all items.
 func (l List[V]) Clear() { l.dropBefore(state.Never) }

@@ -53,9 +53,13 @@ func newLayout(sig snapshot.Signature) *layout {
 	}
 	for _, s := range sig.States {
 		st := stateLayout{State: s, start: lineStart(sig.Name, s.Name), value: jsonform.New(valueSchema(s))}
+		entry := s.Entry
 		// The deadline of a map's entry is named like the entry.
-		if owner := snapshot.StateIndex(sig.States, s.Owner()); owner >= 0 && sig.States[owner].Entry != nil {
-			st.entry = jsonform.New(*sig.States[owner].Entry)
+		if owner := snapshot.StateIndex(sig.States, s.Owner()); entry == nil && owner >= 0 {
+			entry = sig.States[owner].Entry
+		}
+		if entry != nil {
+			st.entry = jsonform.New(*entry)
 		}
 		l.states = append(l.states, st)
 	}

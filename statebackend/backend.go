@@ -14,7 +14,7 @@ type Backend interface {
 	Name() string
 	// OnDisk reports whether stores can hold more than fits in memory. Only
 	// then does the engine move cold state from its cache into the store, and
-	// keep to a memory budget.
+	// keep to a memory budget. Otherwise it keeps all state, and checkpoints it, by itself.
 	OnDisk() bool
 	// Open may be called concurrently.
 	Open(Options) (Store, error)

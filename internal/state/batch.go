@@ -23,11 +23,6 @@ func (b *batch) add(e statebackend.Entry) {
 	b.list = append(b.list, statebackend.Entry{Key: b.buf[start:mid:mid], Value: b.buf[mid:], Delete: e.Delete})
 }
 
-func (b *batch) put(e statebackend.Entry) error {
-	b.add(e)
-	return nil
-}
-
 func (b *batch) entries() []statebackend.Entry { return b.list }
 
 // sorted returns the entries, whose keys must differ, in the order that ordered

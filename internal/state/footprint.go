@@ -17,13 +17,9 @@ func (t *Table[K, N, V]) footprint() int64 {
 	if t.count > 0 {
 		t.sample()
 	}
-	// A checkpoint copies the entries that change before it has read them, which is about half. If
-	// values can change in place, it encodes all of them at once.
+	// The task encodes the entries that it uses before a checkpoint has, which is up to about half.
 	size := float64(unsafe.Sizeof(entry[K, N, V]{}))
-	each := t.indirect.average + size/2
-	if t.mutable {
-		each = 2*t.indirect.average + size
-	}
+	each := t.indirect.average + (size+t.indirect.average)/2
 	return t.bytes + int64(each*float64(t.count))
 }
 

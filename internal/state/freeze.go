@@ -1,104 +1,227 @@
 package state
 
 import (
+	"math/bits"
+	"sync"
+	"sync/atomic"
 	"unsafe"
 
-	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/internal/base/threshold"
+	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
 
-// A frozen is a table's dirty entries as they were at a barrier.
-type frozen struct {
-	// dirty estimates the bytes of all the entries, and changed the bytes of those that have
-	// changed since the barrier before.
-	dirty, changed int64
-	// each passes the entries to put. It is called once, from another goroutine.
-	each func(put func(statebackend.Entry) error) error
-	// release, unless nil, is called when each is over or will not be called.
-	release func()
+// A frozenShard is the entries of a shard that a checkpoint wants, as they were at its barrier.
+//
+// The barrier copies none of them. They stay in the array that the task goes on using, and each is
+// encoded once, by whoever comes first: the checkpoint in the background, or the task just before
+// it uses that entry. So a barrier costs next to nothing, whatever the values are, and its work is
+// spread over the records that follow.
+type frozenShard[K, N comparable, V any] struct {
+	table   *Table[K, N, V]
+	group   int
+	entries []entry[K, N, V]
+	// settled is the shard's at the barrier. It is zero for an image, which has no use for deletes.
+	settled int
+	// pending marks the entries that have yet to be encoded. A bit is cleared under the lock of its
+	// word, after the entry has been encoded, and so may be tested without the lock.
+	pending []atomic.Uint64
+	// early has the entries that the task has encoded, and err its first error. The checkpoint
+	// reads them once nothing is pending.
+	early []byte
+	err   error
+	// over says that the checkpoint reads no more.
+	over atomic.Bool
 }
 
-func (t *Table[K, N, V]) freeze() (frozen, error) {
-	if t.mutable {
-		return t.freezeEncoded()
-	}
-	// A cache that is never trimmed has only dirty entries, and is never flushed, so they need not
-	// be counted.
-	lacking, fresh := t.count, 0
-	if t.space.budget > 0 {
-		lacking = 0
-		for g := range t.shards {
-			entries := t.shards[g].entries
-			for i := range entries {
-				if entries[i].flags&dirty != 0 {
-					lacking++
-					fresh += entries[i].takeChanged()
-				}
-			}
+// A frozen is a frozenShard without its types.
+type frozen interface {
+	// each passes the entries to put, several at a time and in the form of [snapshot.AppendEntry].
+	// It is called at most once, in the background.
+	each(buf *encodeBuffers, put func(entries []byte) error) error
+	// release is called when each is over, or will not be called.
+	release()
+}
+
+// encodeBuffers are those that a checkpoint streams through.
+type encodeBuffers struct{ entry, entries []byte }
+
+// stripedLocks has a lock for each word of a bitmap. Few words share one, so the task seldom waits
+// for the checkpoint.
+type stripedLocks [64]sync.Mutex
+
+func (l *stripedLocks) of(word int) *sync.Mutex { return &l[word%len(l)] }
+
+// A tally sums up one key group at a barrier.
+type tally struct {
+	// entries counts all that are cached, and unsaved those that differ from the base.
+	entries, unsaved int
+	// These estimate the bytes of the unsaved entries, and of those among them that have changed
+	// since the barrier before.
+	unsavedBytes, changedBytes int64
+}
+
+func (t *Table[K, N, V]) endInterval(group int, sum *tally) {
+	s := &t.shards[group]
+	changed := s.changed.count()
+	if changed > 0 {
+		s.unsaved = s.unsaved.grown(len(s.entries))
+		for i := range min(len(s.unsaved), len(s.changed)) {
+			s.unsaved[i] |= s.changed[i]
 		}
+		clear(s.changed)
 	}
-	t.cow = nil
-	if lacking == 0 {
-		return frozen{}, nil
-	}
-	cow := t.newCopyOnWrite()
+	unsaved := s.unsaved.count()
 	size := int64(unsafe.Sizeof(entry[K, N, V]{})) + int64(t.indirect.average)
-	t.cow = cow
-	return frozen{
-		dirty: size * int64(lacking), changed: size * int64(fresh),
-		each: func(put func(statebackend.Entry) error) error {
-			return cow.each(func(group int, entries []entry[K, N, V]) error { return t.encode(group, entries, put) })
-		},
-		release: func() { cow.over.Store(true) },
-	}, nil
+	sum.entries += len(s.entries)
+	sum.unsaved += unsaved
+	sum.unsavedBytes += size * int64(unsaved)
+	sum.changedBytes += size * int64(changed)
 }
 
-// freezeEncoded encodes the entries at the barrier. It is for values that can change in place, of
-// which a shallow copy would see later writes.
-func (t *Table[K, N, V]) freezeEncoded() (frozen, error) {
-	var f frozen
-	batches := make([]batch, len(t.shards))
-	for g := range t.shards {
-		entries := t.shards[g].entries
-		if err := t.encode(g, entries, batches[g].put); err != nil {
-			return f, err
-		}
-		encoded := batches[g].entries()
-		for i := range entries {
-			if entries[i].flags&dirty != 0 {
-				size := int64(len(encoded[0].Key) + len(encoded[0].Value))
-				f.dirty += size
-				f.changed += size * int64(entries[i].takeChanged())
-				encoded = encoded[1:]
-			}
-		}
-	}
-	f.each = func(put func(statebackend.Entry) error) error {
-		for _, b := range batches {
-			for _, e := range b.entries() {
-				if err := put(e); err != nil {
-					return err
-				}
-			}
-		}
+func (t *Table[K, N, V]) freeze(group int, image bool) frozen {
+	s := &t.shards[group]
+	s.frozen = nil
+	if len(s.entries) == 0 || !image && s.unsaved == nil {
 		return nil
 	}
-	return f, nil
-}
-
-// takeChanged clears the flag, and returns 1 if it was set.
-func (e *entry[K, N, V]) takeChanged() int {
-	was := e.flags & changed
-	e.flags &^= changed
-	return int(was / changed)
-}
-
-func (t *Table[K, N, V]) markStored() {
-	for g := range t.shards {
-		for i := range t.shards[g].entries {
-			if e := &t.shards[g].entries[i]; e.flags&dirty != 0 {
-				t.touch(g, i)
-				e.flags = e.flags&^dirty | stored
+	f := &frozenShard[K, N, V]{table: t, group: group, entries: s.entries, pending: make([]atomic.Uint64, wordsFor(len(s.entries)))}
+	if image {
+		for word := range f.pending {
+			f.pending[word].Store(1<<min(len(s.entries)-word*wordBits, wordBits) - 1)
+		}
+	} else {
+		f.settled = s.settled
+		for word, unsaved := range s.unsaved {
+			if unsaved != 0 {
+				f.pending[word].Store(unsaved)
 			}
 		}
 	}
+	s.frozen = f
+	return f
+}
+
+func (t *Table[K, N, V]) settle() {
+	for g := range t.shards {
+		t.shards[g].settled = len(t.shards[g].entries)
+	}
+}
+
+func (t *Table[K, N, V]) markSaved() {
+	for g := range t.shards {
+		t.shards[g].unsaved = nil
+	}
+}
+
+// preserve must be called before the task uses an entry of a frozen shard. Even a read counts, since
+// whoever has a slice or a map can change it in place.
+func (t *Table[K, N, V]) preserve(s *shard[K, N, V], position int) {
+	f := s.frozen
+	if f.over.Load() {
+		s.frozen = nil
+		return
+	}
+	if word, bit := locate(position); word < len(f.pending) && f.pending[word].Load()&bit != 0 {
+		t.space.limits.Cross(threshold.EncodedByTask)
+		f.encodeEarly(word, bit)
+	}
+}
+
+// preserveAll leaves the checkpoint nothing to read in the shard's array.
+func (t *Table[K, N, V]) preserveAll(s *shard[K, N, V]) {
+	for word := range s.frozen.pending {
+		if wanted := s.frozen.pending[word].Load(); wanted != 0 {
+			s.frozen.encodeEarly(word, wanted)
+		}
+	}
+}
+
+// encodeEarly encodes, on the task's goroutine, those of the wanted entries that are still pending.
+func (f *frozenShard[K, N, V]) encodeEarly(word int, wanted uint64) {
+	space, lock := f.table.space, f.table.locks.of(word)
+	lock.Lock()
+	defer lock.Unlock()
+	pending := f.pending[word].Load()
+	if pending&wanted == 0 {
+		return // The checkpoint has come first, and may be reading early already.
+	}
+	early := f.early
+	for rest := pending & wanted; rest != 0; rest &= rest - 1 {
+		var err error
+		early, err = f.appendEntry(early, &space.earlyScratch, word*wordBits+bits.TrailingZeros64(rest))
+		if err != nil && f.err == nil {
+			f.err = err
+		}
+	}
+	f.early = early
+	f.pending[word].Store(pending &^ wanted)
+}
+
+func (f *frozenShard[K, N, V]) appendEntry(dst []byte, scratch *[]byte, position int) ([]byte, error) {
+	e := &f.entries[position]
+	if e.flags&live == 0 && !e.mayBeInBase(position, f.settled) {
+		return dst, nil
+	}
+	encoded, err := f.table.encode(scratch, f.group, e)
+	if err != nil {
+		return dst, err
+	}
+	return snapshot.AppendEntry(dst, encoded), nil
+}
+
+func (f *frozenShard[K, N, V]) each(buf *encodeBuffers, put func(entries []byte) error) error {
+	for word := range f.pending {
+		for f.pending[word].Load() != 0 {
+			if err := f.encodeSome(word, buf); err != nil {
+				return err
+			}
+			if err := put(buf.entries); err != nil {
+				return err
+			}
+		}
+	}
+	if f.err != nil {
+		return f.err
+	}
+	err := put(f.early)
+	f.release()
+	return err
+}
+
+// maxLockedBytes bounds what the checkpoint encodes without letting the task have the lock.
+const maxLockedBytes = 16 << 10
+
+// encodeSome encodes pending entries of one word into buf.entries.
+func (f *frozenShard[K, N, V]) encodeSome(word int, buf *encodeBuffers) (err error) {
+	lock := f.table.locks.of(word)
+	lock.Lock()
+	defer lock.Unlock()
+	buf.entries = buf.entries[:0]
+	pending := f.pending[word].Load()
+	for ; pending != 0 && len(buf.entries) < maxLockedBytes; pending &= pending - 1 {
+		buf.entries, err = f.appendEntry(buf.entries, &buf.entry, word*wordBits+bits.TrailingZeros64(pending))
+		if err != nil {
+			return err
+		}
+	}
+	f.pending[word].Store(pending)
+	return nil
+}
+
+// release lets go of the entries, which a shard that the task does not use again would keep alive.
+func (f *frozenShard[K, N, V]) release() {
+	if f.over.Swap(true) {
+		return
+	}
+	// The task may have found the shard frozen just before, so nothing must be left for it to encode.
+	for word := range f.pending {
+		if f.pending[word].Load() != 0 {
+			lock := f.table.locks.of(word)
+			lock.Lock()
+			f.pending[word].Store(0)
+			lock.Unlock()
+		}
+	}
+	f.entries = nil
+	f.early = nil
 }

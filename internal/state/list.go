@@ -1,92 +1,148 @@
 package state
 
 import (
+	"errors"
 	"iter"
 
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/codec/wire"
 )
 
 // Lists holds a list for each key and number, such as a window's. A list is a head with its newest
 // items, and full chunks of the older ones, so an append touches only the head.
+//
+// An item cannot change, and so is encoded once, when it is appended. Its bytes take less memory than
+// its typed form, the garbage collector does not scan them, and a checkpoint only copies them.
 type Lists[K comparable, V any] struct {
-	heads  *Table[K, int64, snapshot.ListHead[V]]
-	chunks *Table[K, [2]int64, []V] // by the list's number and the chunk's
-	items  *codec.Codec[V]
-	limits *threshold.Set
+	heads *Table[K, int64, listHead]
+	// chunks is by the list's number and the chunk's. Each is the stored form of a []V.
+	chunks *Table[K, [2]int64, string]
+	form   listForm[V]
+	// item lets the codec take an address without an allocation.
+	item    V
+	scratch []byte
+	// drops counts the removals, which tell an iteration that the items it has decoded may be gone.
+	drops int
+}
+
+// A listHead is a [snapshot.ListHead] whose tail is the encoded items, one after another.
+type listHead struct {
+	first, next int64
+	tail        []byte
 }
 
 // NewLists declares a state of lists.
 func NewLists[V any, K comparable](s *Space[K], name string) *Lists[K, V] {
-	l := &Lists[K, V]{heads: newTable[snapshot.ListHead[V]](s, name, snapshot.ListState, intNamespace), limits: &s.limits}
+	l := &Lists[K, V]{form: listForm[V]{limits: &s.limits}}
+	heads, stored := describe[snapshot.ListHead[V]](&s.space, name, snapshot.ListState)
+	l.heads = declareTable[listHead](s, heads, intNamespace, &l.form)
 	// If the item type has been refused, that mistake need not be reported again.
-	if l.heads.values != nil {
-		l.chunks = newTable[[]V](s, name+"/chunks", snapshot.ListChunks, pairNamespace)
-		l.items, _ = codecFor[V](&s.space, name)
+	if stored != nil {
+		var chunks snapshot.State
+		chunks, l.form.slices = describe[[]V](&s.space, name+"/chunks", snapshot.ListChunks)
+		l.chunks = declareTable[string](s, chunks, pairNamespace, verbatim{})
+		l.form.items = CodecFor[V](s, name)
+		l.form.plain = chunks.Value.Kind == codec.KindSlice
 	}
 	return l
 }
 
-// chunkOf returns the number of the chunk that an index lies in.
-func (l *Lists[K, V]) chunkOf(index int64) int64 { return index >> l.limits.ChunkBits }
-
-// startOf returns the first index of a chunk.
-func (l *Lists[K, V]) startOf(chunk int64) int64 { return chunk << l.limits.ChunkBits }
-
 // Append adds an item, and returns its index.
 func (l *Lists[K, V]) Append(list int64, v V) int64 {
-	h, _ := l.heads.Update(list)
-	h.Tail = append(h.Tail, v)
-	h.Next++
-	if chunk := l.chunkOf(h.Next); h.Next == l.startOf(chunk) {
-		l.limits.Cross(threshold.ChunkFilled)
-		l.chunks.Put([2]int64{list, chunk - 1}, h.Tail)
-		h.Tail = nil
+	l.item = v
+	item, err := l.form.items.Append(l.scratch[:0], &l.item)
+	l.item = *new(V)
+	if err != nil {
+		l.fail(err)
+		return 0
 	}
-	return h.Next - 1
+	l.scratch = item
+	h, _ := l.heads.Update(list)
+	h.tail = AppendSnugly(h.tail, item)
+	index := h.next
+	if chunk := l.form.chunkOf(index); chunk < l.form.chunkOf(index+1) {
+		l.heads.space.limits.Cross(threshold.ChunkFilled)
+		l.putChunk(list, chunk, l.form.tailLen(h)+1, h.tail)
+		h.tail = nil
+	}
+	h.next++
+	return index
 }
+
+func (l *Lists[K, V]) putChunk(list, chunk int64, n int, items []byte) {
+	stored, err := l.form.appendSlice(l.scratch[:0], n, items)
+	if err != nil {
+		l.fail(err)
+		return
+	}
+	l.scratch = stored
+	l.chunks.Put([2]int64{list, chunk}, string(stored))
+	l.chunks.spill()
+}
+
+func (l *Lists[K, V]) fail(err error) { l.heads.space.Fail(l.heads.wrap(err)) }
 
 // Bounds returns the index of the first item, and the one after the last.
 func (l *Lists[K, V]) Bounds(list int64) (first, next int64) {
 	if h := l.heads.Get(list); h != nil {
-		return h.First, h.Next
+		return h.first, h.next
 	}
 	return 0, 0
 }
 
-// All yields the items that the list has when the iteration starts, as far as
-// they are still there. They belong to the list and must not be changed.
+// All yields copies of the items that the list has when the iteration starts, as far as they are
+// still there. Chunks that it reads from the store are not cached.
 func (l *Lists[K, V]) All(list int64) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		for i, end := l.Bounds(list); i < end; i++ {
-			h := l.heads.Get(list)
-			if h == nil || i < h.First || i >= h.Next {
+		for i, end := l.Bounds(list); i < end; {
+			items, drops := l.from(list, i), l.drops
+			if len(items) == 0 {
 				return
 			}
-			items, next := h.Tail, h.Next
-			if chunk := l.chunkOf(i); chunk < l.chunkOf(h.Next) {
-				full := l.chunks.Get([2]int64{list, chunk})
-				if full == nil {
-					return // The read has failed the task.
+			for ; len(items) > 0 && i < end && drops == l.drops; items = items[1:] {
+				if !yield(items[0]) {
+					return
 				}
-				items, next = *full, l.startOf(chunk+1)
-			}
-			if !yield(items[int64(len(items))-(next-i)]) {
-				return
+				i++
 			}
 		}
 	}
 }
 
-// Clone returns a copy of an item that shares nothing mutable with it.
-func (l *Lists[K, V]) Clone(v V) V {
-	v, err := l.items.Clone(v)
-	if err != nil {
-		l.heads.space.Fail(l.heads.wrap(err))
+// from decodes the items from an index to the end of its chunk. It returns none if that index is not
+// in the list, or if it has failed the task.
+func (l *Lists[K, V]) from(list, index int64) (items []V) {
+	h := l.heads.Get(list)
+	if h == nil || index < h.first || index >= h.next {
+		return nil
 	}
-	return v
+	var stored []byte
+	var err error
+	end := h.next
+	if chunk := l.form.chunkOf(index); chunk < l.form.chunkOf(h.next) {
+		full, _ := l.chunks.peek([2]int64{list, chunk})
+		stored = BytesOf(full)
+		end = l.form.startOf(chunk + 1)
+	} else {
+		stored, err = l.form.appendSlice(l.scratch[:0], l.form.tailLen(h), h.tail)
+		l.scratch = stored
+	}
+	if err == nil {
+		err = l.form.slices.Decode(stored, &items)
+	}
+	if err == nil && int64(len(items)) < end-index {
+		err = errShortList
+	}
+	if err != nil {
+		l.fail(err)
+		return nil
+	}
+	return items[int64(len(items))-(end-index):]
 }
+
+var errShortList = errors.New("a list has fewer items than its bounds say")
 
 // DropBefore removes the items with an index below the given one.
 func (l *Lists[K, V]) DropBefore(list, index int64) {
@@ -95,22 +151,51 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 	if index <= first {
 		return
 	}
-	for chunk := l.chunkOf(first); chunk < l.chunkOf(index); chunk++ {
+	l.drops++
+	for chunk := l.form.chunkOf(first); chunk < l.form.chunkOf(index); chunk++ {
 		l.chunks.Delete([2]int64{list, chunk})
+		l.chunks.spill()
 	}
 	if index == next {
 		l.heads.Delete(list)
 		return
 	}
 	h, _ := l.heads.Update(list)
-	h.First = index
-	items, end := &h.Tail, next
-	if chunk := l.chunkOf(index); chunk < l.chunkOf(next) {
-		l.limits.Cross(threshold.ChunkCut)
-		items, _ = l.chunks.Update([2]int64{list, chunk})
-		end = l.startOf(chunk + 1)
+	h.first = index
+	chunk := l.form.chunkOf(index)
+	dropped := int(index - max(first, l.form.startOf(chunk)))
+	var err error
+	if chunk == l.form.chunkOf(next) {
+		h.tail, err = skipItems(h.tail, dropped)
+	} else if dropped > 0 {
+		err = l.cutChunk(list, chunk, dropped)
 	}
-	*items = (*items)[max(0, int64(len(*items))-(end-index)):]
+	if err != nil {
+		l.fail(err)
+	}
+}
+
+// cutChunk removes the first items of a full chunk.
+func (l *Lists[K, V]) cutChunk(list, chunk int64, dropped int) error {
+	l.heads.space.limits.Cross(threshold.ChunkCut)
+	full, _ := l.chunks.peek([2]int64{list, chunk})
+	n, items, err := l.form.cutSlice(BytesOf(full))
+	if err != nil {
+		return err
+	}
+	items, err = skipItems(items, dropped)
+	if err == nil {
+		l.putChunk(list, chunk, n-dropped, items)
+	}
+	return err
+}
+
+func skipItems(items []byte, n int) (rest []byte, err error) {
+	r := wire.NewReader(items)
+	for ; n > 0 && err == nil; n-- {
+		err = r.Skip()
+	}
+	return r.Rest(), err
 }
 
 // Clear removes all items. Indexes start again at zero.

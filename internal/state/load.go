@@ -25,6 +25,8 @@ type loader[K comparable] struct {
 	expire []*Expiry
 	// direct says that entries are copied from the old store to the new one without being decoded.
 	direct bool
+	// chain is the last one that has been loaded, if any.
+	chain *chain
 }
 
 func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
@@ -44,6 +46,9 @@ func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
 // loadPart loads what one old subtask has stored: first its backend's files, and then the flat file
 // of newer entries.
 func (l *loader[K]) loadPart(ctx context.Context, p snapshot.Keyed) error {
+	if len(p.Chain) > 0 {
+		return l.loadChain(ctx, p)
+	}
 	if err := l.loadFiles(ctx, p); err != nil || p.Entries == nil {
 		return err
 	}
@@ -53,6 +58,41 @@ func (l *loader[K]) loadPart(ctx context.Context, p snapshot.Keyed) error {
 		}
 		return snapshot.ReadEntryBlocks(r, l.loadRun)
 	})
+}
+
+// loadChain loads each key group's image, and then its changes in their order.
+func (l *loader[K]) loadChain(ctx context.Context, p snapshot.Keyed) error {
+	imageLinks, _ := p.ImageLinks() // They were validated with the metadata.
+	l.chain = &chain{images: make([]image, len(imageLinks))}
+	for g, link := range imageLinks {
+		l.chain.images[g].link = link
+	}
+	for i, link := range p.Chain {
+		l.chain.files = append(l.chain.files, link.File)
+		take := func(entries []byte) (rest []byte, err error) {
+			key, value, size := snapshot.CutEntry(entries)
+			imageLink, err := p.ImageLinkOf(imageLinks, key)
+			if err != nil || i < imageLink {
+				return entries[size:], err
+			}
+			if i == imageLink && p.Groups == l.space.Groups {
+				rest, err = l.loadRun(entries)
+			} else {
+				rest, err = entries[size:], l.load(statebackend.Entry{Key: key, Value: value, Delete: value == nil})
+			}
+			group, _ := snapshot.ParsePrefix(key)
+			if im := &l.chain.images[group-p.Start]; i == imageLink {
+				im.bytes += int64(len(entries) - len(rest))
+			} else {
+				im.changes++
+			}
+			return rest, err
+		}
+		if err := snapshot.Download(ctx, l.from.Storage, link.File, func(r io.Reader) error { return snapshot.ReadEntryBlocks(r, take) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A runLoader is a table that can take entries in bulk, if none of them is in it yet.
@@ -89,10 +129,11 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 		// Key groups are much alike in size, so the one before gives a good estimate.
 		n := len(t.shards[group-1].entries)
 		shard.entries = make([]entry[K, N, V], 0, n+n/16)
+		shard.changed = shard.changed.grown(cap(shard.entries))
 		shard.reserve(n - n/16)
 		t.bytes += shard.bytes()
 	}
-	flags, first := live|dirty|changed, len(shard.entries)
+	flags, first := live, len(shard.entries)
 	if shard.partial {
 		flags |= stored
 	}
@@ -139,6 +180,7 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 			return nil, t.wrap(err)
 		}
 		shard.link(e.hash, n)
+		shard.changed.set(n)
 	}
 	t.count += len(shard.entries) - first
 	s.Deselect()

@@ -1,177 +1,124 @@
 package state
 
 import (
-	"bytes"
 	"fmt"
-	"iter"
 
-	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/internal/keygroup"
 )
 
-// Maps holds an ordered map for each key. The entries live in the store, which
-// keeps them in order, and not in the cache.
+// Maps holds an ordered map for each key. Each entry of a map is an entry of a hashed table, so an
+// access costs what it does for any other state. Order is worked out only for an iteration; see
+// [order].
 type Maps[K, E comparable, V any] struct {
-	space   *Space[K]
-	name    string
-	id      uint16
+	*Table[K, E, V]
 	entries *codec.Key[E]
-	values  *codec.Codec[V]
-
-	buf []byte
-	// value lets the codec take an address without an allocation.
-	value V
-	one   [1]statebackend.Entry
-	// writes counts the writes, and lastWritten is the key of the last. They tell an iteration
-	// whether its page is stale.
-	writes      int
-	lastWritten []byte
+	// orders is by key group. Each is nil until an iteration needs it.
+	orders []*order[K, E]
+	// cursors are kept for reuse. There is one for each iteration that is under way at a time.
+	cursors []*cursor[K, E, V]
 }
 
 // NewMaps declares a state of maps.
 func NewMaps[E comparable, V any, K comparable](s *Space[K], name string) *Maps[K, E, V] {
-	m := &Maps[K, E, V]{space: s, name: name}
-	d := snapshot.State{Name: name, Kind: snapshot.MapState}
-	var err error
-	m.entries, err = codec.ForKey[E]()
+	d, values := describe[V](&s.space, name, snapshot.MapState)
+	m := declareMaps[E, V](s, d, values)
+	m.cloner = clonerOf(values)
+	return m
+}
+
+// NewPackedMaps is like NewMaps, for values that are stored as an S but kept as a V. They are not
+// copied, and so must not be changed in place.
+func NewPackedMaps[E comparable, S, V any, K comparable](s *Space[K], name string, packing Packing[V]) *Maps[K, E, V] {
+	d, _ := describe[S](&s.space, name, snapshot.MapState)
+	return declareMaps[E](s, d, packing)
+}
+
+func declareMaps[E comparable, V any, K comparable](s *Space[K], d snapshot.State, values Packing[V]) *Maps[K, E, V] {
+	entries, err := codec.ForKey[E]()
 	if err != nil {
-		s.mistakes = append(s.mistakes, m.wrap(err))
+		s.mistakes = append(s.mistakes, fmt.Errorf("state %q: %w", d.Name, err))
 	} else {
-		d.Entry = new(m.entries.Schema())
-		d.UpgradeEntry = m.entries.UpgradeOrdered
+		d.Entry = new(entries.Schema())
+		d.UpgradeEntry = entries.UpgradeOrdered
 	}
-	m.values, d.Value = codecFor[V](&s.space, name)
-	d.UpgradeValue = m.values.Upgrade
-	m.id = s.declare(d, m)
+	hasher := keygroup.NewHasher(entries)
+	ns := namespace[E]{
+		hash:   hasher.Hash,
+		suffix: entries.AppendOrdered,
+		parse: func(k *snapshot.Key) (E, bool) {
+			e, rest, err := entries.DecodeOrdered(k.Suffix)
+			return e, err == nil && len(rest) == 0
+		},
+	}
+	m := &Maps[K, E, V]{Table: declareTable(s, d, ns, values), entries: entries}
+	s.tables[m.id] = m
 	return m
 }
 
 // Suffix returns the stored form of a map's key, which names it to [Expiry].
 func (m *Maps[K, E, V]) Suffix(e E) string { return string(m.entries.AppendOrdered(nil, e)) }
 
-func (m *Maps[K, E, V]) appendPrefix(dst []byte) []byte {
-	s := m.space
-	return s.keys.Append(snapshot.AppendPrefix(dst, s.Range.Start+s.currentGroup(), m.id), s.key)
-}
-
-func (m *Maps[K, E, V]) storedKey(e E) []byte {
-	m.buf = m.entries.AppendOrdered(m.appendPrefix(m.buf[:0]), e)
-	return m.buf
-}
-
 // Get returns a copy of an entry's value.
 func (m *Maps[K, E, V]) Get(e E) (v V, ok bool) {
-	if raw, ok := m.space.read(m.storedKey(e)); ok {
-		return m.decode(raw)
+	cached := m.count
+	if p := m.Table.Get(e); p != nil {
+		v, ok = m.Clone(*p), true
 	}
-	return v, false
-}
-
-func (m *Maps[K, E, V]) decode(raw []byte) (v V, ok bool) {
-	if err := m.values.Decode(raw, &m.value); err != nil {
-		m.space.Fail(m.wrap(err))
-		return v, false
+	if m.count > cached {
+		// The entry has been read from the store.
+		m.noteCached(e)
+		m.spill()
 	}
-	return m.value, true
+	return v, ok
 }
 
 // Put stores a copy of v.
 func (m *Maps[K, E, V]) Put(e E, v V) {
-	n := len(m.storedKey(e))
-	m.value = v
-	buf, err := m.values.Append(m.buf, &m.value)
-	if err != nil {
-		m.space.Fail(m.wrap(err))
+	cached := m.count
+	if m.Table.Put(e, m.Clone(v)) {
 		return
 	}
-	m.buf = buf
-	m.write(statebackend.Entry{Key: buf[:n], Value: buf[n:]})
+	if m.count > cached && m.belowFloor(e) {
+		m.last.flags &^= stored // So an entry that passes through a queue leaves no tombstone.
+	}
+	m.noteCached(e)
+	m.spill()
 }
 
 // Delete removes an entry.
-func (m *Maps[K, E, V]) Delete(e E) { m.write(statebackend.Entry{Key: m.storedKey(e), Delete: true}) }
+func (m *Maps[K, E, V]) Delete(e E) {
+	m.Table.Delete(e)
+	m.spill()
+}
 
 // DeleteSuffix removes the entry with this [Maps.Suffix].
 func (m *Maps[K, E, V]) DeleteSuffix(suffix string) {
-	m.buf = append(m.appendPrefix(m.buf[:0]), suffix...)
-	m.write(statebackend.Entry{Key: m.buf, Delete: true})
-}
-
-func (m *Maps[K, E, V]) write(e statebackend.Entry) {
-	m.writes++
-	m.lastWritten = append(m.lastWritten[:0], e.Key...)
-	m.one[0] = e
-	if err := m.space.write(m.one[:]); err != nil {
-		m.space.Fail(err)
+	e, ok := m.ns.parse(&snapshot.Key{Suffix: BytesOf(suffix)})
+	if !ok {
+		m.space.Fail(m.wrap(snapshot.ErrBadKey))
+		return
 	}
+	m.Delete(e)
 }
 
-// From yields the entries in order, from the given key on, or all if it is nil.
-// The map may be changed meanwhile; each step sees it as it is then.
-func (m *Maps[K, E, V]) From(start *E) iter.Seq2[E, V] {
-	return func(yield func(E, V) bool) {
-		const maxPage = 512
-		firstPage := m.space.limits.MapPage
-		lo := m.appendPrefix(nil)
-		prefix, hi := len(lo), successor(lo)
-		if start != nil {
-			lo = m.entries.AppendOrdered(lo, *start)
-		}
-		var buffer batch
-		for size, more := firstPage, true; more; {
-			page := m.space.scan(lo, hi, size, &buffer)
-			more = len(page) == size
-			size = min(2*size, maxPage)
-			if more {
-				m.space.limits.Cross(threshold.MapPageFilled)
-			}
-			for _, stored := range page {
-				e, _, err := m.entries.DecodeOrdered(stored.Key[prefix:])
-				if err != nil {
-					m.space.Fail(m.wrap(err))
-					return
-				}
-				writes := m.writes
-				if v, ok := m.decode(stored.Value); !ok || !yield(e, v) {
-					return
-				}
-				lo = append(append(lo[:0], stored.Key...), 0)
-				// One write to the current entry, the usual case, leaves the page good.
-				if n := m.writes - writes; n > 1 || n == 1 && !bytes.Equal(m.lastWritten, stored.Key) {
-					more, size = true, firstPage
-					break
-				}
-			}
+func (m *Maps[K, E, V]) open(groups int, partial bool) {
+	m.Table.open(groups, partial)
+	m.orders = make([]*order[K, E], groups)
+}
+
+func (m *Maps[K, E, V]) footprint() int64 {
+	bytes := m.Table.footprint()
+	for _, o := range m.orders {
+		if o != nil {
+			bytes += o.footprint()
 		}
 	}
+	return bytes
 }
 
-// successor returns the first key after all that have this prefix. A prefix
-// never consists of 0xFF alone, since key groups stop at 0x7FFF.
-func successor(prefix []byte) []byte {
-	n := len(prefix)
-	for prefix[n-1] == 0xFF {
-		n--
-	}
-	next := bytes.Clone(prefix[:n])
-	next[n-1]++
-	return next
+func (m *Maps[K, E, V]) evict(group int, b *batch) error {
+	m.orders[group] = nil
+	return m.Table.evict(group, b)
 }
-
-func (m *Maps[K, E, V]) wrap(err error) error { return fmt.Errorf("state %q: %w", m.name, err) }
-
-func (m *Maps[K, E, V]) load(k snapshot.Key, e statebackend.Entry) error {
-	m.buf = append(m.appendPrefix(m.buf[:0]), k.Suffix...)
-	m.one[0] = statebackend.Entry{Key: m.buf, Value: e.Value, Delete: e.Delete}
-	return m.space.write(m.one[:])
-}
-
-// The other methods of table have nothing to do, since maps are not cached.
-
-func (*Maps[K, E, V]) open(int, bool)          {}
-func (*Maps[K, E, V]) footprint() int64        { return 0 }
-func (*Maps[K, E, V]) evict(int, *batch) error { return nil }
-func (*Maps[K, E, V]) freeze() (frozen, error) { return frozen{}, nil }
-func (*Maps[K, E, V]) markStored()             {}

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/keygroup"
 	"github.com/weir/weir/statebackend"
@@ -44,13 +45,15 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 			parts = append(parts, p)
 		}
 	}
-	if len(parts) == 1 && s.canAdopt(parts[0], from.States) {
-		s.uploads.base = parts[0].Files
+	adopts := len(parts) == 1 && s.canAdopt(parts[0], from.States)
+	if adopts {
+		s.uploads.base.files = parts[0].Files
+		s.written = len(parts[0].Files) > 0
 		parts[0].Files = nil
-		s.written = len(s.uploads.base) > 0
 	}
+	s.resets = make([]int, cfg.Range.Len())
 	var err error
-	s.store, err = s.openStore(ctx, cfg.Backend, "store", from.Storage, s.uploads.base)
+	s.store, err = s.openStore(ctx, cfg.Backend, "store", from.Storage, s.uploads.base.files)
 	if err != nil {
 		return err
 	}
@@ -63,6 +66,9 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 		if err := l.loadPart(ctx, p); err != nil {
 			return err
 		}
+	}
+	if adopts && l.chain != nil {
+		s.adoptChain(l.chain)
 	}
 	s.Trim()
 	s.Deselect()
@@ -82,10 +88,27 @@ const (
 
 func (s *space) storeMemory() int64 { return s.Memory / 100 * storeShare }
 
-// canAdopt reports whether a part's files can become the store as they are.
+// canAdopt reports whether a part's files can become the base as they are.
 func (s *space) canAdopt(p snapshot.Keyed, states []snapshot.State) bool {
 	return p.Backend == s.Backend.Name() && p.Groups == s.Groups && p.Start == s.Range.Start && p.End == s.Range.End &&
 		slices.EqualFunc(states, s.declared, func(a, b snapshot.State) bool { return a.Name == b.Name })
+}
+
+// adoptChain makes the chain that has just been loaded the base, so that the first checkpoint after
+// a restart is incremental too.
+func (s *space) adoptChain(c *chain) {
+	s.limits.Cross(threshold.ChainAdopted)
+	s.uploads.base.chain = c
+	var loaded volume
+	for g, tally := range s.endInterval() {
+		loaded.bytes += c.images[g].bytes
+		loaded.entries += int64(tally.entries)
+	}
+	c.entryBytes = loaded.mean()
+	for _, t := range s.tables {
+		t.settle()
+		t.markSaved()
+	}
 }
 
 func (s *space) openStore(ctx context.Context, b statebackend.Backend, name string, from storage.Storage, files []snapshot.File) (statebackend.Store, error) {

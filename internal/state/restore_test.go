@@ -130,7 +130,7 @@ func TestUntouchedStateIsNotWrittenAgain(t *testing.T) {
 		touch     bool
 		completed uint64
 		writes    bool
-	}{{true, 0, true}, {false, 1, false}, {false, 2, false}, {false, 2, true}, {true, 4, true}, {false, 5, false}} {
+	}{{true, 0, true}, {false, 1, false}, {false, 2, false}, {false, 2, false}, {true, 4, true}, {false, 4, true}, {false, 6, false}} {
 		if step.touch {
 			s.SelectKey(7)
 			v, _ := counts.Update(none{})

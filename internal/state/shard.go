@@ -5,14 +5,12 @@ import (
 	"unsafe"
 )
 
-// flags say how a cached entry relates to the store and to the last checkpoint.
+// flags say what is known of a cached entry's key.
 type flags uint8
 
 const (
-	live    flags = 1 << iota // The entry has a value. Without this flag, the key is known to have none.
-	dirty                     // The entry differs from the store.
-	changed                   // The entry has changed since the last checkpoint.
-	stored                    // The store may hold a value for the key.
+	live   flags = 1 << iota // The entry has a value. Without this flag, the key is known to have none.
+	stored                   // The store may have held a value for the key when the entry was added.
 )
 
 type entry[K, N comparable, V any] struct {
@@ -23,13 +21,22 @@ type entry[K, N comparable, V any] struct {
 	flags flags
 }
 
-// A shard is one key group of a table: packed entries, which a checkpoint can
-// copy in one go, under an index with linear probing.
+// A shard is one key group of a table: packed entries, under an index with linear probing.
+//
+// It also tracks how it differs from its base, which is the store of a backend on disk, or else
+// the chain of the newest complete checkpoint.
 type shard[K, N comparable, V any] struct {
 	// A slot is zero if empty. Otherwise its bits under the mask len(index)-1
 	// are an entry's position plus one, and the others are those of its hash.
 	index   []uint32
 	entries []entry[K, N, V]
+	// frozen is nil unless a checkpoint may still have to encode some entries.
+	frozen *frozenShard[K, N, V]
+	// changed marks the entries that have changed since the last barrier. It covers the capacity of
+	// entries. unsaved marks those that changed before that, and that the base still lacks.
+	changed, unsaved bitmap
+	// settled is the number of leading entries whose keys may be in the base, or on their way there.
+	settled int
 	// dead is the number of deletes since it was compacted.
 	dead int
 	// partial says that the store may hold entries that the shard lacks.
@@ -82,6 +89,7 @@ func (s *shard[K, N, V]) reserve(n int) int64 {
 		// It grows by half, since the quarter by which append grows would copy each entry four
 		// times.
 		s.entries = append(make([]entry[K, N, V], 0, max(n, cap(s.entries)*3/2)), s.entries...)
+		s.changed = s.changed.grown(cap(s.entries))
 	}
 	if size := max(minIndex, 1<<bits.Len(uint(2*max(n, 1)-1))); size > len(s.index) {
 		s.reindex(size)
@@ -128,30 +136,74 @@ func (s *shard[K, N, V]) needsCompaction(minDead int) bool {
 	return s.dead >= minDead && 4*s.dead > len(s.entries)
 }
 
-// compact drops the entries without flags. Doing that in one pass, and not at each
-// delete, spares the random accesses of closing a gap. Unless inPlace is set, it
-// leaves the old array as it is.
-func (s *shard[K, N, V]) compact(inPlace bool) {
-	n := 0
+// differs reports whether the base may have something else than the entry at a position.
+func (s *shard[K, N, V]) differs(position int) bool {
+	return s.changed.has(position) || s.unsaved.has(position)
+}
+
+// mayBeInBase reports whether an entry that is deleted has to be deleted from the base too. settled
+// is that of the entry's shard.
+func (e *entry[K, N, V]) mayBeInBase(position, settled int) bool {
+	return e.flags&stored != 0 || position < settled
+}
+
+// isTombstone reports whether the entry at a position is a delete that the base has yet to learn of.
+func (s *shard[K, N, V]) isTombstone(position int) bool {
+	e := &s.entries[position]
+	return e.flags&live == 0 && e.mayBeInBase(position, s.settled) && s.differs(position)
+}
+
+// census counts the entries that have a value, and the tombstones.
+func (s *shard[K, N, V]) census() (alive, tombstones int) {
 	for i := range s.entries {
-		if s.entries[i].flags != 0 {
-			n++
+		if s.entries[i].flags&live != 0 {
+			alive++
+		} else if s.isTombstone(i) {
+			tombstones++
 		}
 	}
-	old, kept := s.entries, s.entries[:0]
-	inPlace = inPlace && n >= cap(old)/8
+	return alive, tombstones
+}
+
+// compact keeps only the n entries that have a value or, if keepTombstones is set, are tombstones.
+// Doing that in one pass, and not at each delete, spares the random accesses of closing a gap. The
+// shard must not be frozen.
+func (s *shard[K, N, V]) compact(n int, keepTombstones bool) {
+	kept := s.entries[:0]
+	inPlace := n >= cap(s.entries)/8
 	if !inPlace {
 		kept = make([]entry[K, N, V], 0, 2*n)
 	}
-	for i := range old {
-		if old[i].flags != 0 {
-			kept = append(kept, old[i])
+	changed := bitmap(nil).grown(cap(kept))
+	var unsaved bitmap
+	if s.unsaved != nil {
+		unsaved = unsaved.grown(n)
+	}
+	settled := 0
+	for i := range s.entries {
+		if s.entries[i].flags&live == 0 && !(keepTombstones && s.isTombstone(i)) {
+			continue
 		}
+		if s.changed.has(i) {
+			changed.set(len(kept))
+		}
+		if s.unsaved.has(i) {
+			unsaved.set(len(kept))
+		}
+		if i < s.settled {
+			settled++
+		}
+		kept = append(kept, s.entries[i])
 	}
 	if inPlace {
-		clear(old[n:])
+		clear(s.entries[n:])
 	}
-	s.entries, s.dead = kept, 0
+	s.entries = kept
+	s.changed = changed
+	s.unsaved = unsaved
+	s.settled = settled
+	s.dead = 0
+
 	size := len(s.index)
 	for size > minIndex && n < size/16 {
 		size /= 2
@@ -160,5 +212,5 @@ func (s *shard[K, N, V]) compact(inPlace bool) {
 }
 
 func (s *shard[K, N, V]) bytes() int64 {
-	return int64(cap(s.entries))*int64(unsafe.Sizeof(entry[K, N, V]{})) + 4*int64(len(s.index))
+	return int64(cap(s.entries))*int64(unsafe.Sizeof(entry[K, N, V]{})) + 4*int64(len(s.index)) + int64(cap(s.entries))/4
 }

@@ -36,7 +36,7 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 				delete(model, key)
 				s.dead++
 				if s.needsCompaction(minDead) {
-					s.compact(step%2 == 0)
+					s.compact(len(model), false)
 				}
 			}
 		}

@@ -5,8 +5,8 @@
 // a write-back cache: when they outgrow their budget, whole key groups are
 // written to the store and dropped, in turn. Otherwise they hold everything.
 //
-// A checkpoint is the store's snapshot plus a flat file of the entries that the store lacks, so
-// state that fits the cache never pays for an LSM tree. [Capture] has the steps.
+// A checkpoint costs what has changed. It is the store's snapshot plus a flat file of the entries
+// that the store lacks, or without a store on disk a chain of such files. [Capture] has the steps.
 //
 // All methods belong to the task's goroutine, unless they say otherwise. They
 // report errors through Config.Fail and go on as if the state were empty; a
@@ -113,9 +113,17 @@ type space struct {
 
 	Floors  Floors
 	uploads uploads
+	// capturedSelection is the selection at the last capture. State cannot change unless a key is selected.
+	capturedSelection uint64
+	// resets counts, by key group, the times that a table has dropped tombstones which the chain
+	// needs. The group's next checkpoint must then be an image.
+	resets []int
+
 	scratch []byte
-	value   []byte
-	pending batch
+	// earlyScratch is for preserving an entry, which may happen while scratch is in use.
+	earlyScratch []byte
+	value        []byte
+	pending      batch
 }
 
 // table is what a space needs of each of its states.
@@ -124,13 +132,18 @@ type table interface {
 	open(groups int, partial bool)
 	// footprint estimates the bytes held, at their most during a checkpoint.
 	footprint() int64
-	// evict adds a key group's dirty entries to b and forgets the group.
+	// evict adds a key group's entries that the store lacks to b and forgets the group.
 	evict(group int, b *batch) error
-	// freeze returns the entries that the store lacks, as they are now.
-	freeze() (frozen, error)
-	// markStored notes that all frozen entries are on their way to the store. Nothing may
-	// rely on that before awaitCut has succeeded.
-	markStored()
+	// endInterval counts a key group's changes since the last barrier as unsaved, and adds it to sum.
+	endInterval(group int, sum *tally)
+	// freeze fixes a key group's unsaved entries, or all of them for an image. It returns nil if
+	// there are none.
+	freeze(group int, image bool) frozen
+	// settle notes that any entry so far may reach the base, so its delete will have to as well.
+	settle()
+	// markSaved notes that the base has the unsaved entries. If they are on their way to the store,
+	// nothing may rely on that before awaitCut has succeeded.
+	markSaved()
 	// load restores an entry, for the current key.
 	load(k snapshot.Key, e statebackend.Entry) error
 }
@@ -165,16 +178,35 @@ func (s *space) declare(d snapshot.State, t table) uint16 {
 	return uint16(len(s.tables) - 1)
 }
 
-// codecFor returns the codec for a state's values. If there is none, it records the mistake and
-// returns nil, and the space is then never opened.
-func codecFor[V any](s *space, name string) (*codec.Codec[V], codec.Schema) {
+// describe returns the declaration of a state whose values are stored as a V, and their codec.
+func describe[V any](s *space, name string, kind snapshot.StateKind) (snapshot.State, *codec.Codec[V]) {
+	d := snapshot.State{Name: name, Kind: kind}
+	c := CodecFor[V](s, name)
+	if c != nil {
+		d.Value = c.Schema()
+		d.UpgradeValue = c.Upgrade
+	}
+	return d, c
+}
+
+// A Declarer is a [Space] of any key.
+type Declarer interface{ base() *space }
+
+func (s *space) base() *space { return s }
+
+// CodecFor returns the codec for all or part of a state's values. If there is none, it records the
+// mistake and returns nil, and the space is then never opened.
+func CodecFor[V any](on Declarer, state string) *codec.Codec[V] {
+	s := on.base()
 	c, err := codec.For[V](s.codecs...)
 	if err != nil {
-		s.mistakes = append(s.mistakes, fmt.Errorf("state %q: %w", name, err))
-		return nil, codec.Schema{}
+		s.mistakes = append(s.mistakes, fmt.Errorf("state %q: %w", state, err))
 	}
-	return c, c.Schema()
+	return c
 }
+
+// Limits returns the thresholds, which are final once the space is open.
+func (s *space) Limits() *threshold.Set { return &s.limits }
 
 // Select makes key, whose canonical hash is given, the current key.
 func (s *Space[K]) Select(key K, hash uint64) {
@@ -264,7 +296,7 @@ func (s *space) Trim() {
 		if used <= s.budget || s.cutting() && used <= s.budget+s.budget/100*s.limits.Overdraft {
 			return
 		}
-		if err := s.evict(s.victim); err != nil {
+		if err := s.evict(s.victim, s.tables); err != nil {
 			s.Fail(err)
 			return
 		}
@@ -272,18 +304,19 @@ func (s *space) Trim() {
 	}
 }
 
-func (s *space) evict(group int) error {
+// evict moves a key group of some tables from the cache to the store.
+func (s *space) evict(group int, tables []table) error {
 	if s.cutting() {
 		s.limits.Cross(threshold.EvictionAwaitsCut)
 	}
-	// Entries marked as stored may still be on their way there.
+	// Entries marked as saved may still be on their way there.
 	if err := s.awaitCut(); err != nil {
 		return err
 	}
 	s.selection++
 	s.budget = max(1, s.Memory/100*evictingShare)
 	s.pending.reset()
-	for _, t := range s.tables {
+	for _, t := range tables {
 		if err := t.evict(group, &s.pending); err != nil {
 			return err
 		}
@@ -303,7 +336,7 @@ func (s *space) evict(group int) error {
 func (s *space) cutting() bool { return s.capture != nil && !s.capture.isCut() }
 
 // awaitCut returns when the latest capture has let go of the store. If its cut has
-// failed, the store may lack entries that are marked as stored. Then every later
+// failed, the store may lack entries that are marked as saved. Then every later
 // eviction, write and capture fails here, so the loss never reaches a checkpoint.
 func (s *space) awaitCut() error {
 	if s.capture == nil {

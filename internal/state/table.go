@@ -3,7 +3,6 @@ package state
 import (
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/weir/weir/internal/base/apart"
 	"github.com/weir/weir/internal/base/threshold"
@@ -20,9 +19,9 @@ type Table[K, N comparable, V any] struct {
 	name   string
 	id     uint16
 	ns     namespace[N]
-	values *codec.Codec[V]
-	// mutable says that whoever reads a value can change it in place.
-	mutable bool
+	values Packing[V]
+	// cloner is nil unless whoever reads a value can change it in place.
+	cloner *codec.Codec[V]
 
 	shards []shard[K, N, V]
 	// count is the number of entries, and bytes the size of the shards' own arrays.
@@ -44,17 +43,36 @@ type Table[K, N comparable, V any] struct {
 
 	ahead readAhead
 
-	// cow is nil unless a checkpoint may be reading the entries.
-	cow *copyOnWrite[K, N, V]
-	// pages holds spare *page[K, N, V] values for cow.
-	pages sync.Pool
+	// rearrangements counts the compactions and evictions.
+	rearrangements int
+	// accesses counts the calls of spill.
+	accesses int
+	// locks keep the task and a checkpoint from encoding one entry at the same time.
+	locks stripedLocks
+}
+
+// A Packing converts between the form that values have in a table and their stored form. For most
+// states it is the codec of their type. Its methods may be called concurrently.
+type Packing[V any] interface {
+	Append(dst []byte, v *V) ([]byte, error)
+	Decode(src []byte, v *V) error
 }
 
 // NewValues declares a state with one value for each key.
 func NewValues[V any, K comparable](s *Space[K], name string) *Table[K, struct{}, V] {
-	t := newTable[V](s, name, snapshot.ValueState, noNamespace)
-	s.values = append(s.values, t)
-	s.readers = append(s.readers, t.readAhead)
+	return newTable[V](s, name, snapshot.ValueState, noNamespace).warmed()
+}
+
+// NewPackedValues is like NewValues, for values that are stored as an S but kept as a V.
+func NewPackedValues[S, V any, K comparable](s *Space[K], name string, packing Packing[V]) *Table[K, struct{}, V] {
+	d, _ := describe[S](&s.space, name, snapshot.ValueState)
+	return declareTable(s, d, noNamespace, packing).warmed()
+}
+
+// warmed has the space prefetch and read ahead for a table with one value for each key.
+func (t *Table[K, N, V]) warmed() *Table[K, N, V] {
+	t.space.values = append(t.space.values, t)
+	t.space.readers = append(t.space.readers, t.readAhead)
 	return t
 }
 
@@ -64,15 +82,27 @@ func NewPanes[V any, K comparable](s *Space[K], name string) *Table[K, int64, V]
 }
 
 func newTable[V any, K, N comparable](s *Space[K], name string, kind snapshot.StateKind, ns namespace[N]) *Table[K, N, V] {
-	values, schema := codecFor[V](&s.space, name)
+	d, values := describe[V](&s.space, name, kind)
+	t := declareTable[V](s, d, ns, values)
+	t.cloner = clonerOf(values)
+	return t
+}
+
+func clonerOf[V any](values *codec.Codec[V]) *codec.Codec[V] {
+	if values == nil || values.Immutable() {
+		return nil
+	}
+	return values
+}
+
+func declareTable[V any, K, N comparable](s *Space[K], d snapshot.State, ns namespace[N], values Packing[V]) *Table[K, N, V] {
 	t := apart.New[Table[K, N, V]]()
 	t.space = s
-	t.name = name
+	t.name = d.Name
 	t.ns = ns
 	t.values = values
-	t.mutable = values != nil && !values.Immutable()
 	t.pointers = appendPointers(nil, reflect.TypeFor[entry[K, N, V]](), 0)
-	t.id = s.declare(snapshot.State{Name: name, Kind: kind, Value: schema, UpgradeValue: values.Upgrade}, t)
+	t.id = s.declare(d, t)
 	return t
 }
 
@@ -94,7 +124,8 @@ func (t *Table[K, N, V]) Update(ns N) (value *V, existed bool) {
 		e = t.insert(ns)
 	}
 	existed = e.flags&live != 0
-	e.flags |= live | dirty | changed
+	e.flags |= live
+	t.markChanged(e)
 	return &e.value, existed
 }
 
@@ -107,52 +138,76 @@ func (t *Table[K, N, V]) Put(ns N, v V) (cached bool) {
 	}
 	cached = e.flags&live != 0
 	e.value = v
-	e.flags |= live | dirty | changed
+	e.flags |= live
+	t.markChanged(e)
 	return cached
 }
 
-// Delete removes the value. If the store may hold one, the entry stays as a tombstone.
+// markChanged notes a change to an entry of the current key.
+func (t *Table[K, N, V]) markChanged(e *entry[K, N, V]) {
+	s := &t.shards[t.space.selected]
+	s.changed.set(s.positionOf(e))
+}
+
+// Delete removes the value. The entry stays until its shard is compacted, and as a tombstone for as
+// long as the base may hold a value.
 func (t *Table[K, N, V]) Delete(ns N) {
 	s := t.shard()
 	e := t.cached(ns)
 	switch {
 	case e == nil && s.partial:
-		t.insert(ns).flags |= dirty | changed
-	case e == nil || e.flags&live == 0:
-	case e.flags&stored != 0:
+		t.markChanged(t.insert(ns))
+	case e != nil && e.flags&live != 0:
 		var zero V
 		e.value = zero
-		e.flags = stored | dirty | changed
-	default:
-		var zero V
-		e.value, e.flags = zero, 0
+		e.flags &^= live
+		t.markChanged(e)
 		s.dead++
-		if s.needsCompaction(t.space.limits.MinDead) {
+		// Until a flush has reached the store, only the cache knows of the deletes in it.
+		if s.needsCompaction(t.space.limits.MinDead) && !(s.partial && t.space.cutting()) {
 			t.compact(s)
 		}
 	}
 }
 
+// compact compacts the shard of the current key.
 func (t *Table[K, N, V]) compact(s *shard[K, N, V]) {
-	if t.shared() {
-		t.space.limits.Cross(threshold.SharedShardCompacted)
+	space := t.space
+	if s.frozen != nil && !s.frozen.over.Load() {
+		space.limits.Cross(threshold.FrozenShardCompacted)
+		t.preserveAll(s)
+	}
+	space.limits.Cross(threshold.ShardCompacted)
+	s.frozen = nil
+	n, tombstones := s.census()
+	// Next to so many deletes, a new image of the key group costs a chain little more.
+	keepTombstones := space.budget > 0 || tombstones <= n/2
+	if keepTombstones {
+		n += tombstones
 	} else {
-		t.space.limits.Cross(threshold.ShardCompacted)
+		space.limits.Cross(threshold.TombstonesDropped)
+		space.resets[space.selected]++
 	}
 	t.count -= len(s.entries)
 	t.bytes -= s.bytes()
-	s.compact(t.cow == nil)
+	s.compact(n, keepTombstones)
 	t.count += len(s.entries)
 	t.bytes += s.bytes()
+	t.forgetLast()
+}
+
+// forgetLast is called when entries have moved or gone.
+func (t *Table[K, N, V]) forgetLast() {
 	t.last, t.lastSelection = nil, 0
+	t.rearrangements++
 }
 
 // Clone returns a copy of v that shares nothing mutable with it.
 func (t *Table[K, N, V]) Clone(v V) V {
-	if !t.mutable {
+	if t.cloner == nil {
 		return v
 	}
-	c, err := t.values.Clone(v)
+	c, err := t.cloner.Clone(v)
 	if err != nil {
 		t.space.Fail(t.wrap(err))
 	}
@@ -173,7 +228,7 @@ func (t *Table[K, N, V]) slotHash(keyHash uint64, ns N) uint32 {
 // hinted is the usual case of a lookup, small enough to be inlined: the entry is where
 // it was warmed, and no checkpoint reads it. Otherwise it returns nil.
 func (t *Table[K, N, V]) hinted(ns N) *entry[K, N, V] {
-	if s := t.space; t.cow == nil && s.selected >= 0 {
+	if s := t.space; s.selected >= 0 && t.shards[s.selected].frozen == nil {
 		return t.shards[s.selected].at(t.hints[s.HintIndex%hintCount], s.key, ns)
 	}
 	return nil
@@ -197,10 +252,10 @@ func (t *Table[K, N, V]) lookup(ns N, readThrough bool) *entry[K, N, V] {
 		e = s.find(t.slotHash(space.hash, ns), space.key, ns)
 	}
 	if e != nil {
-		t.last, t.lastSelection = e, space.selection
-		if t.cow != nil {
-			t.touch(space.selected, s.positionOf(e))
+		if s.frozen != nil {
+			t.preserve(s, s.positionOf(e))
 		}
+		t.last, t.lastSelection = e, space.selection
 		return e
 	}
 	if !readThrough || !s.partial {
@@ -256,44 +311,37 @@ func (t *Table[K, N, V]) grow(s *shard[K, N, V]) {
 
 // appendKey appends an entry's stored key. It may be called from any goroutine.
 func (t *Table[K, N, V]) appendKey(dst []byte, group int, key K, ns N) []byte {
-	dst = snapshot.AppendPrefix(dst, t.space.Range.Start+group, t.id)
+	dst = t.appendPrefix(dst, group)
 	if t.ns.time != nil {
 		dst = t.ns.time(dst, ns)
 	}
 	return t.ns.suffix(t.space.keys.Append(dst, key), ns)
 }
 
-var encodeBuffers = sync.Pool{New: func() any { return new([]byte) }}
+func (t *Table[K, N, V]) appendPrefix(dst []byte, group int) []byte {
+	return snapshot.AppendPrefix(dst, t.space.Range.Start+group, t.id)
+}
 
-// encode passes the dirty ones among entries to put. It may be called from any
-// goroutine.
-func (t *Table[K, N, V]) encode(group int, entries []entry[K, N, V], put func(statebackend.Entry) error) error {
-	buffer := encodeBuffers.Get().(*[]byte)
-	buf := *buffer
-	defer func() {
-		*buffer = buf
-		encodeBuffers.Put(buffer)
-	}()
-	for i := range entries {
-		e := &entries[i]
-		if e.flags&dirty == 0 {
-			continue
-		}
-		buf = t.appendKey(buf[:0], group, e.key, e.ns)
-		n := len(buf)
-		if e.flags&live != 0 {
-			var err error
-			buf, err = t.values.Append(buf, &e.value)
-			if err != nil {
-				return t.wrap(err)
-			}
-		}
-		if err := put(statebackend.Entry{Key: buf[:n], Value: buf[n:], Delete: e.flags&live == 0}); err != nil {
-			return err
+// encode returns an entry in its stored form, which lies in *scratch. An entry without a value is
+// a delete. It may be called from any goroutine.
+func (t *Table[K, N, V]) encode(scratch *[]byte, group int, e *entry[K, N, V]) (statebackend.Entry, error) {
+	buf := t.appendKey((*scratch)[:0], group, e.key, e.ns)
+	n := len(buf)
+	if e.flags&live != 0 {
+		var err error
+		buf, err = t.values.Append(buf, &e.value)
+		if err != nil {
+			return statebackend.Entry{}, EncodeError{t.wrap(err)}
 		}
 	}
-	return nil
+	*scratch = buf
+	return statebackend.Entry{Key: buf[:n], Value: buf[n:], Delete: e.flags&live == 0}, nil
 }
+
+// An EncodeError says that a value cannot be stored. No later checkpoint would fare better.
+type EncodeError struct{ error }
+
+func (e EncodeError) Unwrap() error { return e.error }
 
 func (t *Table[K, N, V]) wrap(err error) error { return fmt.Errorf("state %q: %w", t.name, err) }
 
@@ -309,15 +357,68 @@ func (t *Table[K, N, V]) evict(group int, b *batch) error {
 	if len(s.index) == 0 {
 		return nil
 	}
-	if t.shared() {
-		t.space.limits.Cross(threshold.EvictedWhileShared)
+	if s.frozen != nil && !s.frozen.over.Load() {
+		t.space.limits.Cross(threshold.FrozenShardEvicted)
 	}
-	err := t.encode(group, s.entries, b.put)
+	for i := range s.entries {
+		if s.entries[i].flags&live != 0 && s.differs(i) || s.isTombstone(i) {
+			e, err := t.encode(&t.space.scratch, group, &s.entries[i])
+			if err != nil {
+				return err
+			}
+			b.add(e)
+		}
+	}
 	t.count -= len(s.entries)
 	t.bytes -= s.bytes()
-	t.last = nil // It would keep the evicted entries alive.
+	t.forgetLast()
 	*s = shard[K, N, V]{partial: s.partial || len(s.entries) > 0}
-	return err
+	return nil
+}
+
+// spill evicts the current key's shard of this table alone, if that has outgrown the whole budget.
+// One call of the user's code can touch any number of entries of a map or a list, and the space is
+// trimmed only between calls. Nothing may point into the table.
+func (t *Table[K, N, V]) spill() {
+	space := t.space
+	t.accesses++
+	if space.budget == 0 || t.accesses%space.limits.TrimPeriod != 0 || t.count == 0 {
+		return
+	}
+	t.sample()
+	if s := t.shard(); s.bytes()+int64(t.indirect.average*float64(len(s.entries))) > space.budget {
+		space.limits.Cross(threshold.TableSpilled)
+		if err := space.evict(space.selected, space.tables[t.id:t.id+1]); err != nil {
+			space.Fail(err)
+		}
+	}
+}
+
+// peek is like Get, but leaves what it reads from the store out of the cache.
+func (t *Table[K, N, V]) peek(ns N) (v V, ok bool) {
+	if e := t.cached(ns); e != nil {
+		return e.value, e.flags&live != 0
+	}
+	if !t.shard().partial {
+		return v, false
+	}
+	s := t.space
+	s.scratch = t.appendKey(s.scratch[:0], s.selected, s.key, ns)
+	raw, ok := s.read(s.scratch)
+	if !ok {
+		return v, false
+	}
+	return t.decode(raw)
+}
+
+// decode returns a stored value, or fails the task.
+func (t *Table[K, N, V]) decode(raw []byte) (_ V, ok bool) {
+	var v V
+	if err := t.values.Decode(raw, &v); err != nil {
+		t.space.Fail(t.wrap(err))
+		return v, false
+	}
+	return v, true
 }
 
 func (t *Table[K, N, V]) load(k snapshot.Key, e statebackend.Entry) error {

@@ -110,7 +110,7 @@ func (t *Schedule[K, E, V]) At(time int64) (value *V, existed bool) {
 		e = t.cached(d)
 	}
 	if e != nil && e.flags&live != 0 {
-		e.flags |= dirty | changed
+		t.markChanged(e)
 		return &e.value, true
 	}
 	value, existed = t.Update(d)

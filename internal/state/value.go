@@ -12,10 +12,12 @@ type Value[V any] struct {
 	// Delete removes the value.
 	Delete func()
 
-	// value and flags point into the entry that was lent last. They are valid while selection
-	// equals the space's, which activeSelection points to.
+	// value and flags point into the entry that was lent last, and changed to the word in which bit
+	// marks it. They are valid while selection equals the space's, which activeSelection points to.
 	value           *V
 	flags           *flags
+	changed         *uint64
+	bit             uint64
 	selection       uint64
 	activeSelection *uint64
 }
@@ -34,12 +36,16 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 		}
 		v.value = &e.value
 		v.flags = &e.flags
+		shard := &t.shards[s.selected]
+		word, bit := locate(shard.positionOf(e))
+		v.changed = &shard.changed[word]
+		v.bit = bit
 		v.selection = s.selection
 		if e.flags&live == 0 {
 			return nil
 		}
-		if t.mutable {
-			e.flags |= dirty | changed
+		if t.cloner != nil {
+			*v.changed |= bit
 		}
 		return &e.value
 	}
@@ -58,5 +64,6 @@ func (v *Value[V]) Put(value V) {
 		return
 	}
 	*v.value = value
-	*v.flags |= live | dirty | changed
+	*v.flags |= live
+	*v.changed |= v.bit
 }

@@ -1,5 +1,8 @@
 // Package memory keeps a job's state on the Go heap. It is the default backend
-// and the fastest; every checkpoint holds the whole state.
+// and the fastest. Its checkpoints are incremental: each writes what has changed.
+//
+// The engine keeps such state in its own typed tables, and leaves the store here empty. That is
+// the shortest implementation of the contract, for authors of backends to read and to test against.
 package memory
 
 import (

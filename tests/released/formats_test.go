@@ -20,7 +20,9 @@ import (
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/connector/kafka"
 	"github.com/weir/weir/connector/postgres"
+	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
 	"github.com/weir/weir/statebackend"
@@ -33,6 +35,7 @@ var write = flag.Bool("write", false, "write the folder of a new format version"
 // hashes has that of each version's folder.
 var hashes = map[int]string{
 	1: "h1:UK7v/L1MQYgGW/qc/TdmpS0m1JQwW8zUpPeDlFnSJso=",
+	2: "h1:TCFFIGZgWSFhudusrMnaBKYKGOslYFxm7FEf+Df9ndM=",
 }
 
 var backends = []statebackend.Backend{memory.New(), pebble.New()}
@@ -41,10 +44,20 @@ func folderOf(version int) string { return filepath.Join("testdata", fmt.Sprint(
 
 var must = testutil.NoError
 
+// lowThresholds give a small job the chains and pages of a large one.
+type lowThresholds struct{ fault.None }
+
+func (lowThresholds) Thresholds() *threshold.Set {
+	s := threshold.Default()
+	s.MinRewrite = 0
+	s.JoinPage = 1
+	return &s
+}
+
 // finish runs the job to its end, and returns what it has committed.
-func finish(t *testing.T, cfg weir.Config) []string {
+func finish(t *testing.T, cfg weir.Config, faults fault.Injector) []string {
 	var r run
-	synctest.Test(t, func(t *testing.T) { must(t, r.job(cfg).Run(t.Context())) })
+	synctest.Test(t, func(t *testing.T) { must(t, r.job(cfg).Run(fault.With(t.Context(), faults))) })
 	return r.output()
 }
 
@@ -84,14 +97,15 @@ func TestReleasedSnapshotsRestore(t *testing.T) {
 
 func restoreEveryWay(t *testing.T, stored string, isSavepoint bool, want []string) {
 	for _, to := range backends {
-		for _, parallelism := range []int{2, 3} {
+		// With low thresholds, a key's join rows are split into pages as those of a hot key would be.
+		for parallelism, faults := range map[int]fault.Injector{2: fault.None{}, 3: lowThresholds{}} {
 			cfg := config(to, t.TempDir(), parallelism)
 			if isSavepoint {
 				cfg.Restore.Path = stored
 			} else {
 				must(t, os.CopyFS(cfg.CheckpointDir, os.DirFS(stored)))
 			}
-			if diff := cmp.Diff(want, finish(t, cfg)); diff != "" {
+			if diff := cmp.Diff(want, finish(t, cfg, faults)); diff != "" {
 				t.Errorf("on %s at parallelism %d (-want +got):\n%s", to.Name(), parallelism, diff)
 			}
 		}
@@ -101,15 +115,16 @@ func restoreEveryWay(t *testing.T, stored string, isSavepoint bool, want []strin
 // writeFolder interrupts the job on each backend, and refuses to replace anything.
 func writeFolder(t *testing.T, folder string) {
 	must(t, os.Mkdir(folder, 0o777))
-	clean := finish(t, config(memory.New(), t.TempDir(), 2))
+	clean := finish(t, config(memory.New(), t.TempDir(), 2), fault.None{})
 	must(t, os.WriteFile(filepath.Join(folder, "output.txt"), []byte(strings.Join(clean, "\n")+"\n"), 0o666))
+	writeChain(t, filepath.Join(folder, "chain"))
 	for _, backend := range backends {
 		for _, kind := range []string{"checkpoint", "savepoint"} {
 			cfg := config(backend, t.TempDir(), 2)
 			cfg.SavepointDir = t.TempDir()
 			stored := cfg.CheckpointDir
 			synctest.Test(t, func(t *testing.T) {
-				h, err := (&run{interrupted: true}).job(cfg).Start(t.Context())
+				h, err := (&run{interrupted: true}).job(cfg).Start(fault.With(t.Context(), lowThresholds{}))
 				must(t, err)
 				time.Sleep(time.Second)
 				if kind == "savepoint" {

@@ -69,7 +69,10 @@ func checkpointSizes(t *testing.T, cfg weir.Config, apply func(numbers) weir.Str
 			in.Send(count(firstKey+i*keysPerRound, firstKey+(i+1)*keysPerRound)...)
 			h.Checkpoint()
 			if i >= warmUp && i < warmUp+sampled || i >= rounds-sampled {
-				h.Checkpoint() // the first has raced with the compactions that it set off
+				// The first checkpoint has raced with the compactions that it set off. Without a
+				// record in between, a second one would only name the same files again.
+				in.Send(firstKey + (i+1)*keysPerRound - 1)
+				h.Checkpoint()
 				sizes = append(sizes, h.Status().Checkpoints.Latest.Size)
 			}
 			h.Advance(round)

@@ -52,6 +52,40 @@ func TestClockTimersUnionListsJoinsAndTumblingWindowsRoundTrip(t *testing.T) {
 	})
 }
 
+// hotJoin joins all records under one key, whose rows therefore fill pages.
+func hotJoin(in weir.Stream[int]) weir.Stream[string] {
+	thrice := weir.FlatMap(in, func(i int, emit func(int)) error {
+		for n := range 3 {
+			emit(3*i + n)
+		}
+		return nil
+	})
+	hot := func(int) int { return 0 }
+	pairs := weir.IntervalJoin(weir.KeyBy(thrice, hot), weir.KeyBy(in, hot), "join", -time.Hour, time.Hour, func(l, r int) int { return l + r })
+	return sums(time.Hour, 2*all)(pairs)
+}
+
+func TestPagesOfAJoinRoundTrip(t *testing.T) {
+	onBothBackends(t, func(r *rig) {
+		path := r.stopAt(hotJoin, half)
+		dump := r.dump(path, savepoint.Filter{})
+		if !strings.Contains(strings.Join(dump, ""), `"state":"waiting/left pages"`) {
+			r.Fatal("the dump has no pages")
+		}
+		emptied := r.save(savepoint.Edit(r.open(path)), func(e *savepoint.Editor) {
+			_, err := e.DeleteKey(r.Context(), "join", "0")
+			r.must(err)
+		})
+		if len(r.diff(path, emptied)) < 2 {
+			r.Fatal("the key's pages are not deleted with it")
+		}
+		edited := r.save(savepoint.Edit(r.open(emptied)), func(e *savepoint.Editor) { r.load(e, dump...) })
+		r.wantLines(r.dump(edited, savepoint.Filter{}), dump)
+		r.restore(edited)
+		r.wantExact(hotJoin)
+	})
+}
+
 // A periodic checkpoint can fall into a drain, with time ended for some operators.
 func TestCheckpointFromTheMiddleOfADrainGoesOnWithIt(t *testing.T) {
 	r, p := newRig(t), sums(time.Hour, all)

@@ -5,15 +5,15 @@ type Crossing uint8
 
 // The crossings. Their names, below, say what each is.
 const (
-	LaterPageCopied Crossing = iota
+	EncodedByTask Crossing = iota
 	IndexGrown
 	ShardCompacted
-	SharedShardCompacted
+	FrozenShardCompacted
 	TableWarmed
 	ChunkFilled
 	ChunkCut
 	GroupEvicted
-	EvictedWhileShared
+	FrozenShardEvicted
 	EvictionAwaitsCut
 	EvictedInRestore
 	ReadAhead
@@ -22,6 +22,15 @@ const (
 	MapPageFilled
 	TreeRestored
 	WindowsOverflowed
+	OrderDropped
+	TableSpilled
+	JoinPageFilled
+	JoinPageSplit
+	ChangesWritten
+	LinkSplit
+	LinkDropped
+	TombstonesDropped
+	ChainAdopted
 	OverlayFlushed
 	FlushChunkFilled
 	RestoreChunkFilled
@@ -39,15 +48,15 @@ const (
 )
 
 var names = [Crossings]string{
-	LaterPageCopied:      "a task copies a page other than a shard's first for a checkpoint",
+	EncodedByTask:        "a task encodes an entry ahead of a checkpoint",
 	IndexGrown:           "a shard outgrows its index",
 	ShardCompacted:       "a shard is compacted",
-	SharedShardCompacted: "a shard is compacted while a checkpoint reads it",
+	FrozenShardCompacted: "a shard is compacted while a checkpoint reads it",
 	TableWarmed:          "a table's entries are prefetched",
 	ChunkFilled:          "a list fills a chunk",
 	ChunkCut:             "a list loses the front of a full chunk",
 	GroupEvicted:         "a key group is evicted",
-	EvictedWhileShared:   "a key group is evicted while a checkpoint reads it",
+	FrozenShardEvicted:   "a key group is evicted while a checkpoint reads it",
 	EvictionAwaitsCut:    "an eviction waits for a checkpoint to let go of the store",
 	EvictedInRestore:     "a key group is evicted during a restore",
 	ReadAhead:            "misses are read ahead",
@@ -56,6 +65,15 @@ var names = [Crossings]string{
 	MapPageFilled:        "an iteration over an ordered map takes more than a page",
 	TreeRestored:         "a window's tree is rebuilt after a restore",
 	WindowsOverflowed:    "a key's open windows outgrow one value",
+	OrderDropped:         "the order of maps is dropped as stale",
+	TableSpilled:         "a table is evicted within one call",
+	JoinPageFilled:       "a join moves rows into pages",
+	JoinPageSplit:        "a page of a join is split",
+	ChangesWritten:       "a checkpoint adds changes to a chain",
+	LinkSplit:            "a checkpoint adds two links to a chain",
+	LinkDropped:          "an incremental checkpoint drops the oldest link",
+	TombstonesDropped:    "a compaction calls for a new image",
+	ChainAdopted:         "a restore goes on with its chain",
 	OverlayFlushed:       "a checkpoint flushes the cache into the store",
 	FlushChunkFilled:     "a flush takes more than one write",
 	RestoreChunkFilled:   "a restore from store to store takes more than one write",

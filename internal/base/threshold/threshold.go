@@ -1,5 +1,5 @@
-// Package threshold holds the sizes at which the engine changes course: where a table
-// gets a second page, a list a second chunk, or a store another file.
+// Package threshold holds the sizes at which the engine changes course: where a checkpoint
+// turns incremental, a list gets a second chunk, or a store another file.
 //
 // Jobs run with [Default]. A small job never reaches most of those, so the chaos suite
 // hands down lower ones, and observes which of them are crossed.
@@ -7,9 +7,6 @@ package threshold
 
 // A Set is a value for each threshold. Sizes are in bytes.
 type Set struct {
-	// PageBits is the logarithm of the number of a table's entries that are copied
-	// together while a checkpoint reads them.
-	PageBits uint8
 	// ChunkBits is the logarithm of the number of items in a full chunk of a list, which
 	// bounds what an append has to read and write. It is part of the stored format, so it
 	// must not change between two runs on the same state.
@@ -28,7 +25,7 @@ type Set struct {
 	SpareMisses int
 	// TimerPage is the number of evicted timers that are read from the store at a time.
 	TimerPage int
-	// HeapSlack is the number of left-over items for which no timer heap is rebuilt.
+	// HeapSlack is the number of left-over items for which no timer heap or order of maps is rebuilt.
 	HeapSlack int
 	// MapPage is the number of entries that an iteration over an ordered map reads first.
 	MapPage int
@@ -40,6 +37,15 @@ type Set struct {
 	// at least 1.
 	InlineWindows int
 
+	// JoinPage is the number of rows in a page of a join. A key keeps up to twice as many of its
+	// newest rows outside its pages.
+	JoinPage int
+
+	// MinRewrite is the bytes of key groups that an incremental checkpoint may rewrite however little
+	// has changed. Smaller state is therefore written whole.
+	MinRewrite int64
+	// MaxChain is the number of incremental checkpoints within which every key group is rewritten.
+	MaxChain int
 	// SmallOverlay is the size below which rewriting unchanged entries at each
 	// checkpoint costs less than giving the store another file.
 	SmallOverlay int64
@@ -79,7 +85,6 @@ const ChunkBits = 5
 // Default returns the thresholds of every job outside the chaos suite.
 func Default() Set {
 	return Set{
-		PageBits:    7,
 		ChunkBits:   ChunkBits,
 		MinDead:     8,
 		WarmFrom:    128 << 10,
@@ -89,10 +94,13 @@ func Default() Set {
 		TimerPage:   256,
 		HeapSlack:   64,
 		MapPage:     8,
+		JoinPage:    32,
 
 		WalkedSlices:  32,
 		InlineWindows: 128,
 
+		MinRewrite:   512 << 10,
+		MaxChain:     128,
 		SmallOverlay: 256 << 10,
 		MaxRepeat:    5,
 		WriteChunk:   256 << 10,

@@ -1,6 +1,6 @@
 // Package archive reads and writes whole snapshots outside a running task:
-// savepoints, and checkpoints on their way to or from one. All of it streams, in
-// memory that does not grow with the keyed state.
+// savepoints, and checkpoints on their way to or from one. All of it streams. Only the keys of the changes
+// in a chain are held in memory.
 package archive
 
 import (
@@ -108,6 +108,9 @@ func (t Tools) Scan(ctx context.Context, from storage.Storage, part snapshot.Key
 		}
 		return snapshot.Download(ctx, from, *part.Entries, func(r io.Reader) error { return snapshot.ReadEntries(r, visit) })
 	}
+	if len(part.Chain) > 0 {
+		return scanChain(ctx, from, part, visit)
+	}
 	if !part.Layered {
 		return each(func(e statebackend.Entry) error { return visit(e.Key, e.Value) })
 	}
@@ -139,4 +142,30 @@ func (t Tools) Scan(ctx context.Context, from storage.Storage, part snapshot.Key
 		return err
 	}
 	return snapshot.ScanGroups(ctx, store, part.Start, part.End, visit)
+}
+
+// scanChain reads the links from the newest to the oldest, so the first entry for a key is the one
+// that counts. It has to remember only the keys of changes, since an image comes last.
+func scanChain(ctx context.Context, from storage.Storage, part snapshot.Keyed, visit func(key, value []byte) error) error {
+	imageLinks, _ := part.ImageLinks() // They were validated with the metadata.
+	changed := map[string]bool{}
+	for i, link := range slices.Backward(part.Chain) {
+		take := func(e statebackend.Entry) error {
+			image, err := part.ImageLinkOf(imageLinks, e.Key)
+			if err != nil || i < image || changed[string(e.Key)] {
+				return err
+			}
+			if i > image {
+				changed[string(e.Key)] = true
+			}
+			if e.Delete {
+				return nil
+			}
+			return visit(e.Key, e.Value)
+		}
+		if err := snapshot.Download(ctx, from, link.File, func(r io.Reader) error { return snapshot.ReadEntries(r, take) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }

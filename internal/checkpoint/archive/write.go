@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/base/location"
@@ -71,23 +70,14 @@ func (w *Writer) Entries(ctx context.Context, fill func(put func(key, value []by
 
 // Copy returns a part with copies of its files, which it verifies on the way.
 func (w *Writer) Copy(ctx context.Context, from storage.Storage, part snapshot.Keyed) (snapshot.Keyed, error) {
-	files := slices.Clone(part.Files)
-	if part.Entries != nil {
-		files = append(files, *part.Entries)
-	}
+	part = part.Clone()
+	files := part.AllFiles()
 	remote := snapshot.IsRemote(from) || snapshot.IsRemote(w.Storage)
 	err := snapshot.Each(ctx, remote, len(files), func(ctx context.Context, i int) (err error) {
-		files[i], err = w.CopyFile(ctx, from, files[i])
+		*files[i], err = w.CopyFile(ctx, from, *files[i])
 		return err
 	})
-	if err != nil {
-		return part, err
-	}
-	part.Files = files[:len(part.Files)]
-	if part.Entries != nil {
-		part.Entries = &files[len(files)-1]
-	}
-	return part, nil
+	return part, err
 }
 
 // CopyFile is Copy for one file.

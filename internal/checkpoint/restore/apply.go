@@ -68,12 +68,12 @@ func (mv mover) keep(ctx context.Context, parts []snapshot.Keyed) (_ []snapshot.
 var errNotEmpty = errors.New("not empty")
 
 // forgetEmpty removes the files from those parts of m in which all entries have been deleted, and
-// reports whether there were any. A backend's files do not show that until they are unpacked, so it
-// is worth asking only before a refusal.
+// reports whether there were any. A chain or a backend's files do not show that until they are read,
+// so it is worth asking only before a refusal.
 func (mv mover) forgetEmpty(ctx context.Context, m *snapshot.Metadata) (found bool) {
 	for _, op := range m.Operators {
 		for i, part := range op.Keyed {
-			if !part.Layered {
+			if part.IsFlat() {
 				continue
 			}
 			if mv.Scan(ctx, mv.from, part, func(_, _ []byte) error { return errNotEmpty }) != nil {

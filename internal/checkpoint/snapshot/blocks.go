@@ -12,7 +12,7 @@ import (
 )
 
 // Version is the format version that this build writes, and the newest it reads.
-const Version = 1
+const Version = 2
 
 // Each of weir's own files starts with one of these, then the format version.
 const (

@@ -132,6 +132,9 @@ func (m *Metadata) validate() error {
 			if k.Start < 0 || k.Start >= k.End || k.End > k.Groups || k.Groups > keygroup.Max {
 				return damaged("operator %q has key groups %d to %d of %d", op.Signature.Name, k.Start, k.End, k.Groups)
 			}
+			if _, ok := k.ImageLinks(); len(k.Chain) > 0 && (!ok || k.Layered || k.Entries != nil || len(k.Files) > 0) {
+				return damaged("operator %q has a chain that does not hold each key group once", op.Signature.Name)
+			}
 			for _, f := range k.Files {
 				if !fs.ValidPath(f.Name) || f.Name == "." || strings.ContainsAny(f.Name, `/\:`) {
 					return damaged("it names %q, which is outside its folder", f.Name)

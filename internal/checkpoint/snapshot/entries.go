@@ -26,18 +26,41 @@ func NewEntryWriter(w io.Writer) (*EntryWriter, error) {
 	return &EntryWriter{BlockSize: threshold.Default().FileBlock, w: w}, writeHeader(w, entriesMagic)
 }
 
+// AppendEntry appends an entry in the form that a file holds.
+func AppendEntry(dst []byte, entry statebackend.Entry) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(entry.Key)))
+	dst = append(dst, entry.Key...)
+	if entry.Delete {
+		return append(dst, 0)
+	}
+	dst = binary.AppendUvarint(dst, uint64(len(entry.Value))+1)
+	return append(dst, entry.Value...)
+}
+
 // Add appends an entry.
 func (e *EntryWriter) Add(entry statebackend.Entry) error {
-	b := binary.AppendUvarint(e.block, uint64(len(entry.Key)))
-	b = append(b, entry.Key...)
-	if entry.Delete {
-		b = append(b, 0)
-	} else {
-		b = binary.AppendUvarint(b, uint64(len(entry.Value))+1)
-		b = append(b, entry.Value...)
+	e.block = AppendEntry(e.block, entry)
+	return e.flushIfFull()
+}
+
+// AddEncoded appends any number of entries that come from [AppendEntry].
+func (e *EntryWriter) AddEncoded(entries []byte) error {
+	for len(entries) > 0 {
+		size := len(entries)
+		if len(e.block)+size > e.BlockSize {
+			_, _, size = CutEntry(entries)
+		}
+		e.block = append(e.block, entries[:size]...)
+		entries = entries[size:]
+		if err := e.flushIfFull(); err != nil {
+			return err
+		}
 	}
-	e.block = b
-	if len(b) < e.BlockSize {
+	return nil
+}
+
+func (e *EntryWriter) flushIfFull() error {
+	if len(e.block) < e.BlockSize {
 		return nil
 	}
 	return e.Flush()

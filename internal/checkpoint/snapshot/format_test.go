@@ -120,7 +120,7 @@ func TestEntriesRoundTripAcrossBlocks(t *testing.T) {
 }
 
 func TestBytesArePinned(t *testing.T) {
-	const want = "0000000ca859f828776569724b45595300000001" + "0000000c18a422850161046f6e65016201016300"
+	const want = "0000000cbb090bdc776569724b45595300000002" + "0000000c18a422850161046f6e65016201016300"
 	if got := fmt.Sprintf("%x", encode(t, formats[entriesMagic].write)); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -159,49 +159,6 @@ const (
 	TxnState       StateKind = "transactions"
 )
 
-// Keyed is the keyed state of one subtask: the backend's files, if any, and
-// on top of them the entries of a flat file.
-type Keyed struct {
-	// Groups is the operator's max parallelism.
-	Groups int
-	// Start and End bound the subtask's key groups, End excluded.
-	Start, End int
-	Floors     []Floor
-	// Firing says that timers up to the floors may not have fired yet.
-	Firing  bool `json:",omitempty"`
-	Backend string
-	Files   []File
-	Entries *File
-	// Layered says that Entries may replace or delete what the backend has saved.
-	// Otherwise there are no Files, and each key occurs once.
-	Layered bool
-}
-
-// Flat returns k with all its entries in one flat file.
-func (k Keyed) Flat(entries *File) Keyed {
-	k.Backend = ""
-	k.Files = nil
-	k.Entries = entries
-	k.Layered = false
-	return k
-}
-
-// Size returns the bytes of its files.
-func (k Keyed) Size() (bytes int64) {
-	if k.Entries != nil {
-		bytes = k.Entries.Size
-	}
-	for _, f := range k.Files {
-		bytes += f.Size
-	}
-	return bytes
-}
-
-// IsEmpty reports whether there are no entries at all.
-func (k Keyed) IsEmpty() bool {
-	return len(k.Files) == 0 && (k.Entries == nil || k.Entries.Size <= headerSize)
-}
-
 // A Floor is the watermark that some keys have reached: those whose hash has
 // its upper half below End, and not below that of the floor before. Unlike a
 // key group, such a range keeps its meaning when max parallelism changes.
@@ -343,11 +300,8 @@ func (m *Metadata) Files() iter.Seq[File] {
 				}
 			}
 			for _, k := range op.Keyed {
-				if k.Entries != nil && !yield(*k.Entries) {
-					return
-				}
-				for _, f := range k.Files {
-					if !yield(f) {
+				for _, f := range k.AllFiles() {
+					if !yield(*f) {
 						return
 					}
 				}

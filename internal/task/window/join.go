@@ -1,9 +1,12 @@
 package window
 
 import (
-	"slices"
-	"sort"
+	"errors"
+	"fmt"
+	"math"
 
+	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/codec/wire"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/task/operator"
 )
@@ -17,89 +20,145 @@ type Join[L, R any] struct {
 	LateRight    func(R, int64)
 }
 
-// waiting holds a key's records that may still find a partner, oldest first.
-type waiting[L, R any] struct {
-	Left  []stamped[L]
-	Right []stamped[R]
-	// Swept is the watermark at which expired records were last dropped.
-	Swept int64
+// waiting holds a key's records that may still find a partner.
+type waiting struct {
+	left, right side
+	// swept is the watermark at which those that it had passed were last dropped.
+	swept int64
 }
 
-type stamped[T any] struct {
-	Time  int64
-	Value T
+// storedWaiting is the stored form of a waiting.
+type storedWaiting[L, R any] struct {
+	Left                  []stamped[L]
+	Right                 []stamped[R]
+	Swept                 int64
+	LeftPaged, RightPaged *paged
 }
 
-// maxSlack is how many milliseconds late a key's timer may fire. A key's expired records are
-// dropped whenever it gets another record, so its one timer matters only once it has gone quiet.
-// The slack saves most firings, and lets many keys share a time.
+const waitingName = "waiting"
+
+// A key's records are dropped when it gets another, so its one timer matters only
+// once it has gone quiet. That may fire up to maxSlack milliseconds late, which
+// saves most firings, and lets many keys share a time.
 const maxSlack = 4096
 
 type joiner[K comparable, L, R any] struct {
 	*operator.Keyed[K]
 	Join[L, R]
-	keys *state.Table[K, struct{}, waiting[L, R]]
-	due  *state.Timers[K, struct{}]
-	// keepLeft and keepRight are how long after its timestamp a record is kept.
-	keepLeft, keepRight int64
-	// sweeps is the grid that the timers are rounded up to.
+	keys  *state.Table[K, struct{}, waiting]
+	due   *state.Timers[K, struct{}]
+	left  joinInput[K, L]
+	right joinInput[K, R]
+	// sweeps has the times of the timers.
 	sweeps Grid
+}
+
+// A joinInput is what a join needs for the records of one side.
+type joinInput[K comparable, T any] struct {
+	pager[K]
+	codec *codec.Codec[T]
+	// keep is how long after its timestamp a record is kept.
+	keep int64
+	late func(T, int64)
+	// current is the record that has just come, and partner one that it matches on the other side.
+	current, partner T
+	// visit matches a row of this side with the current record of the other.
+	visit   func(time int64, value []byte)
+	encoded []byte
+	row     rows
 }
 
 // IntervalJoin makes k the operator of a join.
 func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R]) {
-	j := &joiner[K, L, R]{
-		Keyed: k, Join: join,
-		keys:     state.NewValues[waiting[L, R]](k.Space, "waiting"),
-		due:      state.NewTimers(k.Space, "due"),
-		keepLeft: max(join.Upper, 0), keepRight: max(-join.Lower, 0),
+	j := &joiner[K, L, R]{Keyed: k, Join: join}
+	j.keys = state.NewPackedValues[storedWaiting[L, R]](k.Space, waitingName, waitingPacking{state.CodecFor[*paged](k.Space, waitingName)})
+	j.due = state.NewTimers(k.Space, "due")
+	// If a record type has been refused, that mistake need not be reported again.
+	if _, err := k.Space.Declared(); err == nil {
+		j.left = newJoinInput(k, "left", max(join.Upper, 0), join.LateLeft)
+		j.right = newJoinInput(k, "right", max(-join.Lower, 0), join.LateRight)
 	}
-	j.sweeps.Slide = min(max(2*(j.keepLeft+j.keepRight), 1), maxSlack)
+	j.sweeps.Slide = min(max(2*(j.left.keep+j.right.keep), 1), maxSlack)
 	k.OnEventTime(j.due, j.onDue)
-	operator.KeyedInput(k, j.addLeft, nil)
-	operator.KeyedInput(k, j.addRight, nil)
+
+	var ts int64 // This is the timestamp of the current record.
+	j.left.visit = func(time int64, value []byte) {
+		if j.left.decode(k, value) {
+			j.Time = max(ts, time)
+			j.Match(j.left.partner, j.right.current)
+		}
+	}
+	j.right.visit = func(time int64, value []byte) {
+		if j.right.decode(k, value) {
+			j.Time = max(ts, time)
+			j.Match(j.left.current, j.right.partner)
+		}
+	}
+	operator.KeyedInput(k, func(v L) {
+		ts = j.Time
+		if w := admit(j, &j.left, v); w != nil {
+			j.left.add(&w.left, j.left.row)
+			j.right.between(&w.right, ts+j.Lower, ts+j.Upper, j.right.visit)
+		}
+	}, nil)
+	operator.KeyedInput(k, func(v R) {
+		ts = j.Time
+		if w := admit(j, &j.right, v); w != nil {
+			j.right.add(&w.right, j.right.row)
+			j.left.between(&w.left, ts-j.Upper, ts-j.Lower, j.left.visit)
+		}
+	}, nil)
 }
 
-func (j *joiner[K, L, R]) addLeft(v L) {
-	ts := j.Time
-	if w := admit(j, v, j.keepLeft, j.LateLeft); w != nil {
-		w.Left = insert(w.Left, stamped[L]{ts, v})
-		for _, other := range between(w.Right, ts+j.Lower, ts+j.Upper) {
-			j.Time = max(ts, other.Time)
-			j.Match(v, other.Value)
-		}
+func newJoinInput[K comparable, T any](k *operator.Keyed[K], name string, keep int64, late func(T, int64)) joinInput[K, T] {
+	name = waitingName + "/" + name + " pages"
+	return joinInput[K, T]{
+		pager: pager[K]{state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking{}), k.Space.Limits()},
+		codec: state.CodecFor[T](k.Space, name),
+		keep:  keep,
+		late:  late,
 	}
 }
 
-func (j *joiner[K, L, R]) addRight(v R) {
-	ts := j.Time
-	if w := admit(j, v, j.keepRight, j.LateRight); w != nil {
-		w.Right = insert(w.Right, stamped[R]{ts, v})
-		for _, other := range between(w.Left, ts-j.Upper, ts-j.Lower) {
-			j.Time = max(ts, other.Time)
-			j.Match(other.Value, v)
-		}
+// decode sets partner, or fails the task.
+func (in *joinInput[K, T]) decode(k *operator.Keyed[K], value []byte) bool {
+	err := in.codec.Decode(value, &in.partner)
+	if err != nil {
+		k.Env.Fail(fmt.Errorf("state %q: %w", waitingName, err))
 	}
+	return err == nil
 }
 
-// admit returns the current key's waiting records, which the caller is about to add v to. It
-// returns nil if v is late or has no timestamp.
-func admit[K comparable, L, R, T any](j *joiner[K, L, R], v T, keep int64, late func(T, int64)) *waiting[L, R] {
+// admit makes v the current record and row of its input, and returns the key's records, which it
+// is about to join. The result is nil if v is late.
+func admit[K comparable, L, R, T any](j *joiner[K, L, R], in *joinInput[K, T], v T) *waiting {
 	if !hasTime(j.Local) {
 		return nil
 	}
-	if j.Time < j.Watermark() {
+	watermark := j.Watermark()
+	if j.Time < watermark {
 		j.Env.Counts.Late++
-		late(v, j.Time)
+		in.late(v, j.Time)
 		return nil
 	}
+	in.current = v
+	encoded, err := in.codec.Append(in.encoded[:0], &in.current)
+	if err != nil {
+		j.Env.Fail(fmt.Errorf("state %q: %w", waitingName, err))
+		return nil
+	}
+	in.encoded = encoded
+	in.row = appendRow(in.row[:0], j.Time, encoded)
+
 	w, existed := j.keys.Update(struct{}{})
 	if !existed {
-		j.wakeAfter(j.Time + keep)
-	}
-	if watermark := j.Watermark(); !existed || watermark > w.Swept {
+		j.wakeAfter(j.Time + in.keep)
+		w.swept = watermark
+	} else if watermark > w.swept {
 		j.sweep(w, watermark)
 	}
+	j.left.overflow(&w.left)
+	j.right.overflow(&w.right)
 	return w
 }
 
@@ -107,71 +166,66 @@ func (j *joiner[K, L, R]) wakeAfter(expiry int64) {
 	j.due.Set(j.sweeps.lastStart(expiry) + j.sweeps.Slide - 1)
 }
 
-func (j *joiner[K, L, R]) sweep(w *waiting[L, R], watermark int64) {
-	w.Left = discard(w.Left, j.keepLeft, watermark)
-	w.Right = discard(w.Right, j.keepRight, watermark)
-	w.Swept = watermark
+// sweep drops the records that the watermark has passed.
+func (j *joiner[K, L, R]) sweep(w *waiting, watermark int64) {
+	j.left.dropThrough(&w.left, passed(watermark, j.left.keep))
+	j.right.dropThrough(&w.right, passed(watermark, j.right.keep))
+	w.swept = watermark
 }
+
+// passed returns the latest timestamp of the records that need not be kept at a watermark.
+func passed(watermark, keep int64) int64 { return max(watermark, math.MinInt64+keep) - keep }
 
 func (j *joiner[K, L, R]) onDue(int64) {
 	w, _ := j.keys.Update(struct{}{})
 	j.sweep(w, j.Watermark())
-	if len(w.Left)+len(w.Right) == 0 {
+	if w.left.empty() && w.right.empty() {
 		j.keys.Delete(struct{}{})
 		return
 	}
-	j.wakeAfter(max(expiry(w.Left, j.keepLeft), expiry(w.Right, j.keepRight)))
+	j.wakeAfter(max(expiry(&w.left, j.left.keep), expiry(&w.right, j.right.keep)))
 }
 
-// expiry returns the watermark at which the last record of a list expires.
-func expiry[T any](list []stamped[T], keep int64) int64 {
-	if len(list) == 0 {
+// expiry returns the watermark that passes all of a side.
+func expiry(s *side, keep int64) int64 {
+	if s.empty() {
 		return operator.NoTime
 	}
-	return list[len(list)-1].Time + keep
+	return s.lastTime() + keep
 }
 
-// short is the length up to which a list is best searched and moved item by item.
-const short = 8
+// waitingPacking is the [state.Packing] between a waiting and a storedWaiting.
+type waitingPacking struct{ paged *codec.Codec[*paged] }
 
-// from returns the position of the first record at t or later.
-func from[T any](list []stamped[T], t int64) (i int) {
-	if len(list) > short {
-		return sort.Search(len(list), func(i int) bool { return list[i].Time >= t })
-	}
-	for i < len(list) && list[i].Time < t {
-		i++
-	}
-	return i
+func (p waitingPacking) Append(dst []byte, w *waiting) ([]byte, error) {
+	dst = wire.AppendArrayLen(dst, 5)
+	dst = w.left.head.appendStored(dst)
+	dst = w.right.head.appendStored(dst)
+	dst = wire.AppendInt(dst, w.swept)
+	dst, leftErr := p.paged.Append(dst, &w.left.paged)
+	dst, rightErr := p.paged.Append(dst, &w.right.paged)
+	return dst, errors.Join(leftErr, rightErr)
 }
 
-func insert[T any](list []stamped[T], s stamped[T]) []stamped[T] {
-	i := from(list, s.Time+1)
-	list = append(list, s)
-	if i < len(list)-1 {
-		copy(list[i+1:], list[i:])
-		list[i] = s
+func (p waitingPacking) Decode(src []byte, w *waiting) error {
+	in := wire.NewReader(src)
+	if err := in.Array(5); err != nil {
+		return err
 	}
-	return list
-}
-
-func between[T any](list []stamped[T], first, last int64) []stamped[T] {
-	list = list[from(list, first):]
-	return list[:from(list, last+1)]
-}
-
-// discard drops the records that the watermark has passed.
-func discard[T any](list []stamped[T], keep, watermark int64) []stamped[T] {
-	n := 0
-	for n < len(list) && list[n].Time+keep <= watermark {
-		n++
+	*w = waiting{}
+	sides := [...]*side{&w.left, &w.right}
+	var err error
+	for _, s := range sides {
+		s.head, err = readRows(&in)
+		if err != nil {
+			return err
+		}
+		_, s.count, s.newest = s.head.through(math.MaxInt64, noLimit)
 	}
-	switch {
-	case n == 0:
-		return list
-	case cap(list) <= short:
-		return slices.Delete(list, 0, n) // This keeps the capacity for the next record.
+	w.swept, err = state.ReadInt(&in)
+	for _, s := range sides {
+		stored, rawErr := in.Raw()
+		err = errors.Join(err, rawErr, p.paged.Decode(stored, &s.paged))
 	}
-	clear(list[:n])
-	return list[n:]
+	return err
 }

@@ -136,7 +136,7 @@ func (t *task) reportUpload(u *upload, err error) {
 	switch {
 	case isFatal:
 		t.Send(message.Failed{Err: f.error})
-	case err != nil && t.Graph.Staged, errors.Is(err, codec.ErrTooLarge):
+	case err != nil && t.Graph.Staged, errors.Is(err, codec.ErrTooLarge), errors.As(err, new(state.EncodeError)):
 		t.Send(message.Failed{Err: err})
 	case err != nil:
 		t.Send(message.Decline{ID: u.ID, Err: err})

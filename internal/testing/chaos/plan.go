@@ -243,7 +243,9 @@ func randomBackend(r *rand.Rand, own, journal, pebble int) Backend {
 // not always hide what would happen without it.
 func randomThresholds(r *rand.Rand) *threshold.Set {
 	s := threshold.Default()
-	lower(r, &s.PageBits, 0, 1, 2)
+	lower(r, &s.MinRewrite, 0, 0, 16, 64)
+	lower(r, &s.MaxChain, 2, 5, 20)
+	lower(r, &s.JoinPage, 1, 2, 3)
 	lower(r, &s.ChunkBits, 1, 2, 3)
 	lower(r, &s.MinDead, 1, 2, 3)
 	lower(r, &s.WarmFrom, 0, 0, 1<<10)
