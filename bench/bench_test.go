@@ -104,16 +104,20 @@ func TestBackpressureKeepsTheChecksum(t *testing.T) {
 
 func TestScenarios(t *testing.T) {
 	for args, want := range map[string]string{
-		"startup":                               `"rows":1,"checksum":"acd7eddeb65b84c1"`,
-		"plan":                                  `"tasks":8192`,
-		"timers -keys 500 3000":                 `"rows":3000`,
-		"windows -keys 50 3000":                 `"rows":50`,
-		"big-disk -keys 500 3000":               `"rows":3500`,
-		"latency -keys 500 3000":                `"rows":3500`,
-		"-keys 500 pause 3000":                  `"rows":3500`,
-		"restore-disk 5000":                     `"changed_keys":50`,
-		"cluster-cost -runs 1 -keys 500 3000":   `"events":3000`,
-		"oversubscribed -runs 1 -keys 500 3000": `"events":3000`,
+		"startup":                 `"rows":1,"checksum":"acd7eddeb65b84c1"`,
+		"plan":                    `"tasks":8192`,
+		"timers -keys 500 3000":   `"rows":3000`,
+		"windows -keys 50 3000":   `"rows":50`,
+		"big-disk -keys 500 3000": `"rows":3500`,
+		"latency -keys 500 3000":  `"rows":3500`,
+		"-keys 500 pause 3000":    `"rows":3500`,
+		"incremental-map -keys 500 -interval 20ms 50": `"keys":500`,
+		"restore-chain -runs 1 -keys 500 10":          `"keys":500`,
+		"rows-list 3000":                              `"events":3000`,
+		"rows-join 3000":                              `"events":3000`,
+		"restore-disk 5000":                           `"changed_keys":50`,
+		"cluster-cost -runs 1 -keys 500 3000":         `"events":3000`,
+		"oversubscribed -runs 1 -keys 500 3000":       `"events":3000`,
 	} {
 		var out bytes.Buffer
 		if err := bench(strings.Fields(args), &out); err != nil || !json.Valid(out.Bytes()) || !strings.Contains(out.String(), want) {

@@ -73,6 +73,13 @@ var scenarios = map[string]scenario{
 	"rollup-csv":      {rollup(csvOrders), 1000, 1000, "keys runs"},
 	"rollup-jsonl":    {rollup(jsonOrders), 1000, 1000, "keys runs"},
 
+	"incremental-int":   {incremental(intUsers), 5000, 5_000_000, "interval keys parallelism"},
+	"incremental-slice": {incremental(sliceUsers), 5000, 5_000_000, "interval keys parallelism"},
+	"incremental-map":   {incremental(mapUsers), 5000, 5_000_000, "interval keys parallelism"},
+	"restore-chain":     {restoreChain, 10_000, 5_000_000, "keys parallelism runs"},
+	"rows-list":         {rows(rowsInLists), 2_000_000, 0, "interval parallelism"},
+	"rows-join":         {rows(rowsInJoin), 2_000_000, 0, "interval parallelism"},
+
 	"steady-window":      {steady(steadyWindow), 40_000_000, 0, ""},
 	"steady-window-disk": {steady(steadyWindow), 40_000_000, 0, ""},
 	"steady-ttl":         {steady(steadyTTL), 40_000_000, 0, ""},
