@@ -115,7 +115,7 @@ func (j *Job) DryRun(ctx context.Context) (RestoreReport, error) {
 	if err != nil {
 		return RestoreReport{}, err
 	}
-	defer spec.Disconnect()
+	defer func() { _ = spec.Disconnect() }() // The report holds whether or not idle connections close.
 
 	if _, err := j.Placement(); err != nil {
 		return RestoreReport{}, err

@@ -30,8 +30,8 @@ func peakRSS() int64 {
 	if _, err := fmt.Sscan(rest, &peak); err == nil {
 		return peak << 10
 	}
-	peak = int64(usage().Maxrss)
-	if runtime.GOOS == "darwin" { //nolint:unconvert // 32 bits on some systems
+	peak = int64(usage().Maxrss) //nolint:unconvert // It has 32 bits on some systems.
+	if runtime.GOOS == "darwin" {
 		return peak
 	}
 	return peak << 10

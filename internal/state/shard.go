@@ -181,7 +181,8 @@ func (s *shard[K, N, V]) compact(n int, keepTombstones bool) {
 	}
 	settled := 0
 	for i := range s.entries {
-		if s.entries[i].flags&live == 0 && !(keepTombstones && s.isTombstone(i)) {
+		keep := s.entries[i].flags&live != 0 || keepTombstones && s.isTombstone(i)
+		if !keep {
 			continue
 		}
 		if s.changed.has(i) {

@@ -164,7 +164,7 @@ func (t *Table[K, N, V]) Delete(ns N) {
 		t.markChanged(e)
 		s.dead++
 		// Until a flush has reached the store, only the cache knows of the deletes in it.
-		if s.needsCompaction(t.space.limits.MinDead) && !(s.partial && t.space.cutting()) {
+		if s.needsCompaction(t.space.limits.MinDead) && (!s.partial || !t.space.cutting()) {
 			t.compact(s)
 		}
 	}

@@ -52,7 +52,7 @@ func TestJobGoesByTheClockOfItsConfig(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer h.Stop()
+		defer func() { _ = h.Stop() }()
 		after := func(d time.Duration, state execution.State, want ...int64) {
 			t.Helper()
 			mock.Add(d)
