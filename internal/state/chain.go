@@ -20,7 +20,8 @@ import (
 //
 //   - Each byte of changes earns the credit to rewrite rewriteFactor bytes. One round through the
 //     key groups therefore adds changes of at most a quarter of the state, which bounds the chain's
-//     size and the time of a restore.
+//     size and the time of a restore. An image that is replaced out of turn counts as changes. The
+//     barrier has to estimate the other changes, and the next checkpoint makes up for a shortfall.
 //   - However little changes, a round takes at most MaxChain links.
 //   - A key group that has had changes to half of its entries is rewritten out of turn. That covers
 //     state that all keeps changing, and state that shrinks.
@@ -57,6 +58,8 @@ type increment struct {
 	counts []int
 	// shards are the frozen ones of each key group.
 	shards [][]frozen
+	// expected is the barrier's estimate of the bytes of changes.
+	expected int64
 	// These sum up what has been written.
 	images, changes volume
 }
@@ -72,24 +75,31 @@ func (c *chain) plan(tallies []tally, resets []int, limits *threshold.Set) *incr
 	inc := &increment{rewritten: make([]bool, n), counts: make([]int, n), shards: make([][]frozen, n)}
 	inc.next.images = make([]image, n)
 	if c != nil {
-		changes, wasReset := 0, false
+		changed := false
+		var replaced int64
 		for g, t := range tallies {
-			changes += t.unsaved
-			wasReset = wasReset || c.images[g].resets != resets[g]
+			im := c.images[g]
+			changed = changed || t.unsaved > 0 || im.resets != resets[g]
+			inc.rewritten[g] = im.resets != resets[g] || 2*(im.changes+t.unsaved) > t.entries
+			if inc.rewritten[g] {
+				replaced += im.bytes
+			} else {
+				inc.expected += int64(t.unsaved) * c.entryBytes
+			}
 		}
-		if changes == 0 && !wasReset {
+		if !changed {
 			return nil
 		}
 		inc.next.files = slices.Clone(c.files)
 		copy(inc.next.images, c.images)
-		earned := max(rewriteFactor*int64(changes)*c.entryBytes, limits.MinRewrite)
+		earned := max(rewriteFactor*(replaced+inc.expected), limits.MinRewrite)
 		inc.next.credit = c.takeTurns(inc.rewritten, c.credit+earned, limits.MaxChain)
 	}
 	for g, t := range tallies {
 		im := &inc.next.images[g]
 		im.changes += t.unsaved
 		inc.counts[g] = t.unsaved
-		if c == nil || inc.rewritten[g] || im.resets != resets[g] || 2*im.changes > t.entries {
+		if c == nil || inc.rewritten[g] {
 			inc.rewritten[g] = true
 			inc.counts[g] = t.entries
 			*im = image{resets: resets[g]}
@@ -163,6 +173,7 @@ func (inc *increment) write(ctx context.Context, to Destination, limits *thresho
 		next.credit = 0
 	} else {
 		limits.Cross(threshold.ChangesWritten)
+		next.credit += rewriteFactor * max(0, inc.changes.bytes-inc.expected)
 	}
 	if next.dropObsolete() && !whole {
 		limits.Cross(threshold.LinkDropped)
@@ -175,13 +186,11 @@ func (inc *increment) writeGroup(out *entryFile, g int) error {
 	if err := out.addFrozen(inc.shards[g]); err != nil {
 		return err
 	}
-	if inc.rewritten[g] {
-		inc.next.images[g].link = len(inc.next.files)
-		inc.next.images[g].bytes = out.bytes - before
-	}
 	kind := &inc.changes
 	if inc.rewritten[g] {
 		kind = &inc.images
+		inc.next.images[g].link = len(inc.next.files)
+		inc.next.images[g].bytes = out.bytes - before
 	}
 	kind.bytes += out.bytes - before
 	kind.entries += int64(inc.counts[g])

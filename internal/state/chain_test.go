@@ -199,6 +199,41 @@ func TestChainStaysShortAndSmall(t *testing.T) {
 	}
 }
 
+// The barrier knows only how many entries have changed, which says little if their sizes differ.
+func TestChainStaysSmallWithValuesOfAllSizes(t *testing.T) {
+	const largeKeys = 10
+	large := strings.Repeat("x", 20<<10)
+	for name, workload := range map[string]struct {
+		keys, size int
+		change     func(c *chained, checkpoint int)
+	}{
+		"a key group of one large value": {chainedGroups, 8 << 10, func(c *chained, _ int) { c.set(0, strings.Repeat(large, 5)) }},
+		"large and small changes in turn": {8000, 40, func(c *chained, checkpoint int) {
+			c.set(largeKeys+checkpoint, "small")
+			for key := range checkpoint % 2 * largeKeys {
+				c.set(key, large)
+			}
+		}},
+	} {
+		limits := threshold.Default()
+		limits.MinRewrite = 4 << 10
+		c := newChained(t, limits)
+		for key := range workload.keys {
+			c.set(key, strings.Repeat("x", workload.size))
+		}
+		var most float64
+		for i := range 40 {
+			workload.change(c, i)
+			c.checkpoint(true, func() {})
+			most = max(most, float64(c.last.Size())/float64(c.liveBytes()))
+		}
+		if most >= 2 {
+			t.Errorf("%s: the chain has grown to %.1f times the state", name, most)
+		}
+		c.restart()
+	}
+}
+
 func TestBarrierEncodesNothing(t *testing.T) {
 	tr := newTrap(t, func() { t.Error("a value has been encoded") })
 	tr.first = "encode"
