@@ -4,6 +4,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/weir/weir/internal/base/threshold"
@@ -151,6 +152,52 @@ func TestOneCallOnAHotKeyKeepsToTheBudget(t *testing.T) {
 	}
 	if read != items || deleted != items || most > 2*budget {
 		t.Errorf("%d items are read and %d entries deleted, with up to %d bytes cached", read, deleted, most)
+	}
+}
+
+func TestDeadlinesOfAHotKeyKeepToTheBudget(t *testing.T) {
+	const budget, entries = 256 << 10, 20_000
+	s := newIntSpace()
+	expired := 0
+	x := NewExpiry(s, "map", "event", func(string) { expired++ }, nil)
+	openOnDisk(t, s, budget, threshold.Default())
+	var most int64
+	for i := range entries {
+		x.Extend(strconv.Itoa(i), int64(i))
+		most = max(most, s.Cached())
+	}
+	for i := 0; i < entries; i += 2 {
+		x.Forget(strconv.Itoa(i))
+		most = max(most, s.Cached())
+	}
+	for time, ok := x.Pop(Never); ok; time, ok = x.Pop(Never) {
+		x.Fire(time, Never)
+		s.Step()
+	}
+	if expired != entries/2 || most > 2*budget {
+		t.Errorf("%d entries have expired, with up to %d bytes cached", expired, most)
+	}
+}
+
+func TestClearedMapLeavesNoOrderBehind(t *testing.T) {
+	const entries = 10_000
+	s := newIntSpace()
+	m := NewMaps[int, int](s, "map")
+	cfg := Config{Groups: 1, Range: keygroup.Range{End: 1}, Backend: memory.New(), Fail: func(err error) { t.Fatal(err) }}
+	if err := s.Open(t.Context(), cfg, Origin{}); err != nil {
+		t.Fatal(err)
+	}
+	s.SelectKey(0)
+	for i := range entries {
+		m.Put(i, i)
+	}
+	full, deleted := s.Cached(), 0
+	for e := range m.From(nil) {
+		m.Delete(e)
+		deleted++
+	}
+	if deleted != entries || s.Cached() > full/20 {
+		t.Errorf("%d entries are deleted, and %d of %d bytes are left", deleted, s.Cached(), full)
 	}
 }
 

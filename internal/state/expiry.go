@@ -34,6 +34,7 @@ type deadlineTable interface {
 	Get(string) *int64
 	Update(string) (*int64, bool)
 	Delete(string)
+	spill()
 }
 
 // NewExpiry declares deadlines for the named state, on the named clock. expire
@@ -44,7 +45,10 @@ func NewExpiry[K comparable](s *Space[K], state, clock string, expire func(entry
 	timers := newSchedule[none](s, state+"/"+clock+" expiry", snapshot.ExpiryState, stringNamespace)
 	x.Queue = timers
 	x.popped = &timers.Popped
-	x.setTimer = func(entry string, time int64) { timers.set(due[string]{entry, time}) }
+	x.setTimer = func(entry string, time int64) {
+		timers.set(due[string]{entry, time})
+		timers.spill()
+	}
 	x.deadlines = newTable[int64](s, x.name, snapshot.DeadlineState, stringNamespace)
 	x.entries = func(suffix []byte) []string {
 		if entries == nil {
@@ -61,10 +65,11 @@ func (x *Expiry) Extend(entry string, deadline int64) {
 	current, existed := x.deadlines.Update(entry)
 	if existed {
 		*current = max(*current, deadline)
-		return
+	} else {
+		*current = deadline
+		x.setTimer(entry, deadline)
 	}
-	*current = deadline
-	x.setTimer(entry, deadline)
+	x.deadlines.spill()
 }
 
 // Deadline returns an entry's deadline, or the lowest time if it has none.
@@ -76,7 +81,10 @@ func (x *Expiry) Deadline(entry string) int64 {
 }
 
 // Forget notes that an entry has been removed.
-func (x *Expiry) Forget(entry string) { x.deadlines.Delete(entry) }
+func (x *Expiry) Forget(entry string) {
+	x.deadlines.Delete(entry)
+	x.deadlines.spill()
+}
 
 // Fire handles the timer that Pop has just returned. fresh is the deadline that
 // an entry written now would get.

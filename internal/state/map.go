@@ -90,6 +90,7 @@ func (m *Maps[K, E, V]) Put(e E, v V) {
 // Delete removes an entry.
 func (m *Maps[K, E, V]) Delete(e E) {
 	m.Table.Delete(e)
+	m.dropStaleOrder()
 	m.spill()
 }
 

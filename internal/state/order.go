@@ -11,7 +11,7 @@ import (
 )
 
 // An order sorts the cached entries of one key group of [Maps], by their stored keys. It is lazy:
-// a write only notes a new entry, a delete does nothing, and the next iteration catches up.
+// a write only notes a new entry, a delete leaves its entry behind, and the next iteration catches up.
 type order[K, E comparable] struct {
 	// sorted has the entries that are cached and have a value, and may have others. It is nil if it
 	// has to be built anew.
@@ -47,8 +47,15 @@ func (m *Maps[K, E, V]) noteCached(e E) {
 		return
 	}
 	o.unsorted = append(o.unsorted, mapKey[K, E]{s.keepKey(), e})
-	// Once most of it is stale, sorting anew costs no more than catching up would.
-	if len(o.unsorted)+o.sorted.Len() > 2*len(m.shard().entries)+s.limits.HeapSlack {
+	m.dropStaleOrder()
+}
+
+// dropStaleOrder frees the order of the current key's group once most of it is stale. Sorting anew
+// then costs no more than catching up would.
+func (m *Maps[K, E, V]) dropStaleOrder() {
+	s := m.space
+	o := m.orders[s.selected]
+	if o != nil && o.sorted != nil && len(o.unsorted)+o.sorted.Len() > 2*len(m.shard().entries)+s.limits.HeapSlack {
 		s.limits.Cross(threshold.OrderDropped)
 		o.sorted = nil
 		o.unsorted = nil
