@@ -113,7 +113,7 @@ func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R])
 func newJoinInput[K comparable, T any](k *operator.Keyed[K], name string, keep int64, late func(T, int64)) joinInput[K, T] {
 	name = waitingName + "/" + name + " pages"
 	return joinInput[K, T]{
-		pager: pager[K]{state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking{}), k.Space.Limits()},
+		pager: pager[K]{state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking{}), limitsOf(k)},
 		codec: state.CodecFor[T](k.Space, name),
 		keep:  keep,
 		late:  late,
