@@ -13,8 +13,8 @@ type Custom = codec.Custom
 // told which that was, so raising the version needs no rewrite of stored data.
 // A value from a version above the current one is an error.
 //
-// encode appends to dst and returns the result. Both functions must be safe for
-// concurrent use. If T can be nil, nil is stored without calling them.
+// encode appends to dst and returns the result, and must not change v. Both functions must be
+// safe for concurrent use. If T can be nil, nil is stored without calling them.
 func Versioned[T any](
 	name string,
 	version int,

@@ -1,6 +1,6 @@
 // Package archive reads and writes whole snapshots outside a running task:
-// savepoints, and checkpoints on their way to or from one. All of it streams. Only the keys of the changes
-// in a chain are held in memory.
+// savepoints, and checkpoints on their way to or from one. All of it streams. Only the keys of
+// the changes in a chain are held in memory.
 package archive
 
 import (
