@@ -87,7 +87,8 @@ func (s *Sinks) Commit(ctx context.Context, m *snapshot.Metadata, early Early) e
 			defer done()
 			return fault.Between(ctx, s.Faults, fault.Commit, fault.Committed, func() error {
 				if begun := early[graph.NodeID(id)]; begun != nil {
-					return begun.finish(nil)
+					begun.tell(nil)
+					return begun.wait()
 				}
 				return s.Guard.Call(ctx, name, func() error { return node.Committer.Commit(ctx, op.Previous, op.Txns) })
 			})

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/benbjohnson/clock"
 
@@ -69,4 +71,28 @@ func TestEarlyCommitHearsHowTheWriteHasEnded(t *testing.T) {
 	if err := s.Commit(t.Context(), m, s.BeginEarly(loop, m)); err != nil || heard != nil {
 		t.Errorf("after a complete one it has heard %v, and gives %v", heard, err)
 	}
+}
+
+// One sink may wait for a lock that another holds until it hears of the failure.
+func TestCallOffTellsAllSinksBeforeItWaitsForAny(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var unaware sync.WaitGroup
+		unaware.Add(2)
+		s, m := sinksOf(t, operator.Node{CommitEarly: func(_ context.Context, _ snapshot.CommitID, _ []snapshot.Txn, complete func() error) error {
+			err := complete()
+			unaware.Done()
+			unaware.Wait()
+			return err
+		}})
+		s.Program.Nodes[0] = s.Program.Nodes[1]
+		m.Operators[0] = m.Operators[1]
+		early := s.BeginEarly(eventloop.New(t.Context(), mailbox.NewSignal()), m)
+		failure := errors.New("no room")
+		early.CallOff(failure)
+		for node, c := range early {
+			if !errors.Is(c.err, failure) {
+				t.Errorf("sink %d has ended with %v", node, c.err)
+			}
+		}
+	})
 }

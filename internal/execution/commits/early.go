@@ -44,10 +44,14 @@ func (s *Sinks) BeginEarly(loop *eventloop.Loop, m *snapshot.Metadata) Early {
 	return early
 }
 
-// CallOff ends the commits of a checkpoint that has failed, and waits for them.
+// CallOff ends the commits of a checkpoint that has failed, and waits for them. All are told first,
+// since one sink may be waiting for a lock that another holds.
 func (e Early) CallOff(cause error) {
 	for _, c := range e {
-		_ = c.finish(cause) // It has published nothing, and its transactions join the next checkpoint.
+		c.tell(cause)
+	}
+	for _, c := range e {
+		_ = c.wait() // It has published nothing, and its transactions join the next checkpoint.
 	}
 }
 
@@ -60,10 +64,14 @@ func (c *earlyCommit) await(ctx context.Context) error {
 	}
 }
 
-// finish lets the sink publish, unless verdict is an error, and waits for it.
-func (c *earlyCommit) finish(verdict error) error {
+// tell lets the sink publish, unless verdict is an error.
+func (c *earlyCommit) tell(verdict error) {
 	c.verdict = verdict
 	close(c.told)
+}
+
+// wait returns the outcome of the commit, once it has ended.
+func (c *earlyCommit) wait() error {
 	<-c.done
 	return c.err
 }
