@@ -13,7 +13,8 @@ const historySize = 100
 
 // withCommit returns the statistics with the commit time of the latest checkpoint.
 func withCommit(s checkpoint.Stats, d time.Duration) checkpoint.Stats {
-	s.Latest.Commit, s.History = d, slices.Clone(s.History)
+	s.Latest.Commit = d
+	s.History = slices.Clone(s.History)
 	if i := slices.IndexFunc(s.History, func(r checkpoint.Report) bool { return r.ID == s.Latest.ID }); i >= 0 {
 		s.History[i].Commit = d
 	}
@@ -26,7 +27,8 @@ func withReport(s checkpoint.Stats, r checkpoint.Report) checkpoint.Stats {
 		by := map[checkpoint.Reason]int{}
 		maps.Copy(by, s.FailedBy)
 		by[r.Reason()]++
-		s.Failed, s.FailedBy = s.Failed+1, by
+		s.FailedBy = by
+		s.Failed++
 	} else {
 		s.Completed++
 		s.Latest = r

@@ -90,7 +90,8 @@ func (a *assigner) update(k *knownSplit, live message.SplitProgress) {
 	case !live.Done && k.live.Done:
 		a.open++
 	}
-	k.live, a.reached = live, max(a.reached, live.Watermark)
+	k.live = live
+	a.reached = max(a.reached, live.Watermark)
 	if live.Done || live.Idle {
 		a.active.Remove(&k.inActive)
 	} else {
@@ -272,14 +273,16 @@ func (a *assigner) snapshot(reported []snapshot.Split) (splits []snapshot.Split,
 	for _, split := range reported {
 		newer[split.ID] = split
 	}
-	splits, exhausted = slices.Grow(splits, len(a.splits)), a.listed
+	splits = slices.Grow(splits, len(a.splits))
+	exhausted = a.listed
 	for _, k := range a.splits {
 		split, ok := newer[k.ID]
 		if !ok {
 			split = k.Split
 		}
 		split.Endless = k.Endless
-		splits, exhausted = append(splits, split), exhausted && split.Done
+		splits = append(splits, split)
+		exhausted = exhausted && split.Done
 	}
 	return splits, exhausted
 }
