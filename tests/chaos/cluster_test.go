@@ -144,9 +144,10 @@ func (c *clusterRig) watch(s execution.Status) {
 	}
 }
 
-func (c *clusterRig) hire() {
+func (c *clusterRig) startWorker() {
 	w := c.cluster.Work(fault.With(c.t.Context(), c), 1+c.random.IntN(2))
-	c.workers, c.present = append(c.workers, w), append(c.present, w)
+	c.workers = append(c.workers, w)
+	c.present = append(c.present, w)
 }
 
 // dismiss returns a worker that is no longer to be counted on.
@@ -155,7 +156,7 @@ func (c *clusterRig) dismiss() *testcluster.Worker {
 	w := c.present[i]
 	c.present = slices.Delete(c.present, i, i+1)
 	if len(c.present) == 0 || c.random.IntN(2) == 0 {
-		c.hire()
+		c.startWorker()
 	}
 	return w
 }
@@ -168,7 +169,7 @@ func (c *clusterRig) strike() (later func(), verdict error) {
 		do   func()
 	}{
 		{"a task fails", func() { verdict = chaos.ErrInjected }},
-		{"a worker joins", c.hire},
+		{"a worker joins", c.startWorker},
 		{"a worker leaves", func() { c.dismiss().Leave() }},
 		{"a worker is killed", func() { c.dismiss().Kill() }},
 		{"a worker's connection breaks", anyWorker.Control.Reset},
@@ -193,7 +194,7 @@ func (c *clusterRig) run() {
 	c.stepsLeft.Store(1 + c.random.Int64N(100))
 	c.job = c.cluster.Lead(nil)
 	for range 2 + c.random.IntN(2) {
-		c.hire()
+		c.startWorker()
 	}
 	err := chaos.Within(testserver.Patience, func() error {
 		if err := c.attend(); err != nil {
@@ -222,7 +223,7 @@ func (c *clusterRig) attend() error {
 			}
 		case <-look:
 			if errors.Is(c.job.Status().Err, execution.ErrNoSlots) && len(c.present) < 8 {
-				c.hire()
+				c.startWorker()
 			}
 		case err := <-c.finding:
 			return err

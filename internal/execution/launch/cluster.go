@@ -47,10 +47,10 @@ type Cluster interface {
 	Stuck() []watchdog.Stuck
 }
 
-// A Distribution is what the coordinator of a cluster adds to a job.
+// A Distribution is what the leader of a cluster adds to a job.
 type Distribution struct {
 	Cluster Cluster
-	// Elect, if set, waits until this coordinator leads, or ctx ends. lead ends when it no
+	// Elect, if set, waits until this process leads, or ctx ends. lead ends when it no
 	// longer does.
 	Elect func(ctx context.Context) (lead context.Context, ok bool)
 }

@@ -1,4 +1,4 @@
-// Package launch is what package weir hands to package execution to run a job.
+// Package launch is what package weir hands to the scheduler to run a job.
 package launch
 
 import (
