@@ -20,8 +20,8 @@ import (
 // msgpack library writes and reads it. Only JSON's types are allowed, because for those the
 // msgpack type says which Go type to bring back.
 //
-// The library's Encode and DecodeInterface are not used. They would turn a json.Number into a
-// string and a nil slice into nil, and they follow a cycle until the stack overflows.
+// The library's Encode and DecodeInterface get only scalars. Given a whole value, they would turn a
+// json.Number into a string and a nil slice into nil, and follow a cycle until the stack overflows.
 
 // These msgpack extension types stand for the values that msgpack has no type for. They are not
 // registered with the library, whose registry is shared with the host program.
