@@ -205,9 +205,6 @@ func CodecFor[V any](on Declarer, state string) *codec.Codec[V] {
 	return c
 }
 
-// Limits returns the thresholds, which are final once the space is open.
-func (s *space) Limits() *threshold.Set { return &s.limits }
-
 // Select makes key, whose canonical hash is given, the current key.
 func (s *Space[K]) Select(key K, hash uint64) {
 	s.key = key

@@ -103,6 +103,8 @@ func (p pager[K]) addToPage(summary *paged, row rows) {
 		p.pages.Put(key, string(page))
 		return
 	}
+	// There is no such page only if an edit of a savepoint has removed it.
+	p.putNew(summary, time, row)
 }
 
 // between visits the rows with times from first to last.
