@@ -19,7 +19,7 @@ import (
 )
 
 // Dir returns a Storage that keeps each object in a file under path. It is
-// also a [Locker] and a [Linker].
+// also a [Locker], a [Linker] and a [RangeReader].
 //
 // Folders, path included, are created when first written to and are never
 // removed. The file system must support hard links, which are the portable way
@@ -47,7 +47,8 @@ func (d *dir) On(files disk.FS) Storage {
 	return struct {
 		Storage
 		Linker
-	}{moved, moved}
+		RangeReader
+	}{moved, moved, moved}
 }
 
 func (d *dir) Create(ctx context.Context, name string, write func(io.Writer) error) error {
@@ -108,7 +109,28 @@ func (d *dir) publish(ctx context.Context, file string, write func(io.Writer) er
 	return d.disk.Link(temp, file)
 }
 
-func (d *dir) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+func (d *dir) Open(ctx context.Context, name string) (io.ReadCloser, error) { return d.open(ctx, name) }
+
+func (d *dir) ReadRange(ctx context.Context, name string, p []byte, offset int64) error {
+	f, err := d.open(ctx, name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(readRange(f, p, offset), f.Close())
+}
+
+func readRange(r io.ReaderAt, p []byte, offset int64) error {
+	switch n, err := r.ReadAt(p, offset); {
+	case n == len(p):
+		return nil
+	case errors.Is(err, io.EOF):
+		return ErrPastEnd
+	default:
+		return err
+	}
+}
+
+func (d *dir) open(ctx context.Context, name string) (disk.File, error) {
 	if err := admit.Object(ctx, "open", name); err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 // Memory returns an empty Storage that lives as long as the value does. It is
-// also a [Locker].
+// also a [Locker] and a [RangeReader].
 func Memory() Storage {
 	return &memory{objects: make(map[string][]byte)}
 }
@@ -44,6 +44,22 @@ func (m *memory) Create(ctx context.Context, name string, write func(io.Writer) 
 }
 
 func (m *memory) Open(ctx context.Context, name string) (io.ReadCloser, error) {
+	r, err := m.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return io.NopCloser(r), nil
+}
+
+func (m *memory) ReadRange(ctx context.Context, name string, p []byte, offset int64) error {
+	r, err := m.open(ctx, name)
+	if err != nil {
+		return err
+	}
+	return readRange(r, p, offset)
+}
+
+func (m *memory) open(ctx context.Context, name string) (*bytes.Reader, error) {
 	if err := admit.Object(ctx, "open", name); err != nil {
 		return nil, err
 	}
@@ -53,7 +69,7 @@ func (m *memory) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	if !ok {
 		return nil, &fs.PathError{Op: "open", Path: m.Location(name), Err: fs.ErrNotExist}
 	}
-	return io.NopCloser(bytes.NewReader(content)), nil
+	return bytes.NewReader(content), nil
 }
 
 func (m *memory) List(ctx context.Context, folder string) ([]string, error) {

@@ -56,6 +56,17 @@ type Locker interface {
 // ErrLocked is the error of [Locker.Lock] when the lock is held.
 var ErrLocked = errors.New("storage is in use")
 
+// A RangeReader is a [Storage] that can read a part of an object. A job on the hashstore
+// backend then resumes without waiting for its state to be downloaded.
+type RangeReader interface {
+	// ReadRange fills p, which is not empty, with an object's bytes from an offset on. The
+	// error is [fs.ErrNotExist] if there is no such object, and [ErrPastEnd] if it is too short.
+	ReadRange(ctx context.Context, name string, p []byte, offset int64) error
+}
+
+// ErrPastEnd is the error of [RangeReader.ReadRange] for a range that an object does not cover.
+var ErrPastEnd = errors.New("the object ends before the range does")
+
 // A Linker is a [Storage] that can take over a local file without copying it.
 type Linker interface {
 	// Link is like Create, for the contents of a file that never changes. It

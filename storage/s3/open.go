@@ -10,6 +10,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/weir/weir/storage"
 	"github.com/weir/weir/storage/internal/admit"
 )
 
@@ -20,7 +21,7 @@ func (s *store) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	if err := admit.Object(ctx, "open", name); err != nil {
 		return nil, err
 	}
-	first, err := s.get(ctx, name, 0, "")
+	first, err := s.get(ctx, name, 0, partBytes, "")
 	if err != nil {
 		return nil, s.failed("open", name, err)
 	}
@@ -30,6 +31,18 @@ func (s *store) Open(ctx context.Context, name string) (io.ReadCloser, error) {
 	return r, nil
 }
 
+// ReadRange implements [storage.RangeReader].
+func (s *store) ReadRange(ctx context.Context, name string, p []byte, offset int64) error {
+	if err := admit.Object(ctx, "open", name); err != nil {
+		return err
+	}
+	got, err := s.get(ctx, name, offset, int64(len(p)), "")
+	if err == nil && copy(p, got.content) < len(p) || status(err) == http.StatusRequestedRangeNotSatisfiable {
+		err = storage.ErrPastEnd
+	}
+	return s.failed("read", name, err)
+}
+
 // A piece is a part of an object's contents, and what its reply says of the whole.
 type piece struct {
 	content []byte
@@ -37,10 +50,10 @@ type piece struct {
 	etag    string
 }
 
-// get reads the part at an offset, of the object with that ETag if one is given.
-func (s *store) get(ctx context.Context, name string, offset int64, etag string) (p piece, err error) {
+// get reads up to size bytes from an offset, of the object with that ETag if one is given.
+func (s *store) get(ctx context.Context, name string, offset, size int64, etag string) (p piece, err error) {
 	var opts minio.GetObjectOptions
-	opts.Set("Range", fmt.Sprintf("bytes=%d-%d", offset, offset+partBytes-1))
+	opts.Set("Range", fmt.Sprintf("bytes=%d-%d", offset, offset+size-1))
 	if etag != "" {
 		opts.Set("If-Match", `"`+etag+`"`)
 	}
@@ -57,7 +70,7 @@ func (s *store) get(ctx context.Context, name string, offset int64, etag string)
 				return errRange
 			}
 		}
-		if start != offset || p.size < 0 || end-start+1 != min(partBytes, p.size-offset) {
+		if start != offset || p.size < 0 || end-start+1 != min(size, p.size-offset) {
 			return errRange
 		}
 		p.content = make([]byte, end-start+1)
@@ -113,7 +126,7 @@ func (r *reader) advance() error {
 	case len(r.ahead) > 0:
 		next = r.take()
 	case r.asked < r.size:
-		next.piece, next.err = r.store.get(r.ctx, r.name, r.asked, r.etag)
+		next.piece, next.err = r.store.get(r.ctx, r.name, r.asked, partBytes, r.etag)
 		r.asked += partBytes
 	default:
 		return io.EOF
@@ -130,7 +143,7 @@ func (r *reader) askAhead() {
 		result, offset := make(chan fetched, 1), r.asked
 		r.ahead = append(r.ahead, result)
 		go func() {
-			p, err := r.store.get(r.ctx, r.name, offset, r.etag)
+			p, err := r.store.get(r.ctx, r.name, offset, partBytes, r.etag)
 			result <- fetched{p, err}
 		}()
 	}

@@ -150,7 +150,7 @@ func (s *store) abortNoted(ctx context.Context, name string) error {
 	if match == nil {
 		return nil
 	}
-	id, err := s.get(ctx, name, 0, "")
+	id, err := s.get(ctx, name, 0, partBytes, "")
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {

@@ -21,6 +21,7 @@ type FS interface {
 // A File is an open file or folder.
 type File interface {
 	io.ReadWriteCloser
+	io.ReaderAt
 	Sync() error
 }
 

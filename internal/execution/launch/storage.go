@@ -39,7 +39,7 @@ type jobStorage struct {
 	watchdog *watchdog.Watchdog
 }
 
-// Unwrap lets [snapshot.IsRemote] see the storage.
+// Unwrap lets package snapshot see what the storage can do.
 func (s jobStorage) Unwrap() storage.Storage { return s.Storage }
 
 // An operation may take as long as it needs, provided that each of its steps
@@ -112,6 +112,15 @@ func (s jobStorage) Open(ctx context.Context, name string) (r io.ReadCloser, err
 		return nil, markOutage(err)
 	}
 	return objectReader{op, object}, nil
+}
+
+func (s jobStorage) ReadRange(ctx context.Context, name string, p []byte, offset int64) error {
+	ranges, ok := s.Storage.(storage.RangeReader)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	defer s.begin().End()
+	return markOutage(ranges.ReadRange(ctx, name, p, offset))
 }
 
 func (s jobStorage) List(ctx context.Context, folder string) ([]string, error) {

@@ -23,6 +23,7 @@ func Run(t *testing.T, open func(*testing.T) storage.Storage) {
 		"folders are not objects":             foldersAreNotObjects,
 		"an unfinished create leaves nothing": unfinishedCreateLeavesNothing,
 		"one of many creates wins":            oneOfManyCreatesWins,
+		"ranges":                              ranges,
 		"refusals":                            refusals,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
@@ -156,6 +157,25 @@ func oneOfManyCreatesWins(t *testing.T, s storage.Storage) {
 		WantError(t, err, fs.ErrExist)
 	}
 	WantList(t, s, "a/b", "a/b/c")
+}
+
+func ranges(t *testing.T, s storage.Storage) {
+	r, ok := s.(storage.RangeReader)
+	if !ok {
+		t.Skip("it does not read ranges")
+	}
+	const content = "0123456789"
+	WantError(t, r.ReadRange(t.Context(), "a", make([]byte, 1), 0), fs.ErrNotExist)
+	Must(t, s.Create(t.Context(), "a", Text(content)))
+	for _, c := range []struct{ start, end int }{{0, 1}, {0, 10}, {3, 7}, {9, 10}, {0, 11}, {9, 11}, {10, 11}, {20, 21}} {
+		got := make([]byte, c.end-c.start)
+		err := r.ReadRange(t.Context(), "a", got, int64(c.start))
+		if c.end > len(content) {
+			WantError(t, err, storage.ErrPastEnd)
+		} else if err != nil || string(got) != content[c.start:c.end] {
+			t.Errorf("bytes %d up to %d are %q, %v", c.start, c.end, got, err)
+		}
+	}
 }
 
 func refusals(t *testing.T, s storage.Storage) {
