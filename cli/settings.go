@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/hashstore"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/storage/s3"
@@ -41,7 +42,7 @@ func newSettings(defaults weir.Config, own *pflag.FlagSet) *settings {
 		cfg.Backend = memory.New()
 	}
 	// The program's own backends come last, and so replace those of the same name.
-	for _, b := range slices.Concat([]statebackend.Backend{memory.New(), pebble.New()}, cfg.RestoreBackends, []statebackend.Backend{cfg.Backend}) {
+	for _, b := range slices.Concat([]statebackend.Backend{memory.New(), hashstore.New(), pebble.New()}, cfg.RestoreBackends, []statebackend.Backend{cfg.Backend}) {
 		s.backends[b.Name()] = b
 	}
 	s.backend = cfg.Backend.Name()

@@ -22,12 +22,13 @@ import (
 	"github.com/weir/weir/internal/checkpoint/archive"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/hashstore"
 	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/storage"
 )
 
 func tools(schemes ...storage.Scheme) archive.Tools {
-	return archive.Tools{Backends: []statebackend.Backend{pebble.New()}, Schemes: schemes}
+	return archive.Tools{Backends: []statebackend.Backend{hashstore.New(), pebble.New()}, Schemes: schemes}
 }
 
 // A Savepoint is an open savepoint or retained checkpoint. Nothing changes it.

@@ -1,12 +1,17 @@
 // Package statebackend is the contract between a job and the place where its
-// keyed state lives. Packages memory and pebble implement it, and package
+// keyed state lives. Packages memory, hashstore and pebble implement it, and package
 // backendtest checks an implementation.
 //
 // A backend only keeps ordered bytes. Types, key groups, timers, the write-back
-// cache, checksums and uploads are the engine's work.
+// cache, checksums and uploads are the engine's work. Each key that the engine
+// stores starts with its key group and then the number of its state, in two
+// big-endian bytes each, but a backend need not care.
 package statebackend
 
-import "log/slog"
+import (
+	"context"
+	"log/slog"
+)
 
 // A Backend opens one [Store] for each subtask of each keyed operator.
 type Backend interface {
@@ -29,6 +34,10 @@ type Options struct {
 	Dir string
 	// Memory is the number of bytes that a store on disk should use at most.
 	Memory int64
+	// Hashed says, by the number of a state, that its order does not matter. Scan may
+	// then yield the state's entries of one key group in any order, also in a store that
+	// starts from this one's files. States past its end are in order.
+	Hashed []bool
 	// Logger is never nil.
 	Logger *slog.Logger
 }
@@ -58,6 +67,47 @@ type BatchReader interface {
 	// GetAll calls yield for each of the keys, which ascend. The value is valid during
 	// that call, which does not use the store.
 	GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) error
+}
+
+// An UnorderedStore gains nothing from sorted keys, so the engine spares itself the sorting.
+// The keys of GetAll may then come in any order, and repeat.
+type UnorderedStore interface {
+	BatchReader
+	Unordered()
+}
+
+// An Adopter is a [Backend] whose stores can take single key groups from the files of others,
+// and can read those files where the checkpoint has them. A rescale then rewrites nothing,
+// and a restore need not wait for a download.
+type Adopter interface {
+	// Adopt is like Open with an empty Dir, for a store that starts with what it inherits.
+	// ctx lasts as long as the store is used. The store may pass the name of an inherited
+	// shared file to [Saver.File] without having the file, provided that each of its
+	// snapshots so far has named it.
+	Adopt(ctx context.Context, o Options, from Inheritance) (Store, error)
+}
+
+// An Inheritance is some key groups of earlier snapshots.
+type Inheritance struct {
+	// The key groups are those from Start up to End.
+	Start, End int
+	// Snapshots has the files of each, by name. No key group is in two of them.
+	Snapshots []map[string]File
+}
+
+// A File is one that a snapshot gave to [Saver.File], as the checkpoint holds it. Nothing
+// verifies what Link and ReadAt give, so a store needs checksums of its own. The methods may
+// be called concurrently.
+type File interface {
+	Size() int64
+	// Link puts the whole file at a path on the local disk, where it must not be changed. It
+	// returns [errors.ErrUnsupported] if it is better to read the file by ranges.
+	Link(ctx context.Context, path string) error
+	// ReadAt fills p, from an offset on.
+	ReadAt(ctx context.Context, p []byte, offset int64) error
+	// Verify is for a store that has found damage. It returns an error if the checkpoint's
+	// own copy has it too, and otherwise sees to it that the next start reads that copy.
+	Verify(ctx context.Context) error
 }
 
 // An Entry sets or deletes a key. The key is never empty; the value may be.

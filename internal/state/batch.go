@@ -1,11 +1,6 @@
 package state
 
-import (
-	"bytes"
-	"slices"
-
-	"github.com/weir/weir/statebackend"
-)
+import "github.com/weir/weir/statebackend"
 
 // A batch holds copies of entries in one buffer.
 type batch struct {
@@ -24,10 +19,3 @@ func (b *batch) add(e statebackend.Entry) {
 }
 
 func (b *batch) entries() []statebackend.Entry { return b.list }
-
-// sorted returns the entries, whose keys must differ, in the order that ordered
-// stores take fastest.
-func (b *batch) sorted() []statebackend.Entry {
-	slices.SortFunc(b.list, func(x, y statebackend.Entry) int { return bytes.Compare(x.Key, y.Key) })
-	return b.list
-}

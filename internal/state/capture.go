@@ -204,7 +204,7 @@ func (c *Capture) flushOverlay() error {
 				continue
 			}
 			s.limits.Cross(threshold.FlushChunkFilled)
-			if err := s.store.Write(b.sorted()); err != nil {
+			if err := s.store.Write(s.arranged(&b)); err != nil {
 				return err
 			}
 			b.reset()
@@ -218,7 +218,7 @@ func (c *Capture) flushOverlay() error {
 		}
 	}
 	c.overlay = nil
-	return s.store.Write(b.sorted())
+	return s.store.Write(s.arranged(&b))
 }
 
 // Close releases the entries, and the store's snapshot. It may be called again.

@@ -10,7 +10,7 @@ import (
 )
 
 // A readAhead is a table's bookkeeping for reading a batch's cache misses from the store together,
-// before the first record, since a store answers sorted keys faster than random ones. That pays
+// before the first record, since a store answers many keys faster than one at a time. That pays
 // only if the operator goes on to use the values. To find out, one miss in every SpareMisses is
 // left unread, and reading ahead continues while most of those are asked for.
 type readAhead struct {
@@ -70,8 +70,10 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 		return
 	}
 	s.limits.Cross(threshold.ReadAhead)
-	slices.SortFunc(a.misses, func(x, y miss) int { return bytes.Compare(x.key, y.key) })
-	a.misses = slices.CompactFunc(a.misses, func(x, y miss) bool { return bytes.Equal(x.key, y.key) })
+	if !s.unordered {
+		slices.SortFunc(a.misses, func(x, y miss) int { return bytes.Compare(x.key, y.key) })
+		a.misses = slices.CompactFunc(a.misses, func(x, y miss) bool { return bytes.Equal(x.key, y.key) })
+	}
 	for _, m := range a.misses {
 		a.keys = append(a.keys, m.key)
 	}
@@ -79,8 +81,9 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	err := s.store.(statebackend.BatchReader).GetAll(a.keys, func(i int, value []byte, ok bool) {
 		// The estimate of the values' size may be wrong, above all after a restore.
 		read += int64(len(value))
-		if read <= s.budget/4 {
-			s.Select(key(a.misses[i].record))
+		s.Select(key(a.misses[i].record))
+		// Keys that were not sorted may repeat.
+		if read <= s.budget/4 && t.cached(ns) == nil {
 			s.miss()
 			t.admit(ns, value, ok)
 		}

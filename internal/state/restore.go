@@ -45,18 +45,26 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 			parts = append(parts, p)
 		}
 	}
-	adopts := len(parts) == 1 && s.canAdopt(parts[0], from.States)
-	if adopts {
-		s.uploads.base.files = parts[0].Files
-		s.written = len(parts[0].Files) > 0
-		parts[0].Files = nil
-	}
 	s.resets = make([]int, cfg.Range.Len())
+	fits := s.fits(parts, from.States)
+	// A chain, or a store that cannot take single key groups, goes on only if it stays whole.
+	whole := fits && len(parts) == 1 && parts[0].Start == s.Range.Start && parts[0].End == s.Range.End
 	var err error
-	s.store, err = s.openStore(ctx, cfg.Backend, "store", from.Storage, s.uploads.base.files)
+	switch adopter, ok := cfg.Backend.(statebackend.Adopter); {
+	case fits && ok:
+		s.store, err = s.inherit(ctx, adopter, from.Storage, parts)
+	case whole:
+		s.uploads.base.files = parts[0].Files
+		parts[0].Files = nil
+		fallthrough
+	default:
+		s.store, err = s.openStore(ctx, cfg.Backend, "store", from.Storage, s.uploads.base.files)
+	}
 	if err != nil {
 		return err
 	}
+	_, s.unordered = s.store.(statebackend.UnorderedStore)
+	s.written = len(s.uploads.base.files) > 0
 	l := newLoader(s, from)
 	s.written = s.written || l.direct && slices.ContainsFunc(parts, func(p snapshot.Keyed) bool { return len(p.Files) > 0 })
 	for _, t := range s.tables {
@@ -67,7 +75,7 @@ func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
 			return err
 		}
 	}
-	if adopts && l.chain != nil {
+	if whole && l.chain != nil {
 		s.adoptChain(l.chain)
 	}
 	s.Trim()
@@ -86,12 +94,44 @@ const (
 	evictingShare = 30
 )
 
-func (s *space) storeMemory() int64 { return s.Memory / 100 * storeShare }
+// fits reports whether the parts have the keys that the space would store, in its own backend's files.
+func (s *space) fits(parts []snapshot.Keyed, states []snapshot.State) bool {
+	return slices.EqualFunc(states, s.declared, func(a, b snapshot.State) bool { return a.Name == b.Name }) &&
+		!slices.ContainsFunc(parts, func(p snapshot.Keyed) bool { return p.Backend != s.Backend.Name() || p.Groups != s.Groups })
+}
 
-// canAdopt reports whether a part's files can become the base as they are.
-func (s *space) canAdopt(p snapshot.Keyed, states []snapshot.State) bool {
-	return p.Backend == s.Backend.Name() && p.Groups == s.Groups && p.Start == s.Range.Start && p.End == s.Range.End &&
-		slices.EqualFunc(states, s.declared, func(a, b snapshot.State) bool { return a.Name == b.Name })
+// inherit opens a store on the space's key groups in the parts' files. It takes the files out of the
+// parts and makes them the base, so no checkpoint writes them again.
+func (s *space) inherit(ctx context.Context, b statebackend.Adopter, from storage.Storage, parts []snapshot.Keyed) (statebackend.Store, error) {
+	inheritance := statebackend.Inheritance{Start: s.Range.Start, End: s.Range.End}
+	// Parts that have a shared file in common may each name a copy of their own. The store must read
+	// the one that its checkpoints keep from being swept.
+	shared := map[string]snapshot.File{}
+	for i, p := range parts {
+		if len(p.Files) == 0 {
+			continue
+		}
+		if p.Start != s.Range.Start || p.End != s.Range.End {
+			s.limits.Cross(threshold.FilesDealtOut)
+		}
+		files := map[string]statebackend.File{}
+		for _, f := range p.Files {
+			if first, ok := shared[f.Name]; ok {
+				f = first
+			} else if f.Shared {
+				shared[f.Name] = f
+			}
+			files[f.Name] = f.In(from)
+			s.uploads.base.files = append(s.uploads.base.files, f)
+		}
+		inheritance.Snapshots = append(inheritance.Snapshots, files)
+		parts[i].Files = nil
+	}
+	opts, err := s.storeOptions("store")
+	if err != nil {
+		return nil, err
+	}
+	return b.Adopt(ctx, opts, inheritance)
 }
 
 // adoptChain makes the chain that has just been loaded the base, so that the first checkpoint after
@@ -111,13 +151,20 @@ func (s *space) adoptChain(c *chain) {
 	}
 }
 
+// storeOptions makes the folder for a store on disk.
+func (s *space) storeOptions(name string) (statebackend.Options, error) {
+	opts := statebackend.Options{Dir: filepath.Join(s.Dir, name), Memory: s.Memory / 100 * storeShare, Logger: s.Logger}
+	opts.Hashed = snapshot.Hashed(s.declared)
+	return opts, os.MkdirAll(opts.Dir, 0o700)
+}
+
 func (s *space) openStore(ctx context.Context, b statebackend.Backend, name string, from storage.Storage, files []snapshot.File) (statebackend.Store, error) {
-	opts := statebackend.Options{Memory: s.storeMemory(), Logger: s.Logger}
-	if b.OnDisk() {
-		opts.Dir = filepath.Join(s.Dir, name)
-		if err := os.MkdirAll(opts.Dir, 0o700); err != nil {
-			return nil, err
-		}
+	if !b.OnDisk() {
+		return b.Open(statebackend.Options{Logger: s.Logger})
+	}
+	opts, err := s.storeOptions(name)
+	if err != nil {
+		return nil, err
 	}
 	if err := snapshot.Unpack(ctx, from, files, opts.Dir); err != nil {
 		return nil, err

@@ -94,6 +94,8 @@ type space struct {
 	selected int
 
 	store statebackend.Store
+	// unordered says that the store gains nothing from sorted keys.
+	unordered bool
 	// written says that the store may hold something.
 	written bool
 	// capture is the latest capture, or nil.
@@ -326,7 +328,16 @@ func (s *space) evict(group int, tables []table) error {
 	} else {
 		s.limits.Cross(threshold.GroupEvicted)
 	}
-	return s.write(s.pending.sorted())
+	return s.write(s.arranged(&s.pending))
+}
+
+// arranged returns a batch's entries, whose keys must differ, in the order that the store takes fastest.
+func (s *space) arranged(b *batch) []statebackend.Entry {
+	entries := b.entries()
+	if !s.unordered {
+		slices.SortFunc(entries, func(x, y statebackend.Entry) int { return bytes.Compare(x.Key, y.Key) })
+	}
+	return entries
 }
 
 // cutting reports whether the latest capture has yet to take the store's snapshot.

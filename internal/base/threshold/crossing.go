@@ -38,6 +38,15 @@ const (
 	FileBlockFilled
 	SpillBlockFilled
 	BulkyCommitAwaited
+	RunKeptApart
+	SegmentFilled
+	SegmentVacated
+	SegmentDownloaded
+	PartitionMerged
+	NewestRunsMerged
+	RunsCancelled
+	WriteAwaitsMerge
+	FilesDealtOut
 	MemTableFlushed
 	LevelCompacted
 	WriteThrottled
@@ -81,6 +90,15 @@ var names = [Crossings]string{
 	FileBlockFilled:      "a flat file has more than one block",
 	SpillBlockFilled:     "a blocking partition has more than one block",
 	BulkyCommitAwaited:   "the sources wait for a bulky commit",
+	RunKeptApart:         "a run gets a segment to itself",
+	SegmentFilled:        "a segment is sealed because it is full",
+	SegmentVacated:       "runs are moved out of a segment",
+	SegmentDownloaded:    "a segment is read while it is downloaded",
+	PartitionMerged:      "all runs of a partition are merged",
+	NewestRunsMerged:     "the newest runs of a partition are merged",
+	RunsCancelled:        "a merge leaves nothing",
+	WriteAwaitsMerge:     "a write waits for a merge",
+	FilesDealtOut:        "a rescale deals out a store's files",
 	MemTableFlushed:      "Pebble flushes a memtable that no checkpoint waits for",
 	LevelCompacted:       "Pebble compacts",
 	WriteThrottled:       "a write to Pebble is held back",

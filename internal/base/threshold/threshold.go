@@ -61,10 +61,28 @@ type Set struct {
 	// BulkyTxns is the size from which a sink's transactions are taken to hold its records.
 	BulkyTxns int
 
-	Pebble Pebble
+	Hashstore Hashstore
+	Pebble    Pebble
 
 	// Observe, unless nil, is told of each crossing, from any goroutine.
 	Observe func(Crossing)
+}
+
+// Hashstore holds the thresholds of the hashstore backend.
+type Hashstore struct {
+	// Bucket is the size of a hashed run's buckets while memory is plentiful.
+	Bucket int
+	// MaxRuns is the most runs of a hashed partition that are left unmerged. It is at least 2.
+	MaxRuns int
+	// SmallRun is the largest run that shares a segment, and Segment the size at which that is
+	// sealed. Segment is at least SmallRun.
+	SmallRun, Segment int64
+	// SmallSegments is the most segments with next to nothing in them. It is at least 2.
+	SmallSegments int
+	// Block is the least that is fetched from remote storage.
+	Block int64
+	// Mapped says to read segments through mmap, on the systems that allow it.
+	Mapped bool
 }
 
 // Pebble holds the thresholds of the Pebble backend.
@@ -108,7 +126,8 @@ func Default() Set {
 		SpillBlock:   32 << 10,
 		BulkyTxns:    64 << 10,
 
-		Pebble: Pebble{MinMemTable: 256 << 10, MaxMemTable: 64 << 20, Block: 4 << 10, Table: 2 << 20, L0Compaction: 8, MaxSublevels: 12},
+		Hashstore: Hashstore{Bucket: 512, MaxRuns: 16, SmallRun: 2 << 20, Segment: 16 << 20, SmallSegments: 64, Block: 16 << 10, Mapped: true},
+		Pebble:    Pebble{MinMemTable: 256 << 10, MaxMemTable: 64 << 20, Block: 4 << 10, Table: 2 << 20, L0Compaction: 8, MaxSublevels: 12},
 	}
 }
 

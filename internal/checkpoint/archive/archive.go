@@ -4,6 +4,7 @@
 package archive
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -95,8 +96,12 @@ type Tools struct {
 	Scratch string
 }
 
-// readMemory is the budget of a store that is only read through.
-const readMemory = 32 << 20
+const (
+	// readMemory is the budget of a store that is only read through.
+	readMemory = 32 << 20
+	// writeSize is how much such a store is given at a time.
+	writeSize = 256 << 10
+)
 
 // Scan calls visit once for each entry of one subtask's keyed state, in no
 // particular order. The entry's bytes are valid during that call. Until Scan has
@@ -138,7 +143,22 @@ func (t Tools) Scan(ctx context.Context, from storage.Storage, part snapshot.Key
 		return err
 	}
 	defer func() { err = errors.Join(err, store.Close()) }()
-	if err := each(func(e statebackend.Entry) error { return store.Write([]statebackend.Entry{e}) }); err != nil {
+	var batch []statebackend.Entry
+	size := 0
+	err = each(func(e statebackend.Entry) error {
+		batch = append(batch, statebackend.Entry{Key: bytes.Clone(e.Key), Value: bytes.Clone(e.Value), Delete: e.Delete})
+		size += len(e.Key) + len(e.Value)
+		if size < writeSize {
+			return nil
+		}
+		full := batch
+		batch, size = nil, 0
+		return store.Write(full)
+	})
+	if err != nil {
+		return err
+	}
+	if err := store.Write(batch); err != nil {
 		return err
 	}
 	return snapshot.ScanGroups(ctx, store, part.Start, part.End, visit)

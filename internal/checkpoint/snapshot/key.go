@@ -80,6 +80,14 @@ func (k StateKind) IsTimer() bool {
 	return k == ScheduleState || k == TimerState || k == ClockTimerState || k == ExpiryState
 }
 
+// Hashed returns [statebackend.Options.Hashed] for the states. Only timers and maps are read in order.
+func Hashed(states []State) (hashed []bool) {
+	for _, s := range states {
+		hashed = append(hashed, !s.Kind.IsTimer() && s.Kind != MapState)
+	}
+	return hashed
+}
+
 // AppendInt appends a time, or a number in a suffix, as 8 bytes that sort as
 // signed numbers do.
 func AppendInt(dst []byte, v int64) []byte {

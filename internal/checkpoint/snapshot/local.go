@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/weir/weir/storage"
 )
@@ -57,27 +58,40 @@ func copyFile(ctx context.Context, w io.Writer, file string) error {
 // Unpack puts a backend's files into a local folder, under their own names. It
 // links to those that are on this disk already, and downloads the others.
 func Unpack(ctx context.Context, s storage.Storage, files []File, dir string) error {
-	cache, cached := s.(Cache)
-	_, local := s.(storage.Linker)
 	return Each(ctx, IsRemote(s), len(files), func(ctx context.Context, i int) error {
 		f := files[i]
 		to := filepath.Join(dir, f.Name)
-		// A backend may append to a file that is not shared.
-		if f.Shared && (cached && link(ctx, f, cache.Kept(f.Path), to) || local && link(ctx, f, s.Location(f.Path), to)) {
+		if slices.ContainsFunc(localCopies(s, f), func(local string) bool { return link(ctx, f, local, to) }) {
 			return nil
 		}
-		file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(Copy(ctx, s, f, file), file.Close()); err != nil {
-			return err
-		}
-		if f.Shared && cached {
-			cache.Keep(f.Path, to)
-		}
-		return nil
+		return downloadFile(ctx, s, f, to)
 	})
+}
+
+// localCopies returns the paths at which this machine may have the contents of f. It has none for a
+// file that is not shared, since a backend may append to that.
+func localCopies(s storage.Storage, f File) (paths []string) {
+	if cache, ok := s.(Cache); ok && f.Shared {
+		paths = append(paths, cache.Kept(f.Path))
+	}
+	if _, ok := s.(storage.Linker); ok && f.Shared {
+		paths = append(paths, s.Location(f.Path))
+	}
+	return paths
+}
+
+func downloadFile(ctx context.Context, s storage.Storage, f File, to string) error {
+	file, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(Copy(ctx, s, f, file), file.Close()); err != nil {
+		return err
+	}
+	if cache, ok := s.(Cache); ok && f.Shared {
+		cache.Keep(f.Path, to)
+	}
+	return nil
 }
 
 // link gives a local file a second name, if it has the contents of f.

@@ -20,11 +20,16 @@ const (
 
 // IsRemote reports whether s is a [storage.Remote], or wraps one.
 func IsRemote(s storage.Storage) bool {
-	if wrapper, ok := s.(interface{ Unwrap() storage.Storage }); ok {
-		return IsRemote(wrapper.Unwrap())
-	}
-	_, ok := s.(storage.Remote)
+	_, ok := unwrap(s).(storage.Remote)
 	return ok
+}
+
+// unwrap returns the storage under the engine's wrappers, which have every optional method.
+func unwrap(s storage.Storage) storage.Storage {
+	if wrapper, ok := s.(interface{ Unwrap() storage.Storage }); ok {
+		return unwrap(wrapper.Unwrap())
+	}
+	return s
 }
 
 var errSmall = errors.New("small enough for the metadata")
