@@ -20,7 +20,7 @@ var contests = []contest{
 	{"chain", 400_000_000, speed},
 	{"count-mem", 64_000_000, speed},
 	{"count-disk", 48_000_000, speed},
-	{"big-disk", 1_000_000, speed},
+	{"big-disk", 8_000_000, speed},
 	{"tumble", 56_000_000, speed},
 	{"tumble-disk", 36_000_000, speed},
 	{"slide", 40_000_000, speed},

@@ -31,6 +31,7 @@ type scenario struct {
 const (
 	jobFlags   = "cpuprofile interval parallelism"
 	keyedFlags = jobFlags + " keys"
+	diskFlags  = " backend state-memory"
 )
 
 var scenarios = map[string]scenario{
@@ -40,10 +41,10 @@ var scenarios = map[string]scenario{
 	"count-watched": {throughput(count), 12_000_000, countKeys, keyedFlags},
 	"count-cluster": {coordinateCount, 12_000_000, countKeys, "interval keys parallelism"},
 	"count-worker":  {workOnCount, 12_000_000, countKeys, "keys parallelism"},
-	"count-disk":    {throughput(count), 1_500_000, countKeys, keyedFlags + " state-memory"},
-	"big-disk":      {bigDisk, 1_000_000, 4_000_000, keyedFlags + " state-memory"},
+	"count-disk":    {throughput(count), 1_500_000, countKeys, keyedFlags + diskFlags},
+	"big-disk":      {bigDisk, 8_000_000, 4_000_000, keyedFlags + diskFlags},
 	"tumble":        {throughput(tumble), 10_000_000, 100_000, keyedFlags},
-	"tumble-disk":   {throughput(tumble), 1_500_000, 100_000, keyedFlags + " state-memory"},
+	"tumble-disk":   {throughput(tumble), 1_500_000, 100_000, keyedFlags + diskFlags},
 	"slide":         {throughput(slide), 3_000_000, 0, jobFlags},
 	"slide-panes":   {throughput(slide), 10_000_000, 0, jobFlags},
 	"session":       {throughput(session), 4_000_000, 0, jobFlags},
@@ -53,7 +54,7 @@ var scenarios = map[string]scenario{
 	"windows":       {throughput(windows), 20_000_000, 500_000, keyedFlags},
 
 	"recover-mem":            {recovery, 12_000_000, countKeys, "cpuprofile"},
-	"recover-disk":           {recovery, 3_000_000, countKeys, "cpuprofile state-memory"},
+	"recover-disk":           {recovery, 3_000_000, countKeys, "cpuprofile" + diskFlags},
 	"backpressure-aligned":   {backpressure, 400_000, countKeys, "cpuprofile interval"},
 	"backpressure-debloated": {backpressure, 400_000, countKeys, "cpuprofile interval"},
 	"backpressure-unaligned": {backpressure, 400_000, countKeys, "cpuprofile interval"},
@@ -67,7 +68,8 @@ var scenarios = map[string]scenario{
 	"scaling":         {scaling, 20_000_000, 0, "interval parallelism"},
 	"latency":         {latency, 10_000_000, countKeys, keyedFlags},
 	"pause":           {pause, 10_000_000, 10_000_000, keyedFlags},
-	"restore-disk":    {restoreDisk, 20_000_000, 0, "state-memory"},
+	"restore-disk":    {restoreDisk, 20_000_000, 0, diskFlags},
+	"resume-disk":     {resumeDisk, 1_000_000, 20_000_000, keyedFlags + diskFlags + " checkpoints"},
 	"idle":            {idle, 10, 1000, "interval keys parallelism"},
 	"plan":            {plan, 4096, countKeys, ""},
 	"rollup-csv":      {rollup(csvOrders), 1000, 1000, "keys runs"},
@@ -81,9 +83,9 @@ var scenarios = map[string]scenario{
 	"rows-join":         {rows(rowsInJoin), 2_000_000, 0, "interval parallelism"},
 
 	"steady-window":      {steady(steadyWindow), 40_000_000, 0, ""},
-	"steady-window-disk": {steady(steadyWindow), 40_000_000, 0, ""},
+	"steady-window-disk": {steady(steadyWindow), 40_000_000, 0, "backend"},
 	"steady-ttl":         {steady(steadyTTL), 40_000_000, 0, ""},
-	"steady-ttl-disk":    {steady(steadyTTL), 40_000_000, 0, ""},
+	"steady-ttl-disk":    {steady(steadyTTL), 40_000_000, 0, "backend"},
 }
 
 // family runs each variant of a scenario in a process of its own, and nests their lines.

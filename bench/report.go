@@ -32,6 +32,7 @@ type report struct {
 	Allocations  float64 `json:"allocations_per_event"`
 	Job          float64 `json:"job_ms,omitempty"`
 	SourceWaited bool    `json:"source_waited,omitempty"`
+	peaks
 }
 
 func (p *probe) report() report {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"runtime/pprof"
 	"strings"
@@ -14,7 +15,6 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/restart"
-	"github.com/weir/weir/statebackend/pebble"
 )
 
 // never is an interval that leaves only the checkpoints asked for, and the last.
@@ -30,7 +30,8 @@ func (s settings) config(dir string) weir.Config {
 	}
 	switch s.name[strings.LastIndex(s.name, "-")+1:] {
 	case "disk":
-		cfg.Backend = pebble.New()
+		cfg.Backend = s.backend
+		cfg.ScratchDir = filepath.Join(dir, "scratch")
 		cfg.StateMemory = s.stateMemory
 	case "debloated":
 		cfg.Checkpoints.Alignment = checkpoint.Auto
@@ -66,6 +67,10 @@ func inTempDir[T any](f func(dir string) (T, error)) (result T, err error) {
 
 // run runs a workload once, to its end.
 func (p *probe) run(w workload) (report, error) {
+	return inTempDir(func(dir string) (report, error) { return p.runWith(w, p.config(dir)) })
+}
+
+func (p *probe) runWith(w workload, cfg weir.Config) (report, error) {
 	if p.profile != "" {
 		f, err := os.Create(p.profile)
 		if err != nil {
@@ -75,25 +80,27 @@ func (p *probe) run(w workload) (report, error) {
 		defer pprof.StopCPUProfile()
 		p.onStart = func() { _ = pprof.StartCPUProfile(f) } // fails only if one is running
 	}
-	return inTempDir(func(dir string) (report, error) {
-		job, err := p.job(w, p.config(dir)).Start(context.Background())
-		if err != nil {
-			return report{}, err
-		}
-		var queries int64
-		switch p.name {
-		case "count-queried":
-			queries, err = p.query(job)
-		case "count-watched":
-			err = scrape(job)
-		}
-		if err := errors.Join(err, job.Wait()); err != nil {
-			return report{}, err
-		}
-		r := p.report()
-		r.Queries = queries
-		return r, nil
-	})
+	job, err := p.job(w, cfg).Start(context.Background())
+	if err != nil {
+		return report{}, err
+	}
+	var queries int64
+	var held peaks
+	switch {
+	case p.name == "count-queried":
+		queries, err = p.query(job)
+	case p.name == "count-watched":
+		err = scrape(job)
+	case cfg.Backend != nil:
+		held = watchPeaks(job, cfg.ScratchDir)
+	}
+	if err := errors.Join(err, job.Wait()); err != nil {
+		return report{}, err
+	}
+	r := p.report()
+	r.Queries = queries
+	r.peaks = held
+	return r, nil
 }
 
 // warmUp runs a workload once for each probe, and then forgets the memory that took.

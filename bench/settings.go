@@ -10,6 +10,10 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/hashstore"
+	"github.com/weir/weir/statebackend/pebble"
 )
 
 // settings are what the command line says.
@@ -19,11 +23,13 @@ type settings struct {
 	parallelism, runs int
 	interval          time.Duration
 	stateMemory       int64
+	backend           statebackend.Backend
+	checkpoints       string
 	profile           string
 }
 
 func defaults() settings {
-	return settings{parallelism: 2, runs: 3, interval: time.Second, stateMemory: 128 << 20}
+	return settings{parallelism: 2, runs: 3, interval: time.Second, stateMemory: 128 << 20, backend: hashstore.New()}
 }
 
 func (s *settings) declare() *flag.FlagSet {
@@ -40,7 +46,17 @@ func (s *settings) declare() *flag.FlagSet {
 		}
 		return err
 	})
-	f.Func("state-memory", "Pebble's budget, as a `size` (default 128MiB)", func(text string) error {
+	f.StringVar(&s.checkpoints, "checkpoints", "", "keep checkpoints in a new folder under this S3 `URL`")
+	f.Func("backend", "hashstore or pebble (default hashstore)", func(name string) error {
+		for _, b := range []statebackend.Backend{hashstore.New(), pebble.New()} {
+			if b.Name() == name {
+				s.backend = b
+				return nil
+			}
+		}
+		return errors.New("there is no such backend on disk")
+	})
+	f.Func("state-memory", "the backend's budget, as a `size` (default 128MiB)", func(text string) error {
 		n, err := humanize.ParseBytes(text)
 		s.stateMemory = int64(n)
 		return err

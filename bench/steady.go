@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"io/fs"
-	"path/filepath"
 	"runtime"
 	"time"
 
@@ -67,17 +65,4 @@ func steady(w workload) func(settings) (any, error) {
 			}
 		})
 	}
-}
-
-// folderSize skips the files that vanish while it looks.
-func folderSize(dir string) (size int64) {
-	_ = filepath.WalkDir(dir, func(_ string, d fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := d.Info(); err == nil && !d.IsDir() {
-				size += info.Size()
-			}
-		}
-		return nil
-	})
-	return size
 }

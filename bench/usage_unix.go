@@ -3,10 +3,8 @@
 package main
 
 import (
-	"fmt"
 	"os"
 	"runtime"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -24,13 +22,10 @@ func cpuTime() time.Duration {
 // peakRSS returns the most bytes that the process has had resident.
 func peakRSS() int64 {
 	// Linux's getrusage also counts the program that launched this one.
-	status, _ := os.ReadFile("/proc/self/status")
-	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	var peak int64
-	if _, err := fmt.Sscan(rest, &peak); err == nil {
-		return peak << 10
+	if peak := processStatus("VmHWM"); peak > 0 {
+		return peak
 	}
-	peak = int64(usage().Maxrss) //nolint:unconvert // It has 32 bits on some systems.
+	peak := int64(usage().Maxrss) //nolint:unconvert // It has 32 bits on some systems.
 	if runtime.GOOS == "darwin" {
 		return peak
 	}
