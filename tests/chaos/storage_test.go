@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -17,10 +18,10 @@ func TestEveryStorageOperation(t *testing.T) {
 	top := newTopology(1)
 	top.sink(top.apply(operatorOf("tally"), 0, input{top.source(2, 60), plain}), plain, false)
 
-	for _, backend := range []chaos.Backend{chaos.OwnBackend, chaos.Pebble} {
+	for _, backend := range []chaos.Backend{chaos.OwnBackend, chaos.Hashstore, chaos.Pebble} {
 		for _, alignment := range []checkpoint.Alignment{checkpoint.Aligned, checkpoint.Unaligned} {
 			for _, action := range []chaos.Action{chaos.Fail, chaos.FailAfter, chaos.Crash} {
-				t.Run(fmt.Sprintf("pebble=%t/%v/%s", backend == chaos.Pebble, alignment, action), func(t *testing.T) {
+				t.Run(fmt.Sprintf("%s/%v/%s", cmp.Or(backend, "memory"), alignment, action), func(t *testing.T) {
 					t.Parallel()
 					start := chaos.Start{Parallelism: 1, MaxParallelism: 4, Backend: backend, StateMemory: 4 << 10, Alignment: alignment, Batch: 4}
 					spoil := chaos.Kind{At: chaos.Storage, Do: action}

@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"slices"
 	"sync/atomic"
@@ -16,20 +17,45 @@ type faultyBackend struct {
 	*process
 }
 
+// faulty wraps a backend, and keeps its optional interfaces and those of its stores.
+func (p *process) faulty(b statebackend.Backend) statebackend.Backend {
+	if adopter, ok := b.(statebackend.Adopter); ok {
+		return faultyAdopter{faultyBackend{b, p}, adopter}
+	}
+	return faultyBackend{b, p}
+}
+
 func (b faultyBackend) Open(o statebackend.Options) (statebackend.Store, error) {
+	return b.open(func() (statebackend.Store, error) { return b.Backend.Open(o) })
+}
+
+type faultyAdopter struct {
+	faultyBackend
+	adopter statebackend.Adopter
+}
+
+func (b faultyAdopter) Adopt(ctx context.Context, o statebackend.Options, from statebackend.Inheritance) (statebackend.Store, error) {
+	return b.open(func() (statebackend.Store, error) { return b.adopter.Adopt(ctx, o, from) })
+}
+
+func (b faultyBackend) open(open func() (statebackend.Store, error)) (statebackend.Store, error) {
 	if err := b.strike("open", StoreCall); err != nil {
 		return nil, err
 	}
-	inner, err := b.Backend.Open(o)
+	inner, err := open()
 	if err != nil {
 		return nil, err
 	}
 	b.stores.Add(1)
 	store := &faultyStore{inner: inner, process: b.process}
-	if reader, ok := inner.(statebackend.BatchReader); ok {
-		return faultyBatchStore{store, reader}, nil
+	switch reader := inner.(type) {
+	case statebackend.UnorderedStore:
+		return faultyUnorderedStore{faultyBatchStore{store, reader, false}}, nil
+	case statebackend.BatchReader:
+		return faultyBatchStore{store, reader, true}, nil
+	default:
+		return store, nil
 	}
-	return store, nil
 }
 
 type faultyStore struct {
@@ -93,11 +119,16 @@ func (s *faultyStore) Close() error {
 
 type faultyBatchStore struct {
 	*faultyStore
-	reader statebackend.BatchReader
+	reader  statebackend.BatchReader
+	ordered bool
 }
 
+type faultyUnorderedStore struct{ faultyBatchStore }
+
+func (faultyUnorderedStore) Unordered() {}
+
 func (s faultyBatchStore) GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) error {
-	if !slices.IsSortedFunc(keys, bytes.Compare) {
+	if s.ordered && !slices.IsSortedFunc(keys, bytes.Compare) {
 		s.Violate(errors.New("the keys of a batch of reads do not ascend"))
 	}
 	if err := s.strike("get all", StoreCall); err != nil {

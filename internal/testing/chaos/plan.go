@@ -178,7 +178,7 @@ func randomStart(r *rand.Rand, focus Focus) Start {
 		Parallelism:    oneOf(r, 1, 2, 2, 3, 3, 4, 1+r.IntN(7)),
 		MaxParallelism: oneOf(r, 7, 8, 12, 31, 128),
 		Unchained:      r.IntN(5) == 0,
-		Backend:        randomBackend(r, 8, 3, 1),
+		Backend:        randomBackend(r, 8, 2, 3, 1),
 		// With the least, all state is on disk. With the most, only checkpoints write there.
 		StateMemory: oneOf[int64](r, 1, 4<<10, 32<<10, 128<<10, 16<<20),
 		Alignment:   oneOf(r, checkpoint.Aligned, checkpoint.Unaligned, checkpoint.Auto),
@@ -191,12 +191,12 @@ func randomStart(r *rand.Rand, focus Focus) Start {
 	if focus == State {
 		s.Parallelism = oneOf(r, 1, 1, 2, 2, 3)
 		s.MaxParallelism = oneOf(r, s.Parallelism, 3, 4, 7)
-		s.Backend = randomBackend(r, 3, 8, 1)
+		s.Backend = randomBackend(r, 4, 5, 6, 1)
 		s.StateMemory = oneOf[int64](r, 1, 16<<10, 64<<10, 128<<10, 256<<10, 16<<20)
 		s.Batch = 4 + r.IntN(12)
 	}
 	if focus == Commits {
-		s.Backend = randomBackend(r, 3, 1, 0)
+		s.Backend = randomBackend(r, 6, 1, 1, 0)
 		s.Batch = 1 + r.IntN(4)
 	}
 	if s.Backend == Pebble {
@@ -228,12 +228,14 @@ func nextStart(r *rand.Rand, last Start, focus Focus) Start {
 }
 
 // randomBackend chooses by the given weights.
-func randomBackend(r *rand.Rand, own, journal, pebble int) Backend {
-	switch n := r.IntN(own + journal + pebble); {
+func randomBackend(r *rand.Rand, own, journal, hashstore, pebble int) Backend {
+	switch n := r.IntN(own + journal + hashstore + pebble); {
 	case n < own:
 		return OwnBackend
 	case n < own+journal:
 		return Journal
+	case n < own+journal+hashstore:
+		return Hashstore
 	default:
 		return Pebble
 	}
@@ -261,6 +263,13 @@ func randomThresholds(r *rand.Rand) *threshold.Set {
 	lower(r, &s.FileBlock, 1, 64, 512)
 	lower(r, &s.SpillBlock, 1, 32, 128)
 	lower(r, &s.BulkyTxns, 1, 16, 64)
+	lower(r, &s.Hashstore.Bucket, 1, 32, 128)
+	lower(r, &s.Hashstore.MaxRuns, 2, 3, 6)
+	lower(r, &s.Hashstore.SmallRun, 64, 256, 1<<10)
+	lower(r, &s.Hashstore.Segment, s.Hashstore.SmallRun, 4*s.Hashstore.SmallRun)
+	lower(r, &s.Hashstore.SmallSegments, 2, 4)
+	lower(r, &s.Hashstore.Block, 16, 64, 512)
+	lower(r, &s.Hashstore.Mapped, true, false)
 	lower(r, &s.Pebble.MaxMemTable, 8<<10, 16<<10, 32<<10)
 	lower(r, &s.Pebble.Block, 64, 256, 1<<10)
 	lower(r, &s.Pebble.Table, 8<<10, 32<<10, 64<<10)

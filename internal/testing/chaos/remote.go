@@ -14,6 +14,10 @@ type remote struct{ storage.Storage }
 
 func (remote) Check(context.Context) error { return nil }
 
+func (r remote) ReadRange(ctx context.Context, name string, p []byte, offset int64) error {
+	return r.Storage.(storage.RangeReader).ReadRange(ctx, name, p, offset)
+}
+
 // Folders knows only the folders that weir makes.
 func (r remote) Folders(ctx context.Context, folder string) (found []string, err error) {
 	for _, name := range subfolders {

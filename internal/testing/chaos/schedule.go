@@ -102,8 +102,9 @@ type Backend string
 
 // The backends.
 const (
-	// OwnBackend is the job's own, or the memory backend if that is Pebble.
+	// OwnBackend is the job's own, or the memory backend if that is one of the next two.
 	OwnBackend Backend = ""
+	Hashstore  Backend = "hashstore"
 	Pebble     Backend = "pebble"
 	// Journal takes the engine's paths for a backend on disk, at a fraction of Pebble's cost.
 	Journal Backend = "journal"
@@ -114,7 +115,7 @@ type Start struct {
 	Parallelism, MaxParallelism int
 	Unchained                   bool
 	Backend                     Backend
-	StateMemory                 int64 // for Pebble and Journal
+	StateMemory                 int64 // for a backend on disk
 	Alignment                   checkpoint.Alignment
 	Batch                       int
 	// QueueWait is zero for channels that are bounded in records alone.

@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/hashstore"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/statebackend/pebble"
 )
@@ -97,13 +98,14 @@ func (p *process) apply(s Start, cfg weir.Config, staged bool) weir.Config {
 	}
 
 	own := cfg.Backend
-	if own == nil || own.Name() == string(Pebble) {
+	if own == nil || own.Name() == string(Hashstore) || own.Name() == string(Pebble) {
 		own, cfg.StateMemory = memory.New(), 0
 	}
 	backends := map[Backend]statebackend.Backend{
-		OwnBackend: faultyBackend{own, p},
-		Pebble:     faultyBackend{pebble.New().(tunable).With(p.Thresholds()), p},
-		Journal:    faultyBackend{journal{}, p},
+		OwnBackend: p.faulty(own),
+		Hashstore:  p.faulty(hashstore.New().(tunable).With(p.Thresholds())),
+		Pebble:     p.faulty(pebble.New().(tunable).With(p.Thresholds())),
+		Journal:    p.faulty(journal{}),
 	}
 	cfg.Backend = backends[s.Backend]
 	cfg.RestoreBackends = slices.AppendSeq(slices.Clip(cfg.RestoreBackends), maps.Values(backends))

@@ -111,6 +111,17 @@ func (s faultyStorage) Open(ctx context.Context, name string) (io.ReadCloser, er
 	return countedReader{r, s.process}, nil
 }
 
+func (s faultyStorage) ReadRange(ctx context.Context, name string, p []byte, offset int64) error {
+	// Downloads take long enough for checkpoints, merges and failures to happen meanwhile.
+	s.lag(1)
+	return s.do(ctx, "read", name, func() error {
+		if s.folder.isLost(name) {
+			return fs.ErrNotExist
+		}
+		return s.Storage.(storage.RangeReader).ReadRange(ctx, name, p, offset)
+	})
+}
+
 type countedReader struct {
 	io.ReadCloser
 	*process
