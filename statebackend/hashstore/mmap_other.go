@@ -12,4 +12,5 @@ const canMap = false
 
 func mapFile(*os.File, int64) ([]byte, error) { return nil, errors.ErrUnsupported }
 func adviseWillNeed([]byte)                   {}
+func diskReads() int64                        { return 0 }
 func unmap([]byte) error                      { return errors.ErrUnsupported }

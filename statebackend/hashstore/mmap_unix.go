@@ -24,4 +24,11 @@ func mapFile(f *os.File, size int64) ([]byte, error) {
 
 func adviseWillNeed(pages []byte) { _ = unix.Madvise(pages, unix.MADV_WILLNEED) }
 
+// diskReads returns a number that rises whenever this process reads from a disk.
+func diskReads() int64 {
+	var usage unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_SELF, &usage) // It fails only for bad arguments.
+	return usage.Majflt + usage.Inblock
+}
+
 func unmap(mapping []byte) error { return unix.Munmap(mapping) }

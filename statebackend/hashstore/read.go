@@ -21,8 +21,10 @@ type reader struct {
 	addresses []uintptr
 	stacks    [][]*run
 	walker    walker
-	// cold says that the last batch of lookups had to wait for the disk.
-	cold bool
+	// cold says that the last batch of lookups had to wait for the disk. diskReads is the process's
+	// count of those, when a batch was last slow.
+	cold      bool
+	diskReads int64
 }
 
 // beginRead locks mu. Runs that the caller then finds stay readable until endRead.
@@ -131,8 +133,8 @@ const (
 	prefetchWidth = 16
 	// fetchWidth is the number that wait for remote storage together.
 	fetchWidth = 32
-	// coldLookup is the mean time from which lookups are taken to have waited for the disk.
-	coldLookup = 5 * time.Microsecond
+	// slowLookup is more than a lookup takes if the page cache has its bucket.
+	slowLookup = 2 * time.Microsecond
 )
 
 // GetAll implements [statebackend.BatchReader]. It has lookups share their waits, whether those are
@@ -148,8 +150,7 @@ func (s *store) GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) 
 	defer s.endRead(&err)
 	defer clear(r.lookups)
 
-	began := time.Now()
-	defer func() { r.cold = time.Since(began) > coldLookup*time.Duration(len(keys)) }()
+	defer r.judge(time.Now(), len(keys))
 	if err := s.fetchAll(r.lookups); err != nil {
 		return err
 	}
@@ -171,6 +172,16 @@ func (s *store) GetAll(keys [][]byte, yield func(i int, value []byte, ok bool)) 
 		yield(i, value, ok)
 	}
 	return nil
+}
+
+// judge decides whether a batch has waited for the disk. It may also be slow because the cores are busy.
+func (r *reader) judge(began time.Time, lookups int) {
+	r.cold = false
+	if time.Since(began) > slowLookup*time.Duration(lookups) {
+		before := r.diskReads
+		r.diskReads = diskReads()
+		r.cold = r.diskReads > before
+	}
 }
 
 // fetchAll downloads what the lookups will need, by doing them side by side.

@@ -26,6 +26,7 @@ import (
 	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
 	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/hashstore"
 	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/statebackend/pebble"
 )
@@ -38,7 +39,7 @@ var hashes = map[int]string{
 	2: "h1:TCFFIGZgWSFhudusrMnaBKYKGOslYFxm7FEf+Df9ndM=",
 }
 
-var backends = []statebackend.Backend{memory.New(), pebble.New()}
+var backends = []statebackend.Backend{memory.New(), hashstore.New(), pebble.New()}
 
 func folderOf(version int) string { return filepath.Join("testdata", fmt.Sprint("v", version)) }
 
@@ -51,6 +52,7 @@ func (lowThresholds) Thresholds() *threshold.Set {
 	s := threshold.Default()
 	s.MinRewrite = 0
 	s.JoinPage = 1
+	s.InlineWindows = 1
 	return &s
 }
 
@@ -80,6 +82,9 @@ func TestReleasedSnapshotsRestore(t *testing.T) {
 		must(t, err)
 		want := strings.Split(strings.TrimSpace(string(text)), "\n")
 		for _, from := range backends {
+			if version == 1 && from.Name() == "hashstore" {
+				continue
+			}
 			for _, kind := range []string{"checkpoint", "savepoint"} {
 				stored := filepath.Join(folderOf(version), from.Name(), kind)
 				t.Run(filepath.ToSlash(stored), func(t *testing.T) {

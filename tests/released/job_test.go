@@ -17,7 +17,6 @@ import (
 	"github.com/weir/weir/codec"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
-	"github.com/weir/weir/statebackend/pebble"
 )
 
 // The job reads the numbers below all, each stamped with as many milliseconds. It was
@@ -46,7 +45,7 @@ func config(backend statebackend.Backend, dir string, parallelism int) weir.Conf
 	cfg := weir.Config{
 		CheckpointDir: dir, Parallelism: parallelism, MaxParallelism: 8,
 		Checkpoints: checkpoint.Config{Interval: time.Hour, Alignment: checkpoint.Unaligned},
-		Backend:     backend, RestoreBackends: []statebackend.Backend{pebble.New()},
+		Backend:     backend, RestoreBackends: backends,
 		Restart: restart.None{}, Logger: slog.New(slog.DiscardHandler),
 		Codecs: []codec.Custom{codec.Versioned("sealed", 2,
 			func(dst []byte, v sealed) ([]byte, error) { return append(dst, v.text...), nil },
