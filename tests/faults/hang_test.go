@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/base/watchdog"
+	"github.com/weir/weir/statebackend/pebble"
 )
 
 // A logbook keeps what a job logs.
@@ -226,6 +227,7 @@ func TestAbandonedAttemptCallsNoFurtherSink(t *testing.T) {
 
 func TestAbandonedAttemptLeavesTheFilesOfTheNextRunAlone(t *testing.T) {
 	simulate(t, func(r *rig) {
+		r.use(pebble.New())
 		r.useFolder()
 		r.cfg.Parallelism, r.in.endless = 1, true
 		h := r.startAt(100)

@@ -12,11 +12,12 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
 )
 
-var seeds = flag.Int("seeds", 32, "the number of runs with random faults")
+var seeds = flag.Int("seeds", 48, "the number of runs with random faults")
 
 // killPoints says among how many of its first calls each point fails. Every run
 // gets that far, so every point fails once in every run.
@@ -36,7 +37,7 @@ var killPoints = []struct {
 }
 
 // The seed fixes the configuration and the faults, but not the scheduling of
-// goroutines. The first 32 cover every parallelism with each backend, chained
+// goroutines. The first 48 cover every parallelism with each backend, chained
 // and not.
 func TestKilledTasksLeaveExactOutput(t *testing.T) {
 	var resumedShared atomic.Int64
@@ -45,12 +46,12 @@ func TestKilledTasksLeaveExactOutput(t *testing.T) {
 			if testing.Short() && seed%5 != 0 {
 				continue
 			}
-			parallelism, onDisk, chained := seed%8+1, seed/8%2 == 1, seed/16%2 == 0
-			t.Run(fmt.Sprintf("%d,parallelism=%d,pebble=%t,chained=%t", seed, parallelism, onDisk, chained), func(t *testing.T) {
+			parallelism, backend, chained := seed%8+1, testbackend.Nth(testbackend.All(), seed/8), seed/24%2 == 0
+			t.Run(fmt.Sprintf("%d,parallelism=%d,%s,chained=%t", seed, parallelism, backend.Name(), chained), func(t *testing.T) {
 				t.Parallel()
 				simulate(t, func(r *rig) {
 					r.cfg.Parallelism, r.cfg.DisableChaining = parallelism, !chained
-					resumedShared.Add(killTasks(r, rand.New(rand.NewPCG(uint64(seed), 0)), onDisk))
+					resumedShared.Add(killTasks(r, rand.New(rand.NewPCG(uint64(seed), 0)), backend))
 				})
 			})
 		}
@@ -61,7 +62,7 @@ func TestKilledTasksLeaveExactOutput(t *testing.T) {
 }
 
 // killTasks returns how often the job resumed a checkpoint with shared files.
-func killTasks(r *rig, random *rand.Rand, onDisk bool) (resumedShared int64) {
+func killTasks(r *rig, random *rand.Rand, backend statebackend.Backend) (resumedShared int64) {
 	r.in.burst, r.in.endless = 4, random.IntN(2) == 0
 	r.cfg.Checkpoints.Interval = 5 * time.Millisecond
 	if !r.in.endless && r.cfg.Parallelism == 1 {
@@ -69,10 +70,9 @@ func killTasks(r *rig, random *rand.Rand, onDisk bool) (resumedShared int64) {
 	}
 	r.cfg.Checkpoints.Retain = 1 + random.IntN(3)
 	r.cfg.Restart = restart.FixedDelay{Attempts: len(killPoints), Delay: time.Millisecond}
-	var disk watchedBackend
-	if onDisk {
-		r.usePebble()
-		disk.Backend, r.cfg.Backend = r.cfg.Backend, &disk
+	var disk storeWatcher
+	if backend.OnDisk() {
+		r.use(aroundStores(backend, disk.watch))
 	}
 	events := int64(len(r.in.splits) * length)
 	midInput, shared := map[checkpoint.ID]bool{}, map[checkpoint.ID]bool{}
@@ -105,7 +105,7 @@ func killTasks(r *rig, random *rand.Rand, onDisk bool) (resumedShared int64) {
 	if r.copies.recovered+r.results.recovered == 0 {
 		r.Error("no restart found a commit pending")
 	}
-	if onDisk && disk.reloads.Load() == 0 {
+	if backend.OnDisk() && disk.reloads.Load() == 0 {
 		r.Error("no state was evicted and read back")
 	}
 	r.wantTidy()
@@ -139,29 +139,26 @@ func arm(r *rig, random *rand.Rand) *sync.Map {
 	return fired
 }
 
-// watchedBackend counts the values that are read back from its stores.
-type watchedBackend struct {
-	statebackend.Backend
-	reloads atomic.Int64
-}
+// A storeWatcher counts the values that are read back from stores.
+type storeWatcher struct{ reloads atomic.Int64 }
 
-func (b *watchedBackend) Open(o statebackend.Options) (statebackend.Store, error) {
-	s, err := b.Backend.Open(o)
+func (w *storeWatcher) watch(open opener) (statebackend.Store, error) {
+	s, err := open()
 	if err != nil {
 		return nil, err
 	}
-	return watchedStore{s, b}, nil
+	return watchedStore{s, w}, nil
 }
 
 type watchedStore struct {
 	statebackend.Store
-	backend *watchedBackend
+	watcher *storeWatcher
 }
 
 func (s watchedStore) Get(dst, key []byte) ([]byte, bool, error) {
 	value, ok, err := s.Store.Get(dst, key)
 	if ok {
-		s.backend.reloads.Add(1)
+		s.watcher.reloads.Add(1)
 	}
 	return value, ok, err
 }

@@ -14,13 +14,15 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/restart"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/storage"
 )
 
-// useFolder keeps checkpoints and Pebble's files in a real folder.
+// useFolder keeps checkpoints and the backend's files in a real folder.
 func (r *rig) useFolder() string {
-	r.usePebble()
 	dir := r.TempDir()
 	r.cfg.Storage, r.cfg.CheckpointDir, r.cfg.ScratchDir, r.objects = nil, dir, "", storage.Dir(dir)
 	return dir
@@ -39,12 +41,12 @@ func (r *rig) entries(dir string) (names []string) {
 func TestScratchFilesOfACrashedRunAreNotTrusted(t *testing.T) {
 	for _, name := range []string{"ahead of the checkpoint", "corrupt"} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(r *rig) {
+			simulateOn(t, testbackend.OnDisk(), func(r *rig) {
 				scratch, saved := filepath.Join(r.useFolder(), "weir-scratch"), r.TempDir()
 				h := r.startAt(100)
 				first := r.checkpoint(h)
 				r.advance(300)
-				// This checkpoint has Pebble flush, and never completes.
+				// This checkpoint has the stores write files, and never completes.
 				r.on("prepare", nth(1, func() error {
 					settle()
 					if err := os.CopyFS(saved, os.DirFS(scratch)); err != nil {
@@ -58,7 +60,7 @@ func TestScratchFilesOfACrashedRunAreNotTrusted(t *testing.T) {
 				r.must(os.CopyFS(scratch, os.DirFS(saved)))
 				tables := 0
 				r.must(filepath.WalkDir(scratch, func(path string, e fs.DirEntry, err error) error {
-					if filepath.Ext(path) == ".sst" {
+					if filepath.Ext(path) == testbackend.Extension(r.cfg.Backend) {
 						tables++
 					}
 					if err != nil || e.IsDir() || name != "corrupt" {
@@ -76,7 +78,7 @@ func TestScratchFilesOfACrashedRunAreNotTrusted(t *testing.T) {
 }
 
 func TestSecondInstanceIsRefusedBeforeItChangesAnything(t *testing.T) {
-	simulate(t, func(r *rig) {
+	simulateOn(t, testbackend.OnDisk(), func(r *rig) {
 		r.useFolder()
 		h := r.startAt(100)
 		r.checkpoint(h)
@@ -92,44 +94,47 @@ func TestSecondInstanceIsRefusedBeforeItChangesAnything(t *testing.T) {
 
 // This one runs on the real clock, where nothing else waits for stragglers.
 func TestRunLeavesNothingBehind(t *testing.T) {
-	for _, end := range []string{"finished", "failed", "cancelled"} {
-		for _, folder := range []string{"with a folder", "without one"} {
-			t.Run(end+" "+folder, func(t *testing.T) {
-				r, others := newRig(t), goleak.IgnoreCurrent()
-				dir := r.useFolder()
-				want := []string{".lock", "checkpoints", "data", "epochs"}
-				if folder == "without one" {
-					r.cfg.CheckpointDir, r.cfg.ScratchDir, want = "", dir, nil
-				}
-				ctx, cancel := context.WithCancel(t.Context())
-				defer cancel()
-				var cause error
-				r.cfg.Restart = (restart.None{})
-				switch end {
-				case "failed":
-					cause = errInjected
-					r.on("commit", fail)
-				case "cancelled":
-					cause = context.Canceled
-					r.in.limit.Store(length - 1)
-					r.on("process", nth(length, func() error { cancel(); return nil }))
-				}
-				if err := r.job().Run(ctx); cause != nil || err != nil {
-					r.wantError(err, cause)
-					equal(r, "failed", cause != nil, true)
-				}
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		for _, end := range []string{"finished", "failed", "cancelled"} {
+			for _, folder := range []string{"with a folder", "without one"} {
+				t.Run(end+" "+folder, func(t *testing.T) {
+					r, others := newRig(t), goleak.IgnoreCurrent()
+					r.use(backend)
+					dir := r.useFolder()
+					want := []string{".lock", "checkpoints", "data", "epochs"}
+					if folder == "without one" {
+						r.cfg.CheckpointDir, r.cfg.ScratchDir, want = "", dir, nil
+					}
+					ctx, cancel := context.WithCancel(t.Context())
+					defer cancel()
+					var cause error
+					r.cfg.Restart = (restart.None{})
+					switch end {
+					case "failed":
+						cause = errInjected
+						r.on("commit", fail)
+					case "cancelled":
+						cause = context.Canceled
+						r.in.limit.Store(length - 1)
+						r.on("process", nth(length, func() error { cancel(); return nil }))
+					}
+					if err := r.job().Run(ctx); cause != nil || err != nil {
+						r.wantError(err, cause)
+						equal(r, "failed", cause != nil, true)
+					}
 
-				goleak.VerifyNone(t, others)
-				equal(r, "open readers and writers", r.open.Load(), 0)
-				if got := r.entries(dir); !slices.Equal(got, want) {
-					t.Errorf("the folder holds %v, want %v", got, want)
-				}
-				if want != nil {
-					r.wantTidy()
-				}
-			})
+					goleak.VerifyNone(t, others)
+					equal(r, "open readers and writers", r.open.Load(), 0)
+					if got := r.entries(dir); !slices.Equal(got, want) {
+						t.Errorf("the folder holds %v, want %v", got, want)
+					}
+					if want != nil {
+						r.wantTidy()
+					}
+				})
+			}
 		}
-	}
+	})
 }
 
 // watchedStorage reports the objects that are opened.
@@ -155,23 +160,26 @@ func (r *rig) damageTables(scratch string) {
 }
 
 func TestRecoveryReusesTheLocalFilesThatTheCheckpointVouchesFor(t *testing.T) {
-	for _, damage := range []bool{false, true} {
-		simulate(t, func(r *rig) {
-			r.usePebble()
-			var tables atomic.Int64
-			r.cfg.Storage = watchedStorage{r.cfg.Storage, func(name string) {
-				if strings.HasSuffix(name, ".sst") {
-					tables.Add(1)
-				}
-			}}
-			h := r.startAt(200)
-			r.checkpoint(h)
-			if damage {
-				r.damageTables(r.cfg.ScratchDir)
+	recovery := func(r *rig, damage bool) {
+		var files atomic.Int64
+		r.cfg.Storage = watchedStorage{r.cfg.Storage, func(name string) {
+			if strings.HasSuffix(name, testbackend.Extension(r.cfg.Backend)) {
+				files.Add(1)
 			}
-			r.on("read", nth(1, fail))
-			equal(r, "restarts", r.complete(h).Restarts, 1)
-			equal(r, "tables were downloaded", tables.Load() > 0, damage)
-		})
+		}}
+		h := r.startAt(200)
+		r.checkpoint(h)
+		if damage {
+			r.damageTables(r.cfg.ScratchDir)
+		}
+		r.on("read", nth(1, fail))
+		equal(r, "restarts", r.complete(h).Restarts, 1)
+		equal(r, "files were downloaded", files.Load() > 0, damage)
 	}
+	simulateOn(t, testbackend.OnDisk(), func(r *rig) { recovery(r, false) })
+	// Hashstore finds damage only when it reads, and has tests of its own for that.
+	simulate(t, func(r *rig) {
+		r.use(pebble.New())
+		recovery(r, true)
+	})
 }

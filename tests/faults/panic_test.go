@@ -14,8 +14,10 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/storage"
 )
 
@@ -66,17 +68,12 @@ func (h hookedHandler) WithAttrs([]slog.Attr) slog.Handler {
 	return h
 }
 
-type hookedBackend struct {
-	statebackend.Backend
-	*hooks
-}
-
-func (b hookedBackend) Open(o statebackend.Options) (statebackend.Store, error) {
-	if err := b.pass("open store"); err != nil {
+func (h *hooks) openStore(open opener) (statebackend.Store, error) {
+	if err := h.pass("open store"); err != nil {
 		return nil, err
 	}
-	store, err := b.Backend.Open(o)
-	return hookedStore{store, b.hooks}, err
+	store, err := open()
+	return hookedStore{store, h}, err
 }
 
 type hookedStore struct {
@@ -103,10 +100,9 @@ func (s hookedSnapshot) Close() error {
 	return errors.Join(s.Snapshot.Close(), s.pass("close snapshot"))
 }
 
-// usePlugIns gives the rig a plug-in of every kind.
+// usePlugIns gives the rig a plug-in of every kind, around the backend that it has.
 func (r *rig) usePlugIns() {
-	r.usePebble()
-	r.cfg.Backend = hookedBackend{r.cfg.Backend, r.hooks}
+	r.cfg.Backend = aroundStores(r.cfg.Backend, r.openStore)
 	r.cfg.Storage = remoteStorage{lockedStorage{hookedStorage{r.objects, r.hooks}}}
 	r.cfg.Restart = hookedStrategy{r.hooks}
 	r.cfg.Logger = slog.New(hookedHandler{r.hooks})
@@ -128,7 +124,7 @@ func TestMisbehavingCodeGivesAnExactResultOrAnError(t *testing.T) {
 		for name, misbehave := range misbehaviours {
 			t.Run(point+" "+name, func(t *testing.T) {
 				t.Parallel()
-				simulate(t, func(r *rig) {
+				simulateOn(t, testbackend.OnDisk(), func(r *rig) {
 					r.usePlugIns()
 					if point == "open data" { // remote storage would have files this small inside the metadata
 						r.cfg.Storage = hookedStorage{r.objects, r.hooks}
@@ -168,6 +164,7 @@ func (r *rig) runThroughARestart() error {
 
 func TestStrategyThatCannotMakeACounterRefusesTheStart(t *testing.T) {
 	simulate(t, func(r *rig) {
+		r.use(memory.New())
 		r.usePlugIns()
 		r.on("new counter", misbehaviours["exits"])
 		_, err := r.job().Start(r.Context())

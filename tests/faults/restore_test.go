@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/statebackend"
 )
 
 // fork returns a rig with the same input and the output so far, but no checkpoints.
@@ -19,64 +21,68 @@ func (r *rig) fork(path string) *rig {
 }
 
 func TestJobsNeitherChangeNorNeedWhatTheyStartedFrom(t *testing.T) {
-	for _, from := range []string{"savepoint", "checkpoint"} {
-		t.Run(from, func(t *testing.T) {
-			simulateSavepoints(t, func(r *rig) {
-				r.usePebble()
-				r.cfg.Storage, r.cfg.CheckpointDir = nil, r.TempDir()
-				path := r.stopAt(100)
-				if from == "checkpoint" {
-					path = r.cfg.CheckpointDir
-				}
-				before, forks := r.tree(path), []*rig{r.fork(path), r.fork(path)}
-				for _, f := range forks {
-					f.usePebble()
-					h := f.startAt(100)
-					for i := range 5 {
-						f.advance(110 + 10*i)
-						f.checkpoint(h)
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		for _, from := range []string{"savepoint", "checkpoint"} {
+			t.Run(from, func(t *testing.T) {
+				simulateSavepoints(t, func(r *rig) {
+					r.use(backend)
+					r.cfg.Storage, r.cfg.CheckpointDir = nil, r.TempDir()
+					path := r.stopAt(100)
+					if from == "checkpoint" {
+						path = r.cfg.CheckpointDir
 					}
-					f.crash(h)
-				}
-				equal(r, "it is as it was", maps.Equal(r.tree(path), before), true)
-				r.must(os.RemoveAll(path))
-				for _, f := range forks {
-					f.finish()
-				}
+					before, forks := r.tree(path), []*rig{r.fork(path), r.fork(path)}
+					for _, f := range forks {
+						f.use(backend)
+						h := f.startAt(100)
+						for i := range 5 {
+							f.advance(110 + 10*i)
+							f.checkpoint(h)
+						}
+						f.crash(h)
+					}
+					equal(r, "it is as it was", maps.Equal(r.tree(path), before), true)
+					r.must(os.RemoveAll(path))
+					for _, f := range forks {
+						f.finish()
+					}
+				})
 			})
-		})
-	}
+		}
+	})
 }
 
 func TestSameRestoreSettingsAreSafeAfterEveryCrash(t *testing.T) {
-	simulateSavepoints(t, func(r *rig) {
-		path := r.stopAt(100)
-		move := func() {
-			r.cfg.Restore.Path = filepath.Join(r.TempDir(), "moved")
-			r.must(os.Rename(path, r.cfg.Restore.Path))
-			path = r.cfg.Restore.Path
-		}
-		move()
-		r.loseCheckpoints()
-		r.usePebble()
-		r.cfg.Parallelism, r.cfg.MaxParallelism = 5, 37
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		simulateSavepoints(t, func(r *rig) {
+			path := r.stopAt(100)
+			move := func() {
+				r.cfg.Restore.Path = filepath.Join(r.TempDir(), "moved")
+				r.must(os.Rename(path, r.cfg.Restore.Path))
+				path = r.cfg.Restore.Path
+			}
+			move()
+			r.loseCheckpoints()
+			r.use(backend)
+			r.cfg.Parallelism, r.cfg.MaxParallelism = 5, 37
 
-		r.on("create checkpoints", func() error {
-			r.dead.Store(true)
-			return errCrash
+			r.on("create checkpoints", func() error {
+				r.dead.Store(true)
+				return errCrash
+			})
+			r.crash(r.startAt(150)) // while copying the savepoint
+			r.heal()
+			r.crash(r.startAt(150)) // before a checkpoint of its own
+			h := r.startAt(200)
+			r.checkpoint(h)
+			r.crash(h)
+			r.must(r.startAt(250).Stop())
+			move()
+			r.must(r.startAt(300).Stop())
+			r.must(os.Remove(filepath.Join(path, "metadata")))
+			r.finish()
+			equal(r, "records read in all runs", r.in.read.Load(), 3*(length+50))
 		})
-		r.crash(r.startAt(150)) // while copying the savepoint
-		r.heal()
-		r.crash(r.startAt(150)) // before a checkpoint of its own
-		h := r.startAt(200)
-		r.checkpoint(h)
-		r.crash(h)
-		r.must(r.startAt(250).Stop())
-		move()
-		r.must(r.startAt(300).Stop())
-		r.must(os.Remove(filepath.Join(path, "metadata")))
-		r.finish()
-		equal(r, "records read in all runs", r.in.read.Load(), 3*(length+50))
 	})
 }
 

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -16,8 +17,9 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/restart"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 )
 
@@ -38,6 +40,8 @@ type rig struct {
 	faults  fault.Injector
 	// copies is fed by the source's own task, and results by keyed operators.
 	copies, results *ledger
+	// count, if set, replaces the operator that counts.
+	count func(weir.KeyedStream[int, event]) weir.Stream[row]
 }
 
 // newRig returns a rig whose jobs take checkpoints only when asked.
@@ -61,9 +65,47 @@ func simulate(t *testing.T, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) { test(newRig(t)) })
 }
 
-// usePebble gives the cache so little room that most state is on disk.
-func (r *rig) usePebble() {
-	r.cfg.Backend, r.cfg.StateMemory, r.cfg.ScratchDir = pebble.New(), 4<<10, r.TempDir()
+// simulateOn is simulate on each of the backends.
+func simulateOn(t *testing.T, backends []statebackend.Backend, test func(*rig)) {
+	testbackend.Each(t, backends, func(t *testing.T, backend statebackend.Backend) {
+		simulate(t, func(r *rig) {
+			r.use(backend)
+			test(r)
+		})
+	})
+}
+
+// use chooses a backend, and gives its cache so little room that most state is on disk if it can be.
+func (r *rig) use(backend statebackend.Backend) {
+	r.cfg.Backend = backend
+	r.cfg.StateMemory = testbackend.Budget(backend, 4<<10)
+	r.cfg.ScratchDir = r.TempDir()
+}
+
+// aroundStores returns a backend that opens its stores through a test's function. It adopts files if b does.
+func aroundStores(b statebackend.Backend, around func(open opener) (statebackend.Store, error)) statebackend.Backend {
+	wrapped := wrappedBackend{b, around}
+	if _, ok := b.(statebackend.Adopter); ok {
+		return wrappedAdopter{wrapped}
+	}
+	return wrapped
+}
+
+type opener func() (statebackend.Store, error)
+
+type wrappedBackend struct {
+	statebackend.Backend
+	around func(opener) (statebackend.Store, error)
+}
+
+func (b wrappedBackend) Open(o statebackend.Options) (statebackend.Store, error) {
+	return b.around(func() (statebackend.Store, error) { return b.Backend.Open(o) })
+}
+
+type wrappedAdopter struct{ wrappedBackend }
+
+func (b wrappedAdopter) Adopt(ctx context.Context, o statebackend.Options, from statebackend.Inheritance) (statebackend.Store, error) {
+	return b.around(func() (statebackend.Store, error) { return b.Backend.(statebackend.Adopter).Adopt(ctx, o, from) })
 }
 
 // job copies each event, counts events by key, and sums their ids by key and
@@ -81,16 +123,23 @@ func (r *rig) events(job *weir.Job, name string, f *feed) weir.Stream[event] {
 func (r *rig) build(events weir.Stream[event]) {
 	weir.To(weir.TryMap(events, func(e event) (row, error) { return copyOf(e), r.pass("map") }), "copies", r.copies)
 	byKey := weir.KeyBy(events, func(e event) int { return e.Key })
-	counts := weir.ProcessFunc(byKey, "count", func(c *weir.Context[int, row], n weir.Value[int], e event) error {
-		n.Set(n.Get() + 1)
-		c.Emit(row{"count", e.Key, 0, n.Get()})
-		return r.pass("process")
-	})
+	counts := r.counts(byKey)
 	sums := weir.Aggregate(byKey.Tumbling(windowSize), "sum", func(sum int, e event) int { return sum + e.ID }, nil)
 	windows := weir.Map(sums, func(s weir.Result[int, int]) row {
 		return row{"window", s.Key, int(s.Window.Start.UnixMilli()), s.Value}
 	})
 	weir.To(counts.Union(windows), "results", r.results)
+}
+
+func (r *rig) counts(byKey weir.KeyedStream[int, event]) weir.Stream[row] {
+	if r.count != nil {
+		return r.count(byKey)
+	}
+	return weir.ProcessFunc(byKey, "count", func(c *weir.Context[int, row], n weir.Value[int], e event) error {
+		n.Set(n.Get() + 1)
+		c.Emit(row{"count", e.Key, 0, n.Get()})
+		return r.pass("process")
+	})
 }
 
 func copyOf(e event) row { return row{"copy", e.Key, int(e.Time.UnixMilli()), e.ID} }

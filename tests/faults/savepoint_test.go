@@ -12,6 +12,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 )
 
@@ -203,63 +205,58 @@ func (h hoarder) Process(_ *weir.Context[int, row], e event) error {
 }
 
 func TestRescaleMovesTimersListsAndPendingCommits(t *testing.T) {
-	for _, backend := range []string{"memory", "pebble"} {
-		t.Run(backend, func(t *testing.T) {
-			simulate(t, func(r *rig) {
-				if backend == "pebble" {
-					r.usePebble()
-				}
-				r.in.limit.Store(0)
-				job := weir.NewJob("rig", r.cfg)
-				events := r.events(job, "in", r.in)
-				r.build(events)
-				hoarded := newLedger(r.T, r.hooks)
-				weir.To(weir.Process(weir.KeyBy(events, func(e event) int { return e.ID }), "hoard", newHoarder), "hoarded", hoarded)
-				h := r.start(job)
-				settle()
-				perSubtask := len(h.Status().Attempts) / r.cfg.Parallelism
-				for i, parallelism := range []int{5, 2, 1, 3} {
-					r.advance(80 * (i + 1))
-					if i < 2 {
-						r.on("commit", nth(2, fail))
-					}
-					r.must(h.Rescale(r.Context(), parallelism))
-					equal(r, "tasks", len(h.Status().Attempts), perSubtask*parallelism)
-				}
-				r.wantError(h.Rescale(r.Context(), -1), execution.ErrRefused)
-				r.complete(h)
-				equal(r, "records read", r.in.read.Load(), 3*length)
+	simulateOn(t, testbackend.All(), func(r *rig) {
+		r.in.limit.Store(0)
+		job := weir.NewJob("rig", r.cfg)
+		events := r.events(job, "in", r.in)
+		r.build(events)
+		hoarded := newLedger(r.T, r.hooks)
+		weir.To(weir.Process(weir.KeyBy(events, func(e event) int { return e.ID }), "hoard", newHoarder), "hoarded", hoarded)
+		h := r.start(job)
+		settle()
+		perSubtask := len(h.Status().Attempts) / r.cfg.Parallelism
+		for i, parallelism := range []int{5, 2, 1, 3} {
+			r.advance(80 * (i + 1))
+			if i < 2 {
+				r.on("commit", nth(2, fail))
+			}
+			r.must(h.Rescale(r.Context(), parallelism))
+			equal(r, "tasks", len(h.Status().Attempts), perSubtask*parallelism)
+		}
+		r.wantError(h.Rescale(r.Context(), -1), execution.ErrRefused)
+		r.complete(h)
+		equal(r, "records read", r.in.read.Load(), 3*length)
 
-				var want []row
-				for _, e := range r.before(length) {
-					want = append(want, copyOf(e), row{Kind: "timer", Key: e.ID})
-				}
-				r.copies, r.results = hoarded, new(ledger)
-				r.wantRows(want)
-			})
-		})
-	}
+		var want []row
+		for _, e := range r.before(length) {
+			want = append(want, copyOf(e), row{Kind: "timer", Key: e.ID})
+		}
+		r.copies, r.results = hoarded, new(ledger)
+		r.wantRows(want)
+	})
 }
 
 func TestDryRunChangesNothing(t *testing.T) {
-	simulateSavepoints(t, func(r *rig) {
-		r.usePebble()
-		dir := r.TempDir()
-		r.cfg.Storage, r.cfg.CheckpointDir, r.cfg.ScratchDir = nil, filepath.Join(dir, "state"), ""
-		path := r.stopAt(100)
-		r.stopAt(200)
-		before, starts := r.tree(dir), len(r.copies.starts)
-		for _, restore := range []weir.Restore{{}, {Path: path, Rewind: true}} {
-			r.cfg.Restore = restore
-			report, err := r.job().DryRun(r.Context())
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		simulateSavepoints(t, func(r *rig) {
+			r.use(backend)
+			dir := r.TempDir()
+			r.cfg.Storage, r.cfg.CheckpointDir, r.cfg.ScratchDir = nil, filepath.Join(dir, "state"), ""
+			path := r.stopAt(100)
+			r.stopAt(200)
+			before, starts := r.tree(dir), len(r.copies.starts)
+			for _, restore := range []weir.Restore{{}, {Path: path, Rewind: true}} {
+				r.cfg.Restore = restore
+				report, err := r.job().DryRun(r.Context())
+				r.must(err)
+				equal(r, "rewinds", report.Rewinds, restore.Rewind)
+				equal(r, "counts are kept", slices.ContainsFunc(report.States, func(s weir.RestoredState) bool { return s.Operator == "count" && s.Fate == weir.StateKept }), true)
+			}
+			r.cfg.CheckpointDir = filepath.Join(dir, "new")
+			_, err := r.job().DryRun(r.Context())
 			r.must(err)
-			equal(r, "rewinds", report.Rewinds, restore.Rewind)
-			equal(r, "counts are kept", slices.ContainsFunc(report.States, func(s weir.RestoredState) bool { return s.Operator == "count" && s.Fate == weir.StateKept }), true)
-		}
-		r.cfg.CheckpointDir = filepath.Join(dir, "new")
-		_, err := r.job().DryRun(r.Context())
-		r.must(err)
-		equal(r, "the folder is as it was", maps.Equal(r.tree(dir), before), true)
-		equal(r, "starts that the sink saw", len(r.copies.starts), starts)
+			equal(r, "the folder is as it was", maps.Equal(r.tree(dir), before), true)
+			equal(r, "starts that the sink saw", len(r.copies.starts), starts)
+		})
 	})
 }

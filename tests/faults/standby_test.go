@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/statebackend/pebble"
 )
 
 func TestStandbyTakesOverWhenTheOwnerStops(t *testing.T) {
@@ -13,6 +14,7 @@ func TestStandbyTakesOverWhenTheOwnerStops(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(r *rig) {
 				if name == "a folder with a lock" {
+					r.use(pebble.New())
 					r.useFolder()
 				}
 				r.cfg.Standby, r.cfg.Checkpoints.Interval, r.in.endless = true, 10*time.Second, true
@@ -56,6 +58,7 @@ func TestStandbyFencesAnOwnerThatHasFallenSilent(t *testing.T) {
 
 func TestStandbyThatIsStoppedHasChangedNothing(t *testing.T) {
 	simulate(t, func(r *rig) {
+		r.use(pebble.New())
 		r.useFolder()
 		owner := r.startAt(100)
 		r.cfg.Standby = true

@@ -14,12 +14,15 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/restart"
+	"github.com/weir/weir/statebackend/pebble"
 )
 
+// Only Pebble numbers its files, so only its names can clash.
 func TestAttemptsThatReuseAFileNameDoNotShareTheFile(t *testing.T) {
 	simulate(t, func(r *rig) {
-		r.usePebble()
+		r.use(pebble.New())
 		r.on("delete data", fail) // so that the files of both attempts are there
 		h := r.startAt(100)
 		first := r.checkpoint(h)
@@ -50,8 +53,7 @@ func TestAttemptsThatReuseAFileNameDoNotShareTheFile(t *testing.T) {
 }
 
 func TestCleanUpByAReplacedInstanceSparesSharedFiles(t *testing.T) {
-	simulate(t, func(r *rig) {
-		r.usePebble()
+	simulateOn(t, testbackend.OnDisk(), func(r *rig) {
 		r.cfg.Checkpoints.Retain = 1
 		old := r.startAt(100)
 		r.checkpoint(old)
@@ -61,14 +63,14 @@ func TestCleanUpByAReplacedInstanceSparesSharedFiles(t *testing.T) {
 		<-deleting
 
 		// The successor's first checkpoint shares the old tables for certain. Whether
-		// its next one does is up to Pebble's compactions.
+		// its next one does is up to the store's merges.
 		r.cfg.Checkpoints.Retain = 2
 		h := r.startAt(115)
 		latest := r.checkpoint(h)
 		release()
 		settle()
 		shared := r.filesOf(checkpoint.ID{Epoch: latest.Epoch})
-		if !slices.ContainsFunc(shared, func(name string) bool { return strings.HasSuffix(name, ".sst") }) {
+		if !slices.ContainsFunc(shared, func(name string) bool { return strings.HasSuffix(name, testbackend.Extension(r.cfg.Backend)) }) {
 			r.Errorf("the checkpoint shares no tables: %v", shared)
 		}
 		r.filesOf(latest)
@@ -243,9 +245,8 @@ func TestRecoveryThatGetsNoAnswerTimesOut(t *testing.T) {
 func TestIncrementalCheckpointUploadsInProportionToTheChange(t *testing.T) {
 	for name, memory := range map[string]int64{"state outgrows the cache": 256 << 10, "state fits the cache": 64 << 20} {
 		t.Run(name, func(t *testing.T) {
-			simulate(t, func(r *rig) {
+			simulateOn(t, testbackend.OnDisk(), func(r *rig) {
 				const keys, change, rounds = 20_000, 100, 10
-				r.usePebble()
 				r.cfg.Parallelism, r.cfg.StateMemory = 1, memory
 				r.in = newFeed(r.hooks, 1, keys+(rounds+2)*change, 1)
 				r.in.limit.Store(keys)

@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/task/message"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/savepoint"
 )
 
@@ -56,7 +57,7 @@ func TestOnlyAlignedCheckpointsWaitForBackPressure(t *testing.T) {
 }
 
 func TestQueuedRecordsSurviveCheckpointsDuringTheirReplay(t *testing.T) {
-	simulate(t, func(r *rig) {
+	simulateOn(t, testbackend.All(), func(r *rig) {
 		r.cfg.Checkpoints.Alignment = checkpoint.Unaligned
 		r.slow("process", 100*time.Millisecond)
 		before := 1 << 30
