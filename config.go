@@ -140,7 +140,7 @@ func (c Config) validate() error {
 	}
 	check(c.StateMemory >= 0, "the state memory is %d; it cannot be negative", c.StateMemory)
 	check(c.StateMemory == 0 || c.Backend != nil && c.Backend.OnDisk(),
-		"a state memory budget needs a backend on disk, such as pebble; the memory backend keeps all state in memory")
+		"a state memory budget needs a backend on disk, such as hashstore or pebble; the memory backend keeps all state in memory")
 	check(c.StopGrace >= 0, "Config.StopGrace is %v; it cannot be negative", c.StopGrace)
 	check(c.StuckAfter >= 0, "Config.StuckAfter is %v; it cannot be negative", c.StuckAfter)
 	check(!c.Standby || c.CheckpointDir != "" || c.Storage != nil, "a standby needs a checkpoint folder to take over")

@@ -88,7 +88,7 @@ func (s *settings) config() (weir.Config, error) {
 	cfg.RestoreBackends = slices.Collect(maps.Values(s.backends))
 	if !cfg.Backend.OnDisk() {
 		if s.planFlags.Changed("state-memory") {
-			return cfg, fmt.Errorf("--state-memory needs --backend pebble; the %s backend keeps all state in memory", s.backend)
+			return cfg, fmt.Errorf("--state-memory needs a backend on disk, such as --backend hashstore or pebble; the %s backend keeps all state in memory", s.backend)
 		}
 		cfg.StateMemory = 0 // The program's default was meant for another backend.
 	}
