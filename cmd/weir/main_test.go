@@ -73,6 +73,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 		RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"await": await, "capture": capture, "exits": exits, "glob": glob, "certificate": certificate, "mock": mock,
+			"numbers": numbers,
 		},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
@@ -112,6 +113,17 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 // capture VARIABLE takes the last standard output, as a shell's $(...) does.
 func capture(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Setenv(args[0], strings.TrimSuffix(ts.ReadFile("stdout"), "\n"))
+}
+
+// numbers N FILE writes the numbers below N, one to a line.
+func numbers(ts *testscript.TestScript, _ bool, args []string) {
+	n, err := strconv.Atoi(args[0])
+	ts.Check(err)
+	var text strings.Builder
+	for i := range n {
+		text.WriteString(strconv.Itoa(i) + "\n")
+	}
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(text.String()), 0o600))
 }
 
 // exits CODE COMMAND... is exec for one exit code.
