@@ -14,7 +14,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -86,21 +87,23 @@ func keepHistory(in weir.Stream[payment]) weir.Stream[int] {
 	})
 }
 
-func TestStateIsReadFromEitherBackend(t *testing.T) {
-	weirtest.Run(t, weir.Config{Backend: pebble.New(), Parallelism: 2}, func(t *testing.T, h *weirtest.Harness) {
-		in, _ := weirtest.Operator(h, keepHistory)
-		in.Send(payment{"a", 5}, payment{"b", 6}, payment{"a", 7}, payment{"a", 5})
-		check := func() {
-			expect(t, weirtest.List[int](h, "history", "list", "a"), []int{5, 7, 5})
-			expect(t, weirtest.Map[int, int](h, "history", "counts", "a"), map[int]int{5: 2, 7: 1})
-			expect(t, weirtest.List[int](h, "history", "list", "c"), nil)
-		}
-		check()
-		h.Stop()
-		check()
-		h.Config.Backend = nil
-		h.Restore()
-		check()
+func TestStateIsReadFromEachBackend(t *testing.T) {
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		weirtest.Run(t, weir.Config{Backend: backend, Parallelism: 2}, func(t *testing.T, h *weirtest.Harness) {
+			in, _ := weirtest.Operator(h, keepHistory)
+			in.Send(payment{"a", 5}, payment{"b", 6}, payment{"a", 7}, payment{"a", 5})
+			check := func() {
+				expect(t, weirtest.List[int](h, "history", "list", "a"), []int{5, 7, 5})
+				expect(t, weirtest.Map[int, int](h, "history", "counts", "a"), map[int]int{5: 2, 7: 1})
+				expect(t, weirtest.List[int](h, "history", "list", "c"), nil)
+			}
+			check()
+			h.Stop()
+			check()
+			h.Config.Backend = nil
+			h.Restore()
+			check()
+		})
 	})
 }
 

@@ -24,12 +24,12 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/savepoint"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/statebackend/memory"
-	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/storage/internal/contract"
 	"github.com/weir/weir/storage/s3"
@@ -56,7 +56,7 @@ func (r *rig) counter(backend statebackend.Backend) *counter {
 		Checkpoints:     checkpoint.Config{Interval: time.Hour},
 		Parallelism:     2,
 		Backend:         backend,
-		RestoreBackends: []statebackend.Backend{pebble.New()},
+		RestoreBackends: testbackend.OnDisk(),
 		Logger:          slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	}}
 	if backend.OnDisk() {
@@ -138,7 +138,7 @@ func (r *rig) wantNoSecret(where, text string) {
 }
 
 func resumeWithEmptyDisk(r *rig) {
-	for _, backend := range []statebackend.Backend{memory.New(), pebble.New()} {
+	for _, backend := range testbackend.All() {
 		// The state of many keys is in objects, and that of few inside the metadata.
 		for _, keys := range []int{10, 6000} {
 			r.Run(fmt.Sprint(backend.Name(), keys), func(t *testing.T) {
@@ -165,7 +165,7 @@ func resume(r *rig, backend statebackend.Backend, keys int) {
 		runToSavepoint()
 	}
 	stored := strings.Join(r.keys(), " ")
-	if strings.Contains(stored, "/data/") != (keys > 10) || strings.Contains(stored, ".sst") != (keys > 10 && backend.OnDisk()) {
+	if strings.Contains(stored, "/data/") != (keys > 10) || backend.OnDisk() && strings.Contains(stored, testbackend.Extension(backend)) != (keys > 10) {
 		r.Errorf("the bucket holds %s", stored)
 	}
 
@@ -202,6 +202,12 @@ func secondInstanceFences(r *rig) {
 }
 
 func requestsOfSmallCheckpoint(r *rig) {
+	testbackend.Each(r.T, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		countRequests(&rig{t, r.server, r.server.Bucket(t), r.opts}, backend)
+	})
+}
+
+func countRequests(r *rig, backend statebackend.Backend) {
 	var mu sync.Mutex
 	requests := map[string]int{}
 	r.intercept(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
@@ -210,7 +216,7 @@ func requestsOfSmallCheckpoint(r *rig) {
 		mu.Unlock()
 		server.ServeHTTP(w, req)
 	})
-	c := r.counter(pebble.New())
+	c := r.counter(backend)
 	c.cfg.Checkpoints.Retain = 1
 	c.feed(10)
 	h := c.start()

@@ -19,9 +19,10 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/control"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/weirtest"
 )
@@ -86,28 +87,30 @@ func TestBusyIdleAndBlockedTime(t *testing.T) {
 }
 
 func TestWatermarkLateRecordsAndState(t *testing.T) {
-	for memory, misses := range map[int64]bool{1: true, 64 << 20: false} {
-		weirtest.Run(t, weir.Config{Backend: pebble.New(), StateMemory: memory, ScratchDir: t.TempDir()}, func(t *testing.T, h *weirtest.Harness) {
-			began := time.Now()
-			in, _ := weirtest.Operator(h, func(s stream) stream {
-				s.EventTime(func(n int) time.Time { return began.Add(time.Duration(n-1000) * time.Second) }, 0)
-				weir.Reduce(weir.KeyBy(s, func(int) int { return 0 }).Tumbling(time.Second), "sum", func(a, _ int) int { return a })
-				return tally(s, "count")
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		for memory, misses := range map[int64]bool{1: true, 64 << 20: false} {
+			weirtest.Run(t, weir.Config{Backend: backend, StateMemory: memory, ScratchDir: t.TempDir()}, func(t *testing.T, h *weirtest.Harness) {
+				began := time.Now()
+				in, _ := weirtest.Operator(h, func(s stream) stream {
+					s.EventTime(func(n int) time.Time { return began.Add(time.Duration(n-1000) * time.Second) }, 0)
+					weir.Reduce(weir.KeyBy(s, func(int) int { return 0 }).Tumbling(time.Second), "sum", func(a, _ int) int { return a })
+					return tally(s, "count")
+				})
+				in.Send(upTo(500)...)
+				in.Send(3)
+				h.Checkpoint()
+				h.Advance(time.Second)
+				m := h.Handle().Metrics()
+				sum, count := m.Tasks[1].Operators[0], m.Tasks[2].Operators[0]
+				testutil.Equal(t, sum.Late, 1)
+				testutil.Equal(t, sum.WatermarkLag, 502*time.Second+time.Millisecond)
+				testutil.Equal(t, count.CacheHits+count.CacheMisses, 501)
+				if count.CacheMisses > 0 != misses || count.StateStored == 0 || !misses && count.StateMemory == 0 {
+					t.Errorf("with %d bytes: %+v", memory, count)
+				}
 			})
-			in.Send(upTo(500)...)
-			in.Send(3)
-			h.Checkpoint()
-			h.Advance(time.Second)
-			m := h.Handle().Metrics()
-			sum, count := m.Tasks[1].Operators[0], m.Tasks[2].Operators[0]
-			testutil.Equal(t, sum.Late, 1)
-			testutil.Equal(t, sum.WatermarkLag, 502*time.Second+time.Millisecond)
-			testutil.Equal(t, count.CacheHits+count.CacheMisses, 501)
-			if count.CacheMisses > 0 != misses || count.StateStored == 0 || !misses && count.StateMemory == 0 {
-				t.Errorf("with %d bytes: %+v", memory, count)
-			}
-		})
-	}
+		}
+	})
 }
 
 func TestCheckpointPhasesAndFailures(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testutil"
-	"github.com/weir/weir/statebackend/pebble"
 )
 
 type everything struct {
@@ -81,7 +81,9 @@ func TestEachKindOfStateCanBeQueried(t *testing.T) {
 // Every key has a count that a checkpoint covers, so no answer may ever be lower, whichever
 // attempt gives it.
 func TestQueriesFollowRestartsAndRescales(t *testing.T) {
-	for _, cfg := range []weir.Config{{}, {Backend: pebble.New(), StateMemory: 1, ScratchDir: t.TempDir()}} {
+	for _, backend := range testbackend.All() {
+		cfg := testbackend.Config(backend, 1)
+		cfg.ScratchDir = t.TempDir()
 		cfg.Parallelism, cfg.Workers = 2, []graph.Worker{{Name: "x", Slots: 3}, {Name: "y", Slots: 3}}
 		var fail atomic.Bool
 		job := newJob(cfg)

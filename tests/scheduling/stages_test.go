@@ -18,8 +18,9 @@ import (
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testutil"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -66,31 +67,33 @@ func TestStagedJobRunsInOneSlotAndCommitsOnce(t *testing.T) {
 }
 
 func TestStagedStateOutgrowsItsMemory(t *testing.T) {
-	const records, memory = 12_000, 256 << 10
-	type row struct {
-		ID      int
-		Padding [32]int64
-	}
-	job := newJob(weir.Config{Parallelism: 2, Workers: oneSlot, Backend: pebble.New(), StateMemory: memory, ScratchDir: t.TempDir()})
-	rows := weir.Map(weir.From(job, "in", weirtest.Records(upTo(records), upTo(records))), func(n int) (r row) {
-		for i := range r.Padding {
-			r.Padding[i] = int64(n+i) << 40
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		const records, memory = 12_000, 256 << 10
+		type row struct {
+			ID      int
+			Padding [32]int64
 		}
-		r.ID = n
-		return r
-	})
-	out := collect(weir.ProcessFunc(weir.KeyBy(rows.Blocking(), func(r row) int { return r.ID }), "twins",
-		func(c *weir.Context[int, int], first weir.Value[row], r row) error {
-			if twin, ok := first.Lookup(); ok && twin == r {
-				c.Emit(r.ID)
+		job := newJob(weir.Config{Parallelism: 2, Workers: oneSlot, Backend: backend, StateMemory: memory, ScratchDir: t.TempDir()})
+		rows := weir.Map(weir.From(job, "in", weirtest.Records(upTo(records), upTo(records))), func(n int) (r row) {
+			for i := range r.Padding {
+				r.Padding[i] = int64(n+i) << 40
 			}
-			first.Set(r)
-			return nil
-		}), "out")
-	if size := finish(t, start(t, job)).Checkpoints.Latest.Size; size < 10*memory {
-		t.Errorf("the state is only %d bytes", size)
-	}
-	testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(records))
+			r.ID = n
+			return r
+		})
+		out := collect(weir.ProcessFunc(weir.KeyBy(rows.Blocking(), func(r row) int { return r.ID }), "twins",
+			func(c *weir.Context[int, int], first weir.Value[row], r row) error {
+				if twin, ok := first.Lookup(); ok && twin == r {
+					c.Emit(r.ID)
+				}
+				first.Set(r)
+				return nil
+			}), "out")
+		if size := finish(t, start(t, job)).Checkpoints.Latest.Size; size < 10*memory {
+			t.Errorf("the state is only %d bytes", size)
+		}
+		testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(records))
+	})
 }
 
 func TestScheduleAndConstraintSayWhenAConsumerStarts(t *testing.T) {

@@ -21,10 +21,11 @@ import (
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/task/fault"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testcluster"
 	"github.com/weir/weir/internal/testing/testserver"
 	"github.com/weir/weir/restart"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/weirtest"
 )
@@ -267,55 +268,83 @@ func TestPartitionsOfALostWorkerAreMadeAgain(t *testing.T) {
 }
 
 func TestWorkerKeepsOnlyTheTablesThatARestartWouldRead(t *testing.T) {
-	r := newRig(t)
-	objects := &counted{Storage: storage.Memory()}
-	r.Config.CheckpointDir, r.Config.Storage, r.Config.Backend, r.Config.StateMemory = "", objects, pebble.New(), 1<<10
-	var fails atomic.Bool
-	r.Build = func(job *weir.Job) {
-		r.output(gated(numbered(r.input(job)), "gate", func(int) error {
-			if fails.Swap(false) {
-				return errPlanned
-			}
-			return nil
-		}))
-	}
-	r.start(1)
-	for range 12 {
-		r.feed()
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		r := newRig(t)
+		objects := &counted{Storage: storage.Memory(), extension: testbackend.Extension(backend)}
+		r.Config.CheckpointDir, r.Config.Storage, r.Config.Backend, r.Config.StateMemory = "", objects, backend, 1<<10
+		var fails atomic.Bool
+		r.Build = func(job *weir.Job) {
+			r.output(gated(numbered(r.input(job)), "gate", func(int) error {
+				if fails.Swap(false) {
+					return errPlanned
+				}
+				return nil
+			}))
+		}
+		r.start(1)
+		for range 12 {
+			r.feed()
+			r.checkpoint()
+		}
 		r.checkpoint()
-	}
-	r.checkpoint()
-	stored, err := objects.List(r.Context(), "data")
-	r.must(err)
-	kept, err := fs.Glob(os.DirFS(r.Config.ScratchDir), "*/kept/*")
-	r.must(err)
-	if len(kept) == 0 || int(objects.tables.Load()) <= len(kept) {
-		r.Fatalf("%d of %d tables are kept", len(kept), objects.tables.Load())
-	}
-	for _, path := range kept {
-		equal(r, path+" is in a checkpoint", slices.Contains(stored, "data/"+filepath.Base(path)), true)
-	}
-	fails.Store(true)
-	r.feed()
-	equal(r, "restarts", r.finish().Restarts, 1)
-	equal(r, "tables downloaded", objects.downloads.Load(), 0)
+		stored, err := objects.List(r.Context(), "data")
+		r.must(err)
+		kept, err := fs.Glob(os.DirFS(r.Config.ScratchDir), "*/kept/*")
+		r.must(err)
+		if len(kept) == 0 || int(objects.tables.Load()) <= len(kept) {
+			r.Fatalf("%d of %d tables are kept", len(kept), objects.tables.Load())
+		}
+		for _, path := range kept {
+			equal(r, path+" is in a checkpoint", slices.Contains(stored, "data/"+filepath.Base(path)), true)
+		}
+		fails.Store(true)
+		r.feed()
+		equal(r, "restarts", r.finish().Restarts, 1)
+		equal(r, "tables downloaded", objects.downloads.Load(), 0)
+	})
 }
 
-// counted storage tells how many of Pebble's tables are written and read.
+func TestStateOnDiskFollowsALostWorkerAndRescales(t *testing.T) {
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		r := newRig(t)
+		r.Config.CheckpointDir = ""
+		r.Config.Storage = storage.Memory()
+		r.Config.Backend = backend
+		r.Config.StateMemory = 1 << 10
+		workers := r.start(3)
+		r.feed()
+		r.checkpoint()
+		stored, err := r.Config.Storage.List(r.Context(), "data")
+		r.must(err)
+		isShared := func(name string) bool { return filepath.Ext(name) == testbackend.Extension(backend) }
+		equal(r, "the checkpoint has the store's files", slices.ContainsFunc(stored, isShared), true)
+
+		workers[1].Kill()
+		r.awaitRunningIn(workers[0], workers[2])
+		r.feed()
+		r.checkpoint()
+		r.must(r.job.Rescale(r.Context(), 1))
+		r.feed()
+		equal(r, "tasks", len(r.finish().Attempts), 2)
+	})
+}
+
+// counted storage tells how many of a backend's shared files are written and read.
 type counted struct {
 	storage.Storage
+	extension         string
 	tables, downloads atomic.Int64
 }
 
 func (c *counted) Create(ctx context.Context, name string, write func(io.Writer) error) error {
-	if strings.HasSuffix(name, ".sst") {
+	if strings.HasSuffix(name, c.extension) {
 		c.tables.Add(1)
 	}
 	return c.Storage.Create(ctx, name, write)
 }
 
 func (c *counted) Open(ctx context.Context, name string) (io.ReadCloser, error) {
-	if strings.HasSuffix(name, ".sst") {
+	if strings.HasSuffix(name, c.extension) {
 		c.downloads.Add(1)
 	}
 	return c.Storage.Open(ctx, name)
