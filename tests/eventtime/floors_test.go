@@ -42,7 +42,7 @@ func raiseFloor(t *testing.T, dir string, watermark int64) {
 }
 
 func TestKeysOfOneSubtaskKeepDifferentFloors(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, windows, seen := weirtest.NewInput[int](h, "in"), weirtest.NewOutput[string]("windows"), weirtest.NewOutput[[2]int]("seen")
 		h.Config.Parallelism, h.Config.CheckpointDir = 2, t.TempDir()
 		h.Start(func(job *weir.Job) {

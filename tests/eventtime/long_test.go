@@ -175,7 +175,7 @@ func TestLongWindowFiresInFewMerges(t *testing.T) {
 }
 
 func TestEditedPanesLeaveNoStalePartialMerges(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		h.Config.SavepointDir = t.TempDir()
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] { return listed(oneKey(s).Sliding(100*ms, ms)) })
 		send(in, 20, 21, 22)

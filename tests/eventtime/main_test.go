@@ -10,8 +10,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/execution"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testutil"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -27,13 +28,13 @@ func TestMain(m *testing.M) {
 
 const ms = time.Millisecond
 
-// onBothBackends runs a test in memory, and on Pebble with a cache too small to
+// onEachBackend runs a test in memory, and on each backend on disk with a cache too small to
 // keep anything.
-func onBothBackends(t *testing.T, test func(*testing.T, *weirtest.Harness)) {
+func onEachBackend(t *testing.T, test func(*testing.T, *weirtest.Harness)) {
 	t.Parallel()
-	for name, cfg := range map[string]weir.Config{"memory": {}, "pebble": {Backend: pebble.New(), StateMemory: 1}} {
-		t.Run(name, func(t *testing.T) { weirtest.Run(t, cfg, test) })
-	}
+	testbackend.Each(t, testbackend.All(), func(t *testing.T, backend statebackend.Backend) {
+		weirtest.Run(t, testbackend.Config(backend, 1), test)
+	})
 }
 
 // expectLines checks what has been emitted since the last look, in any order.

@@ -139,7 +139,7 @@ func TestOverflowedKeyFiresLikeAnyOther(t *testing.T) {
 }
 
 func TestLargeIndexOfTheFirstReleaseIsSplitByATimer(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		h.Config.SavepointDir = t.TempDir()
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.Sessions(2 * ms) })
 		var want []string

@@ -11,7 +11,7 @@ import (
 )
 
 func TestFiredWindowStaysClosedAfterCrash(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] {
 			return listed(oneKey(s.EventTime(at, 0)).Sliding(20*ms, 10*ms))
 		})
@@ -28,7 +28,7 @@ func TestFiredWindowStaysClosedAfterCrash(t *testing.T) {
 }
 
 func TestRestoredWindowsFireForKeysWithoutFurtherInput(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] {
 			return listed(weir.KeyBy(s, func(n int) int { return n }).Tumbling(10 * ms))
 		})
@@ -44,7 +44,7 @@ func TestRestoredWindowsFireForKeysWithoutFurtherInput(t *testing.T) {
 }
 
 func TestKeysKeepTheirWatermarkAsAFloor(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, windows, watermarks := weirtest.NewInput[int](h, "in"), weirtest.NewOutput[string]("windows"), weirtest.NewOutput[int64]("watermarks")
 		h.Config.Parallelism = 2
 		h.Start(func(job *weir.Job) {

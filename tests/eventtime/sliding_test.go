@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -76,8 +76,8 @@ func TestSlicedWindowsEqualNaiveOnes(t *testing.T) {
 				watermark: math.MinInt, windows: map[keyedWindow][]int{},
 			}
 			var cfg weir.Config
-			if rapid.IntRange(0, 3).Draw(t, "backend") == 3 {
-				cfg = weir.Config{Backend: pebble.New(), StateMemory: 1}
+			if n, disks := rapid.IntRange(0, 3).Draw(t, "backend"), testbackend.OnDisk(); n >= 4-len(disks) {
+				cfg = testbackend.Config(testbackend.Nth(disks, n), 1)
 			}
 			h := weirtest.New(t, cfg)
 			in, out := weirtest.Operator(h, m.job)

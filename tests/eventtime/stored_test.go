@@ -9,23 +9,19 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
-	"github.com/weir/weir/statebackend/pebble"
 	"github.com/weir/weir/weirtest"
 )
 
-// forSeeds runs a test for each seed, every third on Pebble with a cache too small to keep anything.
+// forSeeds runs a test for each seed, on the backends in turn. On disk, the cache is too small to keep anything.
 func forSeeds(t *testing.T, seeds int, test func(*testing.T, *weirtest.Harness, *rand.Rand)) {
 	t.Parallel()
 	for seed := range uint64(seeds) {
 		t.Run("", func(t *testing.T) {
-			cfg := weir.Config{SavepointDir: t.TempDir()}
-			if seed%3 == 2 {
-				cfg.Backend = pebble.New()
-				cfg.StateMemory = 1
-			}
+			cfg := testbackend.Config(testbackend.Nth(testbackend.All(), int(seed)), 1)
+			cfg.SavepointDir = t.TempDir()
 			weirtest.Run(t, cfg, func(t *testing.T, h *weirtest.Harness) { test(t, h, rand.New(rand.NewPCG(seed, 0))) })
 		})
 	}

@@ -19,7 +19,7 @@ func listing(h *weirtest.Harness, cut func(numbers) weir.Windowed[int, int]) (*w
 }
 
 func TestSessionsWithAGapForEachRecord(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] {
 			return s.SessionsBy(func(gap int) time.Duration { return time.Duration(gap) * ms })
 		})
@@ -50,7 +50,7 @@ func TestEmptyWindowFailsTheJob(t *testing.T) {
 }
 
 func TestCustomWindows(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		windows := []weir.Window{{Start: at(0), End: at(30)}, {Start: at(10), End: at(20)}, {Start: at(10), End: at(30)}, {Start: at(0), End: at(30)}}
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] {
 			return s.Windows(func(_ int, t time.Time) (holding []weir.Window) {
@@ -83,7 +83,7 @@ func byLastDigit(v, n int) weir.Action {
 }
 
 func TestGlobalWindowFollowsItsTrigger(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.GlobalWindow().Trigger(byLastDigit) })
 		in.Send(10, 11)
 		expectLines(t, out, "[10 11]")
@@ -98,7 +98,7 @@ func TestGlobalWindowFollowsItsTrigger(t *testing.T) {
 }
 
 func TestTriggeredWindowOfTimeAlsoFiresAtItsEnd(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.Tumbling(10 * ms).Trigger(byLastDigit) })
 		send(in, 0, 1, 10, 13)
 		expectLines(t, out, "0-10 [0 1] early", "10-20 [10 13] early")
@@ -108,7 +108,7 @@ func TestTriggeredWindowOfTimeAlsoFiresAtItsEnd(t *testing.T) {
 }
 
 func TestFireEveryFiresOnlyWindowsThatHaveChanged(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.Tumbling(100 * ms).FireEvery(10 * ms) })
 		send(in, 1, 2)
 		in.Watermark(at(9))
@@ -140,7 +140,7 @@ func TestFireEveryIsNotDelayedByARecordAhead(t *testing.T) {
 }
 
 func TestMergedSessionFiresEarly(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.Sessions(20 * ms).FireEvery(10 * ms) })
 		send(in, 1, 35, 18)
 		in.Watermark(at(10))
@@ -151,7 +151,7 @@ func TestMergedSessionFiresEarly(t *testing.T) {
 }
 
 func TestFireEveryByClock(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] {
 			global := weir.Reduce(oneKey(s).GlobalWindow().FireEveryByClock(time.Second), "global", func(a, b int) int { return a + b })
 			return listed(oneKey(s).Tumbling(10 * ms).FireEveryByClock(time.Second)).Union(weir.Map(global, describe[int]))
@@ -172,7 +172,7 @@ func TestFireEveryByClock(t *testing.T) {
 }
 
 func TestReduceStartsFromTheFirstRecord(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] {
 			return weir.Map(weir.Reduce(oneKey(s).Sliding(20*ms, 10*ms), "least", func(a, b int) int { return min(a, b) }), describe[int])
 		})
@@ -213,7 +213,7 @@ func TestResultsShareNoMemoryWithAccumulators(t *testing.T) {
 	}
 	for name, merge := range map[string]func(acc, other histogram) histogram{"merged": merge, "not merged": nil} {
 		t.Run(name, func(t *testing.T) {
-			onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+			onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 				in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[weir.Result[int, histogram]] {
 					return weir.Aggregate(oneKey(s).Sliding(20*ms, 10*ms).AllowLateness(5*ms), "histogram", add, merge)
 				})
@@ -236,7 +236,7 @@ func TestResultsShareNoMemoryWithAccumulators(t *testing.T) {
 }
 
 func TestWindowJoinPairsRecordsOfOneKeyAndWindow(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		left, right, out := weirtest.NewInput[int](h, "left"), weirtest.NewInput[string](h, "right"), weirtest.NewOutput[string]("pairs")
 		h.Start(func(job *weir.Job) {
 			both := weir.CoGroup(weir.KeyBy(left.Stream(job), func(n int) int { return n % 2 }),
@@ -280,7 +280,7 @@ func TestResultSaysThatItIsLate(t *testing.T) {
 }
 
 func TestSessionThatHadClosedIsLateWhenItFiresAgain(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := listing(h, func(s numbers) weir.Windowed[int, int] { return s.Sessions(10 * ms).AllowLateness(60 * ms) })
 		send(in, 0, 40)
 		in.Watermark(at(12))

@@ -1,3 +1,3 @@
-// Package state tests keyed and operator state through the public API: on both
-// backends, and across checkpoints, crashes and rescales.
+// Package state tests keyed and operator state through the public API: on each
+// backend, and across checkpoints, crashes and rescales.
 package state

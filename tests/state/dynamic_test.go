@@ -15,7 +15,7 @@ import (
 type object = map[string]any
 
 func TestJSONValueThatChangesInPlaceIsFrozenAtTheBarrier(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, _ := weirtest.Operator(h, func(s weir.Stream[float64]) weir.Stream[int] {
 			keyed := weir.KeyBy(s, func(float64) string { return "key" })
 			return weir.ProcessFunc(keyed, "latest", func(_ *weir.Context[string, int], state weir.Value[any], n float64) error {
@@ -47,7 +47,7 @@ func TestJSONValueThatChangesInPlaceIsFrozenAtTheBarrier(t *testing.T) {
 }
 
 func TestListCopiesItsJSONValues(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[[]object] {
 			return weir.Process(weir.KeyBy(s, func(n int) int { return n }), "list", func(s *weir.Setup[int, []object]) processor[int, int, []object] {
 				list := weir.NewList[object](s, "items")
@@ -87,7 +87,7 @@ func TestOtherTypeInAnAnyEndsTheJob(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+			onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 				in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] {
 					return weir.Process(weir.KeyBy(s, func(n int) int { return n }), "bad", func(s *weir.Setup[int, int]) processor[int, int, int] {
 						write := declare(s)

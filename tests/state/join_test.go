@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -23,7 +23,7 @@ type joinRow struct {
 func TestHotKeyOfAJoinFindsEveryPair(t *testing.T) {
 	t.Parallel()
 	const lower, upper, disorder, rows = -3, 5, 200, 3000
-	for name, cfg := range map[string]weir.Config{"memory": {}, "pebble": {Backend: pebble.New(), StateMemory: 32 << 10}} {
+	for _, backend := range testbackend.All() {
 		random := rand.New(rand.NewPCG(1, 2))
 		input := make([]joinRow, rows)
 		for i := range input {
@@ -37,7 +37,7 @@ func TestHotKeyOfAJoinFindsEveryPair(t *testing.T) {
 				}
 			}
 		}
-		weirtest.Run(t, cfg, func(_ *testing.T, h *weirtest.Harness) {
+		weirtest.Run(t, testbackend.Config(backend, 32<<10), func(_ *testing.T, h *weirtest.Harness) {
 			in, out := weirtest.Operator(h, func(s weir.Stream[joinRow]) weir.Stream[string] {
 				s = s.EventTime(func(r joinRow) time.Time { return time.UnixMilli(r.Time) }, disorder*time.Millisecond)
 				side := func(right bool) weir.KeyedStream[int, joinRow] {
@@ -57,7 +57,7 @@ func TestHotKeyOfAJoinFindsEveryPair(t *testing.T) {
 		slices.Sort(want)
 		slices.Sort(got)
 		if !slices.Equal(got, want) {
-			t.Errorf("on %s there are %d pairs, want %d", name, len(got), len(want))
+			t.Errorf("on %s there are %d pairs, want %d", backend.Name(), len(got), len(want))
 		}
 	}
 }

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -21,13 +22,13 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// onBothBackends runs a test in memory, and on Pebble with a cache too small to
+// onEachBackend runs a test in memory, and on each backend on disk with a cache too small to
 // keep anything.
-func onBothBackends(t *testing.T, test func(*testing.T, *weirtest.Harness)) {
+func onEachBackend(t *testing.T, test func(*testing.T, *weirtest.Harness)) {
 	t.Parallel()
-	for name, cfg := range map[string]weir.Config{"memory": {}, "pebble": {Backend: pebble.New(), StateMemory: 1}} {
-		t.Run(name, func(t *testing.T) { weirtest.Run(t, cfg, test) })
-	}
+	testbackend.Each(t, testbackend.All(), func(t *testing.T, backend statebackend.Backend) {
+		weirtest.Run(t, testbackend.Config(backend, 1), test)
+	})
 }
 
 // count returns the numbers from lo up to hi.

@@ -10,8 +10,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testutil"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/memory"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -33,18 +35,26 @@ func TestKeyedStateEqualsModel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			rapid.Check(t, func(t *rapid.T) {
-				rapid.SyncTest(t, func(t *rapid.T) { newTrial(t, lifetime.expires, lifetime.options).run(t) })
+			check := func(t *testing.T, p plan) {
+				t.Parallel()
+				rapid.Check(t, func(t *rapid.T) {
+					rapid.SyncTest(t, func(t *rapid.T) { newTrial(t, p, lifetime.expires, lifetime.options).run(t) })
+				})
+			}
+			testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+				check(t, mostlyOn(backend))
 			})
+			t.Run("another backend at each start", func(t *testing.T) { check(t, everChanging) })
 		})
 	}
 }
 
 // A trial takes the same random steps on a job and on a model.
 type trial struct {
-	h   *weirtest.Harness
-	in  *weirtest.Input[command]
-	out *weirtest.Output[report]
+	plan plan
+	h    *weirtest.Harness
+	in   *weirtest.Input[command]
+	out  *weirtest.Output[report]
 
 	model     *model
 	watermark int
@@ -58,21 +68,41 @@ type change struct {
 	replayed bool // it is input, not the passing of time
 }
 
-func drawConfig(t *rapid.T) weir.Config {
-	c := weir.Config{
-		Parallelism:    rapid.IntRange(1, 3).Draw(t, "parallelism"),
-		MaxParallelism: rapid.SampledFrom([]int{3, 7, 128}).Draw(t, "max parallelism"),
-		// The memory backend; or Pebble, with a cache for nothing, some or all.
-		StateMemory: rapid.SampledFrom([]int64{0, 1, 16 << 10, 16 << 20}).Draw(t, "state memory"),
+// A plan draws the settings of a start. Those of the start before have no backend if there was none.
+type plan func(t *rapid.T, last weir.Config) weir.Config
+
+// mostlyOn stays on one backend for most starts, which then go on from its files.
+func mostlyOn(disk statebackend.Backend) plan {
+	return func(t *rapid.T, last weir.Config) weir.Config {
+		if last.Backend != nil && !rapid.Bool().Draw(t, "reconfigure") {
+			return last
+		}
+		if rapid.IntRange(0, 3).Draw(t, "backend") == 0 {
+			return drawConfig(t, memory.New())
+		}
+		return drawConfig(t, disk)
 	}
-	if c.StateMemory > 0 {
-		c.Backend = pebble.New()
-	}
-	return c
 }
 
-func newTrial(t *rapid.T, expires timeline, options []weir.StateOption) *trial {
-	x := &trial{h: weirtest.New(t, drawConfig(t)), model: newModel(expires, ttl.Milliseconds()), watermark: 100}
+func everChanging(t *rapid.T, last weir.Config) weir.Config {
+	others := slices.DeleteFunc(testbackend.All(), func(b statebackend.Backend) bool {
+		return last.Backend != nil && b.Name() == last.Backend.Name()
+	})
+	return drawConfig(t, others[rapid.IntRange(0, len(others)-1).Draw(t, "backend")])
+}
+
+func drawConfig(t *rapid.T, backend statebackend.Backend) weir.Config {
+	return weir.Config{
+		Backend:        backend,
+		Parallelism:    rapid.IntRange(1, 3).Draw(t, "parallelism"),
+		MaxParallelism: rapid.SampledFrom([]int{3, 7, 128}).Draw(t, "max parallelism"),
+		// On disk, the cache has room for nothing, some or all.
+		StateMemory: testbackend.Budget(backend, rapid.SampledFrom([]int64{1, 16 << 10, 16 << 20}).Draw(t, "state memory")),
+	}
+}
+
+func newTrial(t *rapid.T, p plan, expires timeline, options []weir.StateOption) *trial {
+	x := &trial{plan: p, h: weirtest.New(t, p(t, weir.Config{})), model: newModel(expires, ttl.Milliseconds()), watermark: 100}
 	x.in, x.out = weirtest.Operator(x.h, func(s weir.Stream[command]) weir.Stream[report] {
 		return weir.Process(weir.KeyBy(s, func(c command) int { return c.Key }), "subject",
 			func(s *weir.Setup[int, report]) *subject { return newSubject(s, options...) })
@@ -178,8 +208,6 @@ func (x *trial) restart(t *rapid.T) {
 			x.record(c)
 		}
 	}
-	if rapid.Bool().Draw(t, "reconfigure") {
-		x.h.Config = drawConfig(t)
-	}
+	x.h.Config = x.plan(t, x.h.Config)
 	x.h.Restore()
 }

@@ -24,7 +24,7 @@ func TestOperatorsWithOneStateNameKeepTheirOwnValues(t *testing.T) {
 			return nil
 		})
 	}
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] { return keyed(keyed(s, "first", 1), "second", 100) })
 		in.Send(0, 1, 2)
 		h.Checkpoint()
@@ -49,7 +49,7 @@ func TestChainedOperatorsWithOneStateNameKeepTheirOwnValues(t *testing.T) {
 			}
 		})
 	}
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[string] {
 			head := weir.ProcessFunc(byParity(s), "head", func(c *weir.Context[int, string], marks weir.Value[string], _ int) error {
 				marks.Set(marks.Get() + "h")
@@ -68,7 +68,7 @@ func TestChainedOperatorsWithOneStateNameKeepTheirOwnValues(t *testing.T) {
 }
 
 func TestAppendsAfterRestoreFollowEarlierItems(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] {
 			keyed := weir.KeyBy(s.Parallelism(1), func(n int) int { return n % 5 })
 			return weir.Process(keyed, "log", func(s *weir.Setup[int, int]) processor[int, int, int] {
@@ -99,7 +99,7 @@ func TestAppendsAfterRestoreFollowEarlierItems(t *testing.T) {
 
 func TestManyTimersInOneKeyGroupFireInOrder(t *testing.T) {
 	const timers = 1500
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		h.Config.MaxParallelism = 1
 		in, out := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] {
 			// Record n sets a timer for key n at n/300, so that 300 share a time; ^n cancels it.
@@ -155,7 +155,7 @@ func summing[V int32 | int64 | float64](in *weirtest.Input[int], out *weirtest.O
 }
 
 func TestRestoreWidensNumbersAndRefusesOtherChanges(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		in, out := weirtest.NewInput[int](h, "in"), weirtest.NewOutput[string]("out")
 		h.Start(summing[int32](in, out))
 		in.Send(2)

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -89,11 +89,11 @@ func TestCheckpointSizeIsSteadyOverEverNewKeys(t *testing.T) {
 	for name, apply := range forgetful {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for backend, cfg := range map[string]weir.Config{"memory": {}, "pebble": {Backend: pebble.New(), StateMemory: 4 << 10}} {
-				sizes := checkpointSizes(t, cfg, apply)
-				// Pebble's size is a sawtooth, whose low points are the live state.
+			for _, backend := range testbackend.All() {
+				sizes := checkpointSizes(t, testbackend.Config(backend, 4<<10), apply)
+				// On disk the size is a sawtooth, whose low points are the live state.
 				if early, late := slices.Min(sizes[:sampled]), slices.Min(sizes[sampled:]); late > early+early/4 {
-					t.Errorf("on %s, checkpoints have grown from %d to %d bytes: %v", backend, early, late, sizes)
+					t.Errorf("on %s, checkpoints have grown from %d to %d bytes: %v", backend.Name(), early, late, sizes)
 				}
 			}
 		})

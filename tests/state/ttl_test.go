@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testutil"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -62,7 +63,7 @@ func (s store) expectAlive(alive ...int) {
 }
 
 func TestDowntimeDoesNotCountTowardsTTL(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		s := newStore(t, h, weir.TTL(time.Second))
 		s.in.SendAt(1, at(0))
 		s.in.SendAt(2, at(500))
@@ -78,7 +79,7 @@ func TestDowntimeDoesNotCountTowardsTTL(t *testing.T) {
 }
 
 func TestDowntimeCountsTowardsClockTTL(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		s := newStore(t, h, weir.ClockTTL(time.Second))
 		s.in.Send(1)
 		h.Advance(500 * time.Millisecond)
@@ -91,7 +92,7 @@ func TestDowntimeCountsTowardsClockTTL(t *testing.T) {
 }
 
 func TestTTLCanBeSwitchedOnAndOff(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		s := newStore(t, h)
 		s.in.SendAt(1, at(0))
 		s.in.Watermark(at(5000))
@@ -123,7 +124,7 @@ func TestTTLCanBeSwitchedOnAndOff(t *testing.T) {
 
 // A write may come between switching a TTL on and the first move of time.
 func TestWriteBeforeAdoptedTTLStartsKeepsItsOwnDeadline(t *testing.T) {
-	onBothBackends(t, func(t *testing.T, h *weirtest.Harness) {
+	onEachBackend(t, func(t *testing.T, h *weirtest.Harness) {
 		s := newStore(t, h)
 		s.in.SendAt(1, at(0))
 		h.Stop()
@@ -139,35 +140,37 @@ func TestWriteBeforeAdoptedTTLStartsKeepsItsOwnDeadline(t *testing.T) {
 	})
 }
 
-// A checkpoint of Pebble can hold a list twice: as it was in the store's files,
+// A checkpoint of a backend on disk can hold a list twice: as it was in the store's files,
 // and as it is in the cache.
 func TestAdoptedTTLIgnoresItemsThatWereCleared(t *testing.T) {
-	weirtest.Run(t, weir.Config{Backend: pebble.New(), StateMemory: 1}, func(t *testing.T, h *weirtest.Harness) {
-		var options []weir.StateOption
-		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] {
-			return weir.Process(byParity(s), "log", func(s *weir.Setup[int, int]) processor[int, int, int] {
-				list := weir.NewList[int](s, "items", options...)
-				return func(_ *weir.Context[int, int], n int) error {
-					list.Append(n)
-					if n == 0 {
-						list.Clear()
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		weirtest.Run(t, testbackend.Config(backend, 1), func(t *testing.T, h *weirtest.Harness) {
+			var options []weir.StateOption
+			in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] {
+				return weir.Process(byParity(s), "log", func(s *weir.Setup[int, int]) processor[int, int, int] {
+					list := weir.NewList[int](s, "items", options...)
+					return func(_ *weir.Context[int, int], n int) error {
+						list.Append(n)
+						if n == 0 {
+							list.Clear()
+						}
+						return nil
 					}
-					return nil
-				}
+				})
 			})
-		})
-		in.Send(2, 4, 6)
-		h.Stop()
-		h.Config.StateMemory = 0
-		h.Restore()
-		in.Send(0)
-		h.Stop()
+			in.Send(2, 4, 6)
+			h.Stop()
+			h.Config.StateMemory = 0
+			h.Restore()
+			in.Send(0)
+			h.Stop()
 
-		options = append(options, weir.TTL(time.Second))
-		h.Restore()
-		in.Watermark(at(0))
-		in.SendAt(8, at(900))
-		in.Watermark(at(1000))
-		testutil.Equal(t, weirtest.List[int](h, "log", "items", 0), []int{8})
+			options = append(options, weir.TTL(time.Second))
+			h.Restore()
+			in.Watermark(at(0))
+			in.SendAt(8, at(900))
+			in.Watermark(at(1000))
+			testutil.Equal(t, weirtest.List[int](h, "log", "items", 0), []int{8})
+		})
 	})
 }
