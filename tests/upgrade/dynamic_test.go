@@ -23,7 +23,7 @@ var documents = version[int, document]{key: same, value: func(i int) document {
 }}
 
 func TestJSONValuesInEveryKindOfState(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		path := r.stopAt(documents.build, half)
 		dump := r.dump(path, savepoint.Filter{})
 		reloaded := r.save(savepoint.Edit(r.open(path)), func(e *savepoint.Editor) { r.load(e, dump...) })

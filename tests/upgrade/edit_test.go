@@ -74,7 +74,7 @@ func (r *rig) diff(a, b string) (lines []string) {
 }
 
 func TestDumpEditAndDumpAgainIsExact(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		path := r.stopAt(awkwards.build, half)
 		dump := r.dump(path, savepoint.Filter{})
 		r.wantLines(r.dump(r.cfg.CheckpointDir, savepoint.Filter{}), dump)

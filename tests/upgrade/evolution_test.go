@@ -119,7 +119,7 @@ func TestEveryKindOfStateEvolves(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			want := newRig(t).drain(c.to)
-			onBothBackends(t, func(r *rig) {
+			onEachBackend(t, func(r *rig) {
 				r.stopAt(c.from, half)
 				r.cfg.Parallelism = 3
 				r.wantReport(c.to, c.report...)
@@ -134,7 +134,7 @@ func TestEveryKindOfStateEvolves(t *testing.T) {
 }
 
 func TestOtherChangesAreRefusedBeforeARecordIsRead(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		r.stopAt(orders.build, half)
 		r.wantRefusal(version[int, priced]{key: same}.build,
 			`operator "keep": state "value"`, `state "list"`, `state "map"`, `state "rules"`, `operator "local": state "items"`,
@@ -147,7 +147,7 @@ func TestOtherChangesAreRefusedBeforeARecordIsRead(t *testing.T) {
 }
 
 func TestRenamedFieldIsDroppedOnlyIfAllowed(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		path, renamed := r.stopAt(orders.build, half), remarks(nil).build
 		r.wantRefusal(renamed, `operator "keep": state "value": upgrade.remark`, `state "list"`, `state "map"`, `state "rules"`, `operator "local"`,
 			`operator "sliding"`, `operator "sessions"`, `operator "buffered"`, "lost field Note and gained Remark", "Migrate", "--allow-non-restored-state")
@@ -178,7 +178,7 @@ func TestRenamedFieldOfAKeyIsRefused(t *testing.T) {
 }
 
 func TestMigrationThatFailsOrMergesKeysIsRefused(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		r.stopAt(plain.build, half)
 		failing := []codec.Migration{codec.Migrate(func(int) (string, error) { return "", errors.New("no such customer") })}
 		r.wantRefusal(version[string, string]{migrations: failing}.build, `operator "keep"`, "no such customer")
@@ -204,7 +204,7 @@ func sums(size time.Duration, end int) program {
 }
 
 func TestWindowSettingsMayChangeOnlyWhileNoWindowIsOpen(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		before, after := sums(200*time.Millisecond, half), sums(time.Second, half)
 		r.stopAt(before, half)
 		r.wantRefusal(after, `operator "sum"`, "windows of 200ms", "windows of 1s")
@@ -221,7 +221,7 @@ func TestStateWithoutAnOwnerIsDroppedOnlyIfAllowed(t *testing.T) {
 			})
 		}
 	}
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		r.stopAt(func(in weir.Stream[int]) weir.Stream[string] {
 			return counts("old")(in).Union(sums(time.Hour, all)(in))
 		}, half)
@@ -257,7 +257,7 @@ func TestStateStaysWhenStatelessOperatorsAndChainsChange(t *testing.T) {
 }
 
 func TestLastCheckpointBeforeAMigrationCanBeGoneBackTo(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		r.cfg.Checkpoints.Retain = 1
 		r.stopAt(plain.build, half)
 		before, err := r.job(plain.build, all).DryRun(r.Context())

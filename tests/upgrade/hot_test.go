@@ -43,7 +43,7 @@ func hot[K comparable, V any](key K, value func(int) V, migrations []codec.Migra
 }
 
 func TestHotKeyIsMigratedWhole(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		path := r.stopAt(hot(7, orders.value, nil), half)
 		dump := strings.Join(r.dump(path, savepoint.Filter{}), "")
 		for _, state := range []string{"waiting/left pages", "overflow", "panes/merged"} {

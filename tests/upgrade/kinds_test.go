@@ -37,7 +37,7 @@ func waiting(in weir.Stream[int]) weir.Stream[string] {
 }
 
 func TestClockTimersUnionListsJoinsAndTumblingWindowsRoundTrip(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		path := r.stopAt(waiting, half)
 		dump := r.dump(path, savepoint.Filter{})
 		for _, state := range []string{"seen", "later", "waiting", "windows"} {
@@ -66,7 +66,7 @@ func hotJoin(in weir.Stream[int]) weir.Stream[string] {
 }
 
 func TestPagesOfAJoinRoundTrip(t *testing.T) {
-	onBothBackends(t, func(r *rig) {
+	onEachBackend(t, func(r *rig) {
 		path := r.stopAt(hotJoin, half)
 		dump := r.dump(path, savepoint.Filter{})
 		if !strings.Contains(strings.Join(dump, ""), `"state":"waiting/left pages"`) {

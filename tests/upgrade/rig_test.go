@@ -13,9 +13,9 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
-	"github.com/weir/weir/statebackend/pebble"
 )
 
 // Jobs read the numbers below all, each stamped with as many milliseconds, and
@@ -65,21 +65,19 @@ func newRig(t *testing.T) *rig {
 		SavepointDir:    filepath.Join(dir, "savepoints"),
 		Checkpoints:     checkpoint.Config{Interval: time.Hour},
 		Parallelism:     2,
-		RestoreBackends: []statebackend.Backend{pebble.New()},
+		RestoreBackends: testbackend.OnDisk(),
 		Codecs:          codecs,
 		Restart:         restart.FixedDelay{},
 		Logger:          slog.New(slog.DiscardHandler),
 	}}
 }
 
-// usePebble gives the cache so little room that most state is on disk.
-func (r *rig) usePebble() { r.cfg.Backend, r.cfg.StateMemory = pebble.New(), 4<<10 }
-
-func onBothBackends(t *testing.T, test func(*rig)) {
-	t.Run("memory", func(t *testing.T) { test(newRig(t)) })
-	t.Run("pebble", func(t *testing.T) {
+// onEachBackend gives a cache so little room that most state is on disk.
+func onEachBackend(t *testing.T, test func(*rig)) {
+	testbackend.Each(t, testbackend.All(), func(t *testing.T, backend statebackend.Backend) {
 		r := newRig(t)
-		r.usePebble()
+		r.cfg.Backend = backend
+		r.cfg.StateMemory = testbackend.Budget(backend, 4<<10)
 		test(r)
 	})
 }
