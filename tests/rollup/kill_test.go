@@ -16,6 +16,9 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/statebackend"
+	"github.com/weir/weir/statebackend/hashstore"
 )
 
 const (
@@ -35,6 +38,7 @@ func TestKillStorm(t *testing.T) {
 	}{
 		{"memory", 1, true}, {"memory", 3, false}, {"memory", 8, true},
 		{"pebble", 1, true}, {"pebble", 2, false}, {"pebble", 5, true},
+		{"hashstore", 1, true}, {"hashstore", 2, false}, {"hashstore", 5, true},
 	} {
 		if testing.Short() && c.parallelism != 2 && c.parallelism != 8 {
 			continue
@@ -49,11 +53,11 @@ func TestKillStorm(t *testing.T) {
 				j.args = append(j.args, "--max-delay", maxDelay)
 				j.killAt("a checkpoint with transactions", func(m *snapshot.Metadata) bool { return len(m.Operator("output").Txns) > 0 })
 			}
-			if c.backend == "pebble" {
+			if c.backend != "memory" {
 				// A cache this small is never flushed for a checkpoint's sake, so
-				// whatever is in Pebble's tables has been evicted.
+				// whatever is in the store's files has been evicted.
 				j.args = append(j.args, "--state-memory", "64KiB")
-				j.killAt("a checkpoint that shares a table with an earlier one", sharesTable)
+				j.killAt("a checkpoint that shares a file with an earlier one", sharesFile)
 			}
 			j.killAt("a checkpoint with state", func(m *snapshot.Metadata) bool { return len(slices.Collect(m.Files())) > 0 })
 
@@ -73,6 +77,23 @@ func TestKillStorm(t *testing.T) {
 
 func TestKillStormWithOtherSettingsAtEachStart(t *testing.T) {
 	t.Parallel()
+	// Going round the backends both ways has each of them follow each other.
+	for name, step := range map[string]int{"forwards": 1, "backwards": len(testbackend.All()) - 1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			stormWithOtherSettings(t, func(random *rand.Rand, start int) (statebackend.Backend, int) {
+				return testbackend.Nth(testbackend.All(), start*step), 6 + random.IntN(200)
+			})
+		})
+	}
+	// While the backend and the key groups stay, hashstore deals out its files.
+	t.Run("inherited files", func(t *testing.T) {
+		t.Parallel()
+		stormWithOtherSettings(t, func(*rand.Rand, int) (statebackend.Backend, int) { return hashstore.New(), 16 })
+	})
+}
+
+func stormWithOtherSettings(t *testing.T, choose func(random *rand.Rand, start int) (backend statebackend.Backend, groups int)) {
 	random := newRandom(t)
 	sales := generate(random, stormRows, 1000)
 	j := newJob(t, "--max-delay", maxDelay)
@@ -81,17 +102,28 @@ func TestKillStormWithOtherSettingsAtEachStart(t *testing.T) {
 	j.vary = func() []string {
 		starts++
 		parallelism = 1 + (parallelism+random.IntN(5))%6 // any but the last
-		backend := []string{"--backend memory", "--backend pebble --state-memory 64KiB"}[starts%2]
-		alignment := []string{"aligned", "unaligned", "auto"}[starts%3]
-		return strings.Fields(fmt.Sprintf("%s --alignment %s --parallelism %d --max-parallelism %d", backend, alignment, parallelism, 6+random.IntN(200)))
+		backend, groups := choose(random, starts)
+		// The alignment is drawn, since in step with the backends each would only ever have one.
+		alignment := []string{"aligned", "unaligned", "auto"}[random.IntN(3)]
+		flags := fmt.Sprintf("--backend %s --alignment %s --parallelism %d --max-parallelism %d", backend.Name(), alignment, parallelism, groups)
+		if backend.OnDisk() {
+			flags += " --state-memory 64KiB"
+		}
+		return strings.Fields(flags)
 	}
-	j.killAt("a checkpoint with state", func(m *snapshot.Metadata) bool { return len(slices.Collect(m.Files())) > 0 })
+	// A start in the storm may die before it has written anything, so first each backend leaves a checkpoint.
+	for range testbackend.All() {
+		before := rowsRead(j.newest())
+		j.killAt("a further checkpoint with state", func(m *snapshot.Metadata) bool {
+			return rowsRead(m) > before+200 && len(slices.Collect(m.Files())) > 0
+		})
+	}
 	j.storm(random, func() {})
 	j.expect("out", model(sales))
 	j.expectNothingMore()
 }
 
-func sharesTable(m *snapshot.Metadata) bool {
+func sharesFile(m *snapshot.Metadata) bool {
 	return slices.ContainsFunc(slices.Collect(m.Files()), func(f snapshot.File) bool {
 		id, _ := snapshot.WrittenFor(f.Path)
 		return f.Shared && id.Compare(m.Origin) < 0
@@ -138,10 +170,10 @@ func (j *job) storm(random *rand.Rand, meanwhile func()) {
 
 func TestKillBetweenCheckpointAndCommit(t *testing.T) {
 	t.Parallel()
-	for _, backend := range []string{"memory", "pebble"} {
-		t.Run(backend, func(t *testing.T) {
+	for _, backend := range testbackend.All() {
+		t.Run(backend.Name(), func(t *testing.T) {
 			sales := generate(newRandom(t), stormRows, 1000)
-			j := newJob(t, "--backend", backend, "--max-delay", maxDelay)
+			j := newJob(t, "--backend", backend.Name(), "--max-delay", maxDelay)
 			j.deal(sales, 1)
 			j.rate = slowRate
 			p := j.start()

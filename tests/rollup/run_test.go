@@ -12,15 +12,17 @@ import (
 	"testing"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/weir/weir/internal/testing/testbackend"
 )
 
 func TestOutputMatchesTheModel(t *testing.T) {
 	t.Parallel()
 	sales := generate(newRandom(t), 5000, 40)
-	for _, backend := range []string{"memory", "pebble"} {
+	for _, backend := range testbackend.All() {
 		for parallelism := 1; parallelism <= 8; parallelism++ {
-			t.Run(fmt.Sprint(backend, "-", parallelism), func(t *testing.T) {
-				j := newJob(t, "--backend", backend, "--parallelism", fmt.Sprint(parallelism))
+			t.Run(fmt.Sprint(backend.Name(), "-", parallelism), func(t *testing.T) {
+				j := newJob(t, "--backend", backend.Name(), "--parallelism", fmt.Sprint(parallelism))
 				j.deal(sales, 3)
 				contains(t, j.run(), "finished", "read          5,000\n", "late          0\n")
 				j.expect("out", model(sales))
@@ -78,6 +80,7 @@ func TestStopAndResumeWithOtherSettings(t *testing.T) {
 	for i, flags := range []string{
 		"--parallelism 2",
 		"--parallelism 5 --backend pebble --state-memory 64KiB",
+		"--parallelism 4 --backend hashstore --state-memory 64KiB",
 		"--parallelism 3 --backend memory --max-parallelism 37",
 	} {
 		before := rowsRead(j.newest())

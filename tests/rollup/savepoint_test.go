@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/weir/weir/internal/control/api"
+	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/statebackend"
 )
 
 var listening = regexp.MustCompile(`listening on (\S+)\n`)
@@ -27,36 +29,39 @@ func (j *job) serve(flags ...string) (*process, api.Client) {
 
 func TestSavepointIsMovedAndRestoredWithOtherSettings(t *testing.T) {
 	t.Parallel()
-	sales := generate(newRandom(t), stormRows, 1000)
-	j := newJob(t, "--max-delay", maxDelay)
-	j.deal(sales, 2)
-	j.rate = slowRate
-	p, client := j.serve("--backend", "memory", "--parallelism", "2")
-	p.await("output", func() bool { return len(j.lines("out")) > 0 })
-	outcome, err := api.Post[api.Outcome](t.Context(), client, api.SavepointsPath, api.SavepointRequest{Stop: true})
-	must(t, err)
-	contains(t, p.wait(0), "stopped")
-	published := len(j.lines("out"))
+	testbackend.Each(t, testbackend.OnDisk(), func(t *testing.T, backend statebackend.Backend) {
+		t.Parallel()
+		sales := generate(newRandom(t), stormRows, 1000)
+		j := newJob(t, "--max-delay", maxDelay)
+		j.deal(sales, 2)
+		j.rate = slowRate
+		p, client := j.serve("--backend", "memory", "--parallelism", "2")
+		p.await("output", func() bool { return len(j.lines("out")) > 0 })
+		outcome, err := api.Post[api.Outcome](t.Context(), client, api.SavepointsPath, api.SavepointRequest{Stop: true})
+		must(t, err)
+		contains(t, p.wait(0), "stopped")
+		published := len(j.lines("out"))
 
-	// Nothing but the savepoint and the output is left of the first run.
-	must(t, os.Rename(outcome.Path, j.path("moved")))
-	must(t, os.RemoveAll(j.path("state")))
-	saved := j.files("moved/*/*")
-	j.args = slices.Concat([]string{"restore", "moved"}, j.args[1:], strings.Fields("--backend pebble --parallelism 5 --max-parallelism 37"))
-	p = j.start()
-	p.await("more output", func() bool { return len(j.lines("out")) > published })
-	p.kill()
-	m := j.newest()
-	if parts := m.Operator("totals").Keyed; rowsRead(m) >= stormRows || len(parts) != 5 || parts[0].Groups != 37 {
-		t.Fatalf("killed after %d rows, with the parts %+v", rowsRead(m), parts)
-	}
+		// Nothing but the savepoint and the output is left of the first run.
+		must(t, os.Rename(outcome.Path, j.path("moved")))
+		must(t, os.RemoveAll(j.path("state")))
+		saved := j.files("moved/*/*")
+		j.args = slices.Concat([]string{"restore", "moved"}, j.args[1:], strings.Fields("--parallelism 5 --max-parallelism 37 --backend "+backend.Name()))
+		p = j.start()
+		p.await("more output", func() bool { return len(j.lines("out")) > published })
+		p.kill()
+		m := j.newest()
+		if parts := m.Operator("totals").Keyed; rowsRead(m) >= stormRows || len(parts) != 5 || parts[0].Groups != 37 {
+			t.Fatalf("killed after %d rows, with the parts %+v", rowsRead(m), parts)
+		}
 
-	j.rate = 0
-	contains(t, j.run(), "resuming its newer checkpoint", "read          10,000\n", "0 restarts")
-	j.expect("out", model(sales))
-	if len(saved) == 0 || !maps.Equal(saved, j.files("moved/*/*")) {
-		t.Errorf("the savepoint's %d files have changed", len(saved))
-	}
+		j.rate = 0
+		contains(t, j.run(), "resuming its newer checkpoint", "read          10,000\n", "0 restarts")
+		j.expect("out", model(sales))
+		if len(saved) == 0 || !maps.Equal(saved, j.files("moved/*/*")) {
+			t.Errorf("the savepoint's %d files have changed", len(saved))
+		}
+	})
 }
 
 func TestOlderSavepointIntoTheSameOutputTakesARewind(t *testing.T) {
@@ -88,12 +93,12 @@ func TestOlderSavepointIntoTheSameOutputTakesARewind(t *testing.T) {
 
 func TestRescaleAndDrain(t *testing.T) {
 	t.Parallel()
-	for _, backend := range []string{"memory", "pebble"} {
-		t.Run(backend, func(t *testing.T) {
+	for _, backend := range testbackend.All() {
+		t.Run(backend.Name(), func(t *testing.T) {
 			t.Parallel()
 			const rows = 3000
 			sales := generate(newRandom(t), rows, 200)
-			j := newJob(t, "--follow", "--max-delay", maxDelay, "--backend", backend, "--parallelism", "2")
+			j := newJob(t, "--follow", "--max-delay", maxDelay, "--backend", backend.Name(), "--parallelism", "2")
 			j.add("in/log.csv", header)
 			j.rate = 10 * slowRate
 			p, client := j.serve()
