@@ -24,7 +24,7 @@ func TestOnKubernetes(t *testing.T) {
 	k := startKubernetes(t)
 	t.Run("manifests", func(t *testing.T) { checkManifests(t, k) })
 	t.Run("exact output", func(t *testing.T) {
-		r := newRig(t, append(hasty, "WEIR_LEASE_DURATION=3s", "WEIR_BACKEND=pebble", "WEIR_ALIGNMENT=unaligned")...)
+		r := newRig(t, append(hasty, "WEIR_LEASE_DURATION=3s", "WEIR_BACKEND=hashstore", "WEIR_STATE_MEMORY=64KiB", "WEIR_ALIGNMENT=unaligned")...)
 		r.addCandidate(k)
 		r.addCandidate(k)
 		r.addWorker()
@@ -75,7 +75,7 @@ func checkManifests(t *testing.T, k *testserver.Kubernetes) {
 func TestOneLeaderAtAFixedAddress(t *testing.T) {
 	t.Parallel()
 	probes := testserver.FreeAddress(t)
-	r := newRig(t, append(hasty, "WEIR_CLUSTER_TOKEN=weir-token-8Jc2")...)
+	r := newRig(t, append(hasty, "WEIR_CLUSTER_TOKEN=weir-token-8Jc2", "WEIR_BACKEND=pebble")...)
 	leader := r.addCandidate(nil)
 	r.addWorker()
 	r.addWorker("--probes", probes)

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
@@ -36,10 +37,11 @@ func (r *rig) command(args ...string) *exec.Cmd {
 // launch starts the job with another parallelism and backend than the last time.
 func (r *rig) launch() *process {
 	t := r.t
-	r.parallelism, r.pebble = r.otherParallelism(), !r.pebble
+	r.parallelism = r.otherParallelism()
+	r.backend = r.otherBackend()
 	p := &process{t: t, parallelism: r.parallelism}
 	p.Process = testserver.Start(t, r.command("run", "--checkpoint-dir", r.bucket+"/state", "--checkpoint-interval", "50ms", "--listen", "127.0.0.1:0",
-		"--parallelism", fmt.Sprint(p.parallelism), "--backend", map[bool]string{false: "memory", true: "pebble"}[r.pebble],
+		"--parallelism", fmt.Sprint(p.parallelism), "--backend", testbackend.All()[r.backend].Name(),
 		"--alignment", []string{"aligned", "unaligned"}[r.random.IntN(2)]))
 	t.Cleanup(func() {
 		p.Kill()

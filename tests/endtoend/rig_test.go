@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
@@ -43,8 +44,10 @@ type rig struct {
 	orders  []order
 
 	// These are of the latest start.
-	parallelism     int
-	pebble, started bool
+	parallelism int
+	// backend is an index into [testbackend.All].
+	backend int
+	started bool
 }
 
 func newRig(t *testing.T, store *testserver.MinIO, seed uint64, setUp func(*testing.T) pipeline) *rig {
@@ -52,12 +55,17 @@ func newRig(t *testing.T, store *testserver.MinIO, seed uint64, setUp func(*test
 	name.Write([]byte(t.Name()))
 	random := rand.New(rand.NewPCG(seed, name.Sum64()))
 	return &rig{
-		pipeline: setUp(t), t: t, random: random, pebble: random.IntN(2) == 0,
+		pipeline: setUp(t), t: t, random: random, backend: random.IntN(len(testbackend.All())),
 		store: store, storage: newGate(t, strings.TrimPrefix(store.Endpoint, "http://")), bucket: store.Bucket(t),
 	}
 }
 
 func (r *rig) otherParallelism() int { return 1 + (r.parallelism+r.random.IntN(3))%4 }
+
+func (r *rig) otherBackend() int {
+	n := len(testbackend.All())
+	return (r.backend + 1 + r.random.IntN(n-1)) % n
+}
 
 // feed adds input that has output.
 func (r *rig) feed() {
