@@ -38,7 +38,7 @@ func TestJoins(t *testing.T) {
 	t.Parallel()
 	runCases(t, "joins.jsonl", func(t *testing.T, in joinCase, want struct{ Steps []joinEmission }) {
 		t.Parallel()
-		for _, m := range modes {
+		for _, m := range modes(t) {
 			expectEqual(t, want.Steps, play(t, m, in.Script, in.start), anyOrder[pair](), anyOrder[sided]())
 			if t.Failed() {
 				t.Fatalf("on %s", m.name)

@@ -1,12 +1,14 @@
 package conformance
 
 import (
+	"hash/crc32"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
-	"github.com/weir/weir/statebackend/pebble"
+	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -17,20 +19,22 @@ type mode struct {
 	restores bool // between every two steps
 }
 
-var (
-	// A start reads every checkpoint that is kept, and there are thousands of starts.
-	keepOne  = checkpoint.Config{Retain: 1}
-	inMemory = weir.Config{Checkpoints: keepOne}
-	// With one byte of memory, the cache is evicted after every record.
-	onDisk = weir.Config{Checkpoints: keepOne, Backend: pebble.New(), StateMemory: 1}
-
-	modes = []mode{
-		{"memory", inMemory, false},
-		{"pebble", onDisk, false},
-		{"memory with restores", inMemory, true},
-		{"pebble with restores", onDisk, true},
+// modes returns the ways to run a case. The backends on disk are slow, so they divide the
+// cases by name, except that each gets all of the rules.
+func modes(t *testing.T) (all []mode) {
+	disks := testbackend.OnDisk()
+	chosen := testbackend.Nth(disks, int(crc32.ChecksumIEEE([]byte(t.Name()))>>16))
+	for _, backend := range testbackend.All() {
+		// With one byte of memory, the cache is evicted after every record.
+		config := testbackend.Config(backend, 1)
+		// A start reads every checkpoint that is kept, and there are thousands of starts.
+		config.Checkpoints = checkpoint.Config{Retain: 1}
+		if !backend.OnDisk() || backend.Name() == chosen.Name() || strings.Contains(t.Name(), "/rule-") {
+			all = append(all, mode{backend.Name(), config, false}, mode{backend.Name() + " with restores", config, true})
+		}
 	}
-)
+	return all
+}
 
 // A driver takes the steps of a script on a job that is running.
 type driver[Step, Out any] struct {

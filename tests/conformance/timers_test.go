@@ -45,7 +45,7 @@ func TestTimers(t *testing.T) {
 	t.Parallel()
 	runCases(t, "timers.jsonl", func(t *testing.T, in timerCase, want struct{ Steps []timerEmission }) {
 		t.Parallel()
-		for _, m := range modes {
+		for _, m := range modes(t) {
 			expectEqual(t, want.Steps, play(t, m, in.Script, in.start))
 			if t.Failed() {
 				t.Fatalf("on %s", m.name)

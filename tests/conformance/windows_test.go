@@ -78,9 +78,9 @@ func TestWindows(t *testing.T) {
 			}
 		}
 		// Each of these is another operator, or keeps other contents.
-		for _, m := range modes {
+		for _, m := range modes(t) {
 			check(m, "merging", merging)
-			if m.restores && m.config.Backend != nil {
+			if m.restores && m.config.Backend.OnDisk() {
 				continue // by far the slowest
 			}
 			check(m, "buffering", buffering)
