@@ -7,8 +7,8 @@ import (
 )
 
 const (
-	// filterBitsPerKey makes about one lookup in 150 read a run that lacks its key.
-	filterBitsPerKey = 14
+	// filterBitsPerKey makes about one lookup in 90 read a run that lacks its key.
+	filterBitsPerKey = 12
 	// writeSize is how much of a run is written at a time.
 	writeSize = 256 << 10
 )

@@ -22,6 +22,7 @@ const minMemory = 2 << 20
 type store struct {
 	backend
 	dir    string
+	// memory is what the indexes may take. The rest of the budget is for buffers and garbage.
 	memory int64
 	hashed []bool
 
@@ -81,7 +82,7 @@ func groupOf(partition uint32) int { return int(partition >> 16) }
 func stateOf(partition uint32) int { return int(uint16(partition)) }
 
 func newStore(ctx context.Context, b backend, o statebackend.Options) *store {
-	s := &store{backend: b, dir: o.Dir, memory: max(o.Memory, minMemory), hashed: o.Hashed, segments: map[*segment]bool{}}
+	s := &store{backend: b, dir: o.Dir, memory: max(o.Memory, minMemory) / 4 * 3, hashed: o.Hashed, segments: map[*segment]bool{}}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.merges.progress = sync.NewCond(&s.mu)
 	return s
