@@ -133,6 +133,32 @@ func TestFileThatIsCutShortUnderAStore(t *testing.T) {
 	})
 }
 
+// A merge lets go of the open segment before it reports its error, so a snapshot can come in between.
+func TestSnapshotJustAfterAFailedWriteCanBeRestored(t *testing.T) {
+	r := newRig(t, tiny())
+	must(t, r.write(set(0, hashedState, 0)))
+	r.open.writeAt = func(f *os.File, p []byte, offset int64) (int, error) {
+		written, _ := f.WriteAt(p[:len(p)/2], offset)
+		return written, syscall.ENOSPC
+	}
+	if err := r.open.append(make([]byte, 100)); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("got %v", err)
+	}
+	restored, err := adopt(t, tiny(), 0, groups, r.save())
+	must(t, err)
+	must(t, restored.read())
+}
+
+func TestFileThatIsCutShortIsNotSaved(t *testing.T) {
+	r := newRig(t, tiny())
+	must(t, r.write(set(0, hashedState, 0)))
+	path := r.open.path
+	must(t, os.Truncate(path, headerSize+1))
+	_, err := r.trySave()
+	wantDamage(t, err, path)
+	wantDamage(t, r.write(), path)
+}
+
 func TestFolderWithoutItsManifestIsRefused(t *testing.T) {
 	o := options(t)
 	must(t, os.WriteFile(o.Dir+"/"+newSegmentID().name(), nil, 0o600))

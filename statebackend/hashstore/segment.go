@@ -67,9 +67,10 @@ func (g *segment) create(capacity int64) (err error) {
 	return g.mapBytes(capacity)
 }
 
+// append keeps size true after an error, since a snapshot may be taken before the store has failed.
 func (g *segment) append(p []byte) error {
-	_, err := g.writeAt(g.file, p, g.size)
-	g.size += int64(len(p))
+	n, err := g.writeAt(g.file, p, g.size)
+	g.size += int64(n)
 	return err
 }
 
@@ -96,14 +97,18 @@ func (g *segment) load() (err error) {
 	if err != nil {
 		return err
 	}
-	info, err := g.file.Stat()
-	if err != nil {
+	if err := g.checkSize(); err != nil {
 		return err
 	}
-	if info.Size() != g.size {
+	return g.seal()
+}
+
+func (g *segment) checkSize() error {
+	info, err := os.Stat(g.path)
+	if err == nil && info.Size() != g.size {
 		return g.damaged("it has %d bytes instead of %d", info.Size(), g.size)
 	}
-	return g.seal()
+	return err
 }
 
 // loadWhole is load for a file that is all here.

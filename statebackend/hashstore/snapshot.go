@@ -47,7 +47,13 @@ func (s *store) Snapshot() (statebackend.Snapshot, error) {
 
 func (s *snapshot) Save(to statebackend.Saver) error {
 	for _, g := range s.segments {
-		// A segment that is only partly here lies under another name. The checkpoint that it came from
+		// No store could start from a checkpoint in which a file has another size than the manifest says.
+		if g.origin == nil {
+			if err := g.checkSize(); err != nil {
+				return s.store.fail(err)
+			}
+		}
+		// A segment that is fetched by ranges lies under another name. The checkpoint that it came from
 		// has it, and so has each one since, so the saver does not look for it.
 		if err := to.File(filepath.Join(s.store.dir, g.id.name()), true); err != nil {
 			return err
