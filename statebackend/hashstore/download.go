@@ -36,6 +36,7 @@ type download struct {
 // beginDownload makes the segment readable before any of it is here.
 func (g *segment) beginDownload() error {
 	g.limits.Cross(threshold.SegmentDownloaded)
+	// The file never gets the runs of other stores, so it must not pass for the whole segment.
 	g.path += ".partial"
 	g.download.Store(&download{segment: g, present: make([]bool, g.size/g.limits.Hashstore.Block+1)})
 	if err := g.writeFile(g.path, os.O_CREATE|os.O_EXCL, nil, 0); err != nil {

@@ -8,7 +8,8 @@ import (
 	"github.com/weir/weir/internal/base/threshold"
 )
 
-// This file decides what is merged, and when a write waits. All of it runs with the store's mutex held.
+// This file decides what is merged, and when a write waits. All of it but next is called with the
+// store's mutex held.
 
 // A lane has at most one merge at a time. There are two, so that a long merge of a whole partition
 // does not hold up the short ones that keep reads fast.
