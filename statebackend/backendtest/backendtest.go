@@ -21,7 +21,7 @@ import (
 	"github.com/weir/weir/statebackend"
 )
 
-// Run tests the backend, in subtests of t.
+// Run tests the backend, and the optional interfaces that it has, in subtests of t.
 func Run(t *testing.T, backend statebackend.Backend) {
 	if backend.Name() == "" {
 		t.Error("the backend has no name")
@@ -43,6 +43,8 @@ func Run(t *testing.T, backend statebackend.Backend) {
 		{"SaveAndReopen", testSaveAndReopen},
 		{"SharedFilesNeverChange", testSharedFilesNeverChange},
 		{"Model", testModel},
+		{"HashedStates", testHashedStates},
+		{"Adopt", testAdopt},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.test(open(t, backend, saved{})) })
 	}

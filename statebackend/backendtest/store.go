@@ -22,18 +22,27 @@ type store struct {
 	t       *testing.T
 	backend statebackend.Backend
 	model   map[string]string
+	hashed  []bool
+	// inherited are the shared files that an adopting store may name without having them.
+	inherited map[string]file
+}
+
+// prepare returns a store that is yet to be opened, and the options for that.
+func prepare(t *testing.T, backend statebackend.Backend, hashed []bool) (*store, statebackend.Options) {
+	opts := statebackend.Options{Memory: memory, Hashed: hashed, Logger: slog.New(slog.DiscardHandler)}
+	if backend.OnDisk() {
+		opts.Dir = t.TempDir()
+	}
+	return &store{t: t, backend: backend, model: map[string]string{}, hashed: hashed}, opts
 }
 
 // open opens a store as the engine does when it resumes a checkpoint. The
 // store, and all its snapshots, are closed when the test ends.
 func open(t *testing.T, backend statebackend.Backend, from saved) *store {
 	t.Helper()
-	s := &store{t: t, backend: backend, model: map[string]string{}}
+	s, opts := prepare(t, backend, from.hashed)
 	maps.Copy(s.model, from.model)
-	opts := statebackend.Options{Memory: memory, Logger: slog.New(slog.DiscardHandler)}
-	if backend.OnDisk() {
-		opts.Dir = t.TempDir()
-	} else if len(from.files) > 0 {
+	if !backend.OnDisk() && len(from.files) > 0 {
 		t.Fatal("a backend that is not on disk has saved files")
 	}
 	for name, f := range from.files {
@@ -89,6 +98,9 @@ func (s *store) checkGet(keys ...string) {
 	}
 	if reader, ok := s.Store.(statebackend.BatchReader); ok {
 		s.checkGetAll(reader, slices.Compact(slices.Sorted(slices.Values(keys))))
+	}
+	if reader, ok := s.Store.(statebackend.UnorderedStore); ok {
+		s.checkGetAll(reader, slices.Concat(keys, keys))
 	}
 }
 
@@ -148,8 +160,9 @@ func (s *store) save() saved {
 	s.t.Helper()
 	snapshot, err := s.Snapshot()
 	s.must(err)
-	contents := saved{model: maps.Clone(s.model)}
+	contents := saved{model: maps.Clone(s.model), hashed: s.hashed, inherited: s.inherited}
 	s.must(errors.Join(snapshot.Save(&contents), snapshot.Close()))
+	maps.DeleteFunc(s.inherited, func(name string, _ file) bool { return !contents.files[name].shared })
 	return contents
 }
 
@@ -158,6 +171,9 @@ type saved struct {
 	entries []statebackend.Entry
 	files   map[string]file
 	model   map[string]string // what it should hold
+	// hashed and inherited are those of the store that is saved.
+	hashed    []bool
+	inherited map[string]file
 }
 
 type file struct {
@@ -184,6 +200,10 @@ func (s *saved) File(path string, shared bool) error {
 	}
 	if s.files == nil {
 		s.files = map[string]file{}
+	}
+	if f, ok := s.inherited[name]; ok && shared {
+		s.files[name] = f
+		return nil
 	}
 	content, err := os.ReadFile(path)
 	s.files[name] = file{content, shared}
