@@ -70,15 +70,18 @@ type BatchReader interface {
 }
 
 // An UnorderedStore gains nothing from sorted keys, so the engine spares itself the sorting.
-// The keys of GetAll may then come in any order, and repeat.
+// The keys of GetAll may then come in any order, and repeat. It answers them in that order.
 type UnorderedStore interface {
 	BatchReader
 	Unordered()
 }
 
-// An Adopter is a [Backend] whose stores can take single key groups from the files of others,
-// and can read those files where the checkpoint has them. A rescale then rewrites nothing,
+// An Adopter is a [Backend] on disk whose stores can take single key groups from the files of
+// others, and can read those files where the checkpoint has them. A rescale then rewrites nothing,
 // and a restore need not wait for a download.
+//
+// Since the files of several stores meet in one, no two stores may give one name to different
+// shared files. Open must still read each snapshot, also those of a store from Adopt.
 type Adopter interface {
 	// Adopt is like Open with an empty Dir, for a store that starts with what it inherits.
 	// ctx lasts as long as the store is used. The store may pass the name of an inherited
@@ -103,7 +106,7 @@ type File interface {
 	// Link puts the whole file at a path on the local disk, where it must not be changed. It
 	// returns [errors.ErrUnsupported] if it is better to read the file by ranges.
 	Link(ctx context.Context, path string) error
-	// ReadAt fills p, from an offset on.
+	// ReadAt fills p, from an offset on. A range that the file does not cover is an error.
 	ReadAt(ctx context.Context, p []byte, offset int64) error
 	// Verify is for a store that has found damage. It returns an error if the checkpoint's
 	// own copy has it too, and otherwise sees to it that the next start reads that copy.

@@ -44,6 +44,12 @@ func (f storedFile) Link(ctx context.Context, path string) error {
 }
 
 func (f storedFile) ReadAt(ctx context.Context, p []byte, offset int64) error {
+	if offset < 0 || int64(len(p)) > f.file.Size-offset {
+		return fmt.Errorf("read %s: %w", f.storage.Location(f.file.Path), storage.ErrPastEnd)
+	}
+	if len(p) == 0 {
+		return nil // A storage need not accept an empty range.
+	}
 	ranges := f.ranges()
 	if ranges == nil {
 		return Download(ctx, f.storage, f.file, func(r io.Reader) error {
