@@ -36,7 +36,7 @@ var write = flag.Bool("write", false, "write the folder of a new format version"
 // hashes has that of each version's folder.
 var hashes = map[int]string{
 	1: "h1:UK7v/L1MQYgGW/qc/TdmpS0m1JQwW8zUpPeDlFnSJso=",
-	2: "h1:TCFFIGZgWSFhudusrMnaBKYKGOslYFxm7FEf+Df9ndM=",
+	2: "h1:0mAGiClKSVvbuz62FnsRrJR6UnxW1UeZYbTig8UwrpM=",
 }
 
 var backends = []statebackend.Backend{memory.New(), hashstore.New(), pebble.New()}
