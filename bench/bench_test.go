@@ -115,7 +115,7 @@ func TestScenarios(t *testing.T) {
 		"restore-chain -runs 1 -keys 500 10":          `"keys":500`,
 		"rows-list 3000":                              `"events":3000`,
 		"rows-join 3000":                              `"events":3000`,
-		"resume-disk -backend pebble -keys 500 3000":  `"rows":3000`,
+		"resume-disk -backend pebble -keys 500 3000":  `"keys":500`,
 		"restore-disk 5000":                           `"changed_keys":50`,
 		"cluster-cost -runs 1 -keys 500 3000":         `"events":3000`,
 		"oversubscribed -runs 1 -keys 500 3000":       `"events":3000`,

@@ -12,8 +12,11 @@ import (
 )
 
 type resumeReport struct {
-	report
-	Keys int64 `json:"keys"`
+	Workload        string `json:"workload"`
+	Keys            int64  `json:"keys"`
+	StateBytes      int64  `json:"state_bytes"`
+	EventsPerSecond int64  `json:"events_per_second"`
+	Checkpoints     int    `json:"checkpoints"`
 	// FirstRow and AllRunning count from the start of the job: until one subtask has had a row, and
 	// until all have.
 	FirstRow   float64 `json:"first_row_ms"`
@@ -51,6 +54,10 @@ func resumeDisk(s settings) (any, error) {
 		if lost := p.loaded.Load(); lost > 0 || len(first.times) != s.parallelism {
 			return nil, fmt.Errorf("%d subtasks had rows and %d keys had no state", len(first.times), lost)
 		}
-		return resumeReport{r, s.keys, milliseconds(first.times[0].Sub(began)), milliseconds(first.times[s.parallelism-1].Sub(began))}, nil
+		return resumeReport{
+			Workload: s.name, Keys: s.keys, StateBytes: r.CheckpointMaxBytes, EventsPerSecond: r.EventsPerSecond, Checkpoints: r.Checkpoints,
+			FirstRow:   milliseconds(first.times[0].Sub(began)),
+			AllRunning: milliseconds(first.times[s.parallelism-1].Sub(began)),
+		}, nil
 	})
 }

@@ -146,3 +146,20 @@ func noescape(p unsafe.Pointer) unsafe.Pointer {
 	address := uintptr(p)
 	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
 }
+
+// HasPointers reports whether a value of type t may point to other memory.
+func HasPointers(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return HasPointers(t.Elem())
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if HasPointers(f.Type) {
+				return true
+			}
+		}
+		return false
+	default:
+		return t.Kind() > reflect.Complex128
+	}
+}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync/atomic"
 
@@ -87,6 +88,7 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 
 // endInterval ends the time between two barriers, and sums up each key group.
 func (s *space) endInterval() []tally {
+	s.interval = s.interval%math.MaxUint16 + 1
 	tallies := make([]tally, s.Range.Len())
 	for _, t := range s.tables {
 		for g := range tallies {

@@ -3,6 +3,7 @@ package state
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -238,4 +239,18 @@ func TestBarrierEncodesNothing(t *testing.T) {
 	tr := newTrap(t, func() { t.Error("a value has been encoded") })
 	tr.first = "encode"
 	tr.mustCapture(t)
+}
+
+// An entry remembers the number of the interval in which it has changed, and those numbers come round again.
+func TestChangeIsSeenAfterTheIntervalsHaveWrappedAround(t *testing.T) {
+	limits := threshold.Default()
+	limits.MinRewrite = 0
+	c := newChained(t, limits)
+	c.set(1, "old")
+	c.checkpoint(true, func() {})
+	c.interval = math.MaxUint16
+	c.checkpoint(true, func() {})
+	c.set(1, "new")
+	c.checkpoint(true, func() {})
+	c.restart()
 }

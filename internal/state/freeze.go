@@ -62,6 +62,12 @@ type tally struct {
 
 func (t *Table[K, N, V]) endInterval(group int, sum *tally) {
 	s := &t.shards[group]
+	if t.space.interval == 1 {
+		// The numbers start again, and an entry that has long been left alone must not match one.
+		for i := range s.entries {
+			s.entries[i].interval = 0
+		}
+	}
 	changed := s.changed.count()
 	if changed > 0 {
 		s.unsaved = s.unsaved.grown(len(s.entries))

@@ -18,7 +18,15 @@ type entry[K, N comparable, V any] struct {
 	ns    N
 	value V
 	hash  uint32
-	flags flags
+	marks
+}
+
+// marks are what a write changes in an entry, besides its value.
+type marks struct {
+	// interval is the space's when the entry was last marked in its shard's changed. Later writes in
+	// that interval skip the bitmap, which would cost each of them a cache miss.
+	interval uint16
+	flags    flags
 }
 
 // A shard is one key group of a table: packed entries, under an index with linear probing.

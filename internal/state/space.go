@@ -87,6 +87,8 @@ type space struct {
 	// selection goes up whenever a key is selected or deselected, and at an eviction. A pointer to
 	// an entry is remembered together with it, and is valid for as long as it stays the same.
 	selection uint64
+	// interval numbers the times between two barriers. It wraps around, and is never zero.
+	interval uint16
 	// HintIndex is the index of the current record or timer in the tables' hints.
 	HintIndex uint8
 	// selected is the current key's group, counted from Range.Start, or -1 if there is no current
@@ -155,6 +157,7 @@ func NewSpace[K comparable](keys *codec.Key[K], codecs []codec.Custom) *Space[K]
 	s := apart.New[Space[K]]()
 	s.codecs = codecs
 	s.selection = 1
+	s.interval = 1
 	s.selected = -1
 	s.limits = threshold.Default()
 	s.keys = keys

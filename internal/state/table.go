@@ -145,8 +145,15 @@ func (t *Table[K, N, V]) Put(ns N, v V) (cached bool) {
 
 // markChanged notes a change to an entry of the current key.
 func (t *Table[K, N, V]) markChanged(e *entry[K, N, V]) {
+	if e.interval != t.space.interval {
+		t.markFirstChange(e)
+	}
+}
+
+func (t *Table[K, N, V]) markFirstChange(e *entry[K, N, V]) {
 	s := &t.shards[t.space.selected]
 	s.changed.set(s.positionOf(e))
+	e.interval = t.space.interval
 }
 
 // Delete removes the value. The entry stays until its shard is compacted, and as a tombstone for as

@@ -138,9 +138,9 @@ func (f *entryFile) addFrozen(shards []frozen) error {
 	return nil
 }
 
-// yieldBytes is about half a millisecond's worth of entries. With few cores, tasks would otherwise
+// yieldBytes is a few milliseconds' worth of entries. With few cores, tasks would otherwise
 // wait for the 10ms after which Go preempts.
-const yieldBytes = 128 << 10
+const yieldBytes = 1 << 20
 
 func (f *entryFile) addEncoded(entries []byte) error {
 	before := f.bytes

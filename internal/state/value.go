@@ -3,7 +3,7 @@ package state
 import "github.com/weir/weir/internal/base/apart"
 
 // A Value is a table of one value for each key, as user code sees it: without
-// the type of the key. A write that follows a read takes no call and no lookup.
+// the type of the key. A write that follows a read seldom takes a call or a lookup.
 type Value[V any] struct {
 	// Lend returns the value, or nil. If user code could change it in place, it
 	// counts as written, so the result does not depend on evictions.
@@ -12,20 +12,18 @@ type Value[V any] struct {
 	// Delete removes the value.
 	Delete func()
 
-	// value and flags point into the entry that was lent last, and changed to the word in which bit
-	// marks it. They are valid while selection equals the space's, which activeSelection points to.
-	value           *V
-	flags           *flags
-	changed         *uint64
-	bit             uint64
-	selection       uint64
-	activeSelection *uint64
+	// value and marks point into the entry that was lent last. They are valid while selection equals
+	// the space's.
+	value     *V
+	marks     *marks
+	selection uint64
+	space     *space
 }
 
 // NewValue declares a state with one value for each key.
 func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 	t, v := NewValues[V](s, name), apart.New[Value[V]]()
-	v.activeSelection = &s.selection
+	v.space = &s.space
 	v.Lend = func() *V {
 		e := t.hinted(none{})
 		if e == nil {
@@ -35,17 +33,13 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 			}
 		}
 		v.value = &e.value
-		v.flags = &e.flags
-		shard := &t.shards[s.selected]
-		word, bit := locate(shard.positionOf(e))
-		v.changed = &shard.changed[word]
-		v.bit = bit
+		v.marks = &e.marks
 		v.selection = s.selection
 		if e.flags&live == 0 {
 			return nil
 		}
 		if t.cloner != nil {
-			*v.changed |= bit
+			t.markChanged(e)
 		}
 		return &e.value
 	}
@@ -59,11 +53,11 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 
 // Put sets the value.
 func (v *Value[V]) Put(value V) {
-	if v.selection != *v.activeSelection {
+	// The first write in an interval goes through the table, which marks the entry as changed.
+	if v.selection != v.space.selection || v.marks.interval != v.space.interval {
 		v.put(value)
 		return
 	}
 	*v.value = value
-	*v.flags |= live
-	*v.changed |= v.bit
+	v.marks.flags |= live
 }

@@ -12,6 +12,12 @@ import (
 // WarmBlock is the most keys that are warmed at a time.
 const WarmBlock = 32
 
+const (
+	cacheLine = 64
+	// maxWarmedBytes is how much of a string or a slice is warmed.
+	maxWarmedBytes = 4 * cacheLine
+)
+
 // maxPointers is the number of strings and slices of an entry that are warmed.
 const maxPointers = 2
 
@@ -56,7 +62,11 @@ func (t *Table[K, N, V]) warmPointers(hashes []uint64, first uint8) {
 	for _, offset := range t.pointers {
 		for i, h := range hashes {
 			if entries, hint := t.shards[s.group(h)].entries, t.hints[(first+uint8(i))%hintCount]; int(hint) < len(entries) {
-				s.Prefetches = append(s.Prefetches, *(*uintptr)(unsafe.Add(unsafe.Pointer(&entries[hint]), offset)))
+				// A string or a slice starts with its address and its length, which is at most its bytes.
+				header := (*[2]uintptr)(unsafe.Add(unsafe.Pointer(&entries[hint]), offset))
+				for at := uintptr(0); at <= min(header[1], maxWarmedBytes-1); at += cacheLine {
+					s.Prefetches = append(s.Prefetches, header[0]+at)
+				}
 			}
 		}
 	}
@@ -90,6 +100,9 @@ func (t *Table[K, N, V]) PlanPrefetches(f *Lookahead) {
 		if int(hint) < len(shard.entries) {
 			e := &shard.entries[hint]
 			ahead = append(ahead, uintptr(unsafe.Pointer(e)), uintptr(unsafe.Pointer(&e.flags)))
+			if unsafe.Sizeof(*e) > cacheLine {
+				ahead = append(ahead, uintptr(unsafe.Pointer(e))+cacheLine)
+			}
 		}
 	}
 	for _, h := range f.Blocks[2] {

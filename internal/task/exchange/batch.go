@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"reflect"
 	"sync"
 )
 
@@ -103,21 +102,5 @@ func NewReader[E any](process func(items []E, n int) int) Reader {
 				return false
 			}
 		}
-	}
-}
-
-func hasPointers(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return hasPointers(t.Elem())
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if hasPointers(f.Type) {
-				return true
-			}
-		}
-		return false
-	default:
-		return t.Kind() > reflect.Complex128
 	}
 }

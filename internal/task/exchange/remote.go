@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+
+	"github.com/weir/weir/internal/codec"
 )
 
 // A channel between two processes has a half in each. An element counts as queued in the
@@ -60,7 +62,7 @@ func Unpack[E any](src Packed, pool *sync.Pool, fillItems func([]byte, []E) erro
 	}
 	b, _ := pool.Get().(*batch[E])
 	if b == nil {
-		b = &batch[E]{pool: pool, pointers: hasPointers(reflect.TypeFor[E]())}
+		b = &batch[E]{pool: pool, pointers: codec.HasPointers(reflect.TypeFor[E]())}
 	}
 	var last mark
 	for range marks {

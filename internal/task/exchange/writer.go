@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/base/apart"
 	"github.com/weir/weir/internal/base/mailbox"
+	"github.com/weir/weir/internal/codec"
 )
 
 const (
@@ -123,7 +124,7 @@ func (w *Writer[E]) prepare(l *lane[E]) {
 func (w *Writer[E]) open(l *lane[E]) {
 	b, _ := w.pool.Get().(*batch[E])
 	if b == nil {
-		b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool, pointers: hasPointers(reflect.TypeFor[E]())}
+		b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool, pointers: codec.HasPointers(reflect.TypeFor[E]())}
 	}
 	size := l.window.batch()
 	if !b.pointers {

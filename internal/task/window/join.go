@@ -39,8 +39,12 @@ const waitingName = "waiting"
 
 // A key's records are dropped when it gets another, so its one timer matters only
 // once it has gone quiet. That may fire up to maxSlack milliseconds late, which
-// saves most firings, and lets many keys share a time.
-const maxSlack = 4096
+// saves most firings, and lets many keys share a time. For a key that has been active, it may fire
+// later by activeSlack times as much again.
+const (
+	maxSlack    = 4096
+	activeSlack = 2
+)
 
 type joiner[K comparable, L, R any] struct {
 	*operator.Keyed[K]
@@ -56,27 +60,29 @@ type joiner[K comparable, L, R any] struct {
 // A joinInput is what a join needs for the records of one side.
 type joinInput[K comparable, T any] struct {
 	pager[K]
-	codec *codec.Codec[T]
+	form rowForm[T]
 	// keep is how long after its timestamp a record is kept.
 	keep int64
 	late func(T, int64)
 	// current is the record that has just come, and partner one that it matches on the other side.
 	current, partner T
 	// visit matches a row of this side with the current record of the other.
-	visit   func(time int64, value []byte)
-	encoded []byte
-	row     rows
+	visit func(time int64, value []byte)
+	row   rows
 }
 
 // IntervalJoin makes k the operator of a join.
 func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R]) {
 	j := &joiner[K, L, R]{Keyed: k, Join: join}
-	j.keys = state.NewPackedValues[storedWaiting[L, R]](k.Space, waitingName, waitingPacking{state.CodecFor[*paged](k.Space, waitingName)})
+	packing := &waitingPacking[L, R]{paged: state.CodecFor[*paged](k.Space, waitingName)}
+	j.keys = state.NewPackedValues[storedWaiting[L, R]](k.Space, waitingName, packing)
 	j.due = state.NewTimers(k.Space, "due")
 	// If a record type has been refused, that mistake need not be reported again.
 	if _, err := k.Space.Declared(); err == nil {
 		j.left = newJoinInput(k, "left", max(join.Upper, 0), join.LateLeft)
 		j.right = newJoinInput(k, "right", max(-join.Lower, 0), join.LateRight)
+		packing.left = j.left.form
+		packing.right = j.right.form
 	}
 	j.sweeps.Slide = min(max(2*(j.left.keep+j.right.keep), 1), maxSlack)
 	k.OnEventTime(j.due, j.onDue)
@@ -112,9 +118,10 @@ func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R])
 
 func newJoinInput[K comparable, T any](k *operator.Keyed[K], name string, keep int64, late func(T, int64)) joinInput[K, T] {
 	name = waitingName + "/" + name + " pages"
+	form := newRowForm(state.CodecFor[T](k.Space, name))
 	return joinInput[K, T]{
-		pager: pager[K]{state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking{}), limitsOf(k)},
-		codec: state.CodecFor[T](k.Space, name),
+		pager: pager[K]{state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking[T]{form}), limitsOf(k), !form.plain},
+		form:  form,
 		keep:  keep,
 		late:  late,
 	}
@@ -122,7 +129,7 @@ func newJoinInput[K comparable, T any](k *operator.Keyed[K], name string, keep i
 
 // decode sets partner, or fails the task.
 func (in *joinInput[K, T]) decode(k *operator.Keyed[K], value []byte) bool {
-	err := in.codec.Decode(value, &in.partner)
+	err := in.form.decode(value, &in.partner)
 	if err != nil {
 		k.Env.Fail(fmt.Errorf("state %q: %w", waitingName, err))
 	}
@@ -142,13 +149,12 @@ func admit[K comparable, L, R, T any](j *joiner[K, L, R], in *joinInput[K, T], v
 		return nil
 	}
 	in.current = v
-	encoded, err := in.codec.Append(in.encoded[:0], &in.current)
+	var err error
+	in.row, err = in.form.appendRow(in.row[:0], j.Time, &in.current)
 	if err != nil {
 		j.Env.Fail(fmt.Errorf("state %q: %w", waitingName, err))
 		return nil
 	}
-	in.encoded = encoded
-	in.row = appendRow(in.row[:0], j.Time, encoded)
 
 	w, existed := j.keys.Update(struct{}{})
 	if !existed {
@@ -157,8 +163,10 @@ func admit[K comparable, L, R, T any](j *joiner[K, L, R], in *joinInput[K, T], v
 	} else if watermark > w.swept {
 		j.sweep(w, watermark)
 	}
-	j.left.overflow(&w.left)
-	j.right.overflow(&w.right)
+	if len(w.left.head)+len(w.right.head) > longHead {
+		j.left.overflow(&w.left)
+		j.right.overflow(&w.right)
+	}
 	return w
 }
 
@@ -183,7 +191,8 @@ func (j *joiner[K, L, R]) onDue(int64) {
 		j.keys.Delete(struct{}{})
 		return
 	}
-	j.wakeAfter(max(expiry(&w.left, j.left.keep), expiry(&w.right, j.right.keep)))
+	// A key that has had records since its timer was set will most likely get more, which sweep it too.
+	j.wakeAfter(max(expiry(&w.left, j.left.keep), expiry(&w.right, j.right.keep)) + activeSlack*j.sweeps.Slide)
 }
 
 // expiry returns the watermark that passes all of a side.
@@ -195,35 +204,34 @@ func expiry(s *side, keep int64) int64 {
 }
 
 // waitingPacking is the [state.Packing] between a waiting and a storedWaiting.
-type waitingPacking struct{ paged *codec.Codec[*paged] }
-
-func (p waitingPacking) Append(dst []byte, w *waiting) ([]byte, error) {
-	dst = wire.AppendArrayLen(dst, 5)
-	dst = w.left.head.appendStored(dst)
-	dst = w.right.head.appendStored(dst)
-	dst = wire.AppendInt(dst, w.swept)
-	dst, leftErr := p.paged.Append(dst, &w.left.paged)
-	dst, rightErr := p.paged.Append(dst, &w.right.paged)
-	return dst, errors.Join(leftErr, rightErr)
+type waitingPacking[L, R any] struct {
+	left  rowForm[L]
+	right rowForm[R]
+	paged *codec.Codec[*paged]
 }
 
-func (p waitingPacking) Decode(src []byte, w *waiting) error {
+func (p *waitingPacking[L, R]) Append(dst []byte, w *waiting) ([]byte, error) {
+	dst = wire.AppendArrayLen(dst, 5)
+	dst, leftErr := p.left.appendStored(dst, w.left.head)
+	dst, rightErr := p.right.appendStored(dst, w.right.head)
+	dst = wire.AppendInt(dst, w.swept)
+	dst, leftPagedErr := p.paged.Append(dst, &w.left.paged)
+	dst, rightPagedErr := p.paged.Append(dst, &w.right.paged)
+	return dst, errors.Join(leftErr, rightErr, leftPagedErr, rightPagedErr)
+}
+
+func (p *waitingPacking[L, R]) Decode(src []byte, w *waiting) error {
 	in := wire.NewReader(src)
 	if err := in.Array(5); err != nil {
 		return err
 	}
 	*w = waiting{}
-	sides := [...]*side{&w.left, &w.right}
-	var err error
-	for _, s := range sides {
-		s.head, err = readRows(&in)
-		if err != nil {
-			return err
-		}
-		_, s.count, s.newest = s.head.through(math.MaxInt64, noLimit)
-	}
+	var leftErr, rightErr, err error
+	w.left.head, leftErr = p.left.readStored(&in)
+	w.right.head, rightErr = p.right.readStored(&in)
 	w.swept, err = state.ReadInt(&in)
-	for _, s := range sides {
+	err = errors.Join(leftErr, rightErr, err)
+	for _, s := range [...]*side{&w.left, &w.right} {
 		stored, rawErr := in.Raw()
 		err = errors.Join(err, rawErr, p.paged.Decode(stored, &s.paged))
 	}

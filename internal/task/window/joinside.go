@@ -12,9 +12,6 @@ import (
 // hot key overflow into pages, so that a record costs only the rows that it touches.
 type side struct {
 	head rows
-	// count is the number of rows in the head, and newest the time of the last.
-	count  int
-	newest int64
 	// paged is nil unless there are pages.
 	paged *paged
 }
@@ -34,12 +31,14 @@ type pageKey struct {
 
 func firstPageFrom(time int64) *pageKey { return &pageKey{time, math.MinInt64} }
 
-func (s *side) empty() bool { return s.count == 0 && s.paged == nil }
+func (s *side) empty() bool { return len(s.head) == 0 && s.paged == nil }
 
 // A pager does to the current key's side all that may touch its pages.
 type pager[K comparable] struct {
 	pages  *state.Maps[K, pageKey, string]
 	limits *threshold.Set
+	// snug says to save memory rather than allocations, as suits rows that may be long.
+	snug bool
 }
 
 // add adds a row.
@@ -49,33 +48,33 @@ func (p pager[K]) add(s *side, row rows) {
 		p.addToPage(s.paged, row)
 		return
 	}
-	offset := len(s.head)
-	if s.count > 0 && time < s.newest {
-		offset, _, _ = s.head.through(time, noLimit)
-	} else {
-		s.newest = time
+	offset, _, _ := s.head.through(time, noLimit)
+	s.head = s.head.insertAt(offset, row, p.snug)
+	// Most heads are too short for their rows to be worth counting.
+	if len(s.head) > 2*p.limits.JoinPage*rowHeader {
+		p.overflow(s)
 	}
-	s.head = s.head.insertAt(offset, row)
-	s.count++
-	p.overflow(s)
 }
 
-// overflow moves the oldest rows of a long head into pages. A head of any length comes from a
-// checkpoint in format 1, which had no pages.
+// longHead is the size from which a head may be one from a checkpoint in format 1, which had no pages.
+const longHead = 16 << 10
+
+// overflow moves the oldest rows of a long head into pages.
 func (p pager[K]) overflow(s *side) {
-	if s.count <= 2*p.limits.JoinPage {
+	_, count, _ := s.head.through(math.MaxInt64, noLimit)
+	if count <= 2*p.limits.JoinPage {
 		return
 	}
 	p.limits.Cross(threshold.JoinPageFilled)
 	if s.paged == nil {
 		s.paged = &paged{Oldest: s.head.time()}
 	}
-	for s.count > 2*p.limits.JoinPage {
+	for count > 2*p.limits.JoinPage {
 		size, n, last := s.head.through(math.MaxInt64, p.limits.JoinPage)
 		p.putNew(s.paged, last, s.head[:size])
 		s.paged.Newest = last
 		s.head = s.head[size:]
-		s.count -= n
+		count -= n
 	}
 	s.head = slices.Clone(s.head)
 }
@@ -117,9 +116,7 @@ func (p pager[K]) between(s *side, first, last int64, visit func(time int64, val
 			}
 		}
 	}
-	if s.count > 0 && first <= s.newest {
-		visitBetween(s.head, first, last, visit)
-	}
+	visitBetween(s.head, first, last, visit)
 }
 
 func visitBetween(r rows, first, last int64, visit func(time int64, value []byte)) {
@@ -135,11 +132,13 @@ func (p pager[K]) dropThrough(s *side, t int64) {
 	if s.paged != nil && s.paged.Oldest <= t {
 		p.dropFromPages(s, t)
 	}
-	size, n, _ := s.head.through(t, noLimit)
-	s.count -= n
+	size, _, _ := s.head.through(t, noLimit)
+	if size == 0 {
+		return
+	}
 	// Moving a few rows to the front keeps the room for the next.
-	const few = 256
-	if size > 0 && len(s.head)-size <= few {
+	const few = 1024
+	if len(s.head)-size <= few {
 		s.head = s.head[:copy(s.head, s.head[size:])]
 	} else {
 		s.head = s.head[size:]
@@ -164,8 +163,9 @@ func (p pager[K]) dropFromPages(s *side, t int64) {
 
 // lastTime returns the time of the newest row. The side must not be empty.
 func (s *side) lastTime() int64 {
-	if s.count == 0 {
+	if len(s.head) == 0 {
 		return s.paged.Newest
 	}
-	return s.newest
+	_, _, last := s.head.through(math.MaxInt64, noLimit)
+	return last
 }
