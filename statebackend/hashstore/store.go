@@ -21,7 +21,7 @@ const minMemory = 2 << 20
 // none of them holds during I/O.
 type store struct {
 	backend
-	dir    string
+	dir string
 	// memory is what the indexes may take. The rest of the budget is for buffers and garbage.
 	memory int64
 	hashed []bool
