@@ -119,7 +119,7 @@ func (m *Maps[K, E, V]) footprint() int64 {
 	return bytes
 }
 
-func (m *Maps[K, E, V]) evict(group int, b *batch) error {
+func (m *Maps[K, E, V]) evict(group int) error {
 	m.orders[group] = nil
-	return m.Table.evict(group, b)
+	return m.Table.evict(group)
 }

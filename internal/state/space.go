@@ -136,8 +136,8 @@ type table interface {
 	open(groups int, partial bool)
 	// footprint estimates the bytes held, at their most during a checkpoint.
 	footprint() int64
-	// evict adds a key group's entries that the store lacks to b and forgets the group.
-	evict(group int, b *batch) error
+	// evict passes a key group's entries that the store lacks to writeBack, and forgets the group.
+	evict(group int) error
 	// endInterval counts a key group's changes since the last barrier as unsaved, and adds it to sum.
 	endInterval(group int, sum *tally)
 	// freeze fixes a key group's unsaved entries, or all of them for an image. It returns nil if
@@ -317,15 +317,29 @@ func (s *space) evict(group int, tables []table) error {
 	}
 	s.selection++
 	s.budget = max(1, s.Memory/100*evictingShare)
-	s.pending.reset()
 	for _, t := range tables {
-		if err := t.evict(group, &s.pending); err != nil {
+		if err := t.evict(group); err != nil {
 			return err
 		}
 	}
+	return s.writePending()
+}
+
+// writeBack adds an evicted entry to the next write. A hot key's group can be all of the cache, and
+// a copy of that would double it.
+func (s *space) writeBack(e statebackend.Entry) error {
+	s.pending.add(e)
+	if int64(len(s.pending.buf)) < max(int64(s.limits.WriteChunk), s.budget/8) {
+		return nil
+	}
+	return s.writePending()
+}
+
+func (s *space) writePending() error {
 	if s.pending.len() == 0 {
 		return nil
 	}
+	defer s.pending.reset()
 	if s.restoring {
 		s.limits.Cross(threshold.EvictedInRestore)
 	} else {

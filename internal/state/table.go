@@ -359,7 +359,7 @@ func (t *Table[K, N, V]) open(groups int, partial bool) {
 	}
 }
 
-func (t *Table[K, N, V]) evict(group int, b *batch) error {
+func (t *Table[K, N, V]) evict(group int) error {
 	s := &t.shards[group]
 	if len(s.index) == 0 {
 		return nil
@@ -370,10 +370,12 @@ func (t *Table[K, N, V]) evict(group int, b *batch) error {
 	for i := range s.entries {
 		if s.entries[i].flags&live != 0 && s.differs(i) || s.isTombstone(i) {
 			e, err := t.encode(&t.space.scratch, group, &s.entries[i])
+			if err == nil {
+				err = t.space.writeBack(e)
+			}
 			if err != nil {
 				return err
 			}
-			b.add(e)
 		}
 	}
 	t.count -= len(s.entries)

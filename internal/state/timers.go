@@ -270,7 +270,7 @@ func (t *Schedule[K, E, V]) footprint() int64 {
 	return t.Table.footprint() + int64(t.count)*int64(unsafe.Sizeof(timerNode[K, E]{}))*3/2
 }
 
-func (t *Schedule[K, E, V]) evict(group int, b *batch) error {
+func (t *Schedule[K, E, V]) evict(group int) error {
 	earliest, found := int64(Never), false
 	for _, e := range t.shards[group].entries {
 		if e.flags&live != 0 {
@@ -281,7 +281,7 @@ func (t *Schedule[K, E, V]) evict(group int, b *batch) error {
 		t.missingFrom(group, earliest)
 	}
 	defer t.compactHeap()
-	return t.Table.evict(group, b)
+	return t.Table.evict(group)
 }
 
 func (t *Schedule[K, E, V]) load(k snapshot.Key, e statebackend.Entry) error {
