@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/weir/weir/internal/base/threshold"
@@ -219,5 +220,20 @@ func TestListOfBytesIsStoredAsItsSliceIs(t *testing.T) {
 	}
 	if chunk, _ := l.chunks.peek([2]int64{0, 2}); chunk != "\xc4\x20"+string(want[64:96]) {
 		t.Errorf("a chunk is stored as %x", chunk)
+	}
+}
+
+func TestHotKeyIsEvictedInPieces(t *testing.T) {
+	const budget = 16 << 20
+	s := newIntSpace()
+	l := NewLists[string](s, "list")
+	openOnDisk(t, s, budget, threshold.Default())
+	item := strings.Repeat("x", 1000)
+	s.SelectKey(1)
+	for range 2 * budget / len(item) {
+		l.Append(0, item)
+	}
+	if held := cap(s.pending.buf); !s.written || held > budget/10 {
+		t.Errorf("evictions hold %d bytes of a budget of %d; written is %t", held, budget, s.written)
 	}
 }
