@@ -18,6 +18,9 @@ import (
 // forSeeds runs a test for each seed, on the backends in turn. On disk, the cache is too small to keep anything.
 func forSeeds(t *testing.T, seeds int, test func(*testing.T, *weirtest.Harness, *rand.Rand)) {
 	t.Parallel()
+	if testing.Short() {
+		seeds /= 4 // This still leaves one for each backend.
+	}
 	for seed := range uint64(seeds) {
 		t.Run("", func(t *testing.T) {
 			cfg := testbackend.Config(testbackend.Nth(testbackend.All(), int(seed)), 1)
