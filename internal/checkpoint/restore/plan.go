@@ -197,8 +197,13 @@ func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
 			op.to.Local = sig.Local
 		}
 		for _, part := range from.Keyed {
+			// The files stay although they are empty, since a task that outlives a regional failover
+			// may name them in its next checkpoint.
+			if len(part.Chain) == 0 {
+				part = part.Flat(part.Entries)
+			}
 			if sig.Key != nil {
-				op.from.Keyed = append(op.from.Keyed, part.Flat(nil))
+				op.from.Keyed = append(op.from.Keyed, part)
 			}
 		}
 		p.operators = append(p.operators, op)
