@@ -61,13 +61,21 @@ func (l limits) option() kgo.Opt {
 // An encoder makes messages, and refuses those that the topic never would take: in a
 // checkpoint, one of them would fail every restore.
 type encoder[T any] struct {
-	topic  string
-	encode func(T) (Message, error)
-	limits limits
+	ctx     context.Context
+	topic   string
+	mapping *mapping[T]
+	limits  limits
+
+	// record is the last that was written, and message what it was encoded to.
+	record  T
+	message Message
 }
 
-func (e *encoder[T]) message(v T, m *Message) (err error) {
-	*m, err = e.encode(v)
+// encode returns a message that is valid until the next call.
+func (e *encoder[T]) encode(v T) (*Message, error) {
+	e.record = v
+	m := &e.message
+	err := e.mapping.encode(e.ctx, e.topic, &e.record, m)
 	size := batchOverhead + len(m.Key) + len(m.Value)
 	for _, h := range m.Headers {
 		size += headerOverhead + len(h.Key) + len(h.Value)
@@ -81,7 +89,11 @@ func (e *encoder[T]) message(v T, m *Message) (err error) {
 	case !m.Time.IsZero() && m.Time.Unix() < 0:
 		err = fmt.Errorf("its time, %v, is before 1970", m.Time)
 	default:
-		return nil
+		return m, nil
 	}
-	return weir.BadRecord(fmt.Errorf("a message for topic %q: %w", e.topic, err))
+	err = fmt.Errorf("a message for topic %q: %w", e.topic, err)
+	if !blamesRecord(err) || e.ctx.Err() != nil {
+		return nil, err
+	}
+	return nil, weir.BadRecord(err)
 }

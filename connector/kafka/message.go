@@ -1,13 +1,9 @@
 package kafka
 
 import (
-	"errors"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/weir/weir/connector/internal/jsonrules"
 )
 
 // A Message is what a topic stores.
@@ -29,23 +25,4 @@ type Record struct {
 	Topic     string
 	Partition int32
 	Offset    int64
-}
-
-func jsonDecoder[T any]() func(Record) (T, error) {
-	options := jsonrules.For[T]()
-	return func(r Record) (v T, err error) {
-		if r.Value == nil {
-			return v, errors.New("a tombstone is not JSON; read such a topic with kafka.Decode")
-		}
-		err = json.Unmarshal(r.Value, &v, options)
-		return v, err
-	}
-}
-
-func jsonEncoder[T any]() func(T) (Message, error) {
-	options := jsonrules.For[T]()
-	return func(v T) (Message, error) {
-		value, err := json.Marshal(&v, options)
-		return Message{Value: value}, jsonrules.NameField(err)
-	}
 }

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -11,10 +12,15 @@ import (
 
 // A reader decodes what its feed brings.
 type reader[T any] struct {
+	ctx     context.Context
 	source  *Source[T]
 	feed    *feed
 	at      Position
 	records []*kgo.Record // the rest of the fetch in hand
+
+	// record is the last that was taken, and value what it was decoded to.
+	record Record
+	value  T
 }
 
 func (r *reader[T]) Read(out *weir.Collector[T]) (err error) {
@@ -35,21 +41,33 @@ func (r *reader[T]) Read(out *weir.Collector[T]) (err error) {
 			r.at.Offset = r.at.End
 			break
 		}
+		more := true
+		if !record.Attrs.IsControl() {
+			more, err = r.emit(out, record)
+			if err != nil {
+				return err
+			}
+		}
 		r.at.Offset = record.Offset + 1
 		r.at.Epoch = record.LeaderEpoch
-		if !record.Attrs.IsControl() && !r.emit(out, record) {
+		if !more {
 			return nil
 		}
 	}
 	return io.EOF
 }
 
-func (r *reader[T]) emit(out *weir.Collector[T], k *kgo.Record) bool {
-	v, err := r.source.decode(Record{Message{k.Key, k.Value, k.Headers, k.Timestamp}, k.Topic, k.Partition, k.Offset})
-	if err != nil {
-		return out.Reject(string(k.Value), fmt.Errorf("topic %q partition %d offset %d: %w", k.Topic, k.Partition, k.Offset, err))
+func (r *reader[T]) emit(out *weir.Collector[T], k *kgo.Record) (more bool, err error) {
+	r.record = Record{Message{k.Key, k.Value, k.Headers, k.Timestamp}, k.Topic, k.Partition, k.Offset}
+	err = r.source.mapping.decode(r.ctx, &r.record, &r.value)
+	if err == nil {
+		return out.EmitAt(r.value, k.Timestamp), nil
 	}
-	return out.EmitAt(v, k.Timestamp)
+	err = fmt.Errorf("topic %q partition %d offset %d: %w", k.Topic, k.Partition, k.Offset, err)
+	if !blamesRecord(err) || r.ctx.Err() != nil {
+		return false, err
+	}
+	return out.Reject(string(k.Value), err), nil
 }
 
 func (r *reader[T]) Position() Position { return r.at }

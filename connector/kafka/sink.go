@@ -26,7 +26,7 @@ var ErrUnknownOutcome = errors.New("the outcome of a commit is unknown")
 type Sink[T any] struct {
 	cluster     Cluster
 	topic       string
-	encode      func(T) (Message, error)
+	mapping     mapping[T]
 	atLeastOnce bool
 	bufferBytes *int
 	ifUnknown   Resolution
@@ -59,17 +59,30 @@ func BytesSink(cluster Cluster, topic string) *Sink[Message] {
 	return EncodeSink(cluster, func(m Message) (Message, error) { return m, nil }, topic)
 }
 
-// JSONSink writes each record as a value without a key, by the rules of encoding/json,
-// except that HTML is not escaped and invalid UTF-8 is an error.
+// JSONSink writes each record as a value, with [JSONSerde].
 func JSONSink[T any](cluster Cluster, topic string) *Sink[T] {
-	return EncodeSink(cluster, jsonEncoder[T](), topic)
+	return ValueSink(cluster, JSONSerde[T](), topic)
+}
+
+// ValueSink writes each record as a value. Its key and headers come from [Sink.Fields].
+func ValueSink[T any](cluster Cluster, serde Serde[T], topic string) *Sink[T] {
+	return newSink(cluster, mapping[T]{serde: serde}, topic)
 }
 
 // EncodeSink writes what encode makes of each record. Subtasks call it concurrently, and
-// it must not change a message that it has returned. Its error sends the record to the
-// sink's dead letters, or else ends the job.
+// it must not change a message that it has returned. Its errors count as those of a [Serde].
 func EncodeSink[T any](cluster Cluster, encode func(T) (Message, error), topic string) *Sink[T] {
-	return &Sink[T]{cluster: cluster, topic: topic, encode: encode, renewal: time.Hour}
+	return newSink(cluster, mapping[T]{toWhole: encode}, topic)
+}
+
+func newSink[T any](cluster Cluster, m mapping[T], topic string) *Sink[T] {
+	return &Sink[T]{cluster: cluster, topic: topic, mapping: m, renewal: time.Hour}
+}
+
+// Fields sets each message's key or headers from fields of its record.
+func (s *Sink[T]) Fields(fields ...Field[T]) *Sink[T] {
+	s.mapping.add(fields)
+	return s
 }
 
 // AtLeastOnce sends records as they come, without transactions. They show sooner and
@@ -97,14 +110,12 @@ func (s *Sink[T]) validate() error {
 	switch {
 	case s.topic == "":
 		return errors.New("the topic's name is empty")
-	case s.encode == nil:
-		return errors.New("the encode function is nil")
 	case s.bufferBytes != nil && (*s.bufferBytes <= 0 || *s.bufferBytes > 512<<20 || s.atLeastOnce):
 		return errors.New("the Buffer must be from 1 byte to 512 MiB, and does not apply to AtLeastOnce")
 	case s.ifUnknown > Drop:
 		return errors.New("IfUnknown must be Stop, Resend or Drop")
 	}
-	return s.cluster.check()
+	return errors.Join(s.mapping.validate(), s.cluster.check())
 }
 
 // ledger returns that of a lineage of this sink. Escaping keeps any two names apart.
@@ -141,7 +152,7 @@ func (s *Sink[T]) Recover(ctx context.Context, start weir.Start, pending []weir.
 
 // Open implements [weir.Sink].
 func (s *Sink[T]) Open(ctx context.Context, start weir.Start, _ int) (weir.Writer[T, Txn], error) {
-	e := encoder[T]{topic: s.topic, encode: s.encode}
+	e := encoder[T]{ctx: ctx, topic: s.topic, mapping: &s.mapping}
 	err := s.cluster.call(ctx, func(client *kgo.Client) (err error) {
 		e.limits, err = limitsOf(ctx, client, s.topic)
 		return err
@@ -150,7 +161,7 @@ func (s *Sink[T]) Open(ctx context.Context, start weir.Start, _ int) (weir.Write
 		return nil, err
 	}
 	if s.atLeastOnce {
-		return newDirectWriter(ctx, s.cluster, e)
+		return newDirectWriter(s.cluster, e)
 	}
 	w := &bufferWriter[T]{encoder: e, id: s.ledger(start, start.Lineage).id, limit: defaultBufferBytes, renewal: s.renewal, renewed: time.Now()}
 	if s.bufferBytes != nil {

@@ -21,7 +21,7 @@ const defaultDiscovery = 30 * time.Second
 // Options change the source and return it. One that is invalid fails the job as it starts.
 type Source[T any] struct {
 	subscription
-	decode func(Record) (T, error)
+	mapping mapping[T]
 }
 
 // A subscription is the part of a source that does not depend on its records' type.
@@ -51,19 +51,34 @@ func Bytes(cluster Cluster, topics ...string) *Source[Record] {
 	return Decode(cluster, func(r Record) (Record, error) { return r, nil }, topics...)
 }
 
-// JSON reads a T from each value, by the rules of encoding/json. A tombstone or invalid
-// UTF-8 makes a bad record.
+// JSON reads a T from each value, with [JSONSerde].
 func JSON[T any](cluster Cluster, topics ...string) *Source[T] {
-	return Decode(cluster, jsonDecoder[T](), topics...)
+	return Values(cluster, JSONSerde[T](), topics...)
+}
+
+// Values reads a T from each value. A tombstone is a bad record, unless the source has the field
+// [Tombstone].
+func Values[T any](cluster Cluster, serde Serde[T], topics ...string) *Source[T] {
+	return newSource(cluster, mapping[T]{serde: serde}, topics)
 }
 
 // Decode reads what decode makes of each record. Subtasks call it concurrently. Its
-// error sends the value to the source's dead letters, or else ends the job.
+// errors count as those of a [Serde].
 func Decode[T any](cluster Cluster, decode func(Record) (T, error), topics ...string) *Source[T] {
-	return &Source[T]{decode: decode, subscription: subscription{
+	return newSource(cluster, mapping[T]{fromWhole: decode}, topics)
+}
+
+func newSource[T any](cluster Cluster, m mapping[T], topics []string) *Source[T] {
+	return &Source[T]{mapping: m, subscription: subscription{
 		cluster: cluster, topics: slices.Clone(topics),
 		deleted: map[topicRef]bool{}, feeds: map[*feed]bool{}, consumers: map[<-chan struct{}]*consumer{},
 	}}
+}
+
+// Fields sets fields of each record from its message's key or headers.
+func (s *Source[T]) Fields(fields ...Field[T]) *Source[T] {
+	s.mapping.add(fields)
+	return s
 }
 
 // Pattern also reads the topics whose whole name matches a regular expression, except
@@ -117,9 +132,7 @@ func (s *Source[T]) CheckBounded() error {
 // Splits implements [weir.Source].
 func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (listing weir.Listing[Position], err error) {
 	pattern, err := s.validate()
-	if s.decode == nil {
-		err = errors.New("the decode function is nil")
-	}
+	err = errors.Join(err, s.mapping.validate())
 	if err != nil {
 		return listing, restart.Permanent(err)
 	}
@@ -139,7 +152,7 @@ func (s *Source[T]) Open(ctx context.Context, split weir.Split[Position], wake f
 	if err := s.attach(ctx, f); err != nil {
 		return nil, err
 	}
-	return &reader[T]{source: s, feed: f, at: split.Position}, nil
+	return &reader[T]{ctx: ctx, source: s, feed: f, at: split.Position}, nil
 }
 
 // validate returns the compiled pattern, if there is one.

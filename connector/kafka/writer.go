@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -20,15 +19,15 @@ type bufferWriter[T any] struct {
 }
 
 func (w *bufferWriter[T]) Write(v T) error {
-	var m Message
-	if err := w.message(v, &m); err != nil {
+	m, err := w.encode(v)
+	if err != nil {
 		return err
 	}
 	if size, need := len(w.messages), batchOverhead+len(m.Key)+len(m.Value); cap(w.messages)-size < need {
 		// Left to itself, append grows by a quarter, and so copies the buffer five times over.
 		w.messages = slices.Grow(w.messages, max(size, need))
 	}
-	w.messages = appendMessage(w.messages, &m)
+	w.messages = appendMessage(w.messages, m)
 	return nil
 }
 
@@ -49,24 +48,23 @@ func (w *bufferWriter[T]) Close() error { return nil }
 // A directWriter sends messages as they come.
 type directWriter[T any] struct {
 	encoder[T]
-	ctx      context.Context
 	producer *producer
 }
 
-func newDirectWriter[T any](ctx context.Context, cluster Cluster, e encoder[T]) (weir.Writer[T, Txn], error) {
+func newDirectWriter[T any](cluster Cluster, e encoder[T]) (weir.Writer[T, Txn], error) {
 	client, err := cluster.client(e.limits.option())
 	if err != nil {
 		return nil, err
 	}
-	return &directWriter[T]{e, ctx, newProducer(client, e.topic)}, nil
+	return &directWriter[T]{e, newProducer(client, e.topic)}, nil
 }
 
 func (w *directWriter[T]) Write(v T) error {
-	var m Message
-	if err := w.message(v, &m); err != nil {
+	m, err := w.encode(v)
+	if err != nil {
 		return err
 	}
-	return w.producer.send(w.ctx, &m)
+	return w.producer.send(w.ctx, m)
 }
 
 func (w *directWriter[T]) Prepare(weir.TxnID, bool) (Txn, bool, error) {
