@@ -2,6 +2,7 @@
 package testserver
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -14,12 +15,18 @@ import (
 func Program(tb testing.TB, name string) string {
 	tb.Helper()
 	path, err := exec.LookPath(name)
-	if err != nil && os.Getenv("WEIR_REQUIRE_SERVERS") != "" {
-		tb.Fatal(err)
-	} else if err != nil {
-		tb.Skipf("needs %s on the PATH", name)
+	if err != nil {
+		missing(tb, fmt.Errorf("needs %s on the PATH: %w", name, err))
 	}
 	return path
+}
+
+func missing(tb testing.TB, what error) {
+	tb.Helper()
+	if os.Getenv("WEIR_REQUIRE_SERVERS") != "" {
+		tb.Fatal(what)
+	}
+	tb.Skip(what)
 }
 
 // FreeAddress returns a loopback address that nothing listens on.
