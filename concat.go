@@ -48,6 +48,7 @@ func (c *concat[T, H, L]) Splits(ctx context.Context, known []Split[Either[H, L]
 	}
 	// History is listed until the switch, so a forgotten split would be taken for a new one.
 	listing.Forget = nil
+	listing.CaughtUp = false // The live input is still to come.
 	ids := map[string]bool{}
 	for _, s := range known {
 		ids[s.ID] = true
@@ -89,6 +90,15 @@ func (c *concat[T, H, L]) Checkpointed(ctx context.Context, splits []Split[Eithe
 	c.live.checkpointed(ctx, splits)
 }
 
+func (c *concat[T, H, L]) KeepConnections() func() {
+	releaseHistory := c.history.keepConnections()
+	releaseLive := c.live.keepConnections()
+	return func() {
+		releaseHistory()
+		releaseLive()
+	}
+}
+
 func (c *concat[T, H, L]) CheckStop() error {
 	return errors.Join(checkStop(c.history.source), checkStop(c.live.source))
 }
@@ -119,7 +129,7 @@ func (p phase[T, P, Outer]) own(splits ...Split[Outer]) (own []Split[P]) {
 
 func (p phase[T, P, Outer]) list(ctx context.Context, known []Split[Outer]) (Listing[Outer], error) {
 	inner, err := p.source.Splits(ctx, p.own(known...))
-	outer := Listing[Outer]{Again: inner.Again, Warnings: inner.Warnings}
+	outer := Listing[Outer]{Again: inner.Again, Warnings: inner.Warnings, Pin: inner.Pin, Recheck: inner.Recheck, CaughtUp: inner.CaughtUp}
 	for _, id := range inner.Forget {
 		outer.Forget = append(outer.Forget, p.prefix+id)
 	}
@@ -134,7 +144,7 @@ func (p phase[T, P, Outer]) open(ctx context.Context, split Split[Outer], wake f
 	wrapped := phaseReader[T, P, Outer]{reader, p.wrap}
 	if lag, ok := reader.(LagReporter); ok {
 		return struct {
-			Reader[T, Outer]
+			phaseReader[T, P, Outer]
 			LagReporter
 		}{wrapped, lag}, err
 	}
@@ -147,9 +157,17 @@ func (p phase[T, P, Outer]) checkpointed(ctx context.Context, splits []Split[Out
 	}
 }
 
+func (p phase[T, P, Outer]) keepConnections() (release func()) {
+	if keeper, ok := p.source.(ConnectionKeeper); ok {
+		return keeper.KeepConnections()
+	}
+	return func() {}
+}
+
 type phaseReader[T, P, Outer any] struct {
 	Reader[T, P]
 	wrap func(P) Outer
 }
 
 func (r phaseReader[T, P, Outer]) Position() Outer { return r.wrap(r.Reader.Position()) }
+func (r phaseReader[T, P, Outer]) Origin() *Origin { return originOf(r.Reader) }

@@ -30,21 +30,33 @@ func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 	a := &sourceAdapter[T, P]{source, positions, settings}
 	n.code.Signature.Local = []snapshot.State{{Name: "positions", Kind: snapshot.PositionState, Value: positions.Schema(), UpgradeValue: positions.Upgrade}}
 	n.code.Lister = a
+	if keeper, ok := source.(ConnectionKeeper); ok {
+		n.code.KeepConnections = keeper.KeepConnections
+	}
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
-		failed := onFailure[string](n, env, outputs)
+		failed := onFailureFrom[string](n, env, outputs)
 		return operator.NewSource(env, operator.SourceSpec[T]{
 			Open: func(split snapshot.Split, wake func()) (operator.SplitReader[T], error) {
 				return a.open(env.Context, split, wake)
 			},
 			Emit:   operator.Emitter[T](outputs, ""),
 			Future: operator.Emitter[T](outputs, futureSide),
-			// Reading the same input again would find the same fault.
-			Reject: func(raw string, err error) { failed(raw, operator.NoTime, restart.Permanent(err)) },
-			Time:   settings.time,
-			Rate:   settings.rate,
+			Reject: func(from operator.SplitReader[T], raw string, err error) {
+				// Reading the same input again would find the same fault.
+				failed(raw, operator.NoTime, restart.Permanent(err), originOf(from.(readerAdapter[T, P]).Reader))
+			},
+			Time: settings.time,
+			Rate: settings.rate,
 		})
 	}
 	return outputOf[T](n, "")
+}
+
+func originOf[T, P any](reader Reader[T, P]) *Origin {
+	if reporter, ok := reader.(OriginReporter); ok {
+		return reporter.Origin()
+	}
+	return nil
 }
 
 type sourceSettings[T any] struct {
@@ -105,6 +117,18 @@ func (s Stream[T]) IdleAfter(d time.Duration) Stream[T] {
 	return s
 }
 
+// MaxLag lets windows and timers fire when traffic stops. It declares that every record
+// reaches the source within d of its timestamp, by the wall clock. Once a split's reader has
+// shown that it had read everything at some moment, the split's watermark goes to d before that.
+// Without such proof, as while a broker is away, time stands.
+//
+// A record that takes longer may be late. History that is in the input already is safe, but not
+// history that a producer replays into it.
+func (s Stream[T]) MaxLag(d time.Duration) Stream[T] {
+	s.timeSettings("MaxLag", d, time.Millisecond).MaxLag = d.Milliseconds()
+	return s
+}
+
 // Align pauses a split whose watermark is more than maxDrift ahead of the
 // source's slowest. That bounds the open windows during a backfill.
 func (s Stream[T]) Align(maxDrift time.Duration) Stream[T] {
@@ -162,7 +186,10 @@ func (a *sourceAdapter[T, P]) List(ctx context.Context, stored []snapshot.Split)
 		return operator.Listing{}, restart.Permanent(fmt.Errorf("a listing asks to be repeated in %v", listing.Again))
 	}
 	splits, err := a.encode(listing.Splits)
-	return operator.Listing{Splits: splits, Again: listing.Again, Forget: listing.Forget, Warnings: listing.Warnings}, err
+	return operator.Listing{
+		Splits: splits, Again: listing.Again, Forget: listing.Forget, Warnings: listing.Warnings,
+		Pin: listing.Pin, Recheck: listing.Recheck, CaughtUp: listing.CaughtUp,
+	}, err
 }
 
 func (a *sourceAdapter[T, P]) encode(listed []Split[P]) (splits []snapshot.Split, err error) {
@@ -233,6 +260,7 @@ func (a *sourceAdapter[T, P]) CheckBounded() error {
 }
 
 func (a *sourceAdapter[T, P]) MayIdle() bool { return a.settings.time.IdleAfter > 0 }
+func (a *sourceAdapter[T, P]) MaxLag() int64 { return a.settings.time.MaxLag }
 func (a *sourceAdapter[T, P]) ByClock() bool { return a.settings.time.Ingestion }
 
 func (a *sourceAdapter[T, P]) open(ctx context.Context, stored snapshot.Split, wake func()) (operator.SplitReader[T], error) {

@@ -225,6 +225,7 @@ func (r *inboxReader[T]) Read(out *Collector[T]) error {
 	if closed {
 		return io.EOF
 	}
+	out.CaughtUp(0)
 	return nil
 }
 

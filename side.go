@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weir/weir/internal/task/operator"
 )
@@ -60,6 +61,27 @@ func Late[T, O any](s Stream[O]) Stream[T] { return sideOf[T](s.emitter("Late"),
 type DeadLetter[T any] struct {
 	Record T      `json:"record"`
 	Error  string `json:"error"`
+	// Origin is set by a source that reads messages, such as Kafka's. It has no column in a
+	// CSV file or a table.
+	Origin *Origin `json:"origin,omitempty" csv:"-" db:"-"`
+}
+
+// An Origin is the message that a source has set aside, byte for byte, and its place.
+type Origin struct {
+	Topic     string    `json:"topic"`
+	Partition int32     `json:"partition"`
+	Offset    int64     `json:"offset"`
+	Time      time.Time `json:"time"`
+	// Key and Value are nil where the message has null.
+	Key     []byte   `json:"key"`
+	Value   []byte   `json:"value"`
+	Headers []Header `json:"headers,omitempty"`
+}
+
+// A Header is a named value in a message. Names may repeat.
+type Header struct {
+	Key   string `json:"key"`
+	Value []byte `json:"value"`
 }
 
 // DeadLetters makes the operator that emits s set a record aside when its
@@ -79,14 +101,20 @@ func declareDeadLetters[T any](n *node) { declareSide[DeadLetter[T]](n, deadSide
 
 // onFailure returns what handles a record whose function has failed.
 func onFailure[T any](n *node, env *operator.Env, outputs operator.Outputs) func(T, int64, error) {
+	failed := onFailureFrom[T](n, env, outputs)
+	return func(v T, ts int64, err error) { failed(v, ts, err, nil) }
+}
+
+// onFailureFrom is onFailure for a record that may have an origin.
+func onFailureFrom[T any](n *node, env *operator.Env, outputs operator.Outputs) func(T, int64, error, *Origin) {
 	side := typedSide[DeadLetter[T]](n, deadSide)
 	if len(outputs[side]) == 0 {
-		return func(_ T, _ int64, err error) { env.Fail(err) }
+		return func(_ T, _ int64, err error, _ *Origin) { env.Fail(err) }
 	}
 	emit := operator.Emitter[DeadLetter[T]](outputs, side)
-	return func(v T, ts int64, err error) {
+	return func(v T, ts int64, err error, origin *Origin) {
 		env.Counts.DeadLetters++
-		emit(DeadLetter[T]{v, err.Error()}, ts)
+		emit(DeadLetter[T]{v, err.Error(), origin}, ts)
 	}
 }
 

@@ -56,6 +56,18 @@ type Listing[P any] struct {
 	Forget []string
 	// Warnings go to the job's log. They are for input that the source passes over.
 	Warnings []string
+
+	// Pin is for positions that a later listing would not find again, such as the end of a
+	// log. The job takes a checkpoint of the listed splits before it reads any.
+	Pin bool
+	// Recheck is for a source whose new splits may hold records as old as their creation. If
+	// it is positive, event time goes no further than it had come when the latest listing began.
+	// While time waits for that, the source is listed again after Recheck, or after ten times as
+	// long as the listing took.
+	Recheck time.Duration
+	// CaughtUp says that, when the listing began, all input was in splits that are known or
+	// listed. If all of them are done, that lets [Stream.MaxLag] move time on.
+	CaughtUp bool
 }
 
 // A Reader reads one split. Its methods are called by one goroutine.
@@ -77,6 +89,21 @@ type LagReporter interface {
 	// Unread returns the number of records after the position, as far as that is known
 	// without waiting.
 	Unread() int64
+}
+
+// OriginReporter is an optional part of a [Reader] whose input has more to it than text.
+type OriginReporter interface {
+	// Origin describes the input that the reader is handing over, for its [DeadLetter]. It is
+	// called from within the methods of [Collector].
+	Origin() *Origin
+}
+
+// ConnectionKeeper is an optional part of a [Source] or a [Sink] that keeps connections from one
+// listing or commit to the next.
+type ConnectionKeeper interface {
+	// KeepConnections is called before a job's first listing or commit, in the process that
+	// makes those. The job calls release after its last, to have the connections closed.
+	KeepConnections() (release func())
 }
 
 // CheckpointListener is an optional part of a [Source].
@@ -121,6 +148,15 @@ func (c *Collector[T]) EmitAt(v T, t time.Time) bool { return c.inner().Emit(v, 
 
 // Watermark declares that the split has no further records at or before t.
 func (c *Collector[T]) Watermark(t time.Time) { c.inner().Watermark(t.UnixMilli()) }
+
+// CaughtUp declares that the reader has handed over all that had reached the split by age ago.
+// It is for a call of Read that finds no more input. A reader that looks for itself in that
+// call passes zero. [Stream.MaxLag] goes by this, and [Stream.IdleAfter] leaves age out of its count.
+func (c *Collector[T]) CaughtUp(age time.Duration) { c.inner().CaughtUp(age.Milliseconds()) }
+
+// Stalled declares that the reader cannot tell whether the split has input, as while its server
+// is away. Such a split is not idle, and its silence is counted anew afterwards.
+func (c *Collector[T]) Stalled() { c.inner().Stalled() }
 
 // Busy is for a reader that passes over input without a record to show for it,
 // such as blank lines. It returns false when the reader should return from Read,

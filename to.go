@@ -33,6 +33,9 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	if _, early := sink.(EarlyCommitter[X]); early {
 		n.code.CommitEarly = a.commitEarly
 	}
+	if keeper, ok := sink.(ConnectionKeeper); ok {
+		n.code.KeepConnections = keeper.KeepConnections
+	}
 	if c, ok := sink.(Confirmer); ok {
 		n.code.Confirm = func(ctx context.Context, last snapshot.CommitID) error { return c.Confirm(ctx, CommitID(last)) }
 	}

@@ -9,6 +9,8 @@ const (
 	Bottleneck Trouble = "bottleneck"
 	// HeldWatermark is a split that keeps event time behind that of the others.
 	HeldWatermark Trouble = "watermark"
+	// QuietInput is a source without traffic, for which windows or timers wait.
+	QuietInput Trouble = "quiet"
 	// SlowCheckpoint is what the checkpoint under way waits for.
 	SlowCheckpoint Trouble = "checkpoint"
 	// Skew is a subtask that gets far more records than its siblings.

@@ -155,6 +155,7 @@ func (r *reader[T]) Read(out *weir.Collector[T]) error {
 	if ended {
 		return io.EOF
 	}
+	out.CaughtUp(0)
 	return nil
 }
 

@@ -105,6 +105,7 @@ func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (l
 	}
 	if s.config.Follow {
 		listing.Again = listInterval
+		listing.CaughtUp = true
 	}
 	return listing, nil
 }
@@ -120,5 +121,12 @@ func (s *Source[T]) Open(_ context.Context, split weir.Split[Position], _ func()
 
 type reader[T any] struct{ *input.Reader[T] }
 
-func (r reader[T]) Read(out *weir.Collector[T]) error { return r.Reader.Read(out) }
-func (r reader[T]) Position() Position                { return Position(r.Reader.Position()) }
+func (r reader[T]) Read(out *weir.Collector[T]) error {
+	err := r.Reader.Read(out)
+	if at, ok := r.CaughtUp(); ok {
+		out.CaughtUp(time.Since(at))
+	}
+	return err
+}
+
+func (r reader[T]) Position() Position { return Position(r.Reader.Position()) }

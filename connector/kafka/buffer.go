@@ -35,10 +35,12 @@ func appendBytes(b, field []byte) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(field))+1), field...)
 }
 
-// eachMessage calls f with the messages in b, until it fails. They point into b.
-func eachMessage(b []byte, f func(*Message) error) error {
+// eachMessage calls f with the messages that start in the first limit bytes of b, until it fails.
+// They point into b. It returns the number of bytes that they take.
+func eachMessage(b []byte, limit int, f func(*Message) error) (int, error) {
 	var m Message
-	for s := (scanner{all: b}); s.at < len(b); {
+	s := scanner{all: b}
+	for s.at < min(len(b), limit) {
 		m.Time, m.Headers = time.Time{}, nil
 		if stamp := s.number(); stamp > 0 {
 			m.Time = time.UnixMilli(int64(stamp - 1))
@@ -48,12 +50,12 @@ func eachMessage(b []byte, f func(*Message) error) error {
 			m.Headers = append(m.Headers, Header{Key: string(s.bytes()), Value: s.bytes()})
 		}
 		if s.bad {
-			return restart.Permanent(errors.New("the messages in the checkpoint are malformed"))
+			return 0, restart.Permanent(errors.New("the messages in the checkpoint are malformed"))
 		} else if err := f(&m); err != nil {
-			return err
+			return 0, err
 		}
 	}
-	return nil
+	return s.at, nil
 }
 
 type scanner struct {

@@ -39,7 +39,7 @@ func (s *subscription) attach(ctx context.Context, f *feed) error {
 	p := f.from
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if p.Offset >= p.End || s.deleted[p.topic()] {
+	if p.Offset >= p.End {
 		return nil
 	}
 	c := s.consumers[ctx.Done()]
@@ -106,9 +106,7 @@ func (s *subscription) newConsumer(ctx context.Context) (*consumer, error) {
 	}
 	ctx, c.cancel = context.WithCancel(ctx)
 	c.running.Go(func() { c.poll(ctx) })
-	if s.end != nil {
-		c.running.Go(func() { c.watchEnds(ctx) })
-	}
+	c.running.Go(func() { c.watchEnds(ctx) })
 	return c, nil
 }
 
@@ -151,7 +149,7 @@ func (c *consumer) poll(ctx context.Context) {
 
 func (c *consumer) failAll(err error) {
 	for _, f := range c.openFeeds() {
-		f.put(nil, classify(err))
+		f.put(nil, c.cluster.classify(err))
 	}
 }
 
@@ -166,8 +164,7 @@ func (c *consumer) deliver(ctx context.Context, topic kgo.FetchTopic, part kgo.F
 		}
 		return
 	}
-	at := f.from
-	at.Offset, _ = f.progress()
+	at := f.position()
 	if !sameTopic(topic.TopicID, at.TopicID) {
 		f.put(nil, c.gone(at))
 		return
@@ -201,16 +198,14 @@ func (c *consumer) explain(ctx context.Context, at Position, err error) error {
 	if _, ok := errors.AsType[*kerr.Error](err); ok && kerr.IsRetriable(err) {
 		return nil
 	}
-	return classify(fmt.Errorf("topic %q partition %d at offset %d: %w", at.Topic, at.Partition, at.Offset, err))
+	return c.cluster.classify(fmt.Errorf("topic %q partition %d at offset %d: %w", at.Topic, at.Partition, at.Offset, err))
 }
 
 // checkTopic returns how a reader ends if its topic is gone, and nil if that is not certain.
 func (c *consumer) checkTopic(ctx context.Context, at Position) error {
-	if !c.isDeleted(at) {
-		topics, err := describeExpecting(ctx, c.client, []string{at.Topic}, map[string]topicID{at.Topic: at.TopicID})
-		if t, ok := topics[at.Topic]; err != nil || ok && sameTopic(t.id, at.TopicID) {
-			return nil //nolint:nilerr // the next fetch fails too, and asks again
-		}
+	topics, err := describeExpecting(ctx, c.client, []string{at.Topic}, map[string]topicID{at.Topic: at.TopicID})
+	if t, ok := topics[at.Topic]; err != nil || ok && sameTopic(t.id, at.TopicID) {
+		return nil //nolint:nilerr // the next fetch fails too, and asks again
 	}
 	return c.gone(at)
 }

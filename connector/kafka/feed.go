@@ -3,6 +3,7 @@ package kafka
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -14,6 +15,8 @@ type feed struct {
 	consumer *consumer    // nil if there is nothing to fetch
 	read     atomic.Int64 // the reader's offset
 	stable   atomic.Int64 // the partition's last stable offset, at the latest fetch
+	// provenAt is when the partition last had nothing beyond what has been queued. It is nil at first.
+	provenAt atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	queue   []*kgo.Record
@@ -81,6 +84,13 @@ func (f *feed) progress() (fetched int64, starved bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.fetched, f.starved && f.err == nil
+}
+
+// position returns the place after the last record that was queued.
+func (f *feed) position() Position {
+	at := f.from
+	at.Offset, _ = f.progress()
+	return at
 }
 
 func (f *feed) pauseIfFull() {

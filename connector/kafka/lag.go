@@ -43,7 +43,7 @@ func (s *Source[T]) Lag(ctx context.Context) ([]Lag, error) {
 	}
 	topics = slices.Compact(topics)
 	var ends offsets
-	err := s.cluster.call(ctx, func(client *kgo.Client) (err error) {
+	err := s.cluster.call(ctx, &s.keeper, func(client *kgo.Client) (err error) {
 		ends, err = Latest().resolve(ctx, kadm.NewClient(client), "", topics)
 		return err
 	})

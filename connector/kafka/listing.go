@@ -34,10 +34,11 @@ func (s *subscription) list(ctx context.Context, pattern *regexp.Regexp, known [
 		}
 	}
 	var found []weir.Split[Position]
-	err = s.cluster.call(ctx, func(client *kgo.Client) error {
+	err = s.cluster.call(ctx, &s.keeper, func(client *kgo.Client) error {
 		topics, err := s.survey(ctx, client, pattern, known)
 		if err == nil {
 			found, err = s.place(ctx, client, s.unknown(topics, known), len(known) == 0)
+			found = append(found, s.revive(topics, known)...)
 		}
 		return err
 	})
@@ -160,11 +161,31 @@ func (s *subscription) place(ctx context.Context, client *kgo.Client, fresh []Po
 		if !ok || p.Offset < 0 || p.End < 0 {
 			return nil, fmt.Errorf("topic %q partition %d has no offsets yet", p.Topic, p.Partition)
 		}
-		// A topic that is created again under its name has new splits.
-		id := fmt.Sprintf("%s/%d/%x", p.Topic, p.Partition, p.TopicID)
-		splits = append(splits, weir.Split[Position]{ID: id, Position: p, Endless: true})
+		splits = append(splits, weir.Split[Position]{ID: p.splitID(), Position: p, Endless: true})
 	}
 	return splits, nil
+}
+
+// revive returns splits that go on where others have ended, for topics that were taken for deleted
+// and are back with the same id.
+func (s *subscription) revive(topics map[string]topicInfo, known []weir.Split[Position]) (splits []weir.Split[Position]) {
+	isBack := func(t topicRef) bool { return t.id != topicID{} && topics[t.name].id == t.id }
+	s.mu.Lock()
+	maps.DeleteFunc(s.deleted, func(t topicRef, _ bool) bool { return isBack(t) })
+	s.mu.Unlock()
+
+	seen := map[partitionRef]bool{}
+	for i, k := range slices.Backward(known) {
+		p := k.Position
+		if !isBack(p.topic()) || seen[p.partition()] {
+			continue
+		}
+		seen[p.partition()] = true
+		if k.Done && p.End == noEnd {
+			splits = append(splits, weir.Split[Position]{ID: fmt.Sprintf("%s/%d", p.splitID(), i), Position: p, Endless: true})
+		}
+	}
+	return splits
 }
 
 // markDeleted has the readers of a topic end, if the user allows that.

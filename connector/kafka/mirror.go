@@ -45,6 +45,8 @@ func (s *Source[T]) Checkpointed(_ context.Context, splits []weir.Split[Position
 
 // A mirror commits offsets to a group in the background. Newer ones overtake those that wait.
 type mirror struct {
+	keeper keeper
+
 	mu     sync.Mutex
 	next   offsets
 	done   chan struct{} // nil unless it is at work
@@ -64,7 +66,7 @@ func (m *mirror) send(cluster Cluster, group string, next offsets) {
 	go func() {
 		defer cancel()
 		for sent := offsets(nil); ; {
-			err := cluster.call(ctx, func(client *kgo.Client) error {
+			err := cluster.call(ctx, &m.keeper, func(client *kgo.Client) error {
 				m.mu.Lock()
 				sent = m.next
 				m.mu.Unlock()

@@ -47,6 +47,9 @@ type partitionRef struct {
 func (p Position) topic() topicRef         { return topicRef{p.Topic, p.TopicID} }
 func (p Position) partition() partitionRef { return partitionRef{p.Topic, p.Partition} }
 
+// splitID has the topic's id, so that a topic which is created again under its name has new splits.
+func (p Position) splitID() string { return fmt.Sprintf("%s/%d/%x", p.Topic, p.Partition, p.TopicID) }
+
 func (p Position) lost(why string) error {
 	return restart.Permanent(fmt.Errorf("topic %q partition %d at offset %d: %w: %s; to go on with what is left, use SkipLost",
 		p.Topic, p.Partition, p.Offset, ErrLost, why))
@@ -134,7 +137,11 @@ func listed(list kadm.ListedOffsets, err error) (offsets, error) {
 
 // groupOffsets returns a group's offsets once no transaction is about to change them.
 func groupOffsets(ctx context.Context, admin *kadm.Client, group string) (kadm.OffsetResponses, error) {
-	stored, err := admin.FetchOffsets(kadm.RequireStable(ctx), group)
+	return unsettledOffsets(kadm.RequireStable(ctx), admin, group)
+}
+
+func unsettledOffsets(ctx context.Context, admin *kadm.Client, group string) (kadm.OffsetResponses, error) {
+	stored, err := admin.FetchOffsets(ctx, group)
 	err = errors.Join(err, stored.Error())
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return nil, fmt.Errorf("offsets of group %q: %w", group, err)

@@ -11,6 +11,7 @@ import (
 
 // A producer sends messages to a topic, and remembers the first that has failed.
 type producer struct {
+	cluster  Cluster
 	client   *kgo.Client
 	topic    string
 	underWay sync.WaitGroup // counts slabs
@@ -30,8 +31,8 @@ type slab struct {
 
 var spareSlabs = sync.Pool{New: func() any { return new(slab) }}
 
-func newProducer(client *kgo.Client, topic string) *producer {
-	return &producer{client: client, topic: topic}
+func newProducer(cluster Cluster, client *kgo.Client, topic string) *producer {
+	return &producer{cluster: cluster, client: client, topic: topic}
 }
 
 func (p *producer) takeSlab() {
@@ -41,7 +42,7 @@ func (p *producer) takeSlab() {
 	p.slab, p.unused = s, s.records[:]
 	p.promise = func(_ *kgo.Record, err error) {
 		if err != nil {
-			p.failure.CompareAndSwap(nil, new(classify(fmt.Errorf("produce to topic %q: %w", p.topic, err))))
+			p.failure.CompareAndSwap(nil, new(p.cluster.classify(fmt.Errorf("produce to topic %q: %w", p.topic, err))))
 		}
 		p.settle(s, 1)
 	}

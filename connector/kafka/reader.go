@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -27,11 +29,11 @@ func (r *reader[T]) Read(out *weir.Collector[T]) (err error) {
 	defer func() { r.feed.read.Store(r.at.Offset) }()
 	for r.at.Offset < r.at.End {
 		if len(r.records) == 0 {
+			// The proof is loaded first, lest it cover records that are queued after the take.
+			provenAt := r.feed.provenAt.Load()
 			r.records, err = r.feed.take()
 			if len(r.records) == 0 {
-				if err == nil && r.source.skipLost && r.source.isDeleted(r.at) {
-					return io.EOF
-				}
+				reportSilence(out, provenAt)
 				return err
 			}
 		}
@@ -67,8 +69,19 @@ func (r *reader[T]) emit(out *weir.Collector[T], k *kgo.Record) (more bool, err 
 	if !blamesRecord(err) || r.ctx.Err() != nil {
 		return false, err
 	}
-	return out.Reject(string(k.Value), err), nil
+	return out.Reject(strings.ToValidUTF8(string(k.Value), "\uFFFD"), err), nil
 }
+
+func reportSilence[T any](out *weir.Collector[T], provenAt *time.Time) {
+	if provenAt == nil || time.Since(*provenAt) > staleAfter {
+		out.Stalled()
+		return
+	}
+	out.CaughtUp(time.Since(*provenAt))
+}
+
+// Origin implements [weir.OriginReporter].
+func (r *reader[T]) Origin() *weir.Origin { return originOf(&r.record) }
 
 func (r *reader[T]) Position() Position { return r.at }
 

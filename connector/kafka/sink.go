@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -32,6 +31,7 @@ type Sink[T any] struct {
 	ifUnknown   Resolution
 	// renewal is how often an idle writer has its marker written again, lest it expire.
 	renewal time.Duration
+	keeper  keeper
 }
 
 // Txn is how a checkpoint stores messages that await their commit. Its fields are not
@@ -118,17 +118,15 @@ func (s *Sink[T]) validate() error {
 	return errors.Join(s.mapping.validate(), s.cluster.check())
 }
 
-// ledger returns that of a lineage of this sink. Escaping keeps any two names apart.
-func (s *Sink[T]) ledger(start weir.Start, lineage string) ledger {
-	return ledger{s.cluster, s.topic, "weir/" + url.PathEscape(start.Job) + "/" + url.PathEscape(start.Sink) + "/" + lineage}
-}
+// KeepConnections implements [weir.ConnectionKeeper].
+func (s *Sink[T]) KeepConnections() (release func()) { return s.keeper.keep() }
 
 // Recover implements [weir.Sink].
 func (s *Sink[T]) Recover(ctx context.Context, start weir.Start, pending []weir.Txn[Txn]) error {
 	if err := s.validate(); err != nil {
 		return restart.Permanent(err)
 	}
-	err := s.cluster.call(ctx, func(client *kgo.Client) error {
+	err := s.cluster.call(ctx, nil, func(client *kgo.Client) error {
 		topics, err := describeExpecting(ctx, client, []string{s.topic}, map[string]topicID{s.topic: {}})
 		if _, ok := topics[s.topic]; err == nil && !ok {
 			return restart.Permanent(fmt.Errorf("topic %q does not exist", s.topic))
@@ -139,7 +137,7 @@ func (s *Sink[T]) Recover(ctx context.Context, start weir.Start, pending []weir.
 		return err
 	}
 	// What an exactly-once run has left is due whatever the sink is now.
-	for l, txns := range byLedger(s.cluster, pending) {
+	for l, txns := range s.byLedger(pending) {
 		if err := l.recover(ctx, txns, s.ifUnknown); err != nil {
 			return err
 		}
@@ -147,13 +145,14 @@ func (s *Sink[T]) Recover(ctx context.Context, start weir.Start, pending []weir.
 	if s.atLeastOnce {
 		return nil
 	}
-	return s.ledger(start, start.Lineage).begin(ctx, start, func(lineage string) ledger { return s.ledger(start, lineage) })
+	next := succession{Start: start, family: ledger{s.cluster, &s.keeper, s.topic, ledgerPrefix(start)}}
+	return next.begin(ctx)
 }
 
 // Open implements [weir.Sink].
 func (s *Sink[T]) Open(ctx context.Context, start weir.Start, _ int) (weir.Writer[T, Txn], error) {
 	e := encoder[T]{ctx: ctx, topic: s.topic, mapping: &s.mapping}
-	err := s.cluster.call(ctx, func(client *kgo.Client) (err error) {
+	err := s.cluster.call(ctx, nil, func(client *kgo.Client) (err error) {
 		e.limits, err = limitsOf(ctx, client, s.topic)
 		return err
 	})
@@ -163,7 +162,7 @@ func (s *Sink[T]) Open(ctx context.Context, start weir.Start, _ int) (weir.Write
 	if s.atLeastOnce {
 		return newDirectWriter(s.cluster, e)
 	}
-	w := &bufferWriter[T]{encoder: e, id: s.ledger(start, start.Lineage).id, limit: defaultBufferBytes, renewal: s.renewal, renewed: time.Now()}
+	w := &bufferWriter[T]{encoder: e, id: ledgerPrefix(start) + start.Lineage, limit: defaultBufferBytes, renewal: s.renewal, renewed: time.Now()}
 	if s.bufferBytes != nil {
 		w.limit = *s.bufferBytes
 	}
@@ -177,7 +176,7 @@ func (s *Sink[T]) Commit(ctx context.Context, txns []weir.Txn[Txn]) error {
 
 // CommitEarly implements [weir.EarlyCommitter].
 func (s *Sink[T]) CommitEarly(ctx context.Context, txns []weir.Txn[Txn], complete func() error) error {
-	for l, txns := range byLedger(s.cluster, txns) {
+	for l, txns := range s.byLedger(txns) {
 		if err := l.commit(ctx, txns, complete); err != nil {
 			return err
 		}

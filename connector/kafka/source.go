@@ -13,7 +13,11 @@ import (
 	"github.com/weir/weir/restart"
 )
 
-const defaultDiscovery = 30 * time.Second
+const (
+	defaultDiscovery = 30 * time.Second
+	// recheckPeriod is how often the source looks for new partitions while event time waits for that.
+	recheckPeriod = 100 * time.Millisecond
+)
 
 // A Source reads what has been committed to topics. Each partition is a split, and a
 // record's event time is its timestamp.
@@ -34,14 +38,16 @@ type subscription struct {
 	group      string
 	skipLost   bool
 
+	// keeper has the client of listings.
+	keeper keeper
 	mirror mirror
 
 	mu sync.Mutex
 	// unrecorded is the first listing, until a checkpoint has it.
 	unrecorded []weir.Split[Position]
-	mirrored   offsets // the last that the mirror was given
-	deleted    map[topicRef]bool
-	feeds      map[*feed]bool // of all open readers
+	mirrored   offsets           // the last that the mirror was given
+	deleted    map[topicRef]bool // as far as the brokers have last said
+	feeds      map[*feed]bool    // of all open readers
 	// consumers has one for each subtask, which is known by its context.
 	consumers map[<-chan struct{}]*consumer
 }
@@ -89,7 +95,7 @@ func (s *Source[T]) Pattern(expr string) *Source[T] {
 }
 
 // Discover sets how often an endless source looks for new topics and partitions, which
-// are read from their beginning. The default is 30s.
+// are read from their beginning. The default is 30s. It also looks before event time moves on.
 func (s *Source[T]) Discover(every time.Duration) *Source[T] {
 	s.discovery = &every
 	return s
@@ -141,9 +147,23 @@ func (s *Source[T]) Splits(ctx context.Context, known []weir.Split[Position]) (l
 		if s.discovery != nil {
 			listing.Again = *s.discovery
 		}
+		listing.Recheck = recheckPeriod
+		listing.CaughtUp = true
 	}
+	listing.Pin = len(known) == 0 && s.start != nil && s.start.kind != earliest
 	listing.Splits, err = s.list(ctx, pattern, known)
 	return listing, err
+}
+
+// KeepConnections implements [weir.ConnectionKeeper].
+func (s *Source[T]) KeepConnections() (release func()) {
+	releaseListing := s.keeper.keep()
+	releaseMirror := s.mirror.keeper.keep()
+	return func() {
+		s.mirror.finish()
+		releaseMirror()
+		releaseListing()
+	}
 }
 
 // Open implements [weir.Source].

@@ -12,61 +12,160 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// stallPeriod is how long a partition gets no record before its tail is looked at.
-const stallPeriod = 200 * time.Millisecond
+const (
+	// watchPeriod is how often the ends of the partitions are looked at.
+	watchPeriod = 200 * time.Millisecond
+	// staleAfter is how long a proof that a partition has been read keeps its reader from being stalled.
+	staleAfter = 2 * time.Second
+	// watchTimeout bounds one look, so that a frozen broker does not end the watch over the others.
+	watchTimeout = 10 * time.Second
+)
 
-// watchEnds ends the partitions that have only aborted or compacted records left. The
-// client passes over those and does not say how far it has come.
+// A tail is what the watch knows of the end of one partition.
+type tail struct {
+	// end is where the log ended at askedAt, which is zero if that has been proved or is not known.
+	end     int64
+	askedAt time.Time
+	// fetched is how far the feed had come at the last look.
+	fetched int64
+	// clear is an offset up to which no record is left to fetch.
+	clear int64
+}
+
+// watchEnds finds out when a feed has had all that its partition holds, since the client reports
+// neither an empty fetch nor records that it passes over. That ends a bounded partition. Of an endless
+// one it proves that the silence is the producers', and not the broker's.
 func (c *consumer) watchEnds(ctx context.Context) {
-	before := map[*feed]int64{}
-	for sleep(ctx, stallPeriod) {
-		now := map[*feed]int64{}
-		for _, f := range c.openFeeds() {
-			fetched, starved := f.progress()
-			if !starved {
-				continue
+	tails := map[*feed]tail{}
+	for sleep(ctx, watchPeriod) {
+		feeds := c.openFeeds()
+		askedAt := time.Now()
+		ends := c.listEnds(ctx, feeds)
+		verdicts := map[topicRef]error{}
+		before := tails
+		tails = make(map[*feed]tail, len(feeds))
+		for _, f := range feeds {
+			t := before[f]
+			end, answered := ends[f.from.partition()]
+			// A busy partition is never read to its newest end, so an older one is kept until it is reached.
+			if answered && (t.askedAt.IsZero() || t.end == end) {
+				t.end = end
+				t.askedAt = askedAt
 			}
-			at := f.from
-			at.Offset = fetched
-			if offset, ok := before[f]; ok && offset == at.Offset {
-				if err := c.probe(ctx, at); err != nil {
-					f.put(nil, err)
+			err := c.follow(ctx, f, &t)
+			if err == nil && (!answered || c.isDeleted(f.from)) {
+				topic := f.from.topic()
+				if _, checked := verdicts[topic]; !checked {
+					verdicts[topic] = c.checkTopic(ctx, f.position())
 				}
+				err = verdicts[topic]
 			}
-			now[f] = at.Offset
+			if err != nil {
+				f.put(nil, err)
+			}
+			tails[f] = t
 		}
-		before = now
 	}
 }
 
-// probe returns io.EOF if no record is left between a position and its end, another
-// error if the end is out of reach, and nil if there are records or it cannot tell.
-func (c *consumer) probe(ctx context.Context, at Position) error {
+// follow compares a feed with the end of its partition, and returns how its reader ends, if it does.
+func (c *consumer) follow(ctx context.Context, f *feed, t *tail) error {
+	fetched, starved := f.progress()
+	stuck := starved && fetched == t.fetched
+	t.fetched = fetched
+	t.clear = max(t.clear, fetched)
+	if t.askedAt.IsZero() {
+		return nil
+	}
+	if t.clear < t.end && stuck {
+		// Only aborted or compacted records may be left.
+		at := f.from
+		at.Offset = t.clear
+		at.End = t.end
+		none, err := c.probe(ctx, at)
+		if !none {
+			return err
+		}
+		t.clear = t.end
+	}
+	switch {
+	case t.clear >= f.from.End:
+		return io.EOF
+	case t.clear >= t.end:
+		f.provenAt.Store(new(t.askedAt))
+		t.askedAt = time.Time{}
+	}
+	return nil
+}
+
+// listEnds returns the offsets that the feeds have to reach, for the partitions whose leaders answer.
+// They count the records of open transactions, for which time has to wait.
+func (c *consumer) listEnds(ctx context.Context, feeds []*feed) offsets {
+	ends := offsets{}
+	partitions := map[string][]kmsg.ListOffsetsRequestTopicPartition{}
+	for _, f := range feeds {
+		if f.from.End != noEnd {
+			ends[f.from.partition()] = f.from.End
+			continue
+		}
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition = f.from.Partition
+		p.Timestamp = -1 // This asks for the end.
+		partitions[f.from.Topic] = append(partitions[f.from.Topic], p)
+	}
+	if len(partitions) == 0 {
+		return ends
+	}
+	req := kmsg.NewPtrListOffsetsRequest()
+	for topic, wanted := range partitions {
+		req.Topics = append(req.Topics, kmsg.ListOffsetsRequestTopic{Topic: topic, Partitions: wanted})
+	}
+	ctx, cancel := context.WithTimeout(ctx, watchTimeout)
+	defer cancel()
+	for _, shard := range c.client.RequestSharded(ctx, req) {
+		resp, ok := shard.Resp.(*kmsg.ListOffsetsResponse)
+		if !ok || shard.Err != nil {
+			continue
+		}
+		for _, topic := range resp.Topics {
+			for _, p := range topic.Partitions {
+				if p.ErrorCode == 0 && p.Offset >= 0 {
+					ends[partitionRef{topic.Topic, p.Partition}] = p.Offset
+				}
+			}
+		}
+	}
+	return ends
+}
+
+// probe reports whether it is certain that no record is left between a position and its end. Its
+// error is how the reader ends, if the end is out of reach.
+func (c *consumer) probe(ctx context.Context, at Position) (none bool, err error) {
 	for at.Offset < at.End {
 		raw, err := c.fetch(ctx, at)
 		if err != nil {
-			return c.checkTopic(ctx, at)
+			return false, c.checkTopic(ctx, at)
 		}
 		part, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{Offset: at.Offset, IsolationLevel: kgo.ReadCommitted()},
 			raw, kgo.DefaultDecompressor(), nil)
 		switch outOfRange := errors.Is(part.Err, kerr.OffsetOutOfRange); {
 		case outOfRange && !c.skipLost:
-			return c.explain(ctx, at, part.Err)
+			return false, c.explain(ctx, at, part.Err)
 		case outOfRange:
 			start, err := c.logStart(ctx, at)
 			if err != nil || start <= at.Offset {
-				return nil //nolint:nilerr // the next probe asks again
+				return false, nil //nolint:nilerr // the next probe asks again
 			}
 			at.Offset = start
 		case part.Err != nil:
-			return c.checkTopic(ctx, at)
+			return false, c.checkTopic(ctx, at)
 		case len(part.Records) > 0 && part.Records[0].Offset < at.End, next <= at.Offset:
-			return nil
+			return false, nil
 		default:
 			at.Offset = next
 		}
 	}
-	return io.EOF
+	return true, nil
 }
 
 func (c *consumer) logStart(ctx context.Context, at Position) (int64, error) {

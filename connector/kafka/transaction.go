@@ -1,106 +1,43 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/restart"
 )
 
-// A transaction is one try at changing a ledger. It has a producer epoch to itself, so
-// no late request of another try can touch it, and it commits only if nobody has taken
-// a later epoch, which means that the marker is still as it was read.
+// minStep is what a session sends before it knows the speed of its link, in bytes.
+const minStep = 64 << 10
+
+// A transaction is one try at changing a ledger.
 type transaction struct {
-	ledger
-	ctx        context.Context
-	client     *kgo.Client
-	producerID int64
-	epoch      int16
-	batchBytes *atomic.Int32 // the client's limit, which it reads at its first message
+	*session
+	ctx    context.Context
+	client *kgo.Client
+	// timeout is when the broker aborts the transaction.
+	timeout time.Duration
 	// complete, if set, waits for the checkpoint that has the transaction's output.
 	complete func() error
+	// wasCut says that it had no time for all of its output.
+	wasCut bool
 }
 
-// transact settles whatever is open in the ledger, reads the marker and calls change.
-// After a failure, also one that leaves the outcome unknown, it does all that again.
-func (l ledger) transact(ctx context.Context, change func(t *transaction, m marker, found bool) error) error {
-	plain, err := l.cluster.client()
-	if err != nil {
-		return err
+// commit writes the output that is due after m, or as much of it as there is time for, and the
+// marker that covers it. It writes all of that or nothing.
+func (t *transaction) commit(m marker, due []portion) (err error) {
+	if len(due) > 0 {
+		m, err = t.produce(m, due)
 	}
-	versions := explicitTransactions(setting[*kversion.Versions](plain, kgo.MaxVersions))
-	patience := setting[time.Duration](plain, kgo.TransactionTimeout)
-	configured := setting[func(string) int32](plain, kgo.ProducerBatchMaxBytesFn)(l.topic)
-	plain.Close()
-
-	// All of the output is at hand and in memory, so there is nothing to linger for or to hold back.
-	bulk := l.cluster
-	bulk.options = slices.Concat([]kgo.Opt{kgo.ProducerLinger(0), kgo.MaxBufferedRecords(1 << 18)}, bulk.options)
-	var batchBytes atomic.Int32
-	return bulk.call(ctx, func(client *kgo.Client) (err error) {
-		// By then the broker has aborted the transaction, while the client would try for ever.
-		ctx, cancel := context.WithTimeout(ctx, patience+setting[time.Duration](client, kgo.RetryTimeout))
-		defer cancel()
-		batchBytes.Store(0)
-		t := &transaction{ledger: l, ctx: ctx, client: client, batchBytes: &batchBytes}
-		t.producerID, t.epoch, err = client.ProducerID(ctx)
-		if err != nil {
-			return fmt.Errorf("transactional id %q: %w", l.id, err)
-		}
-		m, found, err := t.readMarker()
-		if err != nil {
-			return err
-		}
-		return change(t, m, found)
-	}, kgo.TransactionalID(l.id), kgo.MaxVersions(versions), kgo.ProducerBatchMaxBytesFn(func(string) int32 { return cmp.Or(batchBytes.Load(), configured) }))
-}
-
-// explicitTransactions keeps to the protocol from before KIP-890, which every broker
-// speaks, so that the client's requests and those made here agree.
-func explicitTransactions(allowed *kversion.Versions) *kversion.Versions {
-	versions := kversion.Stable()
-	if allowed != nil {
-		versions = new(kversion.Versions)
-		allowed.EachMaxKeyVersion(versions.SetMaxKeyVersion)
-	}
-	for key, highest := range map[kmsg.Key]int16{kmsg.Produce: 11, kmsg.EndTxn: 4, kmsg.TxnOffsetCommit: 4} {
-		if v, ok := versions.LookupMaxKeyVersion(key.Int16()); ok {
-			versions.SetMaxKeyVersion(key.Int16(), min(v, highest))
-		}
-	}
-	return versions
-}
-
-func (t *transaction) readMarker() (m marker, found bool, err error) {
-	stored, err := groupOffsets(t.ctx, kadm.NewClient(t.client), t.id)
-	o, found := stored.Lookup(t.topic, 0)
-	if err != nil || !found || o.At < 0 {
-		return m, false, err
-	}
-	if err := json.Unmarshal([]byte(o.Metadata), &m); err != nil {
-		return m, false, restart.Permanent(fmt.Errorf("%w: something else has overwritten the marker in group %q; delete the group", ErrUnknownOutcome, t.id))
-	}
-	return m, true, nil
-}
-
-// commit writes the marker and the messages of txns, all or nothing.
-func (t *transaction) commit(m marker, txns []weir.Txn[Txn]) error {
-	err := t.writeMarker(m)
-	if err == nil && len(txns) > 0 {
-		err = t.produce(txns)
+	if err == nil {
+		err = t.writeMarker(m)
 	}
 	if err == nil && t.complete != nil {
 		err = t.complete()
@@ -115,65 +52,63 @@ func (t *transaction) commit(m marker, txns []weir.Txn[Txn]) error {
 		_ = t.end(ctx, false)
 		return err
 	}
-	return t.end(t.ctx, true)
-}
-
-func (t *transaction) writeMarker(m marker) error {
-	metadata, err := json.Marshal(m)
-	if err != nil {
-		return err
-	}
-	add := kmsg.NewPtrAddOffsetsToTxnRequest()
-	add.TransactionalID = t.id
-	add.ProducerID = t.producerID
-	add.ProducerEpoch = t.epoch
-	add.Group = t.id
-	added, err := add.RequestWith(t.ctx, t.client)
-	if err == nil {
-		err = kerr.ErrorForCode(added.ErrorCode)
+	// The client ends only a transaction in which it has produced, and must be the one to end that.
+	if len(due) > 0 {
+		err = t.client.EndTransaction(t.ctx, kgo.TryCommit)
+	} else {
+		err = t.end(t.ctx, true)
 	}
 	if err != nil {
-		return fmt.Errorf("add group %q to the transaction: %w", t.id, err)
+		return fmt.Errorf("end transaction %q: %w", t.ledger.id, err)
 	}
-
-	part := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-	part.Metadata = new(string(metadata))
-	req := kmsg.NewPtrTxnOffsetCommitRequest()
-	req.TransactionalID = t.id
-	req.ProducerID = t.producerID
-	req.ProducerEpoch = t.epoch
-	req.Group = t.id
-	req.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: t.topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{part}}}
-	resp, err := req.RequestWith(t.ctx, t.client)
-	if err == nil {
-		err = errors.New("the answer is empty")
-		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
-			err = kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("write the marker for topic %q to group %q: %w", t.topic, t.id, err)
-	}
+	t.marker = &m
 	return nil
 }
 
-func (t *transaction) produce(txns []weir.Txn[Txn]) error {
-	// The topic's limit may be lower than when the messages were written.
-	limits, err := limitsOf(t.ctx, t.client, t.topic)
-	if err != nil {
-		return err
+// produce sends output in steps, and stops early once a quarter of the timeout has passed. So output
+// of any size gets through a slow link. It returns the marker that covers what it has sent.
+func (t *transaction) produce(m marker, due []portion) (marker, error) {
+	if t.batchBytes.Load() == 0 {
+		// The topic's limit may be lower than when the messages were written.
+		limits, err := limitsOf(t.ctx, t.client, t.ledger.topic)
+		if err != nil {
+			return m, err
+		}
+		t.batchBytes.Store(limits.batchBytes)
 	}
-	t.batchBytes.Store(limits.batchBytes)
 	if err := t.client.BeginTransaction(); err != nil {
-		return err
+		return m, err
 	}
-	p := newProducer(t.client, t.topic)
-	var now time.Time
-	sent := 0
+	began := time.Now()
+	p := newProducer(t.ledger.cluster, t.client, t.ledger.topic)
+	m = m.covering(due)
+	for len(due) > 0 && !t.wasCut {
+		var err error
+		due, err = t.sendStep(p, due)
+		if err != nil {
+			return m, refusal(err)
+		}
+		t.wasCut = len(due) > 0 && time.Since(began) > t.timeout/4
+	}
+	if t.wasCut {
+		m = m.cutAt(due[0])
+	}
+	// The client recovers from some errors by taking a new epoch, which aborts what it has sent.
+	id, epoch, err := t.client.ProducerID(t.ctx)
+	if err == nil && (id != t.producerID || epoch != t.epoch) {
+		err = kerr.InvalidProducerEpoch
+	}
+	return m, err
+}
+
+// sendStep sends the session's step of due, waits for the broker, and returns the rest.
+func (t *transaction) sendStep(p *producer, due []portion) (rest []portion, err error) {
+	began := time.Now()
+	now, count := began, 0
 	send := func(m *Message) error {
 		// The client would read the clock for each message, which takes a fifth of its time.
-		sent++
-		if sent%64 == 1 {
+		count++
+		if count%64 == 0 {
 			now = time.Now()
 		}
 		if m.Time.IsZero() {
@@ -181,20 +116,32 @@ func (t *transaction) produce(txns []weir.Txn[Txn]) error {
 		}
 		return p.send(t.ctx, m)
 	}
-	for _, txn := range txns {
-		if err := eachMessage(txn.Value.Messages, send); err != nil {
-			return refusal(err)
+	size := 0
+	for len(due) > 0 && size < t.step {
+		next := &due[0]
+		n, err := eachMessage(next.messages[next.sent:], t.step-size, send)
+		if err != nil {
+			return nil, err
+		}
+		size += n
+		next.sent += n
+		if next.sent == len(next.messages) {
+			due = due[1:]
 		}
 	}
 	if err := p.flush(t.ctx); err != nil {
-		return refusal(err)
+		return nil, err
 	}
-	// The client recovers from some errors by taking a new epoch, which aborts what it has sent.
-	id, epoch, err := t.client.ProducerID(t.ctx)
-	if err == nil && (id != t.producerID || epoch != t.epoch) {
-		err = kerr.InvalidProducerEpoch
+
+	// A step should take an eighth of the timeout. It no more than doubles, since a quota lets a
+	// burst through at full speed, and holds back what follows.
+	switch took, target := time.Since(began), t.timeout/8; {
+	case took > target:
+		t.step = max(minStep, int(float64(size)*target.Seconds()/took.Seconds()))
+	case took < target/2 && size >= t.step:
+		t.step *= 2
 	}
-	return err
+	return due, nil
 }
 
 // refusal names the way out of an error that every restore would meet again.
@@ -205,18 +152,68 @@ func refusal(err error) error {
 	return err
 }
 
+func (t *transaction) writeMarker(m marker) error {
+	id, topic := t.ledger.id, t.ledger.topic
+	metadata, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	add := kmsg.NewPtrAddOffsetsToTxnRequest()
+	add.TransactionalID = id
+	add.ProducerID = t.producerID
+	add.ProducerEpoch = t.epoch
+	add.Group = id
+	err = untilSettled(t.ctx, func() error {
+		resp, err := add.RequestWith(t.ctx, t.client)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(resp.ErrorCode)
+	})
+	if err != nil {
+		return fmt.Errorf("add group %q to the transaction: %w", id, err)
+	}
+
+	part := kmsg.NewTxnOffsetCommitRequestTopicPartition()
+	part.Metadata = new(string(metadata))
+	req := kmsg.NewPtrTxnOffsetCommitRequest()
+	req.TransactionalID = id
+	req.ProducerID = t.producerID
+	req.ProducerEpoch = t.epoch
+	req.Group = id
+	req.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: topic, Partitions: []kmsg.TxnOffsetCommitRequestTopicPartition{part}}}
+	resp, err := req.RequestWith(t.ctx, t.client)
+	if err == nil {
+		err = errors.New("the answer is empty")
+		if len(resp.Topics) == 1 && len(resp.Topics[0].Partitions) == 1 {
+			err = kerr.ErrorForCode(resp.Topics[0].Partitions[0].ErrorCode)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("write the marker for topic %q to group %q: %w", topic, id, err)
+	}
+	return nil
+}
+
 func (t *transaction) end(ctx context.Context, commit bool) error {
 	req := kmsg.NewPtrEndTxnRequest()
-	req.TransactionalID = t.id
+	req.TransactionalID = t.ledger.id
 	req.ProducerID = t.producerID
 	req.ProducerEpoch = t.epoch
 	req.Commit = commit
 	resp, err := req.RequestWith(ctx, t.client)
-	if err == nil {
-		err = kerr.ErrorForCode(resp.ErrorCode)
-	}
 	if err != nil {
-		return fmt.Errorf("end transaction %q: %w", t.id, err)
+		return err
 	}
-	return nil
+	return kerr.ErrorForCode(resp.ErrorCode)
+}
+
+// untilSettled repeats a request while the coordinator is still finishing the transaction before.
+func untilSettled(ctx context.Context, request func() error) error {
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
+		err := request()
+		if !errors.Is(err, kerr.ConcurrentTransactions) || !sleep(ctx, pause) {
+			return err
+		}
+	}
 }

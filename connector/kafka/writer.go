@@ -56,7 +56,7 @@ func newDirectWriter[T any](cluster Cluster, e encoder[T]) (weir.Writer[T, Txn],
 	if err != nil {
 		return nil, err
 	}
-	return &directWriter[T]{e, newProducer(client, e.topic)}, nil
+	return &directWriter[T]{e, newProducer(cluster, client, e.topic)}, nil
 }
 
 func (w *directWriter[T]) Write(v T) error {

@@ -59,9 +59,17 @@ func (o *options) build(job *weir.Job) error {
 			return errors.New("--follow needs --max-delay, such as 1m: followed input never ends, so no window would ever close")
 		}
 		source.Follow()
+	} else if o.maxLag != 0 {
+		return errors.New("--max-lag needs --follow: input that ends closes its windows anyway")
+	}
+	if o.maxLag < 0 {
+		return errors.New("--max-lag cannot be negative")
 	}
 
 	rows := weir.From(job, "rows", source).EventTime(func(r row) time.Time { return r.Time }, o.maxDelay)
+	if o.maxLag != 0 {
+		rows.MaxLag(o.maxLag)
+	}
 	if o.rate != 0 {
 		rows.RateLimit(o.rate)
 	}

@@ -13,7 +13,7 @@ type options struct {
 	input, output, deadLetters string
 	key, time, value           string
 	timeFormat                 string
-	window, maxDelay           time.Duration
+	window, maxDelay, maxLag   time.Duration
 	decimalComma, follow       bool
 	rate                       float64
 }
@@ -34,6 +34,7 @@ func (o *options) declare(f *pflag.FlagSet) {
 		return err
 	})
 	f.BoolVar(&o.follow, "follow", false, "keep reading as files grow and appear; needs --max-delay")
+	f.DurationVar(&o.maxLag, "max-lag", 0, "with --follow, close windows also when no rows come: rows are written within this `DURATION` of their time")
 	f.Float64Var(&o.rate, "rate", 0, "read at most `N` rows per second")
 	f.StringVar(&o.timeFormat, "time-format", "", "the `FORMAT` of dates that do not start with the year: 'DD/MM/YYYY HH:mm', unix, unixms, unixus, unixns")
 	f.BoolVar(&o.decimalComma, "decimal-comma", false, "numbers are written like 12,5")

@@ -243,6 +243,45 @@ func TestRestoreIsRefusedIfQueuedRecordsHaveNowhereToGo(t *testing.T) {
 	}
 }
 
+// queueAs returns a job whose events are records of type T while they wait for a slow operator.
+func queueAs[T any](r *rig, wrap func(event) T, unwrap func(T) event) *weir.Job {
+	job := weir.NewJob("rig", r.cfg)
+	wrapped := weir.Map(r.events(job, "in", r.in).Parallelism(1), wrap).Name("wrap").Parallelism(1)
+	r.build(weir.TryMap(wrapped, func(v T) (event, error) { return unwrap(v), r.pass("slow") }).Name("slow"))
+	return job
+}
+
+func TestQueuedRecordsGainFieldsButLoseNone(t *testing.T) {
+	type releasedLetter struct {
+		Record event
+		Error  string
+	}
+	type poorer struct{ Record event }
+	simulate(t, func(r *rig) {
+		r.cfg.Checkpoints.Alignment = checkpoint.Unaligned
+		r.slow("slow", 10*time.Millisecond)
+		r.in.endless = true
+		h := r.start(queueAs(r, func(e event) releasedLetter { return releasedLetter{e, "why"} }, func(l releasedLetter) event { return l.Record }))
+		settle()
+		equal(r, "it holds records", r.latest(h).InFlight > 0, true)
+		r.crash(h)
+		r.heal()
+
+		r.cfg.Restore.AllowNonRestoredState = true
+		h = r.start(queueAs(r, func(e event) poorer { return poorer{e} }, func(p poorer) event { return p.Record }))
+		r.wantError(h.Wait(), nil, `queued from "wrap" to "slow"`, "they are stored as")
+
+		r.cfg.Restore.AllowNonRestoredState = false
+		type letter = weir.DeadLetter[event]
+		r.complete(r.start(queueAs(r, func(e event) letter { return letter{Record: e, Error: "why"} }, func(l letter) event {
+			if l.Error != "why" || l.Origin != nil {
+				r.Errorf("a letter has become %+v", l)
+			}
+			return l.Record
+		})))
+	})
+}
+
 func TestQueuedRecordsMoveWithACheckpointButCannotBeEdited(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.cfg.Checkpoints.Alignment, r.cfg.Storage, r.cfg.CheckpointDir = checkpoint.Unaligned, nil, r.TempDir()

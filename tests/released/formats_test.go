@@ -23,6 +23,7 @@ import (
 	"github.com/weir/weir/connector/webhook"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	internalcodec "github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/savepoint"
@@ -167,12 +168,34 @@ func TestConnectorsStoreWhatTheyDid(t *testing.T) {
 	}
 }
 
-// An unaligned checkpoint may hold queued records of these types, and those are never migrated.
-func TestRecordsAreWhatTheyWere(t *testing.T) {
+// An unaligned checkpoint may hold queued records of these types, and those can gain fields but
+// never lose one.
+func TestRecordsHaveAllTheFieldsThatTheyHad(t *testing.T) {
 	want, err := os.ReadFile("testdata/records.txt")
 	must(t, err)
-	got := []string{formOf[weir.Result[int, int]](t), formOf[weir.Either[int, int]](t), formOf[weir.DeadLetter[int]](t), formOf[kafka.Message](t), formOf[kafka.Record](t)}
+	type releasedLetter struct {
+		Record int
+		Error  string
+	}
+	got := []string{
+		formOf[weir.Result[int, int]](t), formOf[weir.Either[int, int]](t), formerFormOf[releasedLetter, weir.DeadLetter[int]](t),
+		formOf[kafka.Message](t), formOf[kafka.Record](t),
+	}
 	if !slices.Equal(got, strings.Split(strings.TrimSpace(string(want)), "\n")) {
 		t.Errorf("the records are now:\n%s", strings.Join(got, "\n"))
 	}
+}
+
+// formerFormOf is formOf for a T that was once like Former, from which it must lose nothing.
+func formerFormOf[Former, T any](t *testing.T) string {
+	former, err := internalcodec.For[Former]()
+	must(t, err)
+	now, err := internalcodec.For[T]()
+	must(t, err)
+	upgrade, err := now.Upgrade(former.Schema(), nil)
+	must(t, err)
+	if upgrade.Loses {
+		t.Errorf("%T loses data: %q", *new(T), upgrade.Changes)
+	}
+	return fmt.Sprintf("%T: %v", *new(T), former.Schema())
 }

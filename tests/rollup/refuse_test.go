@@ -38,6 +38,7 @@ func TestRefusesBadFlags(t *testing.T) {
 	for flags, message := range map[string]string{
 		"--key= --value=":  "missing --key, --value",
 		"--follow":         "--follow needs --max-delay",
+		"--max-lag=1s":     "--max-lag needs --follow",
 		"--max-delay=-1s":  `"--max-delay" flag: it cannot be negative`,
 		"--max-delay=soon": `"--max-delay" flag`,
 		"--window=0s":      "window",

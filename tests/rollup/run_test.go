@@ -128,6 +128,16 @@ func TestFollow(t *testing.T) {
 	j.expect("out/late", []string{at(0, 8).row()})
 }
 
+func TestMaxLagClosesTheLastWindow(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, "--follow", "--max-delay", "1h", "--max-lag", "100ms")
+	sales := generate(newRandom(t), 10, 3)
+	j.add("in/log.csv", header+csv(sales...))
+	p := j.start()
+	p.await("all windows", func() bool { return slices.Equal(j.lines("out"), model(sales)) })
+	p.stop(syscall.SIGTERM)
+}
+
 func TestDeadLetters(t *testing.T) {
 	t.Parallel()
 	sales := generate(newRandom(t), 10, 3)

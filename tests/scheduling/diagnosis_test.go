@@ -210,6 +210,30 @@ func TestHeldWatermarkNamesTheSplit(t *testing.T) {
 	})
 }
 
+func TestQuietInputIsNamedWhileWindowsWaitForIt(t *testing.T) {
+	for maxLag, advice := range map[time.Duration]string{0: "give the source a MaxLag", time.Hour: "Its MaxLag moves time"} {
+		weirtest.Run(t, weir.Config{Parallelism: 2}, func(t *testing.T, h *weirtest.Harness) {
+			in := weirtest.NewInput[int](h, "in")
+			h.Start(func(job *weir.Job) {
+				s := in.Stream(job).EventTime(func(int) time.Time { return time.Now() }, 0)
+				if maxLag > 0 {
+					s.MaxLag(maxLag)
+				}
+				positive := weir.Filter(s, func(n int) bool { return n > 0 })
+				weir.Reduce(weir.KeyBy(positive, itself).Tumbling(time.Minute), "sum", func(a, _ int) int { return a })
+			})
+			in.Send(1)
+			h.Advance(5 * time.Second)
+			testutil.Equal(t, h.Handle().Diagnose(), nil)
+			h.Advance(time.Minute)
+			blame(t, h.Handle().Diagnose(), execution.Finding{Trouble: execution.QuietInput, Operator: "in", Subtask: -1, Text: advice})
+			in.Send(0) // This closes the window, and opens none.
+			h.Advance(time.Minute)
+			testutil.Equal(t, h.Handle().Diagnose(), nil)
+		})
+	}
+}
+
 // spare checks that no finding is of a kind.
 func spare(t *testing.T, findings []execution.Finding, trouble execution.Trouble) {
 	t.Helper()

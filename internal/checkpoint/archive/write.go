@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/base/location"
+	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
@@ -64,6 +65,14 @@ func (w *Writer) Entries(ctx context.Context, fill func(put func(key, value []by
 			return err
 		}
 		return entries.Flush()
+	})
+	return &f, err
+}
+
+// Records writes the file of a channel state.
+func (w *Writer) Records(ctx context.Context, records []snapshot.Record) (*snapshot.File, error) {
+	f, err := w.write(ctx, snapshot.Pack, w.nextName("records"), func(out io.Writer) error {
+		return snapshot.WriteRecords(out, records, threshold.Default().FileBlock)
 	})
 	return &f, err
 }

@@ -46,7 +46,7 @@ func (mv mover) apply(ctx context.Context, p *plan) (operators []snapshot.Operat
 			out.Keyed, err = mv.keep(ctx, out.Keyed)
 		}
 		if err == nil {
-			out.ChannelState, err = mv.keepChannelState(ctx, out.ChannelState)
+			out.ChannelState, err = mv.convertChannelState(ctx, out.ChannelState, op.queued)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("operator %q: %w", op.to.Name, err)

@@ -38,9 +38,9 @@ type Job struct {
 	Operators []snapshot.Signature
 	Pinned    map[string]string
 	Artifacts []graph.Artifact
-	// Input returns the schema of the records on an edge into an operator, or why the edge cannot
+	// Input returns the codec of the records on an edge into an operator, or why the edge cannot
 	// take the records that are stored for it.
-	Input func(operator string, stored snapshot.Edge, keyed bool) (codec.Schema, error)
+	Input func(operator string, stored snapshot.Edge, keyed bool) (RecordCodec, error)
 }
 
 // A plan leads from a snapshot's operators to a job's.
@@ -61,6 +61,8 @@ type operatorPlan struct {
 	key codec.Upgrade
 	// keyed and local have an element for each stored state.
 	keyed, local []statePlan
+	// queued has an element for each edge.
+	queued []codec.Upgrade
 }
 
 type statePlan struct {
@@ -94,13 +96,14 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 		}
 	}
 	for _, op := range m.Operators {
-		op.Edges = p.planEdges(op, successors, job)
+		var queued []codec.Upgrade
+		op.Edges, queued = p.planEdges(op, successors, job)
 		if op.Latest == (snapshot.CommitID{}) {
 			// The first release did not store this, and the names in it may be about to change.
 			op.NoteLatest(m.Job)
 		}
 		if sig, ok := successors[op.Signature.Name]; ok {
-			p.planOperator(op, sig)
+			p.planOperator(op, sig, queued)
 		} else if holdsState(op) {
 			p.drop(op.Signature.Name, "", fmt.Sprintf("operator %q has state, but is no longer in the job", op.Signature.Name))
 			if len(op.Txns) > 0 {
@@ -183,9 +186,9 @@ func (p *plan) keepsLastCommit(from snapshot.Operator, sig snapshot.Signature) b
 	return err == nil
 }
 
-func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature) {
+func (p *plan) planOperator(from snapshot.Operator, sig snapshot.Signature, queued []codec.Upgrade) {
 	old := from.Signature
-	op := operatorPlan{from: from, to: sig}
+	op := operatorPlan{from: from, to: sig, queued: queued}
 	op.to.States, op.to.Local = nil, nil
 	same := sig.Kind == old.Kind && (sig.Key == nil) == (old.Key == nil)
 	if !holdsState(from) {

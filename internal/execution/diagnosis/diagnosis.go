@@ -27,6 +27,8 @@ const (
 	// A watermark is held back once it is this far behind the newest split.
 	heldBack       = 10 * time.Second
 	slowCheckpoint = time.Second
+	// A source is quiet once its watermark has stood for this long, with its tasks idle.
+	quietTime = 10 * time.Second
 	// An attempt's shares say little until it has run this long.
 	settled = time.Second
 )
@@ -53,7 +55,8 @@ func (m *Monitor) Diagnose(status execution.Status, program *operator.Program, i
 		e.runnable = int(waiting[0].Value.Uint64())
 	}
 	e.view, e.samples = m.sample()
-	return slices.Concat(findings, e.bottlenecks(), e.skews(), e.heldWatermarks(), e.slowCheckpoint())
+	held := e.heldWatermarks()
+	return slices.Concat(findings, e.bottlenecks(), e.skews(), held, e.quietInputs(held), e.slowCheckpoint())
 }
 
 // evidence is all that a diagnosis goes by.

@@ -76,6 +76,9 @@ type SourceTime struct {
 	HasSplit bool
 	Split    string
 	Owner    int
+	// MovedAt is when its watermark last changed. It is zero if it has none, or has ended.
+	MovedAt   time.Time
+	HasMaxLag bool
 }
 
 // NewMonitor returns the monitor of a job whose tasks have not started.

@@ -27,8 +27,7 @@ func (e *evidence) heldWatermarks() (findings []execution.Finding) {
 		}) {
 			continue
 		}
-		upstream := e.graph.Upstream(graph.NodeID(id))
-		sources := slices.DeleteFunc(slices.Clone(e.sources), func(s SourceTime) bool { return !upstream[s.Node] })
+		sources := e.sourcesOf(graph.NodeID(id))
 		if len(sources) == 0 {
 			continue
 		}
@@ -40,11 +39,11 @@ func (e *evidence) heldWatermarks() (findings []execution.Finding) {
 		}
 		f := execution.Finding{Trouble: execution.HeldWatermark, Operator: name, Subtask: slowest.Owner, Split: slowest.Split}
 		who := fmt.Sprintf("Split %q of %q", f.Split, name)
-		why := "it has given no watermark yet. If it is just quiet, use IdleAfter"
+		why := "it has given no watermark yet. If it is just quiet, use MaxLag or IdleAfter"
 		switch {
 		case !slowest.HasSplit:
 			who = fmt.Sprintf("Source %q", name)
-			why = "it has nothing to read. If it is just quiet, use IdleAfter"
+			why = "it has nothing to read. If it is just quiet, use MaxLag or IdleAfter"
 		case slowest.Owner < 0:
 			why = "it waits for a subtask to read it"
 		case slowest.Lowest != operator.NoTime:
@@ -55,6 +54,61 @@ func (e *evidence) heldWatermarks() (findings []execution.Finding) {
 		findings = append(findings, f)
 	}
 	return findings
+}
+
+// sourcesOf returns the times of the sources that lead to an operator.
+func (e *evidence) sourcesOf(node graph.NodeID) []SourceTime {
+	upstream := e.graph.Upstream(node)
+	return slices.DeleteFunc(slices.Clone(e.sources), func(s SourceTime) bool { return !upstream[s.Node] })
+}
+
+// quietInputs finds the windows and timers that wait for a source whose traffic has stopped. It
+// leaves out the sources that other findings name.
+func (e *evidence) quietInputs(others []execution.Finding) (findings []execution.Finding) {
+	named := map[string]bool{}
+	for _, f := range others {
+		named[f.Operator] = true
+	}
+	for _, node := range e.awaitingWatermarks() {
+		sources := slices.DeleteFunc(e.sourcesOf(node), func(s SourceTime) bool { return s.MovedAt.IsZero() })
+		if len(sources) == 0 {
+			continue
+		}
+		slowest := slices.MinFunc(sources, func(a, b SourceTime) int { return cmp.Compare(a.Lowest, b.Lowest) })
+		name := e.name(slowest.Node)
+		still := e.now.Sub(slowest.MovedAt)
+		if named[name] || still < quietTime || !e.isStarved(slowest.Node) {
+			continue
+		}
+		named[name] = true
+		advice := "To have them fire when traffic stops, give the source a MaxLag"
+		if slowest.HasMaxLag {
+			advice = "Its MaxLag moves time once that long has passed, and only while its readers show that they have read everything"
+		}
+		findings = append(findings, execution.Finding{Trouble: execution.QuietInput, Operator: name, Subtask: -1,
+			Text: fmt.Sprintf("Windows or timers of %q wait for source %q, which has been quiet for %v. %s.", e.name(node), name, rough(still), advice)})
+	}
+	return findings
+}
+
+// awaitingWatermarks returns the operators that have a window or timer for event time to fire.
+func (e *evidence) awaitingWatermarks() (nodes []graph.NodeID) {
+	for task, sample := range e.samples {
+		for i, op := range sample.Operators {
+			if node := e.graph.JobVertex(task).Nodes[i]; op.AwaitsWatermark && !slices.Contains(nodes, node) {
+				nodes = append(nodes, node)
+			}
+		}
+	}
+	return nodes
+}
+
+// isStarved reports whether the tasks of a source have mostly waited for input.
+func (e *evidence) isStarved(source graph.NodeID) bool {
+	vertex := slices.IndexFunc(e.graph.Job.Vertices, func(v graph.Vertex) bool { return v.Nodes[0] == source })
+	return !slices.ContainsFunc(e.subtasks(graph.VertexID(vertex)), func(s message.Sample) bool {
+		return s.Rate >= 1 || s.Recent[message.Busy]+s.Recent[message.Blocked] > starved
+	})
 }
 
 // straggler returns the task that a checkpoint waits for most, or -1. Of the first chain that

@@ -16,7 +16,6 @@ import (
 	"github.com/weir/weir/internal/checkpoint/restore"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/checkpoint/store"
-	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/internal/task/worker"
 	"github.com/weir/weir/restart"
@@ -70,7 +69,7 @@ func (s *Spec) Start(folder *store.Store, lineage string) restore.Start {
 }
 
 // input implements [restore.Job.Input].
-func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schema, error) {
+func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (restore.RecordCodec, error) {
 	g := s.Graph.Stream
 	refusal := errors.New("that edge is no longer in the job")
 	for id, e := range g.Edges {
@@ -81,13 +80,9 @@ func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (codec.Schem
 			refusal = fmt.Errorf("that edge is now partitioned by %v", p)
 			continue // a union may join the two once more
 		}
-		c, err := s.Program.Codec(graph.EdgeID(id))
-		if err != nil {
-			return codec.Schema{}, err
-		}
-		return c.Schema(), nil
+		return s.Program.Codec(graph.EdgeID(id))
 	}
-	return codec.Schema{}, refusal
+	return nil, refusal
 }
 
 // CheckStorage finds out whether remote storage is fit for the job. Once the job runs,

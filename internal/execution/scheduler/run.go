@@ -191,6 +191,9 @@ func (r *run) stepCheckpoints(now time.Time) {
 	if !r.failover.UnderWay() {
 		r.checkpoints.PursueRequests()
 	}
+	if r.checkpoints.Idle() && r.sources.AwaitsCheckpoint() {
+		r.checkpoints.Request()
+	}
 	r.checkpoints.Step(now)
 }
 

@@ -29,6 +29,7 @@ import (
 	"github.com/weir/weir/internal/execution/topology"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/task/message"
+	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/internal/task/shuffle"
 	"github.com/weir/weir/internal/task/worker"
 )
@@ -210,7 +211,36 @@ func (s *Scheduler) lead() (state execution.State, err error) {
 	if err := s.awaitSlots(); err != nil {
 		return execution.Failed, err
 	}
+	for _, node := range s.spec.Program.Nodes {
+		if node.KeepConnections == nil {
+			continue
+		}
+		release, err := s.keepConnections(node)
+		if err != nil {
+			return execution.Failed, err
+		}
+		defer release()
+	}
 	return s.runToEnd()
+}
+
+// keepConnections has a connector keep its connections until release is called.
+func (s *Scheduler) keepConnections(node operator.Node) (release func(), err error) {
+	name := node.Signature.Name
+	var disconnect func()
+	err = s.guard.CallBriefly(name, func() error {
+		disconnect = node.KeepConnections()
+		return nil
+	})
+	return func() {
+		err := s.guard.CallBriefly(name, func() error {
+			disconnect()
+			return nil
+		})
+		if err != nil {
+			s.spec.Logger.Warn("could not close a connector's connections", "error", err)
+		}
+	}, err
 }
 
 // awaitSlots returns nil if the job fits its workers. Those of one process never change,

@@ -33,6 +33,8 @@ type assigner struct {
 	listed  bool // there will be no more splits
 	mayIdle bool
 	reached int64 // the highest watermark of any split
+	// unlisted is the watermark of the splits that no listing has found yet.
+	unlisted int64
 
 	tasks   []sourceTask
 	needed  int // the tasks that may get a split; fixed by the first deal
@@ -56,7 +58,7 @@ type sourceTask struct {
 }
 
 func newAssigner(restored []snapshot.Split, subtasks int, mayIdle bool) *assigner {
-	a := &assigner{byID: map[string]*knownSplit{}, mayIdle: mayIdle, reached: operator.NoTime, tasks: make([]sourceTask, subtasks)}
+	a := &assigner{byID: map[string]*knownSplit{}, mayIdle: mayIdle, reached: operator.NoTime, unlisted: operator.EndOfTime, tasks: make([]sourceTask, subtasks)}
 	for i := range a.tasks {
 		a.replace(i)
 	}
@@ -205,9 +207,9 @@ func (a *assigner) deal(send func(subtask int, news message.Splits)) {
 	watermark, idle := a.time()
 	for i := range news {
 		n, t := &news[i], &a.tasks[i]
-		n.Unassigned = unassigned
+		n.Unassigned = min(unassigned, a.unlisted)
 		n.Watermark = watermark
-		n.Idle = idle
+		n.Idle = idle && watermark <= a.unlisted
 		n.NoMore = t.told.NoMore || i >= a.needed || a.listed && a.queued() == 0
 		same := n.Unassigned == t.told.Unassigned && n.Watermark == t.told.Watermark && n.Idle == t.told.Idle && n.NoMore == t.told.NoMore
 		if !t.finished && !t.lost && (!same || len(n.Assigned) > 0) {

@@ -3,6 +3,7 @@ package sources
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,7 +30,10 @@ func Open(ctx context.Context, cfg Config, first *snapshot.Metadata) (*Set, erro
 			name:     node.Signature.Name,
 			node:     v.Nodes[0],
 			vertex:   graph.VertexID(id),
+
+			watermark: operator.NoTime,
 		}
+		began := s.begin(src)
 		listing, err := s.list(ctx, src, stored.Splits)
 		if err != nil {
 			return nil, err
@@ -44,7 +48,7 @@ func Open(ctx context.Context, cfg Config, first *snapshot.Metadata) (*Set, erro
 		if listing.Again > 0 && cfg.Graph.Staged {
 			return nil, restart.Permanent(fmt.Errorf("%s: a staged job needs all its input at the start, but this source will list more", src.name))
 		}
-		s.apply(src, listing)
+		s.apply(src, listing, began)
 		for subtask := range v.Parallelism {
 			src.lose(subtask) // It gets no split until it starts.
 		}
@@ -99,17 +103,53 @@ func (s *Set) list(ctx context.Context, src *source, known []snapshot.Split) (op
 	return listing, nil
 }
 
-func (s *Set) apply(src *source, listing operator.Listing) {
+// A beginning is how a source stood when a listing of it began.
+type beginning struct {
+	at      time.Time
+	reached int64
+	// allDone says that the last complete checkpoint had no open split.
+	allDone bool
+}
+
+func (s *Set) begin(src *source) beginning {
+	anyOpen := slices.ContainsFunc(src.splits, func(k *knownSplit) bool { return !k.Done })
+	return beginning{at: s.cfg.Guard.Clock.Now(), reached: src.reached, allDone: !anyOpen}
+}
+
+func (s *Set) apply(src *source, listing operator.Listing, began beginning) {
 	src.forget(listing.Forget)
 	src.add(listing.Splits, listing.Again == 0)
-	if listing.Again > 0 {
-		src.listAt = s.cfg.Guard.Clock.Now().Add(listing.Again)
+	// A staged job has no checkpoint before its end.
+	if n := len(listing.Splits); listing.Pin && n > 0 && !s.cfg.Graph.Staged {
+		src.pinned = &listing.Splits[n-1].ID
+	}
+	src.unlisted = operator.EndOfTime
+	if listing.Again == 0 {
+		return
+	}
+	now := s.cfg.Guard.Clock.Now()
+	src.listAt = now.Add(listing.Again)
+	if listing.Recheck > 0 {
+		src.recheckAt = now.Add(max(listing.Recheck, 10*now.Sub(began.at)))
+	}
+
+	// No reader is there to move the time of a source without splits.
+	maxLag := src.MaxLag()
+	if maxLag > 0 && listing.CaughtUp && began.allDone && src.open == 0 {
+		src.reached = max(src.reached, operator.LagWatermark(began.at.UnixMilli(), maxLag))
+		began.reached = src.reached
+	}
+	// A split that this listing has missed is younger than all that had been read when it began.
+	if listing.Recheck > 0 || maxLag > 0 {
+		src.unlisted = began.reached
 	}
 }
 
 // relist lists a source again, in the background.
 func (s *Set) relist(src *source) {
 	src.listAt = time.Time{}
+	src.recheckAt = time.Time{}
+	began := s.begin(src)
 	known, _ := src.snapshot(nil)
 	s.cfg.Loop.Background(func(ctx context.Context) func() {
 		listing, err := s.list(ctx, src, known)
@@ -118,7 +158,7 @@ func (s *Set) relist(src *source) {
 				s.cfg.Loop.Fail(err)
 				return
 			}
-			s.apply(src, listing)
+			s.apply(src, listing, began)
 		}
 	})
 }

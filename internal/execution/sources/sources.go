@@ -44,6 +44,14 @@ type source struct {
 	vertex graph.VertexID
 	// listAt is the time of the next listing. It is zero if one is under way, or none is due.
 	listAt time.Time
+	// recheckAt takes its place if event time waits for a listing. It is zero unless the source
+	// allows that.
+	recheckAt time.Time
+	// pinned is the ID of a split that a checkpoint must have before anything is dealt out, or nil.
+	pinned *string
+	// watermark is the source's as of the latest deal, and movedAt is when that last changed.
+	watermark int64
+	movedAt   time.Time
 	// dealAt is the time from which news may go out again that no task has requested.
 	dealAt time.Time
 }
@@ -122,12 +130,15 @@ func (s *Set) Draining() bool { return s.draining }
 // returns when to call it again, or zero, and whether any source has moved on.
 func (s *Set) Step(now time.Time) (next time.Time, moved bool) {
 	for _, src := range s.sources {
+		if watermark, _ := src.time(); watermark > src.unlisted {
+			src.listAt = eventloop.Earliest(src.listAt, src.recheckAt)
+		}
 		if !src.listAt.IsZero() && !now.Before(src.listAt) {
 			s.relist(src)
 		}
 		next = eventloop.Earliest(next, src.listAt)
 		switch {
-		case !src.changed:
+		case !src.changed, src.pinned != nil:
 		case now.Before(src.dealAt):
 			next = eventloop.Earliest(next, src.dealAt)
 		default:
@@ -137,9 +148,19 @@ func (s *Set) Step(now time.Time) (next time.Time, moved bool) {
 			// One report may be news for all tasks, so those of a wide source are gathered.
 			src.dealAt = now.Add(message.ProgressPeriod(len(src.tasks)) - message.ProgressPeriod(1))
 			moved = true
+			if watermark, _ := src.time(); watermark != src.watermark {
+				src.watermark = watermark
+				src.movedAt = now
+			}
 		}
 	}
 	return next, moved
+}
+
+// AwaitsCheckpoint reports whether a source has listed splits that may not be read before a
+// checkpoint has them.
+func (s *Set) AwaitsCheckpoint() bool {
+	return slices.ContainsFunc(s.sources, func(src *source) bool { return src.pinned != nil })
 }
 
 // Snapshot completes a checkpoint that has only the splits which the tasks have reported.
@@ -154,7 +175,11 @@ func (s *Set) Snapshot(m *snapshot.Metadata) {
 // Completed takes the positions of a complete checkpoint, from which a lost task would go on.
 func (s *Set) Completed(m *snapshot.Metadata) {
 	for _, src := range s.sources {
-		src.completed(m.Operators[src.node].Splits)
+		splits := m.Operators[src.node].Splits
+		src.completed(splits)
+		if src.pinned != nil && slices.ContainsFunc(splits, func(split snapshot.Split) bool { return split.ID == *src.pinned }) {
+			src.pinned = nil
+		}
 	}
 }
 
@@ -182,6 +207,10 @@ func (s *Set) Times() (times []diagnosis.SourceTime) {
 			t.HasSplit = true
 			t.Split = holder.Split.ID
 			t.Owner = holder.Split.owner
+		}
+		if src.open > 0 || !src.listed {
+			t.MovedAt = src.movedAt
+			t.HasMaxLag = src.MaxLag() > 0
 		}
 		if src.open == 0 && !src.listed && !src.mayIdle {
 			t.Lowest = src.reached

@@ -107,7 +107,8 @@ type Splits struct {
 	Answered bool
 	// NoMore says that none will follow.
 	NoMore bool
-	// Unassigned is the lowest watermark of the splits that no task has yet.
+	// Unassigned is the lowest watermark of the splits that no task has yet, which include
+	// those that the next listing may find.
 	Unassigned int64
 	// Watermark is that of the whole source. A task with no split of its own to
 	// go by follows it, so it holds time back no more and no less than the others.

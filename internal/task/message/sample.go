@@ -57,6 +57,8 @@ type Gauges struct {
 	// Unread is the number of records that a source has yet to read, if that is known.
 	Unread      int64
 	KnowsUnread bool
+	// AwaitsWatermark says that the operator has a window or a timer that only event time can fire.
+	AwaitsWatermark bool
 }
 
 // A Reading is the value of one of a user's metrics.

@@ -33,6 +33,10 @@ type Collector[T any] struct {
 	worked bool
 	// paused says that the split has got too far ahead of the others in event time.
 	paused bool
+	// caughtUp is when the reader had read everything, if it has said so in this turn, or NoTime.
+	caughtUp int64
+	// stalled says that the reader cannot tell whether there is input.
+	stalled bool
 }
 
 // Emit passes a record on, and reports whether the turn goes on.
@@ -92,10 +96,16 @@ func (c *Collector[T]) Watermark(watermark int64) {
 	s.raise(min(c.split.Watermark, c.others))
 }
 
+// CaughtUp notes that the reader had read everything so many milliseconds before the turn.
+func (c *Collector[T]) CaughtUp(age int64) { c.caughtUp = c.now - max(age, 0) }
+
+// Stalled notes that the reader cannot tell whether there is input.
+func (c *Collector[T]) Stalled() { c.stalled = true }
+
 // Reject reports input that could not be made into a record, and returns whether the turn goes on.
 func (c *Collector[T]) Reject(raw string, err error) bool {
 	c.left--
-	c.source.spec.Reject(raw, err)
+	c.source.spec.Reject(c.split.reader, raw, err)
 	c.current.Enter()
 	return c.left > 0 && !c.paused && !c.signal.Interrupted()
 }
@@ -103,7 +113,8 @@ func (c *Collector[T]) Reject(raw string, err error) bool {
 // PausingCollector returns a collector for use outside a job. Its turn is over after every record.
 func PausingCollector[T any](emit func(T, int64), reject func(raw string, err error)) *Collector[T] {
 	env := &Env{Task: &Task{Interrupts: mailbox.NewSignal()}}
-	c := &NewSource(env, SourceSpec[T]{Emit: emit, Reject: reject}).collector
+	spec := SourceSpec[T]{Emit: emit, Reject: func(_ SplitReader[T], raw string, err error) { reject(raw, err) }}
+	c := &NewSource(env, spec).collector
 	// A split at the end of time has no watermark to pass on.
 	c.split = &split[T]{Split: snapshot.Split{Watermark: EndOfTime}}
 	c.left = 1

@@ -197,7 +197,9 @@ func (k *Keyed[K]) Gauges() message.Gauges {
 		// A counter must not.
 		k.hits = max(k.hits, k.Env.Received+k.fired-misses)
 	}
-	return message.Gauges{StateMemory: k.Space.Cached(), CacheHits: k.hits, CacheMisses: misses}
+	_, due, ok := earliest(k.event)
+	awaits := ok && due < EndOfTime && !k.spec.ByClock
+	return message.Gauges{StateMemory: k.Space.Cached(), CacheHits: k.hits, CacheMisses: misses, AwaitsWatermark: awaits}
 }
 
 // Snapshot implements [Operator].

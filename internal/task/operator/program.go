@@ -60,6 +60,8 @@ type Node struct {
 	CommitEarly func(ctx context.Context, previous snapshot.CommitID, txns []snapshot.Txn, complete func() error) error
 	// Confirm is set for a sink whose checkpoints name its last commit. See weir.Confirmer.
 	Confirm func(ctx context.Context, last snapshot.CommitID) error
+	// KeepConnections is set for a connector that keeps them. See weir.ConnectionKeeper.
+	KeepConnections func() (release func())
 	// NewFeedback is set for the head of a loop.
 	NewFeedback func(head *mailbox.Signal) Feedback
 }
@@ -78,6 +80,8 @@ type Lister interface {
 	CheckBounded() error
 	// MayIdle reports whether a source without splits lets time go on without it.
 	MayIdle() bool
+	// MaxLag returns that of [SourceTime].
+	MaxLag() int64
 	// ByClock reports whether its time is the wall clock's, whatever its splits do.
 	ByClock() bool
 }
@@ -88,6 +92,9 @@ type Listing struct {
 	Again    time.Duration
 	Forget   []string
 	Warnings []string
+	Pin      bool
+	Recheck  time.Duration
+	CaughtUp bool
 }
 
 // A Committer finishes a sink's transactions.

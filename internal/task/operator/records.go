@@ -14,6 +14,7 @@ import (
 // partition or a network, and back.
 type RecordCodec interface {
 	Schema() codec.Schema
+	Upgrade(stored codec.Schema, migrations []codec.Migration) (codec.Upgrade, error)
 	// Encode passes on the unread records and watermarks of a batch, in order. A
 	// value is valid during the call.
 	Encode(b exchange.Batch, watermark func(int64), record func(value []byte, time int64)) error

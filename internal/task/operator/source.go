@@ -44,13 +44,13 @@ type SourceSpec[T any] struct {
 	Open   func(split snapshot.Split, wake func()) (SplitReader[T], error)
 	Emit   func(T, int64)
 	Future func(T, int64)
-	Reject func(raw string, err error)
+	Reject func(from SplitReader[T], raw string, err error)
 	Time   SourceTime[T]
 	Rate   *Rate // nil for no limit
 }
 
 // SourceTime says how a source keeps time. Durations are in milliseconds. Zero turns IdleAfter,
-// MaxDrift or MaxAhead off.
+// MaxLag, MaxDrift or MaxAhead off.
 type SourceTime[T any] struct {
 	Ingestion bool
 	// Of returns a record's event time. It is nil if the readers give timestamps and watermarks.
@@ -58,6 +58,7 @@ type SourceTime[T any] struct {
 	// MaxDelay is how far records may be out of order. With EndOfTime there are no watermarks.
 	MaxDelay  int64
 	IdleAfter int64
+	MaxLag    int64
 	MaxDrift  int64
 	MaxAhead  int64
 }
@@ -128,6 +129,8 @@ type split[T any] struct {
 	// quiet is how long the source has waited for the split since its last record.
 	quiet int64
 	idle  bool
+	// provenSince is when the reader first caught up after it was opened or stalled, or NoTime.
+	provenSince int64
 	// changed says that the split's watermark or idleness has changed since the last report.
 	changed bool
 }
@@ -175,6 +178,7 @@ func (s *Source[T]) Assign(news message.Splits) error {
 		}
 		sp := apart.New[split[T]]()
 		sp.Split = assigned
+		sp.provenSince = NoTime
 		var err error
 		sp.reader, err = s.spec.Open(assigned, func() {
 			sp.woken.Store(true)
@@ -235,6 +239,8 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	c.plainUpTo = NoTime
 	c.paused = false
 	c.worked = false
+	c.stalled = false
+	c.caughtUp = NoTime
 	c.others, _ = s.lowest(sp)
 	before, wasChanged := sp.Watermark, sp.changed
 	c.current.Enter()
@@ -251,14 +257,13 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 		s.env.Fail(err)
 		return true
 	case n > 0 || c.worked || sp.Watermark > before:
-		sp.changed = sp.changed || sp.idle
 		sp.pollAt = 0
 		sp.wait = 0
 		sp.quiet = 0
-		sp.idle = false
-		s.active.Set(&sp.mark, sp.Watermark)
+		s.setIdle(sp, false)
 		progress = true
 	default:
+		s.countSilence(sp, now)
 		s.backOff(sp, now)
 	}
 	if sp.changed && !wasChanged {
@@ -269,13 +274,6 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 
 // backOff sets the time of the next poll for a split that had no record.
 func (s *Source[T]) backOff(sp *split[T], now int64) {
-	// Only time spent waiting for this split counts towards idleness, not
-	// time for which the task was held up.
-	sp.quiet += min(sp.wait, now-sp.polledAt)
-	if after := s.spec.Time.IdleAfter; after > 0 && sp.quiet >= after && !sp.idle {
-		sp.idle, sp.changed = true, true
-		s.active.Remove(&sp.mark)
-	}
 	sp.wait = min(max(2*sp.wait, 1), max(maxPoll, int64(len(s.splits)/pollsPerMilli)))
 	sp.polledAt = now
 	sp.pollAt = now + sp.wait

@@ -65,6 +65,9 @@ func (r *Reader[T]) Read(out Collector[T]) error {
 
 func (r *Reader[T]) read(out Collector[T]) error {
 	for {
+		if r.tail != nil {
+			r.tail.drained = false
+		}
 		if r.guard == nil {
 			if more, err := r.reopen(out); !more {
 				return err
@@ -72,9 +75,6 @@ func (r *Reader[T]) read(out Collector[T]) error {
 		}
 		switch err := r.emit(out); {
 		case err == nil:
-			if r.tail != nil {
-				r.tail.drained = false
-			}
 			return nil
 		case isMismatch(err):
 			r.closeFile()

@@ -39,10 +39,20 @@ func newTail(pool *Pool) *tail {
 
 func (t *tail) found() { t.missedAt, t.survey, t.misses = time.Time{}, nil, 0 }
 
+// CaughtUp returns when a followed file was last seen under its name, with no record left. The
+// reader of a file that is rotated or missing cannot tell, since the log may go on elsewhere.
+func (r *Reader[T]) CaughtUp() (at time.Time, ok bool) {
+	t := r.tail
+	if t == nil || !t.drained || !t.missedAt.IsZero() || r.at.MovedTo != "" {
+		return at, false
+	}
+	return t.lookedAt, true
+}
+
 // isIdle reports whether there is nothing to do, without opening the file.
 func (r *Reader[T]) isIdle() bool {
 	t := r.tail
-	if !t.drained || !t.missedAt.IsZero() || r.at.MovedTo != "" {
+	if _, ok := r.CaughtUp(); !ok {
 		return false
 	}
 	// Among thousands of files, one is looked at less often the longer it has been quiet.

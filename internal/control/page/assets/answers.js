@@ -82,7 +82,7 @@ function heldBack(reading) {
   if (!first && blocked) {
     return { tone: "warn", headline: "No single operator", lines: [`"${blocked.name}" is blocked, but no operator after it is busy enough to be blamed.`] };
   }
-  if (!first && state === "running") return { tone: "good", headline: "Nothing", lines: ["No bottleneck, skew, held watermark or slow checkpoint."] };
+  if (!first && state === "running") return { tone: "good", headline: "Nothing", lines: ["No bottleneck, skew, held watermark, quiet input or slow checkpoint."] };
   if (!first) return { headline: "Nothing to tell", lines: ["Only a job that runs is diagnosed."] };
   const more = diagnosis.length - shown;
   return {
