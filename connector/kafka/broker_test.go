@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"slices"
 	"strconv"
 	"testing"
@@ -23,25 +24,38 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(closingApache{m}) }
 
 // patience bounds every wait. Only a failing test uses it up.
 const patience = 20 * time.Second
 
-// A broker is a fake cluster with the topics "in" and "out".
+// A broker is a cluster with the topics "in" and "out". Its methods pass the names of topics and
+// groups through [broker.name].
 type broker struct {
-	*kfake.Cluster
-	t       testing.TB
-	cluster kafka.Cluster
-	client  *kgo.Client
-	admin   *kadm.Client
+	*kfake.Cluster // nil on Apache Kafka
+	addresses      []string
+	prefix         string
+	t              testing.TB
+	cluster        kafka.Cluster
+	client         *kgo.Client
+	admin          *kadm.Client
 }
 
+// newBroker returns kfake, for a test that needs its hooks. Other tests call [anyBroker].
 func newBroker(t testing.TB, partitions int32, options ...kfake.Opt) *broker {
+	if onApache() {
+		t.Skip("needs kfake, and so runs without " + apacheVariable)
+	}
 	fake, err := kfake.NewCluster(append([]kfake.Opt{kfake.NumBrokers(2), kfake.SeedTopics(partitions, "in", "out")}, options...)...)
 	must(t, err)
 	t.Cleanup(fake.Close)
-	b := &broker{Cluster: fake, t: t, cluster: kafka.Brokers(fake.ListenAddrs()...).With(hasty...)}
+	b := connect(t, fake.ListenAddrs())
+	b.Cluster = fake
+	return b
+}
+
+func connect(t testing.TB, addresses []string) *broker {
+	b := &broker{t: t, addresses: addresses, cluster: kafka.Brokers(addresses...).With(hasty...)}
 	b.client = b.newClient()
 	b.admin = kadm.NewClient(b.client)
 	return b
@@ -55,7 +69,7 @@ var hasty = []kgo.Opt{
 
 func (b *broker) newClient(options ...kgo.Opt) *kgo.Client {
 	client, err := kgo.NewClient(slices.Concat(hasty, []kgo.Opt{
-		kgo.SeedBrokers(b.ListenAddrs()...), kgo.DisableClientMetrics(), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.SeedBrokers(b.addresses...), kgo.DisableClientMetrics(), kgo.RecordPartitioner(kgo.ManualPartitioner()),
 	}, options)...)
 	must(b.t, err)
 	b.t.Cleanup(client.Close)
@@ -71,6 +85,9 @@ func numberRecords(topic string, partition int32, numbers ...int) (records []*kg
 
 func (b *broker) produce(records ...*kgo.Record) {
 	b.t.Helper()
+	for _, r := range records {
+		r.Topic = b.name(r.Topic)
+	}
 	// A new client knows of new partitions and topics.
 	client := b.newClient()
 	defer client.Close()
@@ -84,21 +101,20 @@ func (b *broker) put(topic string, partition int32, numbers ...int) {
 
 // begin writes to the first partition of "in", in a transaction that stays open.
 func (b *broker) begin(id string, numbers ...int) (end func(kgo.TransactionEndTry)) {
-	client := b.newClient(kgo.TransactionalID(id))
+	client := b.newClient(kgo.TransactionalID(b.name(id)))
 	must(b.t, client.BeginTransaction())
-	must(b.t, client.ProduceSync(b.t.Context(), numberRecords("in", 0, numbers...)...).FirstErr())
-	return func(how kgo.TransactionEndTry) { must(b.t, client.EndTransaction(b.t.Context(), how)) }
+	must(b.t, client.ProduceSync(b.t.Context(), numberRecords(b.name("in"), 0, numbers...)...).FirstErr())
+	return func(how kgo.TransactionEndTry) {
+		must(b.t, client.EndTransaction(b.t.Context(), how))
+		b.awaitMarkers()
+	}
 }
 
 // records returns what a plain read-committed client sees in a topic.
 func (b *broker) records(topic string) (records []*kgo.Record) {
-	ends := map[int32]int64{}
-	for _, p := range b.PartitionInfos(topic) {
-		if p.LastStableOffset > 0 {
-			ends[p.Partition] = p.LastStableOffset
-		}
-	}
-	client := b.newClient(kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
+	ends, _ := b.ends(topic)
+	maps.DeleteFunc(ends, func(_ int32, end int64) bool { return end == 0 })
+	client := b.newClient(kgo.ConsumeTopics(b.name(topic)), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords())
 	defer client.Close()
 	ctx, cancel := context.WithTimeout(b.t.Context(), patience)
 	defer cancel()

@@ -14,12 +14,12 @@ func TestSourceContract(t *testing.T) {
 	for name, bounded := range map[string]bool{"endless": false, "bounded": true} {
 		t.Run(name, weirtest.SourceContract[int, kafka.Position]{
 			Over: func(t *testing.T, numbers []int) func() weir.Source[int, kafka.Position] {
-				b := newBroker(t, 4)
+				b := anyBroker(t, 4)
 				for p, part := range slices.Collect(slices.Chunk(numbers, len(numbers)/4)) {
 					b.put("in", int32(p), part...)
 				}
 				return func() weir.Source[int, kafka.Position] {
-					source := kafka.JSON[int](b.cluster, "in")
+					source := kafka.JSON[int](b.cluster, b.name("in"))
 					if bounded {
 						source.End(kafka.Latest())
 					}
@@ -36,7 +36,7 @@ func TestSinkContract(t *testing.T) {
 	for name, atLeastOnce := range map[string]bool{"exactly once": false, "at least once": true} {
 		t.Run(name, weirtest.SinkContract[int, kafka.Txn]{
 			Into: func(t *testing.T) (func() weir.Sink[int, kafka.Txn], func() []int) {
-				b := newBroker(t, 3)
+				b := anyBroker(t, 3)
 				return func() weir.Sink[int, kafka.Txn] {
 					sink := b.sink()
 					if atLeastOnce {

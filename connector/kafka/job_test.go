@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -35,13 +36,13 @@ import (
 func TestRecordThatCannotBeEncodedIsSetAside(t *testing.T) {
 	t.Parallel()
 	type reading struct{ Value float64 }
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	job := weir.NewJob("test", config(nil))
 	readings := weir.From(job, "in", weirtest.Records([]reading{{1}, {math.Inf(1)}, {2}}))
 	letters := weirtest.NewOutput[weir.DeadLetter[string]]("letters")
-	letters.Collect(weir.To(readings, "out", kafka.JSONSink[reading](b.cluster, "out")).DeadLetters())
+	letters.Collect(weir.To(readings, "out", kafka.JSONSink[reading](b.cluster, b.name("out"))).DeadLetters())
 	must(t, run(t, job))
-	want := []weir.DeadLetter[string]{{Record: `{"Value":"+Inf"}`, Error: `a message for topic "out": field "Value": unsupported value: +Inf`}}
+	want := []weir.DeadLetter[string]{{Record: `{"Value":"+Inf"}`, Error: `a message for topic "` + b.name("out") + `": field "Value": unsupported value: +Inf`}}
 	if diff := cmp.Diff(want, letters.Committed()); diff != "" || len(b.records("out")) != 2 {
 		t.Errorf("the topic has %d records; dead letters (-want +got):\n%s", len(b.records("out")), diff)
 	}
@@ -58,14 +59,15 @@ func TestMessagesPassUnchanged(t *testing.T) {
 	}
 	for name, mode := range sinkModes {
 		t.Run(name, func(t *testing.T) {
-			b := newBroker(t, 1)
+			b := anyBroker(t, 1)
 			job := weir.NewJob("test", config(nil))
-			weir.To(weir.From(job, "in", weirtest.Records(want)), "out", mode(kafka.BytesSink(b.cluster, "out")))
+			weir.To(weir.From(job, "in", weirtest.Records(want)), "out", mode(kafka.BytesSink(b.cluster, b.name("out"))))
 			must(t, run(t, job))
+			b.awaitMarkers()
 			var got []kafka.Message
-			for _, r := range readAll(t, kafka.Bytes(b.cluster, "out").End(kafka.Latest())) {
+			for _, r := range readAll(t, kafka.Bytes(b.cluster, b.name("out")).End(kafka.Latest())) {
 				got = append(got, r.Message)
-				if r.Topic != "out" || r.Partition != 0 || r.Offset < int64(len(got)-1) {
+				if r.Topic != b.name("out") || r.Partition != 0 || r.Offset < int64(len(got)-1) {
 					t.Errorf("a record is at %s/%d@%d", r.Topic, r.Partition, r.Offset)
 				}
 			}
@@ -83,25 +85,30 @@ var sinkModes = map[string]func(*kafka.Sink[kafka.Message]) *kafka.Sink[kafka.Me
 
 func TestKcatSeesEachRecordOnceDespiteFailures(t *testing.T) {
 	t.Parallel()
-	kcat, b, cfg := testserver.Program(t, "kcat"), newBroker(t, 3), config(nil)
+	kcat, b, cfg := testserver.Program(t, "kcat"), anyBroker(t, 3), config(nil)
 	for p := range 3 {
 		b.put("in", int32(p), upTo(300)[100*p:][:100]...)
 	}
 	cfg.Restart = restart.FixedDelay{Attempts: 3}
 	var seen, ends atomic.Int64
 	// Every other transaction is left open, so the log has aborted records.
-	b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Count: -1, When: func(kmsg.Request) bool { return ends.Add(1)%2 == 0 }})
+	cluster := b.tap(func(r *request) {
+		if r.key == kmsg.EndTxn && ends.Add(1)%2 == 0 {
+			r.refusal = kerr.UnknownServerError
+		}
+	})
 	job := weir.NewJob("test", cfg)
 	weir.To(weir.TryMap(weir.From(job, "in", b.source().End(kafka.Latest())).RateLimit(2000), func(n int) (int, error) {
 		if count := seen.Add(1); count == 100 || count == 200 {
 			return n, errors.New("injected")
 		}
 		return n, nil
-	}), "out", b.sink())
+	}), "out", b.sinkVia(cluster))
 	must(t, run(t, job))
+	b.awaitMarkers()
 
 	read := func(isolation string) (numbers []int) {
-		out, err := exec.CommandContext(t.Context(), kcat, "-b", b.ListenAddrs()[0], "-C", "-t", "out", "-e", "-q",
+		out, err := exec.CommandContext(t.Context(), kcat, "-b", b.addresses[0], "-C", "-t", b.name("out"), "-e", "-q",
 			"-X", "fetch.wait.max.ms=10", "-X", "isolation.level="+isolation).Output()
 		must(t, err)
 		for line := range strings.FieldsSeq(string(out)) {
@@ -120,15 +127,13 @@ func TestKcatSeesEachRecordOnceDespiteFailures(t *testing.T) {
 func TestJobRidesOutTheClusterGoingAway(t *testing.T) {
 	t.Parallel()
 	var away atomic.Bool
-	b, cfg := newBroker(t, 2), config(nil)
+	b, cfg := anyBroker(t, 2), config(nil)
 	var refused atomic.Int64
-	b.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
-		b.KeepControl()
-		if !away.Load() {
-			return nil, nil, false
+	b.cluster = b.tap(func(r *request) {
+		r.hangUp = away.Load()
+		if r.hangUp {
+			refused.Add(1)
 		}
-		refused.Add(1)
-		return nil, errors.New("hang up"), true
 	})
 	job := weir.NewJob("test", cfg)
 	in := weir.From(job, "in", b.source().Discover(10*time.Millisecond))
@@ -142,7 +147,9 @@ func TestJobRidesOutTheClusterGoingAway(t *testing.T) {
 	b.put("in", 1, 1)
 	eventually(t, "the outage", func() bool { return refused.Load() > 30 })
 	away.Store(false)
-	b.ShufflePartitionLeaders()
+	if b.Cluster != nil {
+		b.ShufflePartitionLeaders()
+	}
 	b.put("in", 0, 2)
 	eventually(t, "all records", func() bool { return h.Status().Err != nil || len(b.output()) >= 3 })
 	must(t, h.Stop())
@@ -150,7 +157,11 @@ func TestJobRidesOutTheClusterGoingAway(t *testing.T) {
 }
 
 // guardedCluster starts a broker that wants TLS, a password, and just the documented permissions.
-func guardedCluster(t *testing.T, password string) kafka.Cluster {
+// Apache Kafka goes without TLS.
+func guardedCluster(t *testing.T, password string) (cluster kafka.Cluster, topic string) {
+	if onApache() {
+		return guardedApache(t)
+	}
 	web := httptest.NewTLSServer(nil) // for its certificate
 	web.Close()
 	roots := x509.NewCertPool()
@@ -165,13 +176,13 @@ func guardedCluster(t *testing.T, password string) kafka.Cluster {
 			allow(kmsg.ACLResourceTypeGroup, "weir/test/", kmsg.ACLOperationRead), allow(kmsg.ACLResourceTypeTransactionalId, "weir/test/", kmsg.ACLOperationWrite)))
 	must(t, err)
 	t.Cleanup(fake.Close)
-	return kafka.Brokers(fake.ListenAddrs()...).With(hasty...).With(kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	return kafka.Brokers(fake.ListenAddrs()...).With(hasty...).With(kgo.DialTLSConfig(&tls.Config{RootCAs: roots})), "out"
 }
 
 func TestCredentialsAreUsedAndNeverShown(t *testing.T) {
 	t.Parallel()
-	const password = "correct-horse-battery"
-	guarded, dir := guardedCluster(t, password), t.TempDir()
+	guarded, topic := guardedCluster(t, saslPassword)
+	dir := t.TempDir()
 	var shown bytes.Buffer
 	logger := slog.New(slog.NewTextHandler(&shown, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	attempt := func(name, password string, build func(*weir.Job, kafka.Cluster)) error {
@@ -195,16 +206,16 @@ func TestCredentialsAreUsedAndNeverShown(t *testing.T) {
 		build func(*weir.Job, kafka.Cluster)
 	}{
 		{"write", func(job *weir.Job, c kafka.Cluster) {
-			weir.To(weir.From(job, "in", weirtest.Records([]int{0, 1})), "out", kafka.JSONSink[int](c, "out"))
+			weir.To(weir.From(job, "in", weirtest.Records([]int{0, 1})), "out", kafka.JSONSink[int](c, topic))
 		}},
 		{"read", func(job *weir.Job, c kafka.Cluster) {
-			out.Collect(weir.From(job, "in", kafka.JSON[int](c, "out").End(kafka.Latest())))
+			out.Collect(weir.From(job, "in", kafka.JSON[int](c, topic).End(kafka.Latest())))
 		}},
 	} {
-		if attempt(step.name, password+"-wrong", step.build) == nil {
+		if attempt(step.name, saslPassword+"-wrong", step.build) == nil {
 			t.Errorf("a job can %s with a wrong password", step.name)
 		}
-		must(t, attempt(step.name, password, step.build))
+		must(t, attempt(step.name, saslPassword, step.build))
 	}
 	wantNumbers(t, out.Committed(), 0, 1)
 
@@ -219,7 +230,7 @@ func TestCredentialsAreUsedAndNeverShown(t *testing.T) {
 	if !strings.Contains(shown.String(), "weir/test/out/") {
 		t.Error("the search does not see into checkpoints")
 	}
-	if strings.Contains(shown.String(), password) {
+	if strings.Contains(shown.String(), saslPassword) {
 		t.Error("the password is shown")
 	}
 }

@@ -24,33 +24,42 @@ import (
 	"github.com/weir/weir/weirtest"
 )
 
-func (b *broker) source() *kafka.Source[int] { return kafka.JSON[int](b.cluster, "in") }
+func (b *broker) source() *kafka.Source[int] { return kafka.JSON[int](b.cluster, b.name("in")) }
 
 func (b *broker) groupOffset(partition int32) int64 {
-	if g := b.GroupInfo("g"); g != nil {
-		return g.Commits["in"][partition].Offset
+	stored, err := b.admin.FetchOffsets(b.t.Context(), b.name("g"))
+	if !errors.Is(err, kerr.GroupIDNotFound) {
+		must(b.t, err)
+	}
+	if o, ok := stored.Lookup(b.name("in"), partition); ok {
+		return o.At
 	}
 	return -1
 }
 
+// storeOffset sets the offset of the group "g" in the first partition of "in".
+func (b *broker) storeOffset(offset int64) {
+	var stored kadm.Offsets
+	stored.AddOffset(b.name("in"), 0, offset, -1)
+	must(b.t, b.admin.CommitAllOffsets(b.t.Context(), b.name("g"), stored))
+}
+
 func TestStartAndEnd(t *testing.T) {
 	t.Parallel()
-	b, noon := newBroker(t, 2), time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
+	b, noon := anyBroker(t, 2), time.Date(2020, 1, 1, 12, 0, 0, 0, time.UTC)
 	minute := func(n int) kafka.Point { return kafka.At(noon.Add(time.Duration(n) * time.Minute)) }
 	for n := range 6 {
 		r := numberRecords("in", int32(n%2), n)[0]
 		r.Timestamp = noon.Add(time.Duration(n) * time.Minute)
 		b.produce(r)
 	}
-	var stored kadm.Offsets
-	stored.AddOffset("in", 0, 2, -1)
-	must(t, b.admin.CommitAllOffsets(t.Context(), "g", stored))
+	b.storeOffset(2)
 
 	wantNumbers(t, readAll(t, b.source().End(kafka.Latest())), 0, 1, 2, 3, 4, 5)
 	wantNumbers(t, readAll(t, b.source().Start(kafka.Latest()).End(kafka.Latest())))
 	wantNumbers(t, readAll(t, b.source().Start(minute(1)).End(minute(4))), 1, 2, 3)
 	wantNumbers(t, readAll(t, b.source().Start(minute(5)).End(minute(99))), 5)
-	wantNumbers(t, readAll(t, b.source().Group("g").Start(kafka.Committed()).End(kafka.Latest())), 1, 3, 4, 5)
+	wantNumbers(t, readAll(t, b.source().Group(b.name("g")).Start(kafka.Committed()).End(kafka.Latest())), 1, 3, 4, 5)
 	if got := []int64{b.groupOffset(0), b.groupOffset(1)}; !slices.Equal(got, []int64{3, 3}) {
 		t.Errorf("after the end the group has the offsets %v, want 3 and 3", got)
 	}
@@ -58,7 +67,7 @@ func TestStartAndEnd(t *testing.T) {
 
 func TestUnreadRecordsAfterADrainAreRefused(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 2), config(storage.Memory())
+	b, cfg := anyBroker(t, 2), config(storage.Memory())
 	cfg.SavepointDir = t.TempDir()
 	job, _ := collect(cfg, b.source())
 	_, err := start(t, job).Drain(t.Context())
@@ -72,12 +81,11 @@ func TestUnreadRecordsAfterADrainAreRefused(t *testing.T) {
 
 func TestEndIsFixedByTheFirstStart(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 1), config(storage.Memory())
+	b, cfg := anyBroker(t, 1), config(storage.Memory())
 	b.put("in", 0, 0, 1)
 	job, _ := collect(cfg, b.source().End(kafka.Latest()))
 	must(t, run(t, job))
-	_, err := b.admin.UpdatePartitions(t.Context(), 2, "in")
-	must(t, err)
+	b.growTopic("in", 2)
 	b.put("in", 0, 2)
 	b.put("in", 1, 3)
 	job, out := collect(cfg, b.source().End(kafka.Latest()))
@@ -103,7 +111,7 @@ func TestPartitionEndsWithoutALastRecord(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			b := newBroker(t, 1)
+			b := anyBroker(t, 1)
 			b.put("in", 0, 0)
 			tail(b)
 			wantNumbers(t, readAll(t, b.source().End(kafka.Latest())), 0, 1)
@@ -113,25 +121,31 @@ func TestPartitionEndsWithoutALastRecord(t *testing.T) {
 
 func TestPartitionEndsWhoseLastRecordWasCompacted(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
-	must(t, b.CreateTopic("table", 1, map[string]string{"cleanup.policy": "compact"}))
+	b := anyBroker(t, 1)
+	// Apache Kafka compacts a segment once a later one has begun, which a later timestamp brings about.
+	b.createTopic("table", 1, map[string]string{"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"})
+	at := time.Now().Add(-time.Hour)
 	put := func(key, value string) {
-		b.produce(&kgo.Record{Topic: "table", Key: []byte(key), Value: []byte(value)})
+		at = at.Add(time.Second)
+		b.produce(&kgo.Record{Topic: "table", Key: []byte(key), Value: []byte(value), Timestamp: at})
 	}
 	put("a", "0")
 	put("b", "1")
-	source := kafka.JSON[int](b.cluster, "table").End(kafka.Latest())
+	source := kafka.JSON[int](b.cluster, b.name("table")).End(kafka.Latest())
 	_, err := source.Splits(t.Context(), nil) // fixes the end
 	must(t, err)
 	put("b", "2")
 	put("c", "3")
-	b.Compact()
+	if b.Cluster != nil {
+		b.Compact()
+	}
+	eventually(t, "the compaction", func() bool { return len(b.records("table")) == 3 })
 	wantNumbers(t, readAll(t, source), 0)
 }
 
 func TestOnlyCommittedRecordsAreRead(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	r := follow(t, config(nil), b.source())
 	b.begin("a", 7)(kgo.TryAbort)
 	b.begin("a", 0, 1)(kgo.TryCommit)
@@ -140,20 +154,19 @@ func TestOnlyCommittedRecordsAreRead(t *testing.T) {
 
 func TestNewPartitionsAndTopicsAreReadFromTheirBeginning(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 1), config(storage.Memory())
+	b, cfg := anyBroker(t, 1), config(storage.Memory())
 	source := func() *kafka.Source[int] {
-		return kafka.JSON[int](b.cluster).Pattern("in|in-[0-9]").Start(kafka.Latest()).Discover(10 * time.Millisecond)
+		return kafka.JSON[int](b.cluster).Pattern(b.name("in") + "|" + b.name("in-[0-9]")).Start(kafka.Latest()).Discover(10 * time.Millisecond)
 	}
 	grow := func(partitions, n int) {
-		_, err := b.admin.UpdatePartitions(t.Context(), partitions, "in")
-		must(t, err)
+		b.growTopic("in", partitions)
 		b.put("in", int32(partitions-1), n)
 		topic := "in-" + strconv.Itoa(partitions)
-		must(t, b.CreateTopic(topic, 1, nil))
+		b.createTopic(topic, 1, nil)
 		b.put(topic, 0, n+1)
 	}
 	b.put("in", 0, 99)
-	must(t, b.CreateTopic("in-other", 1, nil))
+	b.createTopic("in-other", 1, nil)
 	r := follow(t, cfg, source())
 	b.put("in-other", 0, 98)
 	grow(2, 0)
@@ -167,17 +180,19 @@ func TestNewPartitionsAndTopicsAreReadFromTheirBeginning(t *testing.T) {
 
 func TestFirstTopicOfAPatternIsReadFromItsBeginning(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 1), config(storage.Memory())
-	source := func() *kafka.Source[int] { return kafka.JSON[int](b.cluster).Pattern("late").Start(kafka.Latest()) }
+	b, cfg := anyBroker(t, 1), config(storage.Memory())
+	source := func() *kafka.Source[int] {
+		return kafka.JSON[int](b.cluster).Pattern(b.name("late")).Start(kafka.Latest())
+	}
 	must(t, follow(t, cfg, source()).Stop())
-	must(t, b.CreateTopic("late", 1, nil))
+	b.createTopic("late", 1, nil)
 	b.put("late", 0, 0, 1)
 	wantNumbers(t, follow(t, cfg, source()).await(2), 0, 1)
 }
 
 func TestLatestIsCheckpointedAsAnOffsetForEverySplit(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 5), config(storage.Memory())
+	b, cfg := anyBroker(t, 5), config(storage.Memory())
 	for p := range int32(5) {
 		b.put("in", p, 99)
 	}
@@ -198,19 +213,24 @@ func TestLatestIsCheckpointedAsAnOffsetForEverySplit(t *testing.T) {
 
 func TestRestartBeforeTheFirstCheckpointKeepsLatest(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 1), config(nil)
+	b, cfg := anyBroker(t, 1), config(nil)
 	cfg.Checkpoints.Interval, cfg.Parallelism, cfg.Restart = time.Hour, 1, restart.FixedDelay{Attempts: 1}
 	var seen atomic.Int64
-	source, job := b.source().Start(kafka.Latest()), weir.NewJob("test", cfg)
+	var fetching atomic.Bool
+	cluster := b.tap(func(r *request) {
+		if r.key == kmsg.Fetch {
+			fetching.Store(true)
+		}
+	})
+	source, job := kafka.JSON[int](cluster, b.name("in")).Start(kafka.Latest()), weir.NewJob("test", cfg)
 	weirtest.NewOutput[int]("out").Collect(weir.TryMap(weir.From(job, "in", source), func(n int) (int, error) {
 		if seen.Add(1) == 1 {
 			return n, errors.New("once")
 		}
 		return n, nil
 	}))
-	fetches := b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Observe: true, Count: -1})
 	start(t, job)
-	must(t, fetches.Wait(t.Context(), 1))
+	eventually(t, "a fetch", fetching.Load)
 	b.put("in", 0, 0)
 	eventually(t, "the record to come again", func() bool { return seen.Load() == 2 })
 }
@@ -221,17 +241,17 @@ func TestLostInput(t *testing.T) {
 		"retention": func(b *broker) {
 			b.put("in", 0, 99)
 			b.put("in", 0, 2, 3, 4)
-			must(b.t, b.DeleteRecords("in", 0, 3))
+			b.deleteRecords("in", 0, 3)
 		},
 		"recreated topic": func(b *broker) {
-			must(b.t, b.DeleteTopic("in"))
-			must(b.t, b.CreateTopic("in", 1, nil))
+			b.deleteTopic("in")
+			b.createTopic("in", 1, nil)
 			b.put("in", 0, 2, 3, 4)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			b, cfg := newBroker(t, 1), config(storage.Memory())
+			b, cfg := anyBroker(t, 1), config(storage.Memory())
 			b.put("in", 0, 0, 1)
 			r := follow(t, cfg, b.source())
 			r.await(2)
@@ -249,14 +269,12 @@ func TestOffsetOutsideTheLogIsLostInput(t *testing.T) {
 	t.Parallel()
 	for name, offset := range map[string]int64{"before": 0, "beyond": 50} {
 		t.Run(name, func(t *testing.T) {
-			b := newBroker(t, 1)
+			b := anyBroker(t, 1)
 			b.put("in", 0, 0)
 			b.put("in", 0, 1)
-			must(t, b.DeleteRecords("in", 0, 1))
-			var stored kadm.Offsets
-			stored.AddOffset("in", 0, offset, -1)
-			must(t, b.admin.CommitAllOffsets(t.Context(), "g", stored))
-			job, _ := collect(config(nil), b.source().Group("g").Start(kafka.Committed()))
+			b.deleteRecords("in", 0, 1)
+			b.storeOffset(offset)
+			job, _ := collect(config(nil), b.source().Group(b.name("g")).Start(kafka.Committed()))
 			wantPermanent(t, run(t, job), kafka.ErrLost)
 		})
 	}
@@ -264,14 +282,14 @@ func TestOffsetOutsideTheLogIsLostInput(t *testing.T) {
 
 func TestTopicRecreatedWhileRunning(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	b.put("in", 0, 0)
 	strict := follow(t, config(nil), b.source())
 	lenient := follow(t, config(nil), b.source().Discover(10*time.Millisecond).SkipLost())
 	strict.await(1)
 	lenient.await(1)
-	must(t, b.DeleteTopic("in"))
-	must(t, b.CreateTopic("in", 1, nil))
+	b.deleteTopic("in")
+	b.createTopic("in", 1, nil)
 	b.put("in", 0, 1, 2)
 	wantPermanent(t, strict.Wait(), kafka.ErrLost)
 	wantNumbers(t, strict.Committed(), 0)
@@ -337,7 +355,7 @@ func TestLogThatWasCutBackAndHasGrownIsLostInput(t *testing.T) {
 
 func TestUnreadCountsWhatWasFetched(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	b.put("in", 0, 0, 1, 2)
 	source := b.source()
 	listing, err := source.Splits(t.Context(), nil)
@@ -390,12 +408,12 @@ func TestLag(t *testing.T) {
 
 func TestUndecodableMessages(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	b.put("in", 0, 0)
 	b.produce(&kgo.Record{Topic: "in", Value: []byte("{")}, &kgo.Record{Topic: "in"})
 	b.put("in", 0, 1)
 	job, _ := collect(config(nil), b.source().End(kafka.Latest()))
-	if err := run(t, job); !restart.IsPermanent(err) || !strings.Contains(err.Error(), `topic "in" partition 0 offset 1`) {
+	if err := run(t, job); !restart.IsPermanent(err) || !strings.Contains(err.Error(), `topic "`+b.name("in")+`" partition 0 offset 1`) {
 		t.Errorf("without dead letters, the job returns %v", err)
 	}
 
@@ -413,7 +431,7 @@ func TestUndecodableMessages(t *testing.T) {
 
 func TestSlowPartitionHoldsTheWatermark(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 2), config(nil)
+	b, cfg := anyBroker(t, 2), config(nil)
 	cfg.Parallelism = 1
 	job, late, windows := weir.NewJob("test", cfg), weirtest.NewOutput[int]("late"), weirtest.NewOutput[int]("windows")
 	var seen atomic.Int64
@@ -442,14 +460,14 @@ func (c *fetchCounter) OnFetchRecordUnbuffered(r *kgo.Record, polled bool) {
 
 func TestPartitionThatIsHeldBackNeitherPilesUpNorBlocksOthers(t *testing.T) {
 	t.Parallel()
-	b, cfg, counter := newBroker(t, 2), config(nil), new(fetchCounter)
+	b, cfg, counter := anyBroker(t, 2), config(nil), new(fetchCounter)
 	cfg.Parallelism = 1
 	for n := range 20 {
 		b.put("in", 0, 1000+n)
 		b.put("in", 1, n)
 	}
 	// Each fetch has one record of a partition.
-	source := kafka.JSON[int](b.cluster.With(kgo.FetchMaxPartitionBytes(1), kgo.WithHooks(counter)), "in")
+	source := kafka.JSON[int](b.cluster.With(kgo.FetchMaxPartitionBytes(1), kgo.WithHooks(counter)), b.name("in"))
 	job, out := weir.NewJob("test", cfg), weirtest.NewOutput[int]("out")
 	out.Collect(weir.From(job, "in", source).EventTime(func(n int) time.Time { return time.Unix(int64(n), 0) }, 0).Align(time.Minute))
 	r := reading[int]{start(t, job), out, t}
@@ -463,7 +481,7 @@ func TestPartitionThatIsHeldBackNeitherPilesUpNorBlocksOthers(t *testing.T) {
 
 func TestSourceMistakes(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	for want, source := range map[string]*kafka.Source[int]{
 		"no broker":          kafka.JSON[int](kafka.Cluster{}, "in"),
 		"neither a topic":    kafka.JSON[int](b.cluster),

@@ -66,6 +66,12 @@ type KafkaOptions struct {
 	JVM []string
 	// Settings go into each broker's server.properties.
 	Settings map[string]string
+	// Passwords, by user, give each broker a second listener that wants SASL/PLAIN. There a user may
+	// do only what ACLs or the setting super.users allow. The first listener stays open to all.
+	Passwords map[string]string
+	// Front, if set, returns the address that a SASL listener tells clients of in place of its own,
+	// such as that of a proxy.
+	Front func(address string) string
 }
 
 // quickJVM gives up peak speed for a quick start.
@@ -101,15 +107,16 @@ type Kafka struct {
 
 type kafkaBroker struct {
 	address, controller string
+	sasl, saslFront     string // the SASL listener's own address, and the one that clients get
 	dir                 string
 	process             *Process // nil until its first start
 }
 
-// StartKafka starts a [QuickKafka] that lasts until the end of the test. It takes some seconds.
-func StartKafka(tb testing.TB, brokers int) *Kafka {
+// StartKafka starts a cluster that lasts until the end of the test. It takes some seconds.
+func StartKafka(tb testing.TB, options KafkaOptions) *Kafka {
 	tb.Helper()
 	RequireKafka(tb)
-	k, err := LaunchKafka(tb.Context(), QuickKafka(brokers))
+	k, err := LaunchKafka(tb.Context(), options)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -142,12 +149,17 @@ func LaunchKafka(ctx context.Context, options KafkaOptions) (*Kafka, error) {
 
 func (k *Kafka) launch(ctx context.Context) error {
 	count := max(k.options.Brokers, 1)
-	addresses, err := lastingAddresses(2 * count)
+	addresses, err := lastingAddresses(3 * count)
 	if err != nil {
 		return err
 	}
 	for id := range count {
-		k.brokers = append(k.brokers, &kafkaBroker{address: addresses[id], controller: addresses[count+id], dir: filepath.Join(k.dir, strconv.Itoa(id))})
+		b := &kafkaBroker{address: addresses[3*id], controller: addresses[3*id+1], sasl: addresses[3*id+2], dir: filepath.Join(k.dir, strconv.Itoa(id))}
+		b.saslFront = b.sasl
+		if k.options.Front != nil {
+			b.saslFront = k.options.Front(b.sasl)
+		}
+		k.brokers = append(k.brokers, b)
 	}
 	// With this first byte the id cannot begin with a dash, and be taken for a flag.
 	clusterID := base64.RawURLEncoding.EncodeToString([]byte("w" + rand.Text()[:15]))
@@ -205,6 +217,9 @@ func (k *Kafka) format(ctx context.Context, id int, clusterID string) error {
 		"transaction.state.log.min.isr":            inSync,
 	}
 	maps.Copy(settings, k.options.Settings)
+	if len(k.options.Passwords) > 0 {
+		b.addSASL(settings, k.options.Passwords)
+	}
 	var properties []byte
 	for name, value := range settings {
 		properties = fmt.Appendf(properties, "%s=%s\n", name, value)
@@ -214,6 +229,21 @@ func (k *Kafka) format(ctx context.Context, id int, clusterID string) error {
 	}
 	_, err := k.runJava(ctx, nil, "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", b.properties())
 	return err
+}
+
+func (b *kafkaBroker) addSASL(settings, passwords map[string]string) {
+	login := []string{"org.apache.kafka.common.security.plain.PlainLoginModule", "required"}
+	for user, password := range passwords {
+		login = append(login, fmt.Sprintf("user_%s=%q", user, password))
+	}
+	settings["listeners"] += ",SASL_PLAINTEXT://" + b.sasl
+	settings["advertised.listeners"] += ",SASL_PLAINTEXT://" + b.saslFront
+	settings["listener.security.protocol.map"] = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+	settings["sasl.enabled.mechanisms"] = "PLAIN"
+	settings["listener.name.sasl_plaintext.plain.sasl.jaas.config"] = strings.Join(login, " ") + ";"
+	settings["authorizer.class.name"] = "org.apache.kafka.metadata.authorizer.StandardAuthorizer"
+	// Whoever comes through another listener is anonymous, and so are the brokers among themselves.
+	settings["super.users"] = strings.TrimSuffix("User:ANONYMOUS;"+settings["super.users"], ";")
 }
 
 func (b *kafkaBroker) properties() string { return filepath.Join(b.dir, "server.properties") }
@@ -286,6 +316,14 @@ func (k *Kafka) awaitServing(ctx context.Context, id int) error {
 func (k *Kafka) Addresses() (addresses []string) {
 	for _, b := range k.brokers {
 		addresses = append(addresses, b.address)
+	}
+	return addresses
+}
+
+// SASLAddresses returns those of the listeners that [KafkaOptions.Passwords] adds.
+func (k *Kafka) SASLAddresses() (addresses []string) {
+	for _, b := range k.brokers {
+		addresses = append(addresses, b.saslFront)
 	}
 	return addresses
 }
