@@ -102,9 +102,9 @@ func (l limits) checkTime(t time.Time) error {
 	case t.Unix() < 0:
 		return fmt.Errorf("its time, %v, is before 1970", t)
 	case ahead > l.maxAhead:
-		return fmt.Errorf("its time, %v, is more than %v ahead, the limit of message.timestamp.after.max.ms", t, l.maxAhead)
+		return fmt.Errorf("its time, %v, is more than %v ahead, the limit of message.timestamp.after.max.ms", t.UTC(), l.maxAhead)
 	case -ahead > l.maxBehind:
-		return fmt.Errorf("its time, %v, is more than %v ago, the limit of message.timestamp.before.max.ms", t, l.maxBehind)
+		return fmt.Errorf("its time, %v, is more than %v ago, the limit of message.timestamp.before.max.ms", t.UTC(), l.maxBehind)
 	}
 	return nil
 }
