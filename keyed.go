@@ -93,6 +93,11 @@ func addInput[K comparable, I, O any](s *Setup[K, O], process func(*Context[K, O
 	operator.KeyedInput(s.keyed, guarded(s.base(), s.context, process), nil)
 }
 
+// construct makes the processor of a subtask.
+func construct[F any, K comparable, O any](s *Setup[K, O], newProcessor func(*Setup[K, O]) F) F {
+	return listenForBarriers(s.base(), &s.context.Emitter, newProcessor(s))
+}
+
 // A Processor is one subtask of a [Process].
 type Processor[K comparable, I, O any] interface {
 	Process(c *Context[K, O], v I) error
@@ -101,7 +106,7 @@ type Processor[K comparable, I, O any] interface {
 // Process handles each record with the state and timers of its key, which
 // newProcessor declares. Its name is its identity in checkpoints.
 func Process[F Processor[K, I, O], K comparable, I, O any](s KeyedStream[K, I], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
-	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) { addInput(setup, newProcessor(setup).Process) })
+	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) { addInput(setup, construct(setup, newProcessor).Process) })
 	s.into(n, 1)
 	return outputOf[O](n, "")
 }
@@ -126,7 +131,7 @@ type CoProcessor[K comparable, L, R, O any] interface {
 // records arrive in no fixed order; the watermark is the lower of theirs.
 func CoProcess[F CoProcessor[K, L, R, O], K comparable, L, R, O any](left KeyedStream[K, L], right KeyedStream[K, R], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
 	n := addKeyed(left.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
-		f := newProcessor(setup)
+		f := construct(setup, newProcessor)
 		addInput(setup, f.ProcessLeft)
 		addInput(setup, f.ProcessRight)
 	})
@@ -148,7 +153,7 @@ type BroadcastProcessor[K comparable, I, B, O any] interface {
 // of rules needs [Stream.IdleAfter].
 func ProcessBroadcast[F BroadcastProcessor[K, I, B, O], K comparable, I, B, O any](s KeyedStream[K, I], broadcast Stream[B], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
 	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
-		f, sc := newProcessor(setup), setup.base()
+		f, sc := construct(setup, newProcessor), setup.base()
 		addInput(setup, f.Process)
 		process := whileBroadcasting(sc, guarded(sc, &setup.context.Emitter, f.ProcessBroadcast))
 		operator.Input(sc.local, func(v B) {

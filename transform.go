@@ -25,6 +25,11 @@ type Scope interface {
 	// OnClose adds a hook that runs when the subtask ends for any reason, also
 	// if an open hook has failed. It cannot emit, and its error is only logged.
 	OnClose(func() error)
+	// RequireAlignment refuses a job whose checkpoints are not aligned. Only an aligned barrier
+	// follows all that the operators upstream have emitted before it.
+	RequireAlignment()
+	// Refuse reports a mistake in the operator's settings, which comes back with the job's others.
+	Refuse(error)
 	// Subtask returns the subtask's number, from zero, and how many there are.
 	Subtask() (index, parallelism int)
 	// Logger returns the job's logger, with the operator and the subtask as attributes.
@@ -50,6 +55,7 @@ type scope struct {
 func (s *scope) base() *scope                         { return s }
 func (s *scope) OnOpen(f func(context.Context) error) { s.local.OnOpen = append(s.local.OnOpen, f) }
 func (s *scope) OnClose(f func() error)               { s.local.OnClose = append(s.local.OnClose, f) }
+func (s *scope) Refuse(err error)                     { s.local.Mistake(err) }
 func (s *scope) Subtask() (int, int)                  { return s.local.Env.Subtask, s.local.Env.Parallelism }
 func (s *scope) Logger() *slog.Logger                 { return safe.Raw(s.local.Env.Logger) }
 
@@ -119,7 +125,7 @@ type Transformer[I, O any] interface {
 // outputs, or state of its subtask. Its name is its identity in checkpoints.
 func Transform[F Transformer[I, O], I, O any](s Stream[I], name string, newTransformer func(Scope) F) Stream[O] {
 	n := addLocal(s.job, name, func(sc *scope, out *Emitter[O]) {
-		operator.Input(sc.local, guarded(sc, out, newTransformer(sc).Process))
+		operator.Input(sc.local, guarded(sc, out, listenForBarriers(sc, out, newTransformer(sc)).Process))
 	})
 	s.into(n, 1)
 	return outputOf[O](n, "")
@@ -137,7 +143,7 @@ type CoTransformer[L, R, O any] interface {
 func CoTransform[F CoTransformer[L, R, O], L, R, O any](left Stream[L], right Stream[R], name string, newTransformer func(Scope) F) Stream[O] {
 	broadcast := !slices.ContainsFunc(right.taps, func(t tap[R]) bool { return t.partitioner != graph.Broadcast })
 	n := addLocal(left.job, name, func(sc *scope, out *Emitter[O]) {
-		f := newTransformer(sc)
+		f := listenForBarriers(sc, out, newTransformer(sc))
 		operator.Input(sc.local, guarded(sc, out, f.ProcessLeft))
 		process := guarded(sc, out, f.ProcessRight)
 		if broadcast {

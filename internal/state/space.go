@@ -251,6 +251,12 @@ func (s *Space[K]) keepKey() K {
 // Key returns the current key.
 func (s *Space[K]) Key() K { return s.key }
 
+// CurrentKey is Key for a caller that must have one.
+func (s *Space[K]) CurrentKey() K {
+	s.currentGroup()
+	return s.key
+}
+
 // Hash returns the hash of the current key.
 func (s *space) Hash() uint64 { return s.hash }
 

@@ -59,8 +59,8 @@ func allowed(importer, imported string) bool {
 		return imported == module+"/savepoint/settings"
 	case slices.Contains(contracts, from):
 		return toInternal && (to == "keygroup" || slices.Contains(mayImport["keygroup"], to))
-	case from == "connector":
-		return to == "" // they show what the public API allows
+	case from == "connector", from == "table":
+		return to == "" || to == "table" // they show what the public API allows
 	}
 	return !toInternal || to != "testing" || from == "weirtest" || from == "bench"
 }

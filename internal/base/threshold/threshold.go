@@ -37,6 +37,9 @@ type Set struct {
 	// at least 1.
 	InlineWindows int
 
+	// DeferredKeys is the number of keys with deferred work at which that is done ahead of the barrier.
+	DeferredKeys int
+
 	// JoinPage is the number of rows in a page of a join. A key keeps up to twice as many of its
 	// newest rows outside its pages.
 	JoinPage int
@@ -116,6 +119,7 @@ func Default() Set {
 
 		WalkedSlices:  32,
 		InlineWindows: 128,
+		DeferredKeys:  1 << 14,
 
 		MinRewrite:   512 << 10,
 		MaxChain:     128,

@@ -33,6 +33,9 @@ type Keyed[K comparable] struct {
 	// fired counts the timers that have fired, and hits the accesses that the cache has served.
 	fired, hits int64
 	queries     map[string]query
+	// deferred has the flush of each [Deferred], and crowded says that one of them has too many keys.
+	deferred []func()
+	crowded  bool
 }
 
 type timerQueue struct {
@@ -111,9 +114,25 @@ func (k *Keyed[K]) Open() error {
 // Advance implements [Advancer].
 func (k *Keyed[K]) Advance(watermark int64) int64 {
 	if k.spec.ByClock && watermark != EndOfTime {
-		return watermark
+		return k.passOn(watermark, k)
 	}
-	return min(watermark, k.advance(watermark))
+	return k.passOn(min(watermark, k.advance(watermark)), k)
+}
+
+// Flush implements [Flusher].
+func (k *Keyed[K]) Flush() {
+	k.flushDeferred()
+	if len(k.BeforeBarrier) > 0 {
+		k.Space.Deselect()
+		k.Local.Flush()
+	}
+}
+
+func (k *Keyed[K]) flushDeferred() {
+	for _, flush := range k.deferred {
+		flush()
+	}
+	k.crowded = false
 }
 
 // advance fires the event-time timers up to watermark. If it is interrupted, it returns the time
@@ -140,6 +159,9 @@ func (k *Keyed[K]) Tick(now int64) int64 {
 	}
 	if k.Env.Throttled() {
 		return state.Never // The task is woken when there is room again.
+	}
+	if k.crowded {
+		k.flushDeferred()
 	}
 	next, _ := k.fire(k.clock, now)
 	if k.spec.ByClock {

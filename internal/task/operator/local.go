@@ -24,16 +24,20 @@ type Local struct {
 	// only if the operator got as far as its OnOpen hooks.
 	OnOpen  []func(context.Context) error
 	OnClose []func() error
+	// BeforeBarrier hooks emit what the operator has kept back. They run in order.
+	BeforeBarrier []func() error
 
 	// Time is the timestamp that records emitted now carry.
 	Time            int64
 	CurrentOperator CurrentOperator
 
 	watermark int64
-	ports     []Port
-	lists     []localList
-	mistakes  []error
-	opened    bool
+	// passedOn is the highest watermark that the operator has passed on.
+	passedOn int64
+	ports    []Port
+	lists    []localList
+	mistakes []error
+	opened   bool
 }
 
 // A localList is a declared operator state, with the functions that encode and decode it.
@@ -45,7 +49,7 @@ type localList struct {
 
 // NewLocal returns an operator without states or inputs.
 func NewLocal(env *Env, codecs []codec.Custom) *Local {
-	return apart.Copy(Local{Env: env, Codecs: codecs, Time: NoTime, CurrentOperator: env.CurrentOperator(), watermark: NoTime})
+	return apart.Copy(Local{Env: env, Codecs: codecs, Time: NoTime, CurrentOperator: env.CurrentOperator(), watermark: NoTime, passedOn: NoTime})
 }
 
 // Input adds the next input, whose records go to process.
@@ -60,7 +64,41 @@ func Input[T any](l *Local, process func(T)) {
 // Advance implements [Advancer].
 func (l *Local) Advance(watermark int64) int64 {
 	l.watermark = watermark
+	return l.passOn(watermark, l)
+}
+
+// passOn returns a watermark for the operator's output. Before the end of time it flushes op, which
+// is the operator, since nothing may be emitted after that.
+func (l *Local) passOn(watermark int64, op Flusher) int64 {
+	if watermark == EndOfTime {
+		op.Flush()
+	}
+	l.passedOn = watermark
 	return watermark
+}
+
+// Flush implements [Flusher].
+func (l *Local) Flush() {
+	if l.passedOn == EndOfTime {
+		return
+	}
+	for _, hook := range l.BeforeBarrier {
+		l.runLate(hook)
+	}
+}
+
+// runLate runs code that emits what has been kept back, which must not make that late.
+func (l *Local) runLate(f func() error) {
+	if l.Env.Failed() {
+		return
+	}
+	if l.passedOn != NoTime {
+		l.Time = max(l.Time, l.passedOn+1)
+	}
+	l.CurrentOperator.Enter()
+	if err := f(); err != nil {
+		l.Env.Fail(err)
+	}
 }
 
 // Watermark returns the watermark of the input.

@@ -64,6 +64,12 @@ type Advancer interface {
 	Advance(watermark int64) int64
 }
 
+// A Flusher is an operator that may keep records back, but never across a barrier.
+type Flusher interface {
+	// Flush emits them.
+	Flush()
+}
+
 // A Ticker is an operator with work that no record sets off.
 type Ticker interface {
 	// Tick does what is due, unless the task is interrupted. It is called before

@@ -231,6 +231,15 @@ func (c *chain) advance(from int) (caughtUp bool) {
 	return caughtUp
 }
 
+// flushOperators has the operators emit what they have kept back, each before those that it feeds.
+func (c *chain) flushOperators() {
+	for _, l := range c.links {
+		if f, ok := l.Operator.(operator.Flusher); ok {
+			f.Flush()
+		}
+	}
+}
+
 // tick lets the operators do what is due by the clock, and returns when to call it again.
 func (c *chain) tick(now int64) int64 {
 	next := int64(state.Never)

@@ -47,7 +47,8 @@ func (t *task) checkpoint(b message.Barrier, queued *channelState) {
 	if t.upload != nil && b.ID.Compare(t.upload.ID) <= 0 {
 		return // The barrier is a repeat, or has come late.
 	}
-	if !t.survives(fault.Snapshot) {
+	t.chain.flushOperators()
+	if t.Failed() || !t.survives(fault.Snapshot) {
 		return
 	}
 	t.recordTiming(b.ID, func(timing *message.Timing, now time.Time) { timing.Snapshot = now })

@@ -277,6 +277,7 @@ func randomThresholds(r *rand.Rand) *threshold.Set {
 	lower(r, &s.Pebble.MaxSublevels, 1, 2, 3)
 	lower(r, &s.WalkedSlices, 1, 2)
 	lower(r, &s.InlineWindows, 1, 1, 2)
+	lower(r, &s.DeferredKeys, 1, 2, 8)
 	return &s
 }
 
