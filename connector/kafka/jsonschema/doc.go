@@ -1,0 +1,2 @@
+// Package jsonschema has the serde for JSON Schema in Confluent's wire format.
+package jsonschema
