@@ -16,7 +16,11 @@ type gate struct {
 	listener net.Listener
 	target   atomic.Pointer[string]
 	refused  atomic.Int64 // connections that have found the server away
+	*traps
+}
 
+// traps are those that await a request. The gates of a cluster's brokers share theirs.
+type traps struct {
 	mu    sync.Mutex
 	armed []*trap
 }
@@ -31,10 +35,12 @@ type trap struct {
 	passes   bool
 }
 
-func newGate(t *testing.T, target string) *gate {
+func newGate(t *testing.T, target string) *gate { return new(traps).newGate(t, target) }
+
+func (ts *traps) newGate(t *testing.T, target string) *gate {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	g := &gate{listener: listener}
+	g := &gate{listener: listener, traps: ts}
 	g.target.Store(&target)
 	t.Cleanup(func() { listener.Close() })
 	go func() {
@@ -51,26 +57,26 @@ func newGate(t *testing.T, target string) *gate {
 
 func (g *gate) address() string { return g.listener.Addr().String() }
 
-func (g *gate) arm(t *testing.T, match func([]byte) bool, reply bool) *trap {
+func (ts *traps) arm(t *testing.T, match func([]byte) bool, reply bool) *trap {
 	tr := &trap{match: match, reply: reply, sprung: make(chan struct{}), released: make(chan struct{})}
 	t.Cleanup(func() { tr.release(false) })
-	g.add(tr)
+	ts.add(tr)
 	return tr
 }
 
-func (g *gate) add(tr *trap) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.armed = append(g.armed, tr)
+func (ts *traps) add(tr *trap) {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	ts.armed = append(ts.armed, tr)
 }
 
 // catch disarms and returns the trap for a request, if there is one.
-func (g *gate) catch(request []byte) *trap {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for i, tr := range g.armed {
+func (ts *traps) catch(request []byte) *trap {
+	ts.mu.Lock()
+	defer ts.mu.Unlock()
+	for i, tr := range ts.armed {
 		if !isClosed(tr.released) && tr.match(request) {
-			g.armed = slices.Delete(g.armed, i, i+1)
+			ts.armed = slices.Delete(ts.armed, i, i+1)
 			return tr
 		}
 	}

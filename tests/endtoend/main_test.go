@@ -17,6 +17,8 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "seed of the input, the settings and the faults")
 	seeds     = flag.Uint64("seeds", 1, "how many seeds to run, from -seed on")
+	kills     = flag.Int("kills", 0, "how many kills, at least, the storm on Apache Kafka has for each job; without any it is skipped")
+	brokers   = flag.Int("brokers", 1, "how many brokers the storm has: 1 or 3")
 )
 
 var (

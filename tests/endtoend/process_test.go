@@ -28,7 +28,7 @@ type process struct {
 
 // command runs the job's program on an empty disk, and with nothing of the test's environment.
 func (r *rig) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(r.program, append(args, "--brokers", r.broker.address())...)
+	cmd := exec.Command(r.program, append(args, "--brokers", r.topics.address())...)
 	cmd.Dir = r.t.TempDir()
 	cmd.Env = slices.Concat(r.store.Env(), r.env, []string{"AWS_ENDPOINT_URL_S3=http://" + r.storage.address(), "TMPDIR=" + cmd.Dir, "HOME=" + cmd.Dir})
 	return cmd

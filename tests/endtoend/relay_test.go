@@ -23,12 +23,12 @@ const relayPasswordVariable = "RELAY_SASL_PASSWORD"
 
 // relayMain runs a job that writes each order to a topic, with its shop's total so far.
 func relayMain() {
-	var address string
+	var brokers []string
 	cli.Main(cli.App{
 		Name:  "relay",
-		Flags: func(f *pflag.FlagSet) { f.StringVar(&address, "brokers", "", "Kafka's address") },
+		Flags: func(f *pflag.FlagSet) { f.StringSliceVar(&brokers, "brokers", nil, "Kafka's addresses") },
 		Build: func(job *weir.Job) error {
-			cluster := kafka.Brokers(address).With(kgo.SASL(plain.Auth{User: saslUser, Pass: os.Getenv(relayPasswordVariable)}.AsMechanism()))
+			cluster := kafka.Brokers(brokers...).With(kgo.SASL(plain.Auth{User: saslUser, Pass: os.Getenv(relayPasswordVariable)}.AsMechanism()))
 			orders := weir.From(job, "orders", kafka.JSON[order](cluster, "orders").Group("relay"))
 			totals := weir.ProcessFunc(weir.KeyBy(orders, func(o order) string { return o.Shop }), "sums",
 				func(c *weir.Context[string, kafka.Message], total weir.Value[int64], o order) error {
@@ -44,13 +44,21 @@ func relayMain() {
 
 func relay(t *testing.T) pipeline {
 	testserver.Program(t, "kcat")
+	b := newBroker(t, true)
+	p := relayOn(t, b, b.gate, func() []string { return b.committed("totals") })
+	p.broker = b
+	return p
+}
+
+// relayOn sets up the relay, whose requests to Kafka pass a gate. totals returns the key and
+// value of each message of its output.
+func relayOn(t *testing.T, topics topics, g *gate, totals func() []string) pipeline {
 	program, err := os.Executable()
 	must(t, err)
-	b := newBroker(t, true)
 	return pipeline{
 		program: program, env: []string{relayPasswordVariable + "=" + saslPassword, "GORACE=atexit_sleep_ms=0 halt_on_error=1"},
-		broker: b, sink: b.gate, begins: kafkaRequest(kmsg.InitProducerID), commits: kafkaRequest(kmsg.EndTxn),
+		topics: topics, sink: g, begins: kafkaRequest(kmsg.AddPartitionsToTxn), commits: kafkaRequest(kmsg.EndTxn),
 		model:  relayModel,
-		output: func() []string { return groupByShop(b.committed("totals")) },
+		output: func() []string { return groupByShop(totals()) },
 	}
 }

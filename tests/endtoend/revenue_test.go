@@ -14,8 +14,15 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// revenue sets up the example, with a schema of its own.
 func revenue(t *testing.T) pipeline {
+	b := newBroker(t, false)
+	p := revenueOn(t, b)
+	p.broker = b
+	return p
+}
+
+// revenueOn sets up the example, with a schema of its own.
+func revenueOn(t *testing.T, kafka topics) pipeline {
 	database.Start(t)
 	program, err := buildExample()
 	must(t, err)
@@ -46,7 +53,7 @@ func revenue(t *testing.T) pipeline {
 	}
 	return pipeline{
 		program: program, env: []string{"DATABASE_URL=" + strings.Replace(url, database.Address(), g.address(), 1)},
-		broker: newBroker(t, false), sink: g, begins: statement("BEGIN"), commits: statement("COMMIT"),
+		topics: kafka, sink: g, begins: statement("BEGIN"), commits: statement("COMMIT"),
 		model: revenueModel,
 		output: func() []string {
 			rows, _ := connect().Query(t.Context(), "SELECT shop, extract(epoch FROM minute)::bigint, orders, cents FROM revenue")

@@ -20,11 +20,20 @@ import (
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
+// topics are "orders" and "totals", on kfake or on Apache Kafka.
+type topics interface {
+	// address returns the value of a job's flag --brokers.
+	address() string
+	produce(records []*kgo.Record)
+}
+
 // A pipeline is a job with its input and output.
 type pipeline struct {
 	program string
 	env     []string
-	broker  *broker
+	topics  topics
+	// broker is nil unless the topics are kfake's.
+	broker *broker
 	// sink leads to the output. begins and commits match the first request of a commit
 	// that matters, and the last.
 	sink            *gate
@@ -76,7 +85,7 @@ func (r *rig) feed() {
 		must(r.t, err)
 		r.orders, records = append(r.orders, o), append(records, &kgo.Record{Topic: "orders", Partition: o.partition(), Value: value})
 	}
-	r.broker.produce(records)
+	r.topics.produce(records)
 }
 
 func (r *rig) want(when string, want, got []string) {
@@ -164,6 +173,8 @@ func (r *rig) holdAt(p *process, m moment) *trap {
 	p.awaitTrap(tr)
 	r.feed()
 	if m == committed {
+		// Apache Kafka answers a commit before it shows.
+		p.await("the commit to show", func() bool { return len(r.output()) >= len(after) })
 		r.want("after a commit", after, r.output())
 	} else {
 		r.want("before a commit", before, r.output())
