@@ -63,7 +63,7 @@ type Listing[P any] struct {
 	// Recheck is for a source whose new splits may hold records as old as their creation. If
 	// it is positive, event time goes no further than it had come when the latest listing began.
 	// While time waits for that, the source is listed again after Recheck, or after ten times as
-	// long as the listing took.
+	// long as the quicker of the last two listings took.
 	Recheck time.Duration
 	// CaughtUp says that, when the listing began, all input was in splits that are known or
 	// listed. If all of them are done, that lets [Stream.MaxLag] move time on.

@@ -111,9 +111,12 @@ type server struct {
 	away    atomic.Bool
 	hidden  atomic.Int32
 	listing weir.Listing[int]
+	// delay is how long the next listing takes.
+	delay atomic.Int64
 }
 
 func (s *server) Splits(ctx context.Context, known []weir.Split[int]) (weir.Listing[int], error) {
+	time.Sleep(time.Duration(s.delay.Swap(0)))
 	all, err := s.Source.Splits(ctx, known)
 	listing := s.listing
 	listing.Splits = all.Splits[:len(all.Splits)-int(s.hidden.Load())]
@@ -202,6 +205,23 @@ func TestTimeWaitsForTheListingThatMayFindANewSplit(t *testing.T) {
 		in.Send(21)
 		h.Advance(400 * ms)
 		expectLines(t, out, "10-20 [11 12]")
+	})
+}
+
+func TestTimeMovesOnAsSoonAsAListingHasSatOutAnOutage(t *testing.T) {
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		in, out := weirtest.NewInput[int](h, "input"), weirtest.NewOutput[string]("output")
+		source := &server{Source: in.Source(), listing: weir.Listing[int]{Again: time.Hour, Recheck: 100 * ms}}
+		h.Start(func(job *weir.Job) {
+			out.Collect(listed(oneKey(weir.From(job, "input", source).EventTime(at, 0)).Tumbling(10 * ms)))
+		})
+		source.delay.Store(int64(5 * time.Second))
+		in.Send(1, 11)
+		h.Advance(6 * time.Second)
+		expectLines(t, out, "0-10 [1]")
+		in.Send(21)
+		h.Advance(400 * ms)
+		expectLines(t, out, "10-20 [11]")
 	})
 }
 

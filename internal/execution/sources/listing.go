@@ -130,7 +130,10 @@ func (s *Set) apply(src *source, listing operator.Listing, began beginning) {
 	now := s.cfg.Guard.Clock.Now()
 	src.listAt = now.Add(listing.Again)
 	if listing.Recheck > 0 {
-		src.recheckAt = now.Add(max(listing.Recheck, 10*now.Sub(began.at)))
+		// One slow listing has sat out an outage, and says nothing of what the next will cost.
+		took := now.Sub(began.at)
+		src.recheckAt = now.Add(max(listing.Recheck, 10*min(took, src.listingTook)))
+		src.listingTook = took
 	}
 
 	// No reader is there to move the time of a source without splits.

@@ -47,6 +47,8 @@ type source struct {
 	// recheckAt takes its place if event time waits for a listing. It is zero unless the source
 	// allows that.
 	recheckAt time.Time
+	// listingTook is the duration of the latest listing that has set recheckAt.
+	listingTook time.Duration
 	// pinned is the ID of a split that a checkpoint must have before anything is dealt out, or nil.
 	pinned *string
 	// watermark is the source's as of the latest deal, and movedAt is when that last changed.
