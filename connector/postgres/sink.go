@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/connector/internal/reuse"
 	"github.com/weir/weir/connector/postgres/internal/copytext"
+	"github.com/weir/weir/connector/postgres/internal/pgserver"
 	"github.com/weir/weir/restart"
 )
 
@@ -41,7 +42,7 @@ type Txn struct {
 // Append adds a row to the table for each record. conn is a connection string, as a URL or
 // as keywords and values; the PG* environment variables supply what it leaves out.
 func Append[T any](conn, table string) *Sink[T] {
-	s := &Sink[T]{target: target{connect: connector(conn), table: table, markers: "weir_commits"}}
+	s := &Sink[T]{target: target{connect: pgserver.Connector(conn), table: table, markers: "weir_commits"}}
 	s.layout, s.err = copytext.For[T]()
 	if s.err == nil {
 		s.columns = s.layout.Columns
