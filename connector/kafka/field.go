@@ -27,12 +27,12 @@ func Key[T, K any](serde Serde[K], field func(*T) *K) Field[T] {
 		mistake: validateField(serde, field),
 		read: func(ctx context.Context, r *Record, v *T) (err error) {
 			if r.Key != nil {
-				*field(v), err = serde.Deserialize(ctx, Part{r.Topic, true}, r.Key)
+				*field(v), err = serde.Deserialize(ctx, Part{Topic: r.Topic, Key: true, Headers: r.Headers}, r.Key)
 			}
 			return prefix("its key", err)
 		},
 		write: func(ctx context.Context, topic string, v *T, m *Message) (err error) {
-			m.Key, err = serde.Serialize(ctx, Part{topic, true}, *field(v))
+			m.Key, err = serde.Serialize(ctx, Part{Topic: topic, Key: true}, *field(v))
 			return prefix("its key", err)
 		},
 	}
@@ -52,12 +52,12 @@ func NamedHeader[T, H any](name string, serde Serde[H], field func(*T) *H) Field
 				}
 			}
 			if last != nil {
-				*field(v), err = serde.Deserialize(ctx, Part{Topic: r.Topic}, last)
+				*field(v), err = serde.Deserialize(ctx, Part{Topic: r.Topic, Header: true, Headers: r.Headers}, last)
 			}
 			return prefix(what, err)
 		},
 		write: func(ctx context.Context, topic string, v *T, m *Message) error {
-			value, err := serde.Serialize(ctx, Part{Topic: topic}, *field(v))
+			value, err := serde.Serialize(ctx, Part{Topic: topic, Header: true}, *field(v))
 			// The headers so far may belong to the record.
 			m.Headers = append(slices.Clip(m.Headers), Header{Key: name, Value: value})
 			return prefix(what, err)
@@ -141,7 +141,7 @@ func (m *mapping[T]) decode(ctx context.Context, r *Record, v *T) (err error) {
 	case r.Value == nil:
 		err = errors.New("it is a tombstone; to read those, give the source the field kafka.Tombstone")
 	default:
-		*v, err = m.serde.Deserialize(ctx, Part{Topic: r.Topic}, r.Value)
+		*v, err = m.serde.Deserialize(ctx, Part{Topic: r.Topic, Headers: r.Headers}, r.Value)
 	}
 	for i := 0; err == nil && i < len(m.fields); i++ {
 		err = m.fields[i].read(ctx, r, v)

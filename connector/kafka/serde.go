@@ -32,10 +32,13 @@ type Validator interface {
 	Validate() error
 }
 
-// A Part tells a [Serde] what it works on: a key, or else a value or a header.
+// A Part tells a [Serde] what it works on.
 type Part struct {
 	Topic string
-	Key   bool
+	// Key and Header say that it is a key or a header, and not a value.
+	Key, Header bool
+	// Headers are those of a message that is being read.
+	Headers []Header
 }
 
 func validateSerde[T any](serde Serde[T]) error {

@@ -139,7 +139,7 @@ var (
 	aboutInternals = []string{"docs/architecture.md", "docs/formats.md"}
 	// foreign are packages and names from outside the module, and stored names that no Go field has.
 	foreign = strings.Fields(`clock driver encoding filepath json kgo rapid runtime slog sql t time
-		AbortIncompleteMultipartUpload Backlog CopyFrom FormatTableFormatV6 Host Origin TextUnmarshaler UserID`)
+		AbortIncompleteMultipartUpload Backlog CopyFrom FormatTableFormatV6 Host Origin Serdes TextUnmarshaler UserID`)
 )
 
 func TestNamesExist(t *testing.T) {

@@ -84,8 +84,8 @@ func readPage(t *testing.T, name string) page {
 			words := notInAnchors.ReplaceAllString(string(n.Lines().Value(source)), "")
 			p.anchors = append(p.anchors, strings.ToLower(strings.ReplaceAll(words, " ", "-")))
 		case *table.TableCell:
-			if name == "docs/flink.md" && n.PreviousSibling() == nil {
-				return ast.WalkSkipChildren, nil // Flink's names and commands
+			if (name == "docs/flink.md" || name == "docs/kafka-streams.md") && n.PreviousSibling() == nil {
+				return ast.WalkSkipChildren, nil // These are the other system's names and commands.
 			}
 		}
 		return ast.WalkContinue, nil

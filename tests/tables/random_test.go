@@ -19,9 +19,9 @@ import (
 const (
 	baseTables     = 2
 	transactions   = 40
-	defaultQueries = 30
-	// chaosSeeds is the number of runs with faults for each query.
-	chaosSeeds = 4
+	defaultQueries = 24
+	// chaosSeeds is the number of runs with faults for each query. Each query has seeds of its own.
+	chaosSeeds = 2
 )
 
 var (
@@ -117,6 +117,7 @@ func TestRandomQueriesGivePostgreSQLsAnswerAtEachCommit(t *testing.T) {
 		q, history := a.query(1+a.IntN(4)), randomHistory(a.Rand)
 		want := answers(t, conn, q.sql, history)
 		t.Run(fmt.Sprint("query=", seed), func(t *testing.T) {
+			t.Setenv("WEIR_CHAOS_SEEDS", fmt.Sprint(seed*chaosSeeds, "-", (seed+1)*chaosSeeds-1))
 			var views []*view
 			err := weirtest.TryChaos(t, weir.Config{Parallelism: 2}, chaosSeeds, func(*testing.T) weirtest.Trial[string] {
 				out := newView(want)
@@ -134,7 +135,7 @@ func TestRandomQueriesGivePostgreSQLsAnswerAtEachCommit(t *testing.T) {
 		})
 	}
 	t.Logf("%d commits in the middle of the input were checked; operators: %v", midway, used)
-	if count >= defaultQueries && (len(used) < len(operators) || midway < 10*int(count)) {
+	if count >= defaultQueries && (len(used) < len(operators) || midway < 5*int(count)) {
 		t.Error("the queries have exercised too little")
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/weir/weir/connector/kafka"
 	"github.com/weir/weir/connector/kafka/internal/memo"
@@ -38,7 +39,7 @@ type serde[T any] struct {
 	format  Format[T]
 	mistake error
 
-	ids      memo.Map[kafka.Part, int]
+	ids      memo.Map[subject, int]
 	decoders memo.Map[int, Decoder[T]]
 }
 
@@ -48,7 +49,11 @@ func (s *serde[T]) Serialize(ctx context.Context, part kafka.Part, v T) ([]byte,
 	if s.mistake != nil {
 		return nil, s.mistake
 	}
-	id, err := s.ids.Get(ctx, part, func() (int, error) { return s.client.ID(ctx, subject(part), s.format.Schema) })
+	if part.Header {
+		return nil, errNoSubject
+	}
+	under := subject{part.Topic, part.Key}
+	id, err := s.ids.Get(ctx, under, func() (int, error) { return s.client.ID(ctx, under.name(), s.format.Schema) })
 	if err != nil {
 		return nil, err
 	}
@@ -57,19 +62,27 @@ func (s *serde[T]) Serialize(ctx context.Context, part kafka.Part, v T) ([]byte,
 	return s.format.Append(prefix, v)
 }
 
-// subject is Confluent's TopicNameStrategy.
-func subject(part kafka.Part) string {
-	if part.Key {
-		return part.Topic + "-key"
-	}
-	return part.Topic + "-value"
+var errNoSubject = restart.Permanent(errors.New("a registry has subjects for keys and values, but none for headers"))
+
+// A subject is what a schema is registered under.
+type subject struct {
+	topic string
+	key   bool
 }
 
-func (s *serde[T]) Deserialize(ctx context.Context, _ kafka.Part, data []byte) (zero T, err error) {
+// name follows Confluent's TopicNameStrategy.
+func (s subject) name() string {
+	if s.key {
+		return s.topic + "-key"
+	}
+	return s.topic + "-value"
+}
+
+func (s *serde[T]) Deserialize(ctx context.Context, part kafka.Part, data []byte) (zero T, err error) {
 	if s.mistake != nil {
 		return zero, s.mistake
 	}
-	id, err := schemaID(data)
+	id, err := schemaID(part, data)
 	if err != nil {
 		return zero, err
 	}
@@ -84,9 +97,17 @@ func (s *serde[T]) Deserialize(ctx context.Context, _ kafka.Part, data []byte) (
 	return v, nil
 }
 
-func schemaID(data []byte) (int, error) {
+func schemaID(part kafka.Part, data []byte) (int, error) {
 	const unsupported = "a schema id in a header (__value_schema_id, __key_schema_id) or as a GUID is not supported, " +
 		"so have the producer put it in the prefix"
+	idHeader := "__value_schema_id"
+	if part.Key {
+		idHeader = "__key_schema_id"
+	}
+	// Such a message has no prefix, but its payload could pass for one.
+	if !part.Header && slices.ContainsFunc(part.Headers, func(h kafka.Header) bool { return h.Key == idHeader }) {
+		return 0, fmt.Errorf("it has the header %s; %s", idHeader, unsupported)
+	}
 	if len(data) < prefixSize {
 		return 0, fmt.Errorf("it has %d bytes, too few for the prefix of Confluent's wire format; %s", len(data), unsupported)
 	}
