@@ -141,7 +141,7 @@ func (p phase[T, P, Outer]) list(ctx context.Context, known []Split[Outer]) (Lis
 
 func (p phase[T, P, Outer]) open(ctx context.Context, split Split[Outer], wake func()) (Reader[T, Outer], error) {
 	reader, err := p.source.Open(ctx, p.own(split)[0], wake)
-	wrapped := phaseReader[T, P, Outer]{reader, p.wrap}
+	wrapped := phaseReader[T, P, Outer]{reader, p.wrap, p.unwrap}
 	if lag, ok := reader.(LagReporter); ok {
 		return struct {
 			phaseReader[T, P, Outer]
@@ -166,8 +166,15 @@ func (p phase[T, P, Outer]) keepConnections() (release func()) {
 
 type phaseReader[T, P, Outer any] struct {
 	Reader[T, P]
-	wrap func(P) Outer
+	wrap   func(P) Outer
+	unwrap func(Outer) P
 }
 
 func (r phaseReader[T, P, Outer]) Position() Outer { return r.wrap(r.Reader.Position()) }
 func (r phaseReader[T, P, Outer]) Origin() *Origin { return originOf(r.Reader) }
+
+func (r phaseReader[T, P, Outer]) Checkpointed(position Outer) {
+	if listener, ok := r.Reader.(PositionListener[P]); ok {
+		listener.Checkpointed(r.unwrap(position))
+	}
+}

@@ -45,8 +45,9 @@ func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 				// Reading the same input again would find the same fault.
 				failed(raw, operator.NoTime, restart.Permanent(err), originOf(from.(readerAdapter[T, P]).Reader))
 			},
-			Time: settings.time,
-			Rate: settings.rate,
+			Time:      settings.time,
+			Rate:      settings.rate,
+			Alignment: job.cfg.Checkpoints.Alignment,
 		})
 	}
 	return outputOf[T](n, "")
@@ -286,6 +287,19 @@ func (r readerAdapter[T, P]) Unread() (int64, bool) {
 		return lag.Unread(), true
 	}
 	return 0, false
+}
+
+func (r readerAdapter[T, P]) Checkpointed(stored []byte) error {
+	listener, ok := r.Reader.(PositionListener[P])
+	if !ok {
+		return nil
+	}
+	var position P
+	if err := r.positions.Decode(stored, &position); err != nil {
+		return err
+	}
+	listener.Checkpointed(position)
+	return nil
 }
 
 func (r readerAdapter[T, P]) Position() ([]byte, error) {

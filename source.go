@@ -98,6 +98,14 @@ type OriginReporter interface {
 	Origin() *Origin
 }
 
+// PositionListener is an optional part of a [Reader] that acknowledges input over its own
+// connection. A [CheckpointListener] cannot, since in a cluster it is called in another process.
+type PositionListener[P any] interface {
+	// Checkpointed reports a position that a complete checkpoint holds. It is called between calls
+	// of Read, as the next checkpoint is taken, and must not wait. Calls may be skipped.
+	Checkpointed(position P)
+}
+
 // ConnectionKeeper is an optional part of a [Source] or a [Sink] that keeps connections from one
 // listing or commit to the next.
 type ConnectionKeeper interface {
@@ -162,6 +170,18 @@ func (c *Collector[T]) Stalled() { c.inner().Stalled() }
 // such as blank lines. It returns false when the reader should return from Read,
 // which is then called again without delay.
 func (c *Collector[T]) Busy() bool { return c.inner().Busy() }
+
+// BeginUnit starts a unit, such as a transaction: records that are all in a checkpoint, or none.
+// It may span any number of calls of Read, and beginning it again has no effect.
+//
+// Until it ends, the subtask reads no other split, and checkpoints, stops, drains and pauses for a
+// full sink wait. So a unit must not outlast the timeout of checkpoints. Records flow as ever,
+// under back-pressure. A job whose checkpoints are not aligned fails at its first unit.
+func (c *Collector[T]) BeginUnit() { c.inner().BeginUnit() }
+
+// EndUnit ends the unit, if there is one, as the end of the split does too. If it returns false,
+// the reader must return from Read before it begins another.
+func (c *Collector[T]) EndUnit() bool { return c.inner().EndUnit() }
 
 // Reject reports input that is not a valid record; err should say where it is
 // and what is wrong. It goes to the source's [DeadLetters] if the job reads

@@ -30,6 +30,9 @@ type Scope interface {
 	RequireAlignment()
 	// Refuse reports a mistake in the operator's settings, which comes back with the job's others.
 	Refuse(error)
+	// Durable reports whether the job's checkpoints outlive its process, so that it can come back
+	// for what it leaves on a server.
+	Durable() bool
 	// Subtask returns the subtask's number, from zero, and how many there are.
 	Subtask() (index, parallelism int)
 	// Logger returns the job's logger, with the operator and the subtask as attributes.
@@ -56,6 +59,7 @@ func (s *scope) base() *scope                         { return s }
 func (s *scope) OnOpen(f func(context.Context) error) { s.local.OnOpen = append(s.local.OnOpen, f) }
 func (s *scope) OnClose(f func() error)               { s.local.OnClose = append(s.local.OnClose, f) }
 func (s *scope) Refuse(err error)                     { s.local.Mistake(err) }
+func (s *scope) Durable() bool                        { return s.node.job.cfg.Storage != nil }
 func (s *scope) Subtask() (int, int)                  { return s.local.Env.Subtask, s.local.Env.Parallelism }
 func (s *scope) Logger() *slog.Logger                 { return safe.Raw(s.local.Env.Logger) }
 

@@ -5,8 +5,10 @@ import (
 	"io"
 	"time"
 
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
+	"github.com/weir/weir/restart"
 )
 
 // A Collector takes the records that a reader emits, and keeps the watermark of its split. The
@@ -101,6 +103,22 @@ func (c *Collector[T]) CaughtUp(age int64) { c.caughtUp = c.now - max(age, 0) }
 
 // Stalled notes that the reader cannot tell whether there is input.
 func (c *Collector[T]) Stalled() { c.stalled = true }
+
+// BeginUnit notes that the reader is in the middle of a unit.
+func (c *Collector[T]) BeginUnit() {
+	s := c.source
+	if a := s.spec.Alignment; a != checkpoint.Aligned {
+		s.env.Fail(restart.Permanent(fmt.Errorf("its transactions stay whole only if checkpoints are %v, but they are %v", checkpoint.Aligned, a)))
+	}
+	s.inUnit = true
+}
+
+// EndUnit notes that the reader is between units, and reports whether the turn goes on.
+func (c *Collector[T]) EndUnit() bool {
+	s := c.source
+	s.inUnit = false
+	return !s.yield && !s.drained && c.left > 0 && !c.paused && !c.signal.Interrupted()
+}
 
 // Reject reports input that could not be made into a record, and returns whether the turn goes on.
 func (c *Collector[T]) Reject(raw string, err error) bool {

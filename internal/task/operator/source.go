@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/base/apart"
 	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
@@ -34,6 +35,8 @@ const (
 type SplitReader[T any] interface {
 	Read(*Collector[T]) error
 	Position() ([]byte, error)
+	// Checkpointed takes a position that a complete checkpoint holds.
+	Checkpointed(position []byte) error
 	Unread() (records int64, known bool)
 	Close() error
 }
@@ -47,6 +50,8 @@ type SourceSpec[T any] struct {
 	Reject func(from SplitReader[T], raw string, err error)
 	Time   SourceTime[T]
 	Rate   *Rate // nil for no limit
+	// Alignment is that of the job's checkpoints.
+	Alignment checkpoint.Alignment
 }
 
 // SourceTime says how a source keeps time. Durations are in milliseconds. Zero turns IdleAfter,
@@ -76,10 +81,14 @@ type SourceOperator interface {
 	Start(Timeline)
 	// Assign takes new splits, and the state of the whole source, from the scheduler.
 	Assign(message.Splits) error
-	// Drain makes the next Step end time, with the splits as they are.
+	// Drain makes the next Step outside a unit end time, with the splits as they are.
 	Drain()
 	// Step reads from one split that has input. If none has, next is when to try again.
 	Step(now int64) (progress bool, next int64)
+	// InUnit reports whether a reader is in the middle of a unit, which no barrier may divide.
+	InUnit() bool
+	// YieldAfterUnit makes the next Step return at the end of the current unit, if it gets there.
+	YieldAfterUnit()
 }
 
 // A Source reads the splits of one subtask, in turns. The scheduler assigns the splits. The source
@@ -94,6 +103,8 @@ type Source[T any] struct {
 	// turn is the index of the split that was read last.
 	turn     int
 	finished []finishedSplit
+	// inUnit says that this split is in the middle of a unit, and yield that something waits for its end.
+	inUnit, yield bool
 	// overall is the scheduler's latest message about the source as a whole.
 	overall message.Splits
 
@@ -133,6 +144,8 @@ type split[T any] struct {
 	provenSince int64
 	// changed says that the split's watermark or idleness has changed since the last report.
 	changed bool
+	// lastIn is the last checkpoint that the split has had a Position in.
+	lastIn snapshot.ID
 }
 
 // A finishedSplit stays in the task's snapshots until a complete checkpoint has it. firstIn is the
@@ -199,10 +212,16 @@ func (s *Source[T]) Assign(news message.Splits) error {
 // Drain implements [SourceOperator].
 func (s *Source[T]) Drain() { s.drained = true }
 
+// InUnit implements [SourceOperator].
+func (s *Source[T]) InUnit() bool { return s.inUnit }
+
+// YieldAfterUnit implements [SourceOperator].
+func (s *Source[T]) YieldAfterUnit() { s.yield = true }
+
 // Step implements [SourceOperator].
 func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 	next = state.Never
-	if s.drained {
+	if s.drained && !s.inUnit {
 		s.raise(EndOfTime)
 		return false, next
 	}
@@ -215,9 +234,12 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 		next = s.resumeAt
 	}
 	for n := len(s.splits); n > 0 && now >= s.resumeAt && !progress && s.env.Err == nil; n-- {
-		s.turn = (s.turn + 1) % len(s.splits)
+		// If units could overlap, there might never be a moment without one.
+		if !s.inUnit {
+			s.turn = (s.turn + 1) % len(s.splits)
+		}
 		sp := s.splits[s.turn]
-		if s.ahead(sp) {
+		if s.ahead(sp) && !s.inUnit {
 			continue
 		}
 		if sp.woken.Swap(false) || now >= sp.pollAt {
@@ -242,12 +264,14 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	c.stalled = false
 	c.caughtUp = NoTime
 	c.others, _ = s.lowest(sp)
+	wasInUnit := s.inUnit
 	before, wasChanged := sp.Watermark, sp.changed
 	c.current.Enter()
 	err := sp.reader.Read(c)
 	n := quota - c.left
 	s.env.Counts.Read += int64(n)
 	s.resumeAt = s.spec.Rate.spend(now, n)
+	s.yield = false
 
 	switch {
 	case err == io.EOF: //nolint:errorlint // the error of a dropped connection may wrap it
@@ -256,7 +280,7 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	case err != nil:
 		s.env.Fail(err)
 		return true
-	case n > 0 || c.worked || sp.Watermark > before:
+	case n > 0 || c.worked || s.inUnit != wasInUnit || sp.Watermark > before:
 		sp.pollAt = 0
 		sp.wait = 0
 		sp.quiet = 0
@@ -286,6 +310,7 @@ func (s *Source[T]) backOff(sp *split[T], now int64) {
 
 // finish closes the split whose turn it is.
 func (s *Source[T]) finish(sp *split[T]) {
+	s.inUnit = false
 	done, err := s.describe(sp)
 	s.splits = slices.Delete(s.splits, s.turn, s.turn+1)
 	s.bounded = slices.DeleteFunc(s.bounded, func(o *split[T]) bool { return o == sp })
@@ -337,10 +362,17 @@ func (s *Source[T]) Snapshot(b message.Barrier) (Snapshot, error) {
 		out.Splits = append(out.Splits, s.finished[i].Split)
 	}
 	for _, sp := range s.splits {
+		if !sp.lastIn.IsZero() && sp.lastIn == b.Completed {
+			if err := sp.reader.Checkpointed(sp.Position); err != nil {
+				return out, err
+			}
+		}
 		d, err := s.describe(sp)
 		if err != nil {
 			return out, err
 		}
+		sp.Position = d.Position
+		sp.lastIn = b.ID
 		out.Splits = append(out.Splits, d)
 	}
 	return out, nil

@@ -188,6 +188,9 @@ func (t *task) save(ctx context.Context, u *upload) error {
 
 // abort stops work on a checkpoint that has failed.
 func (t *task) abort(id snapshot.ID) {
+	if t.deferred != nil && t.deferred.ID == id {
+		t.deferred = nil
+	}
 	if t.upload != nil && t.upload.ID == id {
 		t.upload.cancel()
 	}

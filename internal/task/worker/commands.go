@@ -13,7 +13,7 @@ func (t *task) readMail() {
 		}
 		switch c := body.(type) {
 		case message.Trigger:
-			t.checkpoint(c.Barrier, nil)
+			t.trigger(c.Barrier)
 		case message.Abort:
 			t.abort(c.ID)
 		case message.Pause:

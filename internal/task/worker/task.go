@@ -31,10 +31,11 @@ const countPeriod = 200
 //
 // # A task's part in a checkpoint
 //
-//  1. The barrier arrives. A source task gets it in a [message.Trigger]. Any other task reads it
-//     from each of its channels, and blocks those that are ahead until it has them all
-//     ([input.take]). An unaligned barrier instead overtakes what is queued, which becomes channel
-//     state ([input.checkpointUnaligned]).
+//  1. The barrier arrives. A source task gets it in a [message.Trigger], and keeps it while its
+//     reader is in the middle of a unit ([task.trigger]). Any other task reads it from each of its
+//     channels, and blocks those that are ahead until it has them all ([input.take]). An unaligned
+//     barrier instead overtakes what is queued, which becomes channel state
+//     ([input.checkpointUnaligned]).
 //  2. Between two records, [task.checkpoint] passes the barrier on and calls each operator's
 //     Snapshot. Sources give their positions, sinks prepare their transactions, and keyed state is
 //     frozen in a [state.Capture]. The task then goes back to its records.
@@ -75,8 +76,10 @@ type task struct {
 	idle bool
 	// stopped says that the job's last barrier has passed.
 	stopped bool
-	// paused says that the source reads nothing until the next barrier.
+	// paused says that the source reads nothing until the next barrier, but the rest of a unit.
 	paused bool
+	// deferred is the barrier that waits for the end of the source's unit, or nil.
+	deferred *message.Barrier
 	// finished says that all input has been processed.
 	finished bool
 	// upload belongs to the latest checkpoint, and is nil before the first.
@@ -279,7 +282,7 @@ func (t *task) run() error {
 
 // waitsFor returns what the task's next wait counts as.
 func (t *task) waitsFor() message.Activity {
-	if t.chain.blocked() || t.paused {
+	if t.chain.blocked() || t.resting() {
 		return message.Blocked
 	}
 	if l := t.chain.throttler(); l != nil {
@@ -315,9 +318,9 @@ func (t *task) step(now int64) (busy bool, next int64) {
 	case t.chain.throttled():
 	case t.input != nil:
 		busy = t.input.step()
-	case !t.stopped && !t.paused && !t.finished:
+	case !t.stopped && !t.resting() && !t.finished:
 		watermark, idle := t.chain.input.watermark, t.idle
-		progress, poll := t.source.Step(now)
+		progress, poll := t.stepSource(now)
 		busy = progress || watermark != t.chain.input.watermark || idle != t.idle
 		next = min(next, max(now, poll))
 	}
