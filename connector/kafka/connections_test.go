@@ -29,7 +29,7 @@ func (c *connectCounter) OnBrokerConnect(kgo.BrokerMetadata, time.Duration, net.
 func (b *broker) keptSink(t *testing.T) *kafka.Sink[int] {
 	sink := b.sink()
 	t.Cleanup(sink.KeepConnections())
-	must(t, sink.Recover(t.Context(), firstStart, nil))
+	must(t, sink.Recover(t.Context(), own(t, firstStart), nil))
 	return sink
 }
 
@@ -54,17 +54,25 @@ func TestRunningJobKeepsItsConnections(t *testing.T) {
 
 func TestUnansweredRequestEndsTheEpoch(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 2)
-	sink := b.keptSink(t)
-	epochs := b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Observe: true, Count: -1})
-	must(t, sink.Commit(t.Context(), prepare(t, sink, 1, 0)))
-	delayed := make(chan kmsg.EndTxnRequest, 1)
-	b.ControlKey(kmsg.EndTxn.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
-		delayed <- *req.(*kmsg.EndTxnRequest)
-		return nil, errors.New("hang up"), true
+	b := anyBroker(t, 2)
+	var epochs atomic.Int64
+	var delaying atomic.Bool
+	delayed := make(chan *kmsg.EndTxnRequest, 1)
+	b.cluster = b.tap(func(r *request) {
+		switch {
+		case r.key == kmsg.InitProducerID:
+			epochs.Add(1)
+		case r.key == kmsg.EndTxn && delaying.Swap(false):
+			delayed <- r.endTxn(t)
+			r.hangUp = true
+		}
 	})
+	sink := b.keptSink(t)
+	epochs.Store(0)
+	must(t, sink.Commit(t.Context(), prepare(t, sink, 1, 0)))
+	delaying.Store(true)
 	must(t, sink.Commit(t.Context(), prepare(t, sink, 2, 1)))
-	if epochs.Hits() != 0 {
+	if epochs.Load() != 0 {
 		t.Error("a commit without faults has taken a new epoch")
 	}
 
@@ -83,10 +91,10 @@ func TestUnansweredRequestEndsTheEpoch(t *testing.T) {
 
 func TestKeptEpochThatWasFencedRepeatsNothing(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 2)
+	b := anyBroker(t, 2)
 	stale := b.keptSink(t)
 	pending := prepare(t, stale, 1, 0, 1)
-	must(t, b.sink().Recover(t.Context(), resuming(1), pending))
+	must(t, b.sink().Recover(t.Context(), own(t, resuming(1)), pending))
 	must(t, stale.Commit(t.Context(), pending))
 	wantNumbers(t, b.output(), 0, 1)
 }

@@ -33,10 +33,10 @@ var accountFields = []kafka.Field[account]{
 
 func TestFieldsGoOutAndComeIn(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	accounts := []account{{ID: 258, Trace: "é", Name: "first"}, {ID: -1, Deleted: true}}
 	job := weir.NewJob("test", config(nil))
-	weir.To(weir.From(job, "in", weirtest.Records(accounts)), "out", kafka.JSONSink[account](b.cluster, "out").Fields(accountFields...))
+	weir.To(weir.From(job, "in", weirtest.Records(accounts)), "out", kafka.JSONSink[account](b.cluster, b.name("out")).Fields(accountFields...))
 	must(t, run(t, job))
 
 	records := b.records("out")
@@ -47,7 +47,7 @@ func TestFieldsGoOutAndComeIn(t *testing.T) {
 
 	twice := []kafka.Header{{Key: "trace", Value: []byte("old")}, {Key: "trace", Value: []byte("new")}}
 	b.produce(&kgo.Record{Topic: "out", Value: []byte(`{"Name":"bare"}`)}, &kgo.Record{Topic: "out", Value: []byte(`{}`), Headers: twice})
-	got := readAll(t, kafka.JSON[account](b.cluster, "out").Fields(accountFields...).End(kafka.Latest()))
+	got := readAll(t, kafka.JSON[account](b.cluster, b.name("out")).Fields(accountFields...).End(kafka.Latest()))
 	testutil.Equal(t, got, append(accounts, account{Name: "bare"}, account{Trace: "new"}))
 }
 
@@ -80,7 +80,7 @@ func TestDeadLetterKeepsItsMessage(t *testing.T) {
 		ID int64 `json:"-"`
 		At time.Time
 	}
-	b := newBroker(t, 2)
+	b := anyBroker(t, 2)
 	sent := time.UnixMilli(1_600_000_000_123)
 	key, headers := make([]byte, 8), []kafka.Header{{Key: "h", Value: []byte{0xff}}, {Key: "h"}}
 	bad := map[string]*kgo.Record{
@@ -94,17 +94,17 @@ func TestDeadLetterKeepsItsMessage(t *testing.T) {
 		b.produce(r)
 	}
 	job := weir.NewJob("test", config(nil))
-	source := kafka.JSON[dated](b.cluster, "in").Fields(kafka.Key(kafka.Int64(), func(d *dated) *int64 { return &d.ID }))
+	source := kafka.JSON[dated](b.cluster, b.name("in")).Fields(kafka.Key(kafka.Int64(), func(d *dated) *int64 { return &d.ID }))
 	history := weirtest.Records[dated](nil)
 	in := weir.From(job, "in", weir.Concat(history, source.End(kafka.Latest()))).EventTime(func(d dated) time.Time { return d.At }, 0)
-	weir.To(weir.DeadLetters[string](in), "bad", kafka.DeadLetterSink(b.cluster, "out"))
+	weir.To(weir.DeadLetters[string](in), "bad", kafka.DeadLetterSink(b.cluster, b.name("out")))
 	must(t, run(t, job))
 
 	letters := b.records("out")
 	testutil.Equal(t, len(letters), len(bad))
 	for why, r := range bad {
 		want := append(headers[:2:2], []kafka.Header{
-			{Key: "weir.topic", Value: []byte("in")}, {Key: "weir.partition", Value: []byte("1")},
+			{Key: "weir.topic", Value: []byte(b.name("in"))}, {Key: "weir.partition", Value: []byte("1")},
 			{Key: "weir.offset", Value: []byte{'0' + byte(r.Offset)}}, {Key: "weir.timestamp", Value: []byte("1600000000123")},
 		}...)
 		found := 0
@@ -142,13 +142,13 @@ func (s *flakySerde) Deserialize(ctx context.Context, part kafka.Part, data []by
 
 func TestOutageOfASerdeMakesNoDeadLetter(t *testing.T) {
 	t.Parallel()
-	b, cfg := newBroker(t, 1), config(nil)
+	b, cfg := anyBroker(t, 1), config(nil)
 	cfg.Restart = restart.FixedDelay{Attempts: 2}
 	b.put("in", 0, 0, 1)
 	serde := &flakySerde{Serde: kafka.JSONSerde[int]()}
 	job, letters := weir.NewJob("test", cfg), weirtest.NewOutput[weir.DeadLetter[string]]("letters")
-	in := weir.From(job, "in", kafka.Values(b.cluster, serde, "in").End(kafka.Latest()))
-	letters.Collect(weir.To(in, "out", kafka.ValueSink(b.cluster, serde, "out")).DeadLetters().Union(weir.DeadLetters[string](in)))
+	in := weir.From(job, "in", kafka.Values(b.cluster, serde, b.name("in")).End(kafka.Latest()))
+	letters.Collect(weir.To(in, "out", kafka.ValueSink(b.cluster, serde, b.name("out"))).DeadLetters().Union(weir.DeadLetters[string](in)))
 	must(t, run(t, job))
 	wantNumbers(t, b.output(), 0, 1)
 	testutil.Equal(t, letters.Committed(), nil)

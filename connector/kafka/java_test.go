@@ -55,7 +55,6 @@ func TestKeysAreWrittenAndPartitionedAsJavaDoes(t *testing.T) {
 	job := weir.NewJob("test", config(nil))
 	records := append(sendKeys(job, b, kafka.String(), texts), sendKeys(job, b, kafka.Int64(), numbers)...)
 	must(t, run(t, job))
-	b.awaitMarkers()
 	must(t, apache.JavaProduce(t.Context(), b.name("in"), records...))
 
 	const place = "key %x, null %t, in partition %d"

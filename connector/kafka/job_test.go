@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"math"
 	"net/http/httptest"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -63,7 +65,6 @@ func TestMessagesPassUnchanged(t *testing.T) {
 			job := weir.NewJob("test", config(nil))
 			weir.To(weir.From(job, "in", weirtest.Records(want)), "out", mode(kafka.BytesSink(b.cluster, b.name("out"))))
 			must(t, run(t, job))
-			b.awaitMarkers()
 			var got []kafka.Message
 			for _, r := range readAll(t, kafka.Bytes(b.cluster, b.name("out")).End(kafka.Latest())) {
 				got = append(got, r.Message)
@@ -75,6 +76,24 @@ func TestMessagesPassUnchanged(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+// Apache Kafka answers a commit before it shows. A job that is started next, to read the topic up to
+// its end, would miss the output.
+func TestOutputShowsWhenTheJobReturns(t *testing.T) {
+	t.Parallel()
+	b := anyBroker(t, 8)
+	for round := range 10 {
+		job := weir.NewJob("test", config(nil))
+		sink := b.sink().Fields(kafka.Key(kafka.JSONSerde[int](), func(n *int) *int { return n }))
+		weir.To(weir.From(job, "in", weirtest.Records(upTo(100))), "out", sink)
+		must(t, run(t, job))
+		stable, err := b.admin.ListCommittedOffsets(t.Context(), b.name("out"))
+		must(t, errors.Join(err, stable.Error()))
+		if _, written := b.ends("out"); !maps.EqualFunc(stable[b.name("out")], written, func(o kadm.ListedOffset, end int64) bool { return o.Offset == end }) {
+			t.Errorf("job %d has returned before its output shows", round)
+		}
 	}
 }
 
@@ -105,7 +124,6 @@ func TestKcatSeesEachRecordOnceDespiteFailures(t *testing.T) {
 		return n, nil
 	}), "out", b.sinkVia(cluster))
 	must(t, run(t, job))
-	b.awaitMarkers()
 
 	read := func(isolation string) (numbers []int) {
 		out, err := exec.CommandContext(t.Context(), kcat, "-b", b.addresses[0], "-C", "-t", b.name("out"), "-e", "-q",

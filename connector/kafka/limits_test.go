@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
@@ -50,5 +51,26 @@ func TestTimeThatTheTopicRefusesFailsInWrite(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestWriteRefusesJustTheTimesThatApacheKafkaDoes(t *testing.T) {
+	t.Parallel()
+	if !onApache() {
+		t.Skip("kfake takes any time")
+	}
+	b := apacheBroker(t, 1)
+	b.createTopic("narrow", 1, map[string]string{"message.timestamp.after.max.ms": "600000", "message.timestamp.before.max.ms": "600000"})
+	b.createTopic("stamped", 1, map[string]string{"message.timestamp.type": "LogAppendTime"})
+	for _, topic := range []string{b.name("out"), b.name("narrow"), b.name("stamped")} {
+		w := open(t, kafka.BytesSink(b.cluster, topic))
+		for _, ahead := range []time.Duration{-2 * time.Hour, -time.Minute, time.Minute, 30 * time.Minute, 2 * time.Hour} {
+			at := time.Now().Add(ahead)
+			bySink := w.Write(kafka.Message{Time: at})
+			byBroker := b.newClient().ProduceSync(t.Context(), &kgo.Record{Topic: topic, Timestamp: at}).FirstErr()
+			if (bySink == nil) != (byBroker == nil) {
+				t.Errorf("to a message for %s that is %v ahead, the sink says %v, and the broker %v", topic, ahead, bySink, byBroker)
+			}
+		}
 	}
 }

@@ -11,8 +11,9 @@ import (
 
 // expire deletes the markers of lineages, as the broker does with those that nobody renews.
 func (b *broker) expire(lineages ...string) {
+	b.awaitMarkers()
 	for _, lineage := range lineages {
-		_, err := b.admin.DeleteGroup(b.t.Context(), "weir/job/out/"+lineage)
+		_, err := b.admin.DeleteGroup(b.t.Context(), "weir/"+b.name("job")+"/out/"+lineage)
 		must(b.t, err)
 	}
 }
@@ -41,18 +42,18 @@ func TestLiveLineageSpeaksForThoseWhoseMarkersHaveExpired(t *testing.T) {
 	t.Parallel()
 	for name, expired := range map[string][]string{"first": {"one"}, "second": {"two"}, "both": {"one", "two"}} {
 		t.Run(name, func(t *testing.T) {
-			b := begun(t)
+			b := anyBegun(t)
 			must(t, b.sink().Commit(t.Context(), prepare(t, b.sink(), 1, 0)))
-			second, err := b.startAndWrite(branching("two", 1), 1)
+			second, err := b.startAndWrite(own(t, branching("two", 1)), 1)
 			must(t, err)
 			// The third has had no output of its own.
-			third := weir.Start{Job: "job", Sink: "out", Lineage: "three", Ancestors: []string{"two", "one"}, Epoch: 3, Resumed: second}
+			third := weir.Start{Job: b.name("job"), Sink: "out", Lineage: "three", Ancestors: []string{"two", "one"}, Epoch: 3, Resumed: second}
 			must(t, b.sink().Recover(t.Context(), third, nil))
 			b.expire(expired...)
 
-			wantRefusal(t, b.sink().Recover(t.Context(), branching("again", 1), nil), "would repeat it")
-			wantRefusal(t, b.sink().Recover(t.Context(), resuming(1), nil), "taken over")
-			rewind := branching("rewound", 1)
+			wantRefusal(t, b.sink().Recover(t.Context(), own(t, branching("again", 1)), nil), "would repeat it")
+			wantRefusal(t, b.sink().Recover(t.Context(), own(t, resuming(1)), nil), "taken over")
+			rewind := own(t, branching("rewound", 1))
 			rewind.Rewound = true
 			must(t, b.sink().Recover(t.Context(), rewind, nil))
 
@@ -69,9 +70,9 @@ func TestLiveLineageSpeaksForThoseWhoseMarkersHaveExpired(t *testing.T) {
 
 func TestRestoreAfterAllMarkersHaveExpiredGoesOnOnce(t *testing.T) {
 	t.Parallel()
-	b := begun(t)
+	b := anyBegun(t)
 	b.expire("one")
-	_, err := b.startAndWrite(branching("two", 1), 0)
+	_, err := b.startAndWrite(own(t, branching("two", 1)), 0)
 	must(t, err)
-	wantRefusal(t, b.sink().Recover(t.Context(), branching("three", 1), nil), "would repeat it")
+	wantRefusal(t, b.sink().Recover(t.Context(), own(t, branching("three", 1)), nil), "would repeat it")
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -17,17 +16,21 @@ import (
 	"github.com/weir/weir/restart"
 )
 
+const shortTimeout = time.Second
+
+func slowDown(r *request) {
+	if r.key == kmsg.Produce {
+		time.Sleep(shortTimeout / 4)
+	}
+}
+
 // slowLink returns a broker whose every produce request takes a quarter of a transaction's timeout,
 // and the output of two checkpoints, each from two subtasks, that takes several such requests.
 func slowLink(t *testing.T) (b *broker, pending txns, count int) {
-	const timeout = time.Second
-	b = newBroker(t, 1)
-	b.cluster = b.cluster.With(kgo.TransactionTimeout(timeout))
-	must(t, b.sink().Recover(t.Context(), firstStart, nil))
-	b.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		b.SleepControl(func() { time.Sleep(timeout / 4) })
-		return nil, nil, false
-	})
+	b = anyBroker(t, 1)
+	b.cluster = b.cluster.With(kgo.TransactionTimeout(shortTimeout))
+	must(t, b.sink().Recover(t.Context(), own(t, firstStart), nil))
+	b.cluster = b.tap(slowDown)
 	count = 40_000
 	for i, numbers := range slices.Collect(slices.Chunk(upTo(count), count/4)) {
 		txn := prepare(t, b.sink(), uint64(1+i/2), numbers...)[0]
@@ -51,10 +54,14 @@ func TestEachStartGoesOnFromTheLastPiece(t *testing.T) {
 	b, pending, count := slowLink(t)
 	// Each start gets one piece through, and fails in the next.
 	var ends atomic.Int64
-	b.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.TransactionalIDAuthorizationFailed, Count: -1,
-		When: func(kmsg.Request) bool { return ends.Add(1) > 1 }})
+	b.cluster = b.tap(func(r *request) {
+		slowDown(r)
+		if r.key == kmsg.EndTxn && ends.Add(1) > 1 {
+			r.refusal = kerr.TransactionalIDAuthorizationFailed
+		}
+	})
 	starts := 1
-	for ; b.sink().AtLeastOnce().Recover(t.Context(), resuming(2), pending) != nil; starts++ {
+	for ; b.sink().AtLeastOnce().Recover(t.Context(), own(t, resuming(2)), pending) != nil; starts++ {
 		ends.Store(0)
 		slices.Reverse(pending) // The marker must not depend on their order.
 	}

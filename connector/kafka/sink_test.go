@@ -260,9 +260,7 @@ func TestMissingMarkerIsTheUsersDecision(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := anyBegun(t)
 			pending := prepare(t, b.sink(), 1, 0)
-			b.awaitMarkers()
-			_, err := b.admin.DeleteGroup(t.Context(), "weir/"+b.name("job")+"/out/one")
-			must(t, err)
+			b.expire("one")
 			if err := b.sink().Commit(t.Context(), pending); !errors.Is(err, kafka.ErrUnknownOutcome) {
 				t.Fatalf("Commit returns %v", err)
 			}

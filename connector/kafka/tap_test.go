@@ -26,7 +26,7 @@ type request struct {
 }
 
 // tap returns a cluster whose clients show each request to see, which may hold it or change its
-// fate. Unlike kfake's hooks, this works with any broker.
+// fate. Unlike kfake's hooks, this works with any broker. It takes the place of an earlier tap.
 func (b *broker) tap(see func(*request)) kafka.Cluster {
 	return b.cluster.With(kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)

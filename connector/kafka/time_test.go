@@ -40,12 +40,11 @@ func (b *broker) letPass(looks int) {
 
 func TestRecordsOfANewPartitionAreNotLate(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	r := countByTens(t, b.source(), func(weir.Stream[int]) {})
 	b.put("in", 0, 1, 11)
 	r.await(1)
-	_, err := b.admin.CreatePartitions(t.Context(), 1, "in")
-	must(t, err)
+	b.growTopic("in", 2)
 	b.put("in", 1, 12, 13, 22)
 	b.put("in", 0, 21)
 	wantNumbers(t, r.await(2), 1, 3)
@@ -53,11 +52,17 @@ func TestRecordsOfANewPartitionAreNotLate(t *testing.T) {
 
 func TestMaxLagWaitsForAnOpenTransactionAndPassesAnAbortedOne(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 2)
+	b := anyBroker(t, 2)
 	b.put("in", 1, 1)
 	commit := b.begin("first", 2)
+	var looks atomic.Int64
+	b.cluster = b.tap(func(r *request) {
+		if r.key == kmsg.ListOffsets {
+			looks.Add(1)
+		}
+	})
 	r := countByTens(t, b.source(), func(s weir.Stream[int]) { s.MaxLag(time.Millisecond) })
-	b.letPass(10)
+	eventually(t, "looks at the ends", func() bool { return looks.Load() >= 10 })
 	abort := b.begin("second", 3)
 	commit(kgo.TryCommit)
 	abort(kgo.TryAbort)
@@ -93,7 +98,7 @@ func TestTimeStandsWhileAPartitionsBrokerIsAway(t *testing.T) {
 
 func TestLatestIsInACheckpointBeforeARecordIsRead(t *testing.T) {
 	t.Parallel()
-	b := newBroker(t, 1)
+	b := anyBroker(t, 1)
 	b.put("in", 0, 0)
 	cfg := config(storage.Memory())
 	cfg.Checkpoints.Interval = time.Hour
