@@ -56,7 +56,11 @@ func (k *keeper) keep() (release func()) {
 		k.mu.Lock()
 		k.jobs--
 		k.mu.Unlock()
-		k.swap(nil).close()
+		last := k.swap(nil)
+		if last != nil && last.session != nil {
+			last.session.awaitVisible(last.Client)
+		}
+		last.close()
 	}
 }
 

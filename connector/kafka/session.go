@@ -14,6 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
+// visibleWithin is how long after a commit the end of a job may wait for it to show.
+const visibleWithin = 5 * time.Second
+
 // A session is one producer epoch of a ledger. Taking the epoch settles any open transaction and
 // fences its owner. A transaction commits only if nobody has taken a later epoch, which means that
 // the marker is still as the session knows it.
@@ -31,6 +34,8 @@ type session struct {
 	epoch      int16
 	// marker is nil if the ledger has none.
 	marker *marker
+	// committedAt is the time of the latest commit, or zero.
+	committedAt time.Time
 
 	// batchBytes is the client's limit, which it reads at its first message.
 	batchBytes atomic.Int32
@@ -110,6 +115,18 @@ func (s *session) start(ctx context.Context, client *kgo.Client) (err error) {
 	s.marker, err = readMarker(ctx, kadm.NewClient(client), s.ledger.id, s.ledger.topic)
 	s.started = err == nil
 	return err
+}
+
+// awaitVisible waits until readers see the latest commit, so that a job which starts next finds all of
+// this one's output. The coordinator answers a commit before it has told the partitions. It answers the
+// same request again with CONCURRENT_TRANSACTIONS until it has. The session must have no transaction after this.
+func (s *session) awaitVisible(client *kgo.Client) {
+	ctx, cancel := context.WithDeadline(context.Background(), s.committedAt.Add(visibleWithin))
+	defer cancel()
+	if ctx.Err() == nil {
+		// The commit stands whatever the answer is.
+		_ = untilSettled(ctx, func() error { return (&transaction{session: s, client: client}).end(ctx, true) })
+	}
 }
 
 // explicitTransactions keeps to the protocol from before KIP-890, which every broker

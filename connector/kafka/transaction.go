@@ -62,6 +62,7 @@ func (t *transaction) commit(m marker, due []portion) (err error) {
 		return fmt.Errorf("end transaction %q: %w", t.ledger.id, err)
 	}
 	t.marker = &m
+	t.committedAt = time.Now()
 	return nil
 }
 
