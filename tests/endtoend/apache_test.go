@@ -19,6 +19,10 @@ import (
 	"github.com/weir/weir/internal/testing/testserver"
 )
 
+// failoverPatience bounds a wait while a broker is away. A client finds out about a frozen one only
+// by timeouts of ten or twenty seconds, and may meet several in a row.
+const failoverPatience = 3 * time.Minute
+
 // An apache is a real Kafka cluster. With SASL, jobs reach each broker through a gate.
 type apache struct {
 	*testserver.Kafka
@@ -93,7 +97,7 @@ func (a *apache) produce(records []*kgo.Record) {
 	// A context would not end the wait for a record that may have been written.
 	done := make(chan error, 1)
 	go func() { done <- a.client.ProduceSync(a.t.Context(), records...).FirstErr() }()
-	testserver.Eventually(a.t, "Kafka to take the input", func() bool { return len(done) > 0 })
+	testserver.Within(a.t, failoverPatience, "Kafka to take the input", func() bool { return len(done) > 0 })
 	must(a.t, <-done)
 }
 
@@ -134,7 +138,7 @@ func (a *apache) anyLeader(random *rand.Rand) int {
 	a.t.Helper()
 	count := len(a.Addresses())
 	var leaders []int
-	testserver.Eventually(a.t, "the replicas to be in sync", func() bool {
+	testserver.Within(a.t, failoverPatience, "the replicas to be in sync", func() bool {
 		ctx, cancel := context.WithTimeout(a.t.Context(), testserver.Patience)
 		defer cancel()
 		leaders = nil

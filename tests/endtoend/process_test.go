@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/testing/testbackend"
 	"github.com/weir/weir/internal/testing/testserver"
@@ -24,6 +25,7 @@ type process struct {
 	t           *testing.T
 	api         string
 	parallelism int
+	patience    time.Duration
 }
 
 // command runs the job's program on an empty disk, and with nothing of the test's environment.
@@ -39,7 +41,7 @@ func (r *rig) launch() *process {
 	t := r.t
 	r.parallelism = r.otherParallelism()
 	r.backend = r.otherBackend()
-	p := &process{t: t, parallelism: r.parallelism}
+	p := &process{t: t, parallelism: r.parallelism, patience: r.patience}
 	p.Process = testserver.Start(t, r.command("run", "--checkpoint-dir", r.bucket+"/state", "--checkpoint-interval", "50ms", "--listen", "127.0.0.1:0",
 		"--parallelism", fmt.Sprint(p.parallelism), "--backend", testbackend.All()[r.backend].Name(),
 		"--alignment", []string{"aligned", "unaligned"}[r.random.IntN(2)]))
@@ -70,7 +72,7 @@ var listening = regexp.MustCompile(`listening on (\S+)\n`)
 // await waits for something that the process has to be alive for.
 func (p *process) await(what string, done func() bool) {
 	p.t.Helper()
-	testserver.Eventually(p.t, what, func() bool {
+	testserver.Within(p.t, p.patience, what, func() bool {
 		p.t.Helper()
 		if p.Ended() {
 			p.t.Fatalf("the job has ended (%v) while the test waits for %s", p.ProcessState, what)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
@@ -51,6 +52,8 @@ type rig struct {
 	storage *gate
 	bucket  string
 	orders  []order
+	// patience bounds the waits for a job.
+	patience time.Duration
 
 	// These are of the latest start.
 	parallelism int
@@ -66,6 +69,7 @@ func newRig(t *testing.T, store *testserver.MinIO, seed uint64, setUp func(*test
 	return &rig{
 		pipeline: setUp(t), t: t, random: random, backend: random.IntN(len(testbackend.All())),
 		store: store, storage: newGate(t, strings.TrimPrefix(store.Endpoint, "http://")), bucket: store.Bucket(t),
+		patience: testserver.Patience,
 	}
 }
 

@@ -58,6 +58,7 @@ func (s *storm) run() {
 	if *brokers > 1 {
 		round = append(round, strike{"freeze a broker", s.freezeBroker}, strike{"kill two brokers", s.killQuorum})
 	}
+	s.patience = failoverPatience
 	s.job = s.start()
 	for s.jobKills+s.brokerKills < *kills {
 		for _, i := range s.random.Perm(len(round)) {

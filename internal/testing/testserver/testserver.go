@@ -46,7 +46,13 @@ const Patience = time.Minute
 // Eventually polls for what another process does.
 func Eventually(tb testing.TB, what string, done func() bool) {
 	tb.Helper()
-	deadline := time.Now().Add(Patience)
+	Within(tb, Patience, what, done)
+}
+
+// Within is [Eventually] with another bound, for what has to outlast a server's timeouts.
+func Within(tb testing.TB, patience time.Duration, what string, done func() bool) {
+	tb.Helper()
+	deadline := time.Now().Add(patience)
 	for pause := time.Millisecond; !done(); pause = min(2*pause, 30*time.Millisecond) {
 		if time.Now().After(deadline) {
 			tb.Fatalf("still waiting for %s", what)
