@@ -64,6 +64,14 @@ type Confirmer interface {
 	Confirm(ctx context.Context, last CommitID) error
 }
 
+// KeyedSink is an optional part of a [Sink] that needs the records of one key in one subtask,
+// since those of different subtasks have no order.
+type KeyedSink[T any] interface {
+	// Partitioner returns what [To] passes to [Stream.PartitionBy], or nil if any subtask
+	// will do. Subtasks call that function concurrently.
+	Partitioner() func(v T, n int) int
+}
+
 // A CommitID names a commit by its newest transaction. The zero value stands for none.
 type CommitID struct {
 	// Job and Sink are the names that they had when the transaction was prepared.

@@ -18,7 +18,7 @@ import (
 // To writes a stream to a sink. Its name is its identity in checkpoints.
 func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 	n := s.job.addNode(graph.Sink, name, "sink")
-	s.into(n, 1)
+	partitionFor(n, s, sink).into(n, 1)
 	declareDeadLetters[string](n)
 	txns, err := codec.For[X](s.job.cfg.Codecs...)
 	if err != nil {
@@ -44,6 +44,24 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 		return operator.NewSink(env, open, onWriteFailure[T](n, env, outputs))
 	}
 	return Outlet{n}
+}
+
+// partitionFor returns s as the sink needs it partitioned.
+func partitionFor[T, X any](n *node, s Stream[T], sink Sink[T, X]) Stream[T] {
+	keyed, ok := sink.(KeyedSink[T])
+	if !ok {
+		return s
+	}
+	choose := keyed.Partitioner()
+	if choose == nil {
+		return s
+	}
+	for _, t := range s.taps {
+		if t.partitioner != graph.Unspecified {
+			n.mistake("its input is partitioned by %v, but the sink partitions it by key; leave that out", t.partitioner)
+		}
+	}
+	return s.PartitionBy(choose)
 }
 
 // onWriteFailure returns what handles a record that a sink's writer has not taken.
