@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -93,4 +94,44 @@ func BenchmarkUpsert(b *testing.B) {
 	upsert("weir", func(d *db, events []event) {
 		d.ok(run(d, weir.Config{CheckpointDir: d.TempDir()}, postgres.Upsert[event](d.url, "events", "id"), events...))
 	})
+}
+
+// BenchmarkViewLatency reports the time from a change to its commit in two views of 100,000 rows,
+// with a checkpoint every 100 ms. Each change follows a commit, and so waits for most of that.
+func BenchmarkViewLatency(b *testing.B) {
+	const rows = 100_000
+	d := newDB(b, keyedItems+"CREATE TABLE others (LIKE items INCLUDING ALL)")
+	cfg := weir.Config{CheckpointDir: b.TempDir(), Parallelism: 2}
+	cfg.Checkpoints.Interval = 100 * time.Millisecond
+	l := mustStart(d, cfg, func(t names) {
+		postgres.Keep("out", d.url, postgres.View(t, "items", toItem, "id"), postgres.View(t, "others", toItem, "id"))
+	})
+	l.apply(manyNames(rows)...)
+	var took []time.Duration
+	for b.Loop() {
+		id, began := len(took), time.Now()
+		l.apply(del(id), set(id+1, "changed"), set(rows+id, "new"))
+		took = append(took, time.Since(began))
+	}
+	slices.Sort(took)
+	b.ReportMetric(took[len(took)/2].Seconds()*1000, "p50-ms")
+	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "p99-ms")
+}
+
+// BenchmarkViewLoad puts a million rows into a view, in one checkpoint.
+func BenchmarkViewLoad(b *testing.B) {
+	changes := manyNames(upsertRows)
+	for b.Loop() {
+		d := newDB(b, keyedItems)
+		mustStart(d, weir.Config{CheckpointDir: b.TempDir()}, keepItems(d.url)).apply(changes...)
+		d.want("SELECT count(*) FROM items", fmt.Sprintf("(%d)", upsertRows))
+	}
+	b.ReportMetric(float64(b.N*upsertRows)/b.Elapsed().Seconds(), "rows/s")
+}
+
+func manyNames(n int) (changes []nameChange) {
+	for id := range n {
+		changes = append(changes, set(id, fmt.Sprint("name-", id)))
+	}
+	return changes
 }

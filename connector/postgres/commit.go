@@ -23,7 +23,7 @@ func (s *session) recover(ctx context.Context, start weir.Start, pending []weir.
 		}
 	}
 	own := markerKey{start.Job, start.Sink, start.Lineage}
-	keys := slices.Concat([]markerKey{own}, ancestorKeys(start), keysToCommit(start.Previous, pending))
+	keys := slices.Concat([]markerKey{own}, ancestorKeys(start), keysToCommit(start.Previous, pending), s.claimKeys())
 	markers, err := s.begin(ctx, holder{own, start.Epoch}, keys)
 	if err != nil {
 		return err
@@ -31,13 +31,23 @@ func (s *session) recover(ctx context.Context, start weir.Start, pending []weir.
 	if err := s.admit(ctx, start, markers); err != nil {
 		return err
 	}
-	if err := s.rehearse(ctx, s.columns); err != nil {
-		return s.explain(err)
+	for _, sh := range s.shapes() {
+		if err := s.rehearse(ctx, sh); err != nil {
+			return s.explain(sh, err)
+		}
+		if err := s.checkKeyIsImmediate(ctx, sh); err != nil {
+			return err
+		}
 	}
 	if err := s.rehearseRejects(ctx); err != nil {
 		return err
 	}
-	if err := s.adoptEmptyTable(ctx, markers, start, pending); err != nil {
+	if s.hasViews() {
+		err = s.claimViews(ctx, markers, start, pending)
+	} else {
+		err = s.adoptEmptyTable(ctx, markers, start, pending)
+	}
+	if err != nil {
 		return err
 	}
 	return s.apply(ctx, markers, start.Previous, pending)
@@ -56,22 +66,29 @@ func (s *session) admit(ctx context.Context, start weir.Start, markers map[marke
 	// The nearest ancestor that has been here has answered for those before it.
 	ancestors := ancestorKeys(start)
 	nearest := ancestors[max(0, slices.IndexFunc(ancestors, func(key markerKey) bool { return !markers[key].isNew }))]
-	if applied := markers[nearest].applied; applied.Compare(start.Resumed) > 0 && !start.Rewound {
-		return restart.Permanent(fmt.Errorf("it has the rows of checkpoint %v, but the job is restored from the older %v and would repeat them; "+
-			"choose another table and MarkerTable, or go back on purpose with restore --rewind", applied, start.Resumed))
+	// A repeat would not take back what a view has gained since.
+	mayRepeat := start.Rewound && !s.hasViews()
+	if applied := markers[nearest].applied; applied.Compare(start.Resumed) > 0 && !mayRepeat {
+		return restart.Permanent(fmt.Errorf("it has the rows of checkpoint %v, but the job is restored from the older %v and would repeat them; %s",
+			applied, start.Resumed, s.advise("choose another table and MarkerTable, or go back on purpose with restore --rewind")))
 	}
-	return s.takeOver(ctx, start.Lineage, nearest.lineage, start.Rewound)
+	return s.takeOver(ctx, start.Lineage, nearest.lineage, mayRepeat)
 }
 
 // explain adds advice to the error of a rehearsal.
-func (s *session) explain(err error) error {
+func (s *session) explain(sh shape, err error) error {
+	table := s.qualified(sh.table)
 	switch {
-	case hasCode(err, undefinedTable) && strings.Contains(s.table, "."):
+	case hasCode(err, undefinedTable) && strings.Contains(sh.table, "."):
 		return fmt.Errorf("%w; a schema is given with the option Schema", err)
+	case hasCode(err, undefinedTable):
+		return fmt.Errorf("%w; create it with the columns (%s)", err, quote(sh.rowColumns()...))
 	case hasCode(err, undefinedColumn):
-		return fmt.Errorf("%w; add the column, or give the field a db tag", err)
+		return fmt.Errorf("%w; add the column to %s, or give the field a db tag", err, table)
 	case hasCode(err, noMatchingIndex):
-		return fmt.Errorf("an upsert needs a primary key or unique index on (%s): %w", quote(s.key...), err)
+		return fmt.Errorf("an upsert into %s needs a primary key or unique index on (%s): %w", table, quote(sh.key...), err)
+	case hasCode(err, noRight) && sh.deletes():
+		return fmt.Errorf("%w; grant the user SELECT, INSERT, UPDATE and DELETE on %s, and TEMPORARY on the database", err, table)
 	}
 	return err
 }
@@ -99,7 +116,8 @@ func (s *session) ensureTable(ctx context.Context, table, columns string) error 
 
 func (s *session) commit(ctx context.Context, txns []weir.Txn[Txn]) error {
 	newest := slices.MaxFunc(txns, byAge)
-	markers, err := s.begin(ctx, holder{keyOf(newest), newest.ID.Checkpoint.Epoch}, keysToCommit(newest.Previous, txns))
+	keys := slices.Concat(keysToCommit(newest.Previous, txns), s.claimKeys())
+	markers, err := s.begin(ctx, holder{keyOf(newest), newest.ID.Checkpoint.Epoch}, keys)
 	if err != nil {
 		return err
 	}
@@ -113,7 +131,7 @@ func (s *session) commit(ctx context.Context, txns []weir.Txn[Txn]) error {
 // the other subtasks, since a marker stands for all of a checkpoint.
 func (s *session) checkCommitted(ctx context.Context, txns []weir.Txn[Txn]) error {
 	newest := slices.MaxFunc(txns, byAge)
-	applied, err := s.readMarker(ctx, keyOf(newest), "")
+	applied, err := s.readMarker(ctx, keyOf(newest))
 	if err == nil && applied.Compare(newest.ID.Checkpoint) < 0 {
 		return errors.New("the last checkpoint has not been committed, so all subtasks must restart")
 	}
@@ -130,18 +148,20 @@ func (s *session) apply(ctx context.Context, markers map[markerKey]marker, previ
 	if err := s.verify(markers, previous, txns); err != nil {
 		return err
 	}
+	if err := s.followClaims(ctx, markers, previous, txns); err != nil {
+		return err
+	}
 	txns = slices.DeleteFunc(slices.SortedFunc(slices.Values(txns), byAge), func(txn weir.Txn[Txn]) bool {
 		return txn.ID.Checkpoint.Compare(markers[keyOf(txn)].applied) <= 0
 	})
-	var l *loader
+	if err := s.loadRows(ctx, txns); err != nil {
+		return err
+	}
+	if err := s.loadViews(ctx, txns); err != nil {
+		return err
+	}
 	moved := map[markerKey]weir.TxnID{}
 	for _, txn := range txns {
-		if l == nil || !slices.Equal(l.columns, txn.Value.Columns) {
-			l = s.newLoader(txn.Value.Columns)
-		}
-		if err := s.loadOrReject(ctx, l, txn.Value); err != nil {
-			return err
-		}
 		moved[keyOf(txn)] = txn.ID
 	}
 	for key, id := range moved {
@@ -150,4 +170,37 @@ func (s *session) apply(ctx context.Context, markers map[markerKey]marker, previ
 		}
 	}
 	return s.exec(ctx, "COMMIT")
+}
+
+// loadRows loads the rows of a sink with one table. Those of an upsert are merged together,
+// so that the table's constraints meet only the last for each key.
+func (s *session) loadRows(ctx context.Context, txns []weir.Txn[Txn]) error {
+	var l *loader
+	for len(txns) > 0 {
+		batch := txns[0].Value
+		if s.hasViews() != (len(batch.Views) > 0) {
+			return restart.Permanent(errors.New("the checkpoint holds rows of another kind of sink with this name; give the sink a new name"))
+		}
+		parts := [][]byte{batch.Rows}
+		for _, next := range txns[1:] {
+			if len(s.key) == 0 || keyOf(next) != keyOf(txns[0]) || !slices.Equal(next.Value.Columns, batch.Columns) {
+				break
+			}
+			parts = append(parts, next.Value.Rows)
+		}
+		txns = txns[len(parts):]
+		if len(parts) > 1 {
+			batch.Rows = slices.Concat(parts...)
+		}
+		if len(batch.Rows) == 0 {
+			continue
+		}
+		if l == nil || !slices.Equal(l.columns, batch.Columns) {
+			l = s.newLoader(batch.Columns)
+		}
+		if err := s.loadOrReject(ctx, l, batch); err != nil {
+			return err
+		}
+	}
+	return nil
 }

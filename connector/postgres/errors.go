@@ -15,6 +15,9 @@ import (
 const (
 	intervalOverflow = "22015"
 	badEncoding      = "22021"
+	notUnique        = "23505"
+	notExclusive     = "23P01"
+	noRight          = "42501"
 	undefinedColumn  = "42703"
 	undefinedTable   = "42P01"
 	noMatchingIndex  = "42P10"
@@ -46,5 +49,5 @@ func (t *target) failure(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("table %s: %w", t.qualified(t.table), pgserver.Classify(err))
+	return fmt.Errorf("%s: %w", t.label(), pgserver.Classify(err))
 }

@@ -23,6 +23,7 @@ import (
 // Handovers are rows of the marker table, so that they need no further table or right. Such a
 // row has an empty job, the table's name as its sink, and "FROM>TO" as its lineage. Names of
 // jobs play no part, since a copy of a job often gets another. An epoch of -1 revokes the row.
+// Views change hands together, under an empty name.
 // Whoever reads or writes a lineage's handover holds a lock on that lineage's marker.
 type handover struct {
 	to string
@@ -81,7 +82,7 @@ func (s *session) takeOver(ctx context.Context, own, from string, mayRepeat bool
 		}
 		if h.to != own && written.Compare(h.at) > 0 && !mayRepeat {
 			return restart.Permanent(fmt.Errorf("another job with the same past (lineage %s) has written to it, up to checkpoint %v, "+
-				"and this one would repeat those rows; %s", h.to, written, rivalAdvice))
+				"and this one would repeat those rows; %s", h.to, written, s.advise(rivalAdvice)))
 		}
 		owner = h.to
 	}
@@ -108,5 +109,5 @@ func (s *session) checkOwner(ctx context.Context, lineage string) error {
 		return err
 	}
 	return restart.Permanent(fmt.Errorf("another job with the same past (lineage %s) has taken it over, "+
-		"and the two would write the same rows; %s", h.to, rivalAdvice))
+		"and the two would write the same rows; %s", h.to, s.advise(rivalAdvice)))
 }

@@ -2,11 +2,10 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/weir/weir/connector/postgres/internal/copytext"
@@ -15,60 +14,29 @@ import (
 // minBinaryBytes is the size from which the binary format repays asking for the columns' types.
 const minBinaryBytes = 32 << 10
 
-// A loader puts lines with given columns into the table, within one transaction.
+// A loader puts lines into a table, within one transaction.
 //
-// COPY cannot upsert, so for that the lines go to a temporary table, which numbers them.
+// COPY cannot upsert, so for that the lines go to a stage, from which they are merged.
 type loader struct {
 	*session
-	columns []string
-	into    string // the table that takes the lines, and its columns
-	// An upsert runs these before the first load, before each later one, and after each.
-	create, reset, merge string
-	used                 bool
+	shape
+	stage string // empty until the first load, and for an append
+	// stageOnly leaves the merge to the caller.
+	stageOnly bool
 	// types are those of the columns, once they are known. textOnly is set when the binary
 	// format has failed.
 	types    []uint32
 	textOnly bool
 }
 
+// newLoader returns a loader for the sink's one table.
 func (s *session) newLoader(columns []string) *loader {
-	l := &loader{session: s, columns: columns}
-	table := s.qualified(s.table)
-	list := quote(columns...)
-	if len(s.key) == 0 {
-		l.into = fmt.Sprintf("%s (%s)", table, list)
-		return l
-	}
-	// A temporary table hides others of its name.
-	unique := quote("weir_" + rand.Text())
-	stage := "pg_temp." + unique
-	number := unique
-	key := quote(s.key...)
+	return &loader{session: s, shape: shape{s.table, columns, s.key}}
+}
 
-	l.create = fmt.Sprintf(`CREATE TEMPORARY TABLE %[1]s ON COMMIT DROP AS SELECT %[2]s FROM %[3]s WITH NO DATA;
-		ALTER TABLE %[1]s ADD %[4]s bigint GENERATED ALWAYS AS IDENTITY (CACHE 100000)`, stage, list, table, number)
-	// NULL keys are equal for DISTINCT and not for an index, so rows would go missing.
-	for _, column := range s.key {
-		l.create += fmt.Sprintf(", ALTER %s SET NOT NULL", quote(column))
-	}
-	l.reset = "TRUNCATE " + stage
-	l.into = fmt.Sprintf("%s (%s)", stage, list)
-
-	var updates []string
-	for _, column := range columns {
-		if !slices.Contains(s.key, column) {
-			updates = append(updates, fmt.Sprintf("%s = excluded.%[1]s", quote(column)))
-		}
-	}
-	action := "NOTHING"
-	if len(updates) > 0 {
-		action = "UPDATE SET " + strings.Join(updates, ", ")
-	}
-	// Only the server knows which keys are equal: think of 1.0 and 1.00, or of collations.
-	l.merge = fmt.Sprintf(`INSERT INTO %[1]s AS target (%[2]s) OVERRIDING SYSTEM VALUE
-		SELECT DISTINCT ON (%[3]s) %[2]s FROM %[4]s ORDER BY %[3]s, %[5]s DESC
-		ON CONFLICT (%[3]s) DO %[6]s`, table, list, key, stage, number, action)
-	return l
+// into returns the table that takes the lines, and its columns.
+func (l *loader) into() string {
+	return fmt.Sprintf("%s (%s)", cmp.Or(l.stage, l.qualified(l.table)), quote(l.columns...))
 }
 
 // load applies all of the lines or none. The transaction goes on either way.
@@ -96,25 +64,41 @@ func (l *loader) load(ctx context.Context, lines []byte) error {
 }
 
 func (l *loader) copyText(ctx context.Context, lines []byte) error {
-	_, err := l.conn.PgConn().CopyFrom(ctx, bytes.NewReader(lines), "COPY "+l.into+" FROM STDIN")
+	_, err := l.conn.PgConn().CopyFrom(ctx, bytes.NewReader(lines), "COPY "+l.into()+" FROM STDIN")
 	return err
 }
 
 func (l *loader) attempt(ctx context.Context, copyLines func() error) error {
-	// This is outside the savepoint, where the server can truncate a new table in place.
-	prelude := l.create
-	if l.used {
-		prelude = l.reset
+	// This is outside the savepoint, where the server can truncate a table in place.
+	prelude, err := l.readyStage(ctx)
+	if err != nil {
+		return err
 	}
-	l.used = true
 	if err := l.exec(ctx, prelude+"; SAVEPOINT load"); err != nil {
 		return err
 	}
-	err := copyLines()
+	err = copyLines()
+	l.filled[l.stage] = !errors.Is(err, errors.ErrUnsupported)
 	if err == nil {
-		err = l.exec(ctx, l.merge+"; RELEASE load")
+		err = l.finish(ctx)
 	}
 	return l.undo(ctx, "load", err)
+}
+
+// finish follows a COPY that has succeeded.
+func (l *loader) finish(ctx context.Context) error {
+	switch {
+	case l.stageOnly:
+		return nil // the end of the transaction releases the savepoint
+	case l.stage == "":
+		return l.exec(ctx, "RELEASE load")
+	case !l.deletes():
+		return l.exec(ctx, l.upsertSQL("("+l.latestSQL()+") latest")+"; RELEASE load")
+	}
+	if err := l.merge(ctx, l); err != nil {
+		return err
+	}
+	return l.exec(ctx, "RELEASE load")
 }
 
 func (l *loader) learnTypes(ctx context.Context) error {
@@ -126,7 +110,7 @@ func (l *loader) learnTypes(ctx context.Context) error {
 	for i := range values {
 		values[i] = fmt.Sprint("$", i+1)
 	}
-	insert := fmt.Sprintf("INSERT INTO %s OVERRIDING SYSTEM VALUE VALUES (%s)", l.into, strings.Join(values, ", "))
+	insert := fmt.Sprintf("INSERT INTO %s OVERRIDING SYSTEM VALUE VALUES (%s)", l.into(), strings.Join(values, ", "))
 	described, err := l.conn.PgConn().Prepare(ctx, "", insert, nil)
 	if err != nil {
 		return err
@@ -143,7 +127,7 @@ func (l *loader) copyBinary(ctx context.Context, lines []byte) error {
 	if rows == nil {
 		return errors.ErrUnsupported
 	}
-	_, err := l.conn.PgConn().CopyFrom(ctx, rows, "COPY "+l.into+" FROM STDIN (FORMAT binary)")
+	_, err := l.conn.PgConn().CopyFrom(ctx, rows, "COPY "+l.into()+" FROM STDIN (FORMAT binary)")
 	return err
 }
 
@@ -163,11 +147,12 @@ func (s *session) rollBackTo(ctx context.Context, savepoint string) error {
 }
 
 // rehearse loads no lines, which has the server check names, rights and the key's index.
-func (s *session) rehearse(ctx context.Context, columns []string) error {
+func (s *session) rehearse(ctx context.Context, sh shape) error {
 	if err := s.exec(ctx, "SAVEPOINT rehearsal"); err != nil {
 		return err
 	}
-	if err := s.newLoader(columns).load(ctx, nil); err != nil {
+	l := &loader{session: s, shape: sh}
+	if err := l.load(ctx, nil); err != nil {
 		return s.undo(ctx, "rehearsal", err)
 	}
 	return s.rollBackTo(ctx, "rehearsal")

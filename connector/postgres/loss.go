@@ -51,7 +51,7 @@ func (s *session) verify(markers map[markerKey]marker, previous weir.CommitID, t
 // confirm returns an error unless the database has the last commit.
 func (s *session) confirm(ctx context.Context, last weir.CommitID) error {
 	key := keyOfCommit(last)
-	applied, err := s.readMarker(ctx, key, "")
+	applied, err := s.readMarker(ctx, key)
 	missing := errors.Is(err, pgx.ErrNoRows) || hasCode(err, undefinedTable)
 	if err != nil && !missing {
 		return err
@@ -103,8 +103,8 @@ func (s *session) wentBack(key markerKey, applied, committed checkpoint.ID) erro
 		lost = fmt.Sprintf("from the start of lineage %s and up to checkpoint %v", key.lineage, committed)
 	}
 	return restart.Permanent(fmt.Errorf("it lacks the rows that were committed %s; has the database gone back to a backup or a lagging replica?\n"+
-		"bring back the database that has them, or write them again with restore --rewind, from a checkpoint or a savepoint before the gap\n"+
-		"to go on without them, run: %s", lost, s.setMarkerSQL(key, committed)))
+		"bring back the database that has them, or %s\n"+
+		"to go on without them, run: %s", lost, s.advise("write them again with restore --rewind, from a checkpoint or a savepoint before the gap"), s.setMarkerSQL(key, committed)))
 }
 
 // missingMarker explains the loss of a marker that had reached committed at least.
@@ -114,6 +114,9 @@ func (s *session) missingMarker(key markerKey, committed checkpoint.ID, txns []w
 	for _, txn := range txns {
 		if keyOf(txn) == key {
 			rows += bytes.Count(txn.Value.Rows, []byte{'\n'})
+			for _, view := range txn.Value.Views {
+				rows += len(view.Tenures)
+			}
 			newest = txn.ID.Checkpoint
 		}
 	}

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
 )
@@ -96,40 +99,46 @@ func (s *session) tryBegin(ctx context.Context, h holder, keys []markerKey) (map
 		SET CONSTRAINTS ALL IMMEDIATE;
 		SET LOCAL lock_timeout = '250ms';
 		SET LOCAL idle_in_transaction_session_timeout = '1min';
-		SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'`)
-	if err == nil {
-		err = s.exec(ctx, "SELECT set_config('application_name', $1, true)", h.name())
-	}
+		SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+		SET LOCAL application_name = `+literal(h.name()))
 	if err != nil {
 		return nil, err
 	}
+	s.begun = true
 	markers := map[markerKey]marker{}
-	for _, key := range keys {
-		if _, locked := markers[key]; locked {
-			continue
-		}
-		markers[key], err = s.lockMarker(ctx, key)
-		if err != nil {
-			return nil, fmt.Errorf("its marker in %s: %w", s.qualified(s.markers), err)
+	var batch pgx.Batch
+	for i, key := range keys {
+		if !slices.Contains(keys[:i], key) {
+			s.queueLock(&batch, key, markers)
 		}
 	}
-	return markers, s.exec(ctx, "SET LOCAL lock_timeout TO DEFAULT")
+	batch.Queue("SET LOCAL lock_timeout TO DEFAULT")
+	if err := s.conn.SendBatch(ctx, &batch).Close(); err != nil {
+		return nil, fmt.Errorf("its marker in %s: %w", s.qualified(s.markers), err)
+	}
+	return markers, nil
 }
 
-func (s *session) lockMarker(ctx context.Context, key markerKey) (marker, error) {
-	insert := "INSERT INTO " + s.qualified(s.markers) + " (job, sink, lineage, epoch, seq) VALUES ($1, $2, $3, 0, 0) ON CONFLICT (job, sink, lineage) DO NOTHING"
-	tag, err := s.conn.Exec(ctx, insert, key.job, key.sink, key.lineage)
-	if err != nil || tag.RowsAffected() == 1 {
-		return marker{isNew: true}, err
-	}
-	applied, err := s.readMarker(ctx, key, " FOR UPDATE")
-	return marker{applied: applied}, err
+// queueLock has the batch lock a marker, which it makes if there is none, and read it into markers.
+func (s *session) queueLock(batch *pgx.Batch, key markerKey, markers map[markerKey]marker) {
+	var m marker
+	table := s.qualified(s.markers)
+	insert := "INSERT INTO " + table + " (job, sink, lineage, epoch, seq) VALUES ($1, $2, $3, 0, 0) ON CONFLICT (job, sink, lineage) DO NOTHING"
+	batch.Queue(insert, key.job, key.sink, key.lineage).Exec(func(tag pgconn.CommandTag) error {
+		m.isNew = tag.RowsAffected() == 1
+		return nil
+	})
+	batch.Queue("SELECT epoch, seq FROM "+table+whereKey+" FOR UPDATE", key.job, key.sink, key.lineage).QueryRow(func(row pgx.Row) error {
+		err := row.Scan(&m.applied.Epoch, &m.applied.Seq)
+		markers[key] = m
+		return err
+	})
 }
 
 const whereKey = " WHERE job = $1 AND sink = $2 AND lineage = $3"
 
-func (s *session) readMarker(ctx context.Context, key markerKey, locking string) (id checkpoint.ID, err error) {
-	query := "SELECT epoch, seq FROM " + s.qualified(s.markers) + whereKey + locking
+func (s *session) readMarker(ctx context.Context, key markerKey) (id checkpoint.ID, err error) {
+	query := "SELECT epoch, seq FROM " + s.qualified(s.markers) + whereKey
 	err = s.conn.QueryRow(ctx, query, key.job, key.sink, key.lineage).Scan(&id.Epoch, &id.Seq)
 	return id, err
 }

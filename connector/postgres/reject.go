@@ -43,7 +43,7 @@ func (s *session) loadOrReject(ctx context.Context, l *loader, txn Txn) error {
 	rest := txn.Rows
 	if !slices.Equal(txn.Columns, s.columns) {
 		// An earlier version of the job wrote these, and a column may have gone since.
-		if cause := s.rehearse(ctx, txn.Columns); hasCode(cause, undefinedColumn) {
+		if cause := s.rehearse(ctx, l.shape); hasCode(cause, undefinedColumn) {
 			for line := range bytes.Lines(rest) {
 				if err := setAside(line, cause.Error()); err != nil {
 					return err

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/connector/internal/reuse"
 	"github.com/weir/weir/connector/postgres/internal/copytext"
-	"github.com/weir/weir/connector/postgres/internal/pgserver"
 	"github.com/weir/weir/restart"
 )
 
@@ -25,7 +25,10 @@ const bufferBytes = 16 << 20
 type Sink[T any] struct {
 	target
 	layout *copytext.Layout[T]
-	err    error // why the sink cannot work
+	// keyLayout has only the key columns. deleted is nil unless the sink deletes.
+	keyLayout *copytext.Layout[T]
+	deleted   func(T) bool
+	err       error // why the sink cannot work
 }
 
 // Txn is how a checkpoint stores rows that await their commit. Its fields are not part of
@@ -37,12 +40,15 @@ type Txn struct {
 	Columns []string
 	// Rows are in COPY's text format.
 	Rows []byte
+	// Views take the place of Columns and Rows in a transaction of [Keep].
+	Views []viewTxn
 }
 
 // Append adds a row to the table for each record. conn is a connection string, as a URL or
 // as keywords and values; the PG* environment variables supply what it leaves out.
 func Append[T any](conn, table string) *Sink[T] {
-	s := &Sink[T]{target: target{connect: pgserver.Connector(conn), table: table, markers: "weir_commits"}}
+	s := &Sink[T]{target: newTarget(conn)}
+	s.table = table
 	s.layout, s.err = copytext.For[T]()
 	if s.err == nil {
 		s.columns = s.layout.Columns
@@ -57,6 +63,24 @@ func Upsert[T any](conn, table string, key ...string) *Sink[T] {
 	s.key = slices.Clone(key)
 	if len(key) == 0 {
 		s.err = errors.New("an upsert needs at least one key column")
+	}
+	return s
+}
+
+// DeleteIf makes an [Upsert] delete the row with a record's key if deleted is true of the record,
+// whose other fields are then ignored. The last record for a key wins. So that there is a last
+// one, the sink partitions its input by the key columns; set the option before [weir.To].
+func (s *Sink[T]) DeleteIf(deleted func(T) bool) *Sink[T] {
+	switch {
+	case s.err != nil:
+	case len(s.key) == 0:
+		s.err = errors.New("DeleteIf needs a key to delete by; use Upsert")
+	case deleted == nil:
+		s.err = errors.New("DeleteIf needs a function")
+	default:
+		s.deleted = deleted
+		s.columns = withChange(s.layout.Columns)
+		s.keyLayout = s.layout.Only(s.key)
 	}
 	return s
 }
@@ -92,6 +116,20 @@ func (s *Sink[T]) check() error {
 	}
 	return nil
 }
+
+// Partitioner implements [weir.KeyedSink].
+func (s *Sink[T]) Partitioner() func(v T, n int) int {
+	if s.deleted == nil || s.check() != nil {
+		return nil
+	}
+	return func(v T, n int) int {
+		key, _ := s.keyLayout.Append(nil, &v) // the writer reports a key that cannot be encoded
+		return int(crc32.ChecksumIEEE(key)>>1) % n
+	}
+}
+
+// KeepConnections implements [weir.ConnectionKeeper].
+func (s *Sink[T]) KeepConnections() (release func()) { return s.keeper.keep() }
 
 // Recover implements [weir.Sink].
 func (s *Sink[T]) Recover(ctx context.Context, start weir.Start, pending []weir.Txn[Txn]) error {
@@ -139,16 +177,37 @@ type writer[T any] struct {
 }
 
 func (w *writer[T]) Write(v T) (err error) {
-	// Left to append, a large buffer would grow by a quarter, and be copied five times over.
-	if rows := w.txn.Rows; cap(rows)-len(rows) < 1<<10 {
-		w.txn.Rows = slices.Grow(rows, max(len(rows), 4<<10))
-	}
 	w.row = v
-	w.txn.Rows, err = w.sink.layout.Append(w.txn.Rows, &w.row)
+	w.txn.Rows, err = w.sink.appendLine(withRoom(w.txn.Rows), &w.row)
 	if err != nil {
 		return w.sink.failure(weir.BadRecord(fmt.Errorf("cannot encode a row: %w", err)))
 	}
 	return nil
+}
+
+// withRoom doubles a buffer that is nearly full. Left to append, a large one would grow by a
+// quarter, and be copied five times over.
+func withRoom(lines []byte) []byte {
+	if cap(lines)-len(lines) < 1<<10 {
+		return slices.Grow(lines, max(len(lines), 4<<10))
+	}
+	return lines
+}
+
+// appendLine adds a record's line to dst. After an error it returns dst as it was.
+func (s *Sink[T]) appendLine(dst []byte, row *T) ([]byte, error) {
+	if s.deleted != nil && s.deleted(*row) {
+		key, err := s.keyLayout.Append(nil, row)
+		if err != nil {
+			return dst, err
+		}
+		return endWith(s.layout.Widen(dst, key, s.key), deletion), nil
+	}
+	dst, err := s.layout.Append(dst, row)
+	if s.deleted != nil && err == nil {
+		dst = endWith(dst, update)
+	}
+	return dst, err
 }
 
 func (w *writer[T]) Full() bool { return len(w.txn.Rows) >= bufferBytes }

@@ -87,6 +87,44 @@ func snakeCase(name string) string {
 	return b.String()
 }
 
+// Only returns the layout of some of the columns, in the given order. It skips those that T lacks.
+func (l *Layout[T]) Only(columns []string) *Layout[T] {
+	only := new(Layout[T])
+	for _, column := range columns {
+		if i := slices.Index(l.Columns, column); i >= 0 {
+			only.Columns = append(only.Columns, column)
+			only.fields = append(only.fields, l.fields[i])
+		}
+	}
+	return only
+}
+
+// Widen adds a line with all of l's columns to dst. It has the values of line, which has the
+// given columns, and otherwise NULL.
+func (l *Layout[T]) Widen(dst, line []byte, columns []string) []byte {
+	values := split(line)
+	for _, column := range l.Columns {
+		if i := slices.Index(columns, column); i >= 0 {
+			dst = append(dst, values[i]...)
+		} else {
+			dst = append(dst, `\N`...)
+		}
+		dst = append(dst, '\t')
+	}
+	dst[len(dst)-1] = '\n'
+	return dst
+}
+
+func split(line []byte) [][]byte { return bytes.Split(line[:len(line)-1], []byte{'\t'}) }
+
+// Null returns the index of a line's first NULL, or -1.
+func Null(line []byte) int {
+	if !bytes.Contains(line, []byte(`\N`)) {
+		return -1
+	}
+	return slices.IndexFunc(split(line), func(value []byte) bool { return string(value) == `\N` })
+}
+
 // Append adds a row's line to dst. After an error it returns dst as it was.
 func (l *Layout[T]) Append(dst []byte, row *T) ([]byte, error) {
 	line, v := dst, reflect.ValueOf(row).Elem()
