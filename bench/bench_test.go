@@ -134,6 +134,7 @@ func TestRefusedArguments(t *testing.T) {
 		"chain -keys 5":               "chain does not take -keys",
 		"count-mem -state-memory 1GB": "does not take -state-memory",
 		"compare -runs 0":             "must be positive",
+		"kafka-streams -kills 0":      "must be positive",
 		"compare count":               "not a workload",
 		"compare join=x":              "not a positive integer",
 	} {

@@ -74,6 +74,7 @@ var scenarios = map[string]scenario{
 	"plan":            {plan, 4096, countKeys, ""},
 	"rollup-csv":      {rollup(csvOrders), 1000, 1000, "keys runs"},
 	"rollup-jsonl":    {rollup(jsonOrders), 1000, 1000, "keys runs"},
+	"kafka-streams":   {besideKafkaStreams, 6_000_000, 50_000, "cpuprofile interval keys kills"},
 
 	"incremental-int":   {incremental(intUsers), 5000, 5_000_000, "interval keys parallelism"},
 	"incremental-slice": {incremental(sliceUsers), 5000, 5_000_000, "interval keys parallelism"},

@@ -35,8 +35,11 @@ func watchPeaks(job *weir.Handle, scratch string) (p peaks) {
 }
 
 // processStatus returns a size from Linux's status of this process, or zero on other systems.
-func processStatus(field string) int64 {
-	status, _ := os.ReadFile("/proc/self/status")
+func processStatus(field string) int64 { return statusOf("self", field) }
+
+// statusOf is processStatus for the process with the given id.
+func statusOf(process, field string) int64 {
+	status, _ := os.ReadFile("/proc/" + process + "/status")
 	_, rest, _ := strings.Cut(string(status), field+":")
 	var kib int64
 	_, _ = fmt.Sscan(rest, &kib)

@@ -21,6 +21,7 @@ type settings struct {
 	name              string
 	size, keys        int64
 	parallelism, runs int
+	kills             int
 	interval          time.Duration
 	stateMemory       int64
 	backend           statebackend.Backend
@@ -29,7 +30,7 @@ type settings struct {
 }
 
 func defaults() settings {
-	return settings{parallelism: 2, runs: 3, interval: time.Second, stateMemory: 128 << 20, backend: hashstore.New()}
+	return settings{parallelism: 2, runs: 3, kills: 5, interval: time.Second, stateMemory: 128 << 20, backend: hashstore.New()}
 }
 
 func (s *settings) declare() *flag.FlagSet {
@@ -38,6 +39,7 @@ func (s *settings) declare() *flag.FlagSet {
 	f.DurationVar(&s.interval, "interval", s.interval, "the time between checkpoints")
 	f.IntVar(&s.parallelism, "parallelism", s.parallelism, "the subtasks of each operator")
 	f.IntVar(&s.runs, "runs", s.runs, "how often each side of a comparison runs")
+	f.IntVar(&s.kills, "kills", s.kills, "how often each side is killed")
 	f.Func("keys", "the `number` of keys", func(text string) error {
 		n, err := parseSize(text)
 		s.keys = n
@@ -66,8 +68,8 @@ func (s *settings) declare() *flag.FlagSet {
 
 // check refuses values out of range, and flags that would have no effect.
 func (s settings) check(given *flag.FlagSet, taken string) (err error) {
-	if s.parallelism <= 0 || s.runs <= 0 || s.interval <= 0 || s.stateMemory <= 0 {
-		return errors.New("-interval, -parallelism, -runs and -state-memory must be positive")
+	if s.parallelism <= 0 || s.runs <= 0 || s.kills <= 0 || s.interval <= 0 || s.stateMemory <= 0 {
+		return errors.New("-interval, -kills, -parallelism, -runs and -state-memory must be positive")
 	}
 	given.Visit(func(f *flag.Flag) {
 		if !slices.Contains(strings.Fields(taken), f.Name) {
