@@ -10,7 +10,10 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/connector/postgres/cdc"
+	"github.com/weir/weir/table"
+	"github.com/weir/weir/weirtest"
 )
 
 func TestEveryKindOfChange(t *testing.T) {
@@ -155,4 +158,41 @@ func TestTableIsAddedToAJob(t *testing.T) {
 	d.exec("INSERT INTO more VALUES (8, 'new'); INSERT INTO items VALUES (3, 'c')")
 	more.want(d, map[int64]item{7: {7, "old"}, 8: {8, "new"}})
 	d.wantItems(v)
+}
+
+func TestWindowsFireOnAStreamThatIsJoinedWithATable(t *testing.T) {
+	t.Parallel()
+	d, v := newDB(t, items), newView[int64, int]()
+	job := weir.NewJob("job", d.cfg)
+	rows := cdc.Table(cdc.From(job, d.name, d.url), "items", itemID)
+	self := func(id int64) int64 { return id }
+	clicks := weir.From(job, "clicks", weirtest.Records([]int64{1, 1, 2})).EventTime(func(int64) time.Time { return time.Unix(1e9, 0) }, 0)
+	joined := table.Lookup(weir.KeyBy(clicks, self), rows, "joined", func(id int64, _ *item) int64 { return id })
+	counts := weir.Aggregate(weir.KeyBy(joined, self).Tumbling(time.Minute), "counts", func(n int, _ int64) int { return n + 1 }, nil)
+	weir.To(weir.Map(counts, func(r weir.Result[int64, int]) table.Change[int64, int] {
+		return table.Change[int64, int]{Key: r.Key, Row: r.Value}
+	}), "out", v)
+	h, err := job.Start(t.Context())
+	d.ok(err)
+	v.want(d, map[int64]int{1: 2, 2: 1})
+	d.ok(h.Stop())
+}
+
+func TestRowGainsAField(t *testing.T) {
+	t.Parallel()
+	d, v := newDB(t, items), newView[int64, item]()
+	h := d.start(itemsInto(v))
+	d.wantItems(v)
+	d.exec("ALTER TABLE items ADD suffix text DEFAULT '!'")
+	d.ok(h.Stop())
+
+	type longer struct {
+		ID           int64
+		Name, Suffix string
+	}
+	d.start(func(db *cdc.Database) {
+		rows := cdc.Table(db, "items", func(l longer) int64 { return l.ID })
+		v.show(table.Map(rows, func(id int64, l longer) item { return item{id, l.Name + l.Suffix} }), "out")
+	})
+	v.want(d, map[int64]item{1: {1, "a!"}, 2: {2, "b!"}})
 }

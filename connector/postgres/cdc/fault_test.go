@@ -125,6 +125,7 @@ func TestLargeSnapshotOnlyGrowsThroughFailures(t *testing.T) {
 		v.show(total(db, "accounts"), "out")
 	})
 	v.want(d, map[bool]int64{true: n * 100})
+	t.Logf("readers have seen %v", seen)
 }
 
 func TestLargeTransactionAppearsAtOnce(t *testing.T) {
@@ -141,8 +142,8 @@ func TestLargeTransactionAppearsAtOnce(t *testing.T) {
 	d.start(func(db *cdc.Database) { v.show(total(db, "accounts"), "out") })
 	v.want(d, map[bool]int64{true: 100})
 	var peak uint64
-	for change, want := range []int64{100 + n, 7} {
-		d.exec([]string{fmt.Sprintf("INSERT INTO accounts SELECT generate_series(2, %d), 1", n+1), "TRUNCATE accounts; INSERT INTO accounts VALUES (1, 7)"}[change])
+	apply := func(transaction string, want int64) {
+		d.exec(transaction)
 		d.until(func() string {
 			var stats runtime.MemStats
 			runtime.ReadMemStats(&stats)
@@ -154,6 +155,8 @@ func TestLargeTransactionAppearsAtOnce(t *testing.T) {
 		})
 		t.Logf("the heap has reached %d MiB", peak>>20)
 	}
+	apply(fmt.Sprintf("INSERT INTO accounts SELECT generate_series(2, %d), 1", n+1), 100+n)
+	apply("TRUNCATE accounts; INSERT INTO accounts VALUES (1, 7)", 7)
 }
 
 func TestServerThatIsAwayIsWaitedFor(t *testing.T) {

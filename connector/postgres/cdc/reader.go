@@ -3,6 +3,7 @@ package cdc
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir/weir"
 )
@@ -20,6 +21,8 @@ const (
 	batchEvents = 32
 	// queuedBatches bounds what is read ahead of the job.
 	queuedBatches = 16
+	// watermarkStep is how often time moves. A reader whose time moves is polled as if it had records.
+	watermarkStep = 250 * time.Millisecond
 )
 
 // A reader hands the job what its feed reads in the background.
@@ -63,11 +66,14 @@ func (r *reader) Read(out *weir.Collector[event]) error {
 		return r.err
 	default:
 	}
+	// Without a watermark, no window would ever fire on a stream that is joined with a table.
+	now := time.Now()
+	out.Watermark(now.Truncate(watermarkStep).Add(-time.Millisecond))
 	for more := true; more && len(r.batches) > 0; {
 		b := <-r.batches
 		out.BeginUnit()
 		for _, e := range b.events {
-			more = out.Emit(e)
+			more = out.EmitAt(e, now)
 		}
 		if !b.open {
 			r.position = b.position
