@@ -153,8 +153,8 @@ func (d *db) start(build func(*cdc.Database)) *weir.Handle {
 	return h
 }
 
-// wantEnd waits for a job to fail for good, with an error that has the parts.
-func (d *db) wantEnd(h *weir.Handle, parts ...string) error {
+// wantEnd waits for a job to fail for good, with an error that has the parts, and returns its text.
+func (d *db) wantEnd(h *weir.Handle, parts ...string) (text string) {
 	d.Helper()
 	select {
 	case <-h.Done():
@@ -170,7 +170,7 @@ func (d *db) wantEnd(h *weir.Handle, parts ...string) error {
 			d.Fatalf("the error lacks %q: %v", part, err)
 		}
 	}
-	return err
+	return err.Error()
 }
 
 type item struct {

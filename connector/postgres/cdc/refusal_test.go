@@ -75,8 +75,8 @@ func TestEachMissingRightIsNamed(t *testing.T) {
 		d.wantEnd(d.start(itemsInto(v)), step.want)
 		d.exec(step.grant)
 	}
-	err := d.wantEnd(d.start(itemsInto(v)), "the tables' owner")
-	d.exec(regexp.MustCompile(`DROP PUBLICATION[^:]*`).FindString(err.Error()))
+	text := d.wantEnd(d.start(itemsInto(v)), "the tables' owner")
+	d.exec(regexp.MustCompile(`DROP PUBLICATION[^:]*`).FindString(text))
 	d.start(itemsInto(v))
 	d.wantItems(v)
 }
