@@ -92,9 +92,9 @@ func discard[K comparable, V any](t table.Table[K, V], name string) {
 }
 
 // BenchmarkChange times one change to the input of the queries of examples/liveview, at two sizes.
-// Give it a count, such as -benchtime 1000000x.
+// Both are too large for folding to spare much work. Give it a count, such as -benchtime 1000000x.
 func BenchmarkChange(b *testing.B) {
-	for _, orders := range []int64{300_000, 3_000_000} {
+	for _, orders := range []int64{500_000, 5_000_000} {
 		b.Run(fmt.Sprint("orders=", orders), func(b *testing.B) {
 			if b.N == 1 {
 				return // This is the trial run, which is not worth loading the tables for.
