@@ -133,6 +133,7 @@ func TestLargeTransactionAppearsAtOnce(t *testing.T) {
 	n := int64(*transactionRows)
 	d, v := newDB(t, accounts("accounts", 1)), newView[bool, int64]()
 	d.cfg.Backend, d.cfg.StateMemory, d.cfg.ScratchDir = hashstore.New(), 16<<20, t.TempDir()
+	d.cfg.Storage, d.cfg.CheckpointDir = nil, t.TempDir() // Checkpoints in memory would count as heap.
 	v.onCommit = func(rows map[bool]int64) error {
 		if sum := rows[true]; sum != 100 && sum != 100+n && sum != 7 {
 			t.Errorf("a reader has seen %d", sum)
