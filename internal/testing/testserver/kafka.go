@@ -27,7 +27,7 @@ import (
 )
 
 // kafkaVersion is the one that .ci/install-kafka installs by default.
-const kafkaVersion = "4.4.0"
+const kafkaVersion = "4.2.2"
 
 // kafkaPatience bounds a broker's start, which takes long on a busy machine.
 const kafkaPatience = 3 * time.Minute
