@@ -101,7 +101,7 @@ func besideKafkaStreams(s settings) (any, error) {
 	}
 	defer b.kafka.Close()
 	b.producer, err = kgo.NewClient(kgo.SeedBrokers(b.broker()), kgo.DisableClientMetrics(),
-		kgo.ProducerBatchCompression(kgo.Lz4Compression()), kgo.ProducerBatchMaxBytes(128<<10), kgo.MaxBufferedRecords(1<<20))
+		kgo.WithCompressor(javaLZ4{}), kgo.ProducerBatchMaxBytes(128<<10), kgo.MaxBufferedRecords(1<<20))
 	if err != nil {
 		return nil, err
 	}

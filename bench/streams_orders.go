@@ -1,11 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/pierrec/lz4/v4"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 )
@@ -68,6 +71,20 @@ func (f orderFeed) sums(minutes int64) minuteSums {
 		}
 	}
 	return sums
+}
+
+// javaLZ4 compresses in blocks of 64 KiB, as Java's producer does. The 4 MiB of franz-go's own would
+// make both jobs keep buffers of that size.
+type javaLZ4 struct{}
+
+func (javaLZ4) Compress(dst *bytes.Buffer, src []byte, _ ...kgo.CompressFlag) ([]byte, kgo.CompressionCodecType) {
+	w := lz4.NewWriter(dst)
+	err := w.Apply(lz4.BlockSizeOption(lz4.Block64Kb))
+	_, writeErr := w.Write(src)
+	if errors.Join(err, writeErr, w.Close()) != nil {
+		return nil, kgo.CodecError
+	}
+	return dst.Bytes(), kgo.CodecLz4
 }
 
 // produce writes the orders from one index up to another.

@@ -81,9 +81,11 @@ type Coordinator struct {
 
 	// due is the time of the next periodic checkpoint, and notBefore the end of the minimum pause.
 	due, notBefore time.Time
-	requested      bool
-	lastRequested  bool
-	suspended      bool
+	// interval is the time from one periodic checkpoint to the next, which is shorter after Hurry.
+	interval      time.Duration
+	requested     bool
+	lastRequested bool
+	suspended     bool
 }
 
 type phase uint8
@@ -140,6 +142,7 @@ func NewCoordinator(cfg Config, first ID, tasks int, now time.Time) *Coordinator
 		completed: first,
 		acked:     make([]bool, tasks),
 		due:       now.Add(cfg.Interval),
+		interval:  cfg.Interval,
 	}
 }
 
@@ -152,6 +155,13 @@ func (c *Coordinator) Ready() []Command {
 
 func (c *Coordinator) command(a Action) {
 	c.commands = append(c.commands, Command{Action: a, Checkpoint: c.current, Completed: c.completed, Last: c.currentIsLast})
+}
+
+// Hurry is for a job that resumes, whose output is overdue. The next periodic checkpoint comes after a
+// sixteenth of the interval, and each wait from then on is twice as long, up to the whole interval.
+func (c *Coordinator) Hurry(now time.Time) {
+	c.interval = max(c.cfg.Interval/16, 1)
+	c.due = now.Add(c.interval)
 }
 
 // Request asks for a checkpoint as soon as the minimum pause allows.
@@ -216,7 +226,8 @@ func (c *Coordinator) trigger(now time.Time) {
 	c.current = Report{ID: ID{Epoch: c.current.ID.Epoch, Seq: c.current.ID.Seq + 1}, Started: now}
 	c.currentIsLast = c.lastRequested
 	c.requested = false
-	c.due = now.Add(c.cfg.Interval)
+	c.interval += min(c.interval, c.cfg.Interval-c.interval)
+	c.due = now.Add(c.interval)
 	clear(c.acked)
 	c.missingAcks = len(c.acked)
 	c.command(Trigger)

@@ -68,6 +68,9 @@ func (c Cluster) client(own ...kgo.Opt) (*kgo.Client, error) {
 		kgo.DisableClientMetrics(),
 		// A partition that is added or resumed waits for the fetch that is under way.
 		kgo.FetchMaxWait(100 * time.Millisecond),
+		// A fetch takes ten times its size in memory once it is unpacked, and three are held at a time.
+		kgo.FetchMaxPartitionBytes(256 << 10),
+		kgo.FetchMaxBytes(1 << 20),
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 	}

@@ -91,9 +91,9 @@ func (l ledger) dial() (*conn, error) {
 	configured := setting[func(string) int32](plain, kgo.ProducerBatchMaxBytesFn)(l.topic)
 	plain.Close()
 
-	// All of the output is at hand and in memory, so there is nothing to linger for or to hold back.
+	// All of the output is at hand, so there is nothing to linger for.
 	bulk := l.cluster
-	bulk.options = slices.Concat([]kgo.Opt{kgo.ProducerLinger(0), kgo.MaxBufferedRecords(1 << 18)}, bulk.options)
+	bulk.options = slices.Concat([]kgo.Opt{kgo.ProducerLinger(0)}, bulk.options)
 	s := &session{ledger: l, step: minStep}
 	batchBytes := func(string) int32 { return cmp.Or(s.batchBytes.Load(), configured) }
 	c, err := bulk.dial(kgo.TransactionalID(l.id), kgo.MaxVersions(versions), kgo.ProducerBatchMaxBytesFn(batchBytes), kgo.WithHooks(s))

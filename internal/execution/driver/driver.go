@@ -149,6 +149,9 @@ func (d *Driver) newCoordinator() *checkpoint.Coordinator {
 func (d *Driver) Start() {
 	d.started = true
 	d.coordinator = d.newCoordinator()
+	if !d.first.Origin.IsZero() {
+		d.coordinator.Hurry(d.Clock.Now())
+	}
 }
 
 // Started reports whether Start has been called.

@@ -133,7 +133,10 @@ func (s *Set) apply(src *source, listing operator.Listing, began beginning) {
 		// One slow listing has sat out an outage, and says nothing of what the next will cost.
 		took := now.Sub(began.at)
 		src.recheckAt = now.Add(max(listing.Recheck, 10*min(took, src.listingTook)))
-		src.listingTook = took
+		if src.listingTook == 0 {
+			src.recheckAt = now // The first windows of a run do not wait.
+		}
+		src.listingTook = max(took, 1)
 	}
 
 	// No reader is there to move the time of a source without splits.
