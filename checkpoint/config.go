@@ -14,6 +14,7 @@ import (
 type Config struct {
 	// Interval is the time from the start of one checkpoint to the start of the
 	// next; they never overlap. Output is committed this often. The default is 1s.
+	// A job that resumes works up to it; see [Coordinator.Hurry].
 	Interval time.Duration
 	// MinPause is the least time from the end of one to the start of the next.
 	MinPause time.Duration

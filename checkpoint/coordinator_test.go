@@ -208,3 +208,15 @@ func TestWantedCheckpointThatFailsDoesNotSpin(t *testing.T) {
 	d.decline()
 	d.wantAt(retryPause, Trigger)
 }
+
+func TestHurryWorksUpToTheInterval(t *testing.T) {
+	d := drive(t, Config{Interval: 16 * time.Second})
+	d.Hurry(d.clock.Now())
+	for _, at := range []time.Duration{1, 3, 7, 15, 31, 47} {
+		d.wantAt(at*time.Second, Trigger)
+		d.ackAll()
+		d.Written(d.clock.Now(), nil)
+		d.want(Commit)
+		d.Settled(d.clock.Now())
+	}
+}

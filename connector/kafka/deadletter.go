@@ -18,9 +18,23 @@ const maxErrorBytes = 1000
 // A letter from a Kafka source becomes the message that was read, with its key, value and headers
 // unchanged. The headers weir.topic, weir.partition, weir.offset and weir.timestamp are added, as
 // text. Any other letter has its record for a value. All get the header weir.error, and the time
-// of sending, so that retention counts from then.
+// of sending, so that retention counts from then. A value that is too large for the topic is cut
+// short, and the header weir.size has its whole length.
 func DeadLetterSink(cluster Cluster, topic string) *Sink[weir.DeadLetter[string]] {
-	return EncodeSink(cluster, encodeDeadLetter, topic)
+	sink := EncodeSink(cluster, encodeDeadLetter, topic)
+	sink.shorten = shortenDeadLetter
+	return sink
+}
+
+// shortenDeadLetter cuts a value to fit. A letter that the topic refused would end the job at every start.
+func shortenDeadLetter(m *Message, limit int) {
+	m.Headers = append(m.Headers, Header{Key: "weir.size", Value: strconv.AppendInt(nil, int64(len(m.Value)), 10)})
+	m.Value = m.Value[:max(0, len(m.Value)-(sizeOf(m)-limit))]
+}
+
+// asText replaces the bytes that some sinks would refuse in a string.
+func asText(value []byte) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(string(value), "\uFFFD"), "\x00", "\uFFFD")
 }
 
 func encodeDeadLetter(letter weir.DeadLetter[string]) (m Message, _ error) {

@@ -17,6 +17,8 @@ type feed struct {
 	stable   atomic.Int64 // the partition's last stable offset, at the latest fetch
 	// provenAt is when the partition last had nothing beyond what has been queued. It is nil at first.
 	provenAt atomic.Pointer[time.Time]
+	// wasStale says that there has been a gap between two proofs, of which the reader has not heard.
+	wasStale atomic.Bool
 
 	mu      sync.Mutex
 	queue   []*kgo.Record
@@ -84,6 +86,14 @@ func (f *feed) progress() (fetched int64, starved bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.fetched, f.starved && f.err == nil
+}
+
+// prove notes that all which the partition held at a time has been queued.
+func (f *feed) prove(at time.Time) {
+	if last := f.provenAt.Load(); last != nil && at.Sub(*last) > staleAfter {
+		f.wasStale.Store(true)
+	}
+	f.provenAt.Store(&at)
 }
 
 // position returns the place after the last record that was queued.

@@ -24,6 +24,15 @@ const (
 	headerOverhead = 10
 )
 
+// sizeOf returns what a batch of just this message takes at most, before compression.
+func sizeOf(m *Message) int {
+	size := batchOverhead + len(m.Key) + len(m.Value)
+	for _, h := range m.Headers {
+		size += headerOverhead + len(h.Key) + len(h.Value)
+	}
+	return size
+}
+
 // limits say what a topic accepts from a client.
 type limits struct {
 	batchBytes int32
@@ -122,6 +131,7 @@ type encoder[T any] struct {
 	topic   string
 	mapping *mapping[T]
 	limits  limits
+	shorten func(m *Message, limit int)
 
 	// record is the last that was written, and message what it was encoded to.
 	record  T
@@ -133,9 +143,10 @@ func (e *encoder[T]) encode(v T) (*Message, error) {
 	e.record = v
 	m := &e.message
 	err := e.mapping.encode(e.ctx, e.topic, &e.record, m)
-	size := batchOverhead + len(m.Key) + len(m.Value)
-	for _, h := range m.Headers {
-		size += headerOverhead + len(h.Key) + len(h.Value)
+	size := sizeOf(m)
+	if limit := int(e.limits.batchBytes); size > limit && e.shorten != nil {
+		e.shorten(m, limit)
+		size = sizeOf(m)
 	}
 	switch {
 	case err != nil:

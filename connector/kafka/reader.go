@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -33,7 +32,7 @@ func (r *reader[T]) Read(out *weir.Collector[T]) (err error) {
 			provenAt := r.feed.provenAt.Load()
 			r.records, err = r.feed.take()
 			if len(r.records) == 0 {
-				reportSilence(out, provenAt)
+				r.reportSilence(out, provenAt)
 				return err
 			}
 		}
@@ -69,11 +68,12 @@ func (r *reader[T]) emit(out *weir.Collector[T], k *kgo.Record) (more bool, err 
 	if !blamesRecord(err) || r.ctx.Err() != nil {
 		return false, err
 	}
-	return out.Reject(strings.ToValidUTF8(string(k.Value), "\uFFFD"), err), nil
+	return out.Reject(asText(k.Value), err), nil
 }
 
-func reportSilence[T any](out *weir.Collector[T], provenAt *time.Time) {
-	if provenAt == nil || time.Since(*provenAt) > staleAfter {
+func (r *reader[T]) reportSilence(out *weir.Collector[T], provenAt *time.Time) {
+	// A reader that was busy with its last fetch must hear of an outage too.
+	if r.feed.wasStale.Swap(false) || provenAt == nil || time.Since(*provenAt) > staleAfter {
 		out.Stalled()
 		return
 	}

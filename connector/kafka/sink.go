@@ -32,6 +32,8 @@ type Sink[T any] struct {
 	// renewal is how often an idle writer has its marker written again, lest it expire.
 	renewal time.Duration
 	keeper  keeper
+	// shorten, if set, makes a message that is too large fit a limit.
+	shorten func(m *Message, limit int)
 }
 
 // Txn is how a checkpoint stores messages that await their commit. Its fields are not
@@ -151,7 +153,7 @@ func (s *Sink[T]) Recover(ctx context.Context, start weir.Start, pending []weir.
 
 // Open implements [weir.Sink].
 func (s *Sink[T]) Open(ctx context.Context, start weir.Start, _ int) (weir.Writer[T, Txn], error) {
-	e := encoder[T]{ctx: ctx, topic: s.topic, mapping: &s.mapping}
+	e := encoder[T]{ctx: ctx, topic: s.topic, mapping: &s.mapping, shorten: s.shorten}
 	err := s.cluster.call(ctx, nil, func(client *kgo.Client) (err error) {
 		e.limits, err = limitsOf(ctx, client, s.topic)
 		return err

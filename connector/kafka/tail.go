@@ -92,7 +92,7 @@ func (c *consumer) follow(ctx context.Context, f *feed, t *tail) error {
 	case t.clear >= f.from.End:
 		return io.EOF
 	case t.clear >= t.end:
-		f.provenAt.Store(new(t.askedAt))
+		f.prove(t.askedAt)
 		t.askedAt = time.Time{}
 	}
 	return nil

@@ -225,6 +225,28 @@ func TestTimeMovesOnAsSoonAsAListingHasSatOutAnOutage(t *testing.T) {
 	})
 }
 
+func TestSplitThatIsAheadDoesNotLetTimePassAListing(t *testing.T) {
+	withOneAndTwoReaders(t, func(t *testing.T, h *weirtest.Harness) {
+		in, out := weirtest.NewInput[int](h, "input"), weirtest.NewOutput[string]("output")
+		ahead, added := in.AddSplit(), in.AddSplit()
+		source := &server{Source: in.Source(), listing: weir.Listing[int]{Again: time.Hour, Recheck: 100 * ms}}
+		source.hidden.Store(1)
+		h.Start(func(job *weir.Job) {
+			out.Collect(listed(oneKey(weir.From(job, "input", source).EventTime(at, 0)).Tumbling(10 * ms)))
+		})
+		ahead.Send(1000)
+		in.Send(1, 11)
+		h.Advance(time.Second)
+		expectLines(t, out, "0-10 [1]")
+
+		source.hidden.Store(0)
+		added.Send(12, 22)
+		in.Send(21)
+		h.Advance(time.Second)
+		expectLines(t, out, "10-20 [11 12]")
+	})
+}
+
 func TestMaxLagWaitsForTheListingThatMayFindANewSplit(t *testing.T) {
 	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
 		in := weirtest.NewInput[int](h, "input")

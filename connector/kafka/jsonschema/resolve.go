@@ -11,7 +11,7 @@ import (
 )
 
 // Decoding leaves a field at zero if its property is missing or null. So each record is checked for
-// that, unless the writer's schema rules it out.
+// that, whatever its writer's schema says: producers need not validate what they write.
 
 // follow returns the schema that says what s is, if that is another one.
 func follow(s *jsonschema.Schema) *jsonschema.Schema {
@@ -22,66 +22,6 @@ func follow(s *jsonschema.Schema) *jsonschema.Schema {
 		s = s.Ref
 	}
 	return s
-}
-
-type promise struct {
-	object *object
-	writer *jsonschema.Schema
-}
-
-// isPromisedBy reports whether all that is valid for the writer has what s requires.
-func (s shape) isPromisedBy(writer *jsonschema.Schema, assumed map[promise]bool) bool {
-	if s.nullable && s.object == nil && s.element == nil {
-		return true
-	}
-	writer = follow(writer)
-	if writer == nil {
-		return false
-	}
-	if writer.Types == nil {
-		branches := slices.Concat(writer.OneOf, writer.AnyOf)
-		for _, branch := range branches {
-			if follow(branch).Types == nil || !s.isPromisedBy(branch, assumed) {
-				return false
-			}
-		}
-		return len(branches) > 0
-	}
-	types := writer.Types.ToStrings()
-	switch {
-	case slices.Contains(types, "null") && (!s.nullable || len(types) == 1):
-		return s.nullable
-	case assumed[promise{s.object, writer}]:
-		return true
-	case s.element != nil:
-		// A slice or map may contain itself only through a struct, so this ends.
-		return s.element.isPromisedBy(elementOf(writer, s.kind), assumed)
-	case s.object == nil:
-		return true
-	}
-	assumed[promise{s.object, writer}] = true
-	for _, p := range s.object.properties {
-		if p.required && !slices.Contains(writer.Required, p.name) {
-			return false
-		}
-		if !p.lenient().isPromisedBy(writer.Properties[p.name], assumed) {
-			return false
-		}
-	}
-	return true
-}
-
-// elementOf returns the one schema of all items of an array or values of a map, or nil.
-func elementOf(s *jsonschema.Schema, kind string) (element *jsonschema.Schema) {
-	switch {
-	case kind == "object" && len(s.Properties)+len(s.PatternProperties) == 0:
-		element, _ = s.AdditionalProperties.(*jsonschema.Schema)
-	case kind == "array" && s.Items2020 != nil && s.PrefixItems == nil:
-		element = s.Items2020
-	case kind == "array":
-		element, _ = s.Items.(*jsonschema.Schema)
-	}
-	return element
 }
 
 // lenient returns the property's shape for reading: one that may be missing may be null too.

@@ -74,18 +74,15 @@ func newFormat[T any](s settings) (format wire.Format[T], err error) {
 		}
 		return append(dst, data...), validate(compiled, data)
 	}
-	format.Resolve = func(schema registry.Schema) (wire.Decoder[T], error) {
-		// A schema that does not compile only promises nothing: JSON can be read without one.
-		writer, _ := compile(schema)
-		promised := own.isPromisedBy(writer, map[promise]bool{})
-		return func(payload []byte) (T, error) {
-			v, err := plain.Deserialize(context.Background(), kafka.Part{}, payload)
-			if err == nil && !promised {
-				err = own.checkPresent(payload)
-			}
+	decode := func(payload []byte) (T, error) {
+		v, err := plain.Deserialize(context.Background(), kafka.Part{}, payload)
+		if err != nil {
 			return v, err
-		}, nil
+		}
+		return v, own.checkPresent(payload)
 	}
+	// JSON names its own fields, so the writer's schema adds nothing.
+	format.Resolve = func(registry.Schema) (wire.Decoder[T], error) { return decode, nil }
 	return format, nil
 }
 

@@ -105,15 +105,17 @@ func (s *Set) list(ctx context.Context, src *source, known []snapshot.Split) (op
 
 // A beginning is how a source stood when a listing of it began.
 type beginning struct {
-	at      time.Time
-	reached int64
+	at time.Time
+	// watermark is that of the slowest split.
+	watermark int64
 	// allDone says that the last complete checkpoint had no open split.
 	allDone bool
 }
 
 func (s *Set) begin(src *source) beginning {
 	anyOpen := slices.ContainsFunc(src.splits, func(k *knownSplit) bool { return !k.Done })
-	return beginning{at: s.cfg.Guard.Clock.Now(), reached: src.reached, allDone: !anyOpen}
+	watermark, _ := src.time()
+	return beginning{at: s.cfg.Guard.Clock.Now(), watermark: watermark, allDone: !anyOpen}
 }
 
 func (s *Set) apply(src *source, listing operator.Listing, began beginning) {
@@ -143,11 +145,11 @@ func (s *Set) apply(src *source, listing operator.Listing, began beginning) {
 	maxLag := src.MaxLag()
 	if maxLag > 0 && listing.CaughtUp && began.allDone && src.open == 0 {
 		src.reached = max(src.reached, operator.LagWatermark(began.at.UnixMilli(), maxLag))
-		began.reached = src.reached
+		began.watermark = src.reached
 	}
 	// A split that this listing has missed is younger than all that had been read when it began.
 	if listing.Recheck > 0 || maxLag > 0 {
-		src.unlisted = began.reached
+		src.unlisted = began.watermark
 	}
 }
 
