@@ -73,7 +73,7 @@ func readBoth(b *testing.B, perTransaction int) (theirs, ours time.Duration) {
 			END CASE;
 			COMMIT;
 		END LOOP; END $$`, *benchChanges, perTransaction))
-	d.exec("SET synchronous_commit = on; INSERT INTO orders VALUES (-2, 0, 1)")
+	d.exec("SET synchronous_commit = local; INSERT INTO orders VALUES (-2, 0, 1)")
 	end := get[string](d, "SELECT pg_current_wal_flush_lsn()::text")
 
 	began := time.Now()

@@ -140,7 +140,7 @@ func (w wantedTable) match(attributes []attribute, p purpose) (relation, error) 
 		return relation{}, err
 	}
 	t := attributes[0]
-	mark := tableMark{Layout: fmt.Sprintf("%q %d", w.name, t.OID), File: t.File}
+	mark := tableMark{Layout: fmt.Sprintf("%q %s %d", w.name, t.Qualified, t.OID), File: t.File}
 	var all strings.Builder
 	for _, name := range w.columns {
 		i := slices.IndexFunc(attributes, func(a attribute) bool { return a.Name == name })

@@ -3,6 +3,7 @@ package cdc_test
 import (
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -140,6 +141,31 @@ func TestTablesAreReadAgainAfterDDLThatChangesRows(t *testing.T) {
 		d.exec(ddl + "; INSERT INTO items SELECT (SELECT max(id) + 1 FROM items), name FROM items WHERE id = 1")
 		d.wantItems(v)
 	}
+}
+
+func TestDDLIsNoticedThoughItsCommitIsSentBeforeItShows(t *testing.T) {
+	t.Parallel()
+	d, v := newDB(t, items), newView[int64, item]()
+	v.onCommit = func(rows map[int64]item) error {
+		if len(rows) == 3 && rows[1].Name != "A" {
+			t.Errorf("the table never had these rows: %v", rows)
+		}
+		return nil
+	}
+	d.start(itemsInto(v))
+	d.wantItems(v)
+	writer, committed := d.connect(), make(chan error, 1)
+	pid := fmt.Sprint(writer.PgConn().PID())
+	go func() {
+		_, err := writer.Exec(t.Context(), "SET synchronous_commit = on; ALTER TABLE items ALTER name TYPE text USING upper(name); INSERT INTO items VALUES (3, 'C')")
+		committed <- err
+	}()
+	d.await("(SELECT wait_event = 'SyncRep' FROM pg_stat_activity WHERE pid = " + pid + ")")
+	d.awaitStatusAfter("sent_lsn >= '" + get[string](d, "SELECT pg_current_wal_flush_lsn()::text") + "'")
+	d.awaitStatusAfter("true")
+	d.exec("SELECT pg_cancel_backend(" + pid + ")") // This ends the wait, and the commit stands.
+	d.ok(<-committed)
+	d.wantItems(v)
 }
 
 func TestTableIsAddedToAJob(t *testing.T) {

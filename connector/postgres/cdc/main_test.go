@@ -30,7 +30,15 @@ var (
 	configured sync.Once
 )
 
-const logical = "wal_level = logical\nmax_replication_slots = 100\nmax_wal_senders = 100\nmax_connections = 200\nfsync = off\n"
+// With these settings, a commit under synchronous_commit = on waits for a standby that never comes.
+const logical = `wal_level = logical
+max_replication_slots = 100
+max_wal_senders = 100
+max_connections = 200
+fsync = off
+synchronous_commit = local
+synchronous_standby_names = 'nobody'
+`
 
 func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {

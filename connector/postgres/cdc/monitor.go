@@ -73,6 +73,7 @@ type watch struct {
 	catalog atomic.Pointer[catalogMark]
 	// following says that the feed has begun to use the slot.
 	following atomic.Bool
+	commits   commits
 
 	mu   sync.Mutex
 	conn *pgx.Conn // nil after the end
@@ -136,6 +137,9 @@ func (w *watch) checkCatalog(ctx context.Context) error {
 		old := w.catalog.Load()
 		if old == nil {
 			return nil
+		}
+		if err := w.commits.awaitVisible(ctx, w.conn); err != nil {
+			return err
 		}
 		tables, err := w.source.describe(ctx, w.conn, toFollow)
 		if err != nil {

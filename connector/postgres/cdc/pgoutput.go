@@ -24,6 +24,8 @@ type decoder struct {
 	byOID  map[uint32]*decodedTable
 
 	inTransaction bool
+	// begun has the ids of the transactions that have come, until the caller empties it.
+	begun []uint32
 	// read is the place before which all commits have been decoded.
 	read lsn
 	// events are full, and size is that of all changes that have not been taken.
@@ -89,6 +91,8 @@ func (d *decoder) decode(body []byte) (err error) {
 func (d *decoder) decodeOutput(m *message) error {
 	switch kind := m.byte(); kind {
 	case 'B':
+		m.bytes(8 + 8) // where and when it commits
+		d.begun = append(d.begun, m.uint32())
 		d.inTransaction = true
 	case 'C':
 		m.bytes(1 + 8) // flags, and where the commit record begins

@@ -96,6 +96,7 @@ func (f *feed) receive(ctx context.Context, in *wire) error {
 		}
 		if errors.Is(err, errColumns) {
 			// The catalog may explain it, and offer a better way on.
+			f.watch.commits.add(d.begun)
 			if cause := f.watch.checkCatalog(ctx); cause != nil {
 				return cause
 			}
@@ -109,6 +110,8 @@ func (f *feed) receive(ctx context.Context, in *wire) error {
 		if !ends && d.size < batchEvents*eventBytes {
 			continue
 		}
+		f.watch.commits.add(d.begun)
+		d.begun = d.begun[:0]
 		open = d.inTransaction
 		f.position.LSN = d.read
 		f.position.Catalog = *f.watch.catalog.Load()
