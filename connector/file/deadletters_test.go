@@ -57,7 +57,7 @@ func TestRecordThatCannotBeEncodedIsSetAside(t *testing.T) {
 		if len(letters) != 2 ||
 			!strings.HasPrefix(letters[0].Record, `{"Sensor":"nan","Value":"NaN`) || !strings.Contains(letters[0].Error, name+` "value"`) ||
 			letters[1].Record != `{"Sensor":{"base64":"Y2Fm6Q=="},"Value":null}` || !strings.Contains(letters[1].Error, name+` "sensor"`) {
-			t.Errorf("the dead letters are %q", letters)
+			t.Errorf("the dead letters are %+v", letters)
 		}
 	}
 }
@@ -72,7 +72,7 @@ func TestBadRowInAnotherEncodingCanBeWrittenAsADeadLetter(t *testing.T) {
 		t.Fatal(err)
 	}
 	if got := readAll(t, file.JSONLines[weir.DeadLetter[string]](out)); len(got) != 1 || got[0].Record != `caf\xe9,1` {
-		t.Errorf("got %q", got)
+		t.Errorf("got %+v", got)
 	}
 }
 
