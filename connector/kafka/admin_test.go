@@ -12,15 +12,16 @@ import (
 // Apache Kafka's controller answers a change before the broker has heard of it, so each of these
 // methods waits until the change shows.
 
-func (b *broker) createTopic(topic string, partitions int32, settings map[string]string) {
+// createTopic creates a topic with one partition.
+func (b *broker) createTopic(topic string, settings map[string]string) {
 	b.t.Helper()
 	configs := map[string]*string{}
 	for name, value := range settings {
 		configs[name] = &value
 	}
-	_, err := b.admin.CreateTopic(b.t.Context(), partitions, -1, configs, b.name(topic))
+	_, err := b.admin.CreateTopic(b.t.Context(), 1, -1, configs, b.name(topic))
 	must(b.t, err)
-	b.awaitPartitions(topic, int(partitions))
+	b.awaitPartitions(topic, 1)
 }
 
 func (b *broker) growTopic(topic string, partitions int) {

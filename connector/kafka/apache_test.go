@@ -107,6 +107,6 @@ func guardedApache(t *testing.T) (cluster kafka.Cluster, topic string) {
 		must(t, err)
 	}
 	// The broker hears of changes in order, so once it has this topic it has the permissions.
-	b.createTopic("later", 1, nil)
+	b.createTopic("later", nil)
 	return kafka.Brokers(apache.SASLAddresses()...).With(hasty...), topic
 }

@@ -60,8 +60,8 @@ func TestWriteRefusesJustTheTimesThatApacheKafkaDoes(t *testing.T) {
 		t.Skip("kfake takes any time")
 	}
 	b := apacheBroker(t, 1)
-	b.createTopic("narrow", 1, map[string]string{"message.timestamp.after.max.ms": "600000", "message.timestamp.before.max.ms": "600000"})
-	b.createTopic("stamped", 1, map[string]string{"message.timestamp.type": "LogAppendTime"})
+	b.createTopic("narrow", map[string]string{"message.timestamp.after.max.ms": "600000", "message.timestamp.before.max.ms": "600000"})
+	b.createTopic("stamped", map[string]string{"message.timestamp.type": "LogAppendTime"})
 	for _, topic := range []string{b.name("out"), b.name("narrow"), b.name("stamped")} {
 		w := open(t, kafka.BytesSink(b.cluster, topic))
 		for _, ahead := range []time.Duration{-2 * time.Hour, -time.Minute, time.Minute, 30 * time.Minute, 2 * time.Hour} {

@@ -85,21 +85,6 @@ func prepare[T any](t *testing.T, sink *kafka.Sink[T], seq uint64, records ...T)
 	return txns{{ID: txnID, Value: txn}}
 }
 
-// hold keeps the next request of a kind from the broker until release is called.
-func (b *broker) hold(key kmsg.Key) (held <-chan kmsg.Request, release func()) {
-	arrived, released := make(chan kmsg.Request, 1), make(chan struct{})
-	var taken bool
-	b.ControlKey(key.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
-		if !taken {
-			taken = true
-			arrived <- req
-			b.SleepControl(func() { <-released })
-		}
-		return nil, nil, false
-	})
-	return arrived, func() { close(released) }
-}
-
 func (b *broker) transactionIsOpen() bool {
 	stable, written := b.ends("out")
 	return !maps.Equal(stable, written)
@@ -328,7 +313,7 @@ func TestRestoreThatWouldRepeatOutputIsRefused(t *testing.T) {
 func TestMessageThatTheTopicRefusesFailsInWrite(t *testing.T) {
 	t.Parallel()
 	b := anyBroker(t, 1)
-	b.createTopic("small", 1, map[string]string{"max.message.bytes": "1000", "cleanup.policy": "compact"})
+	b.createTopic("small", map[string]string{"max.message.bytes": "1000", "cleanup.policy": "compact"})
 	sink := kafka.BytesSink(b.cluster.With(kgo.ProducerBatchCompression(kgo.NoCompression())), b.name("small"))
 	must(t, sink.Recover(t.Context(), own(t, firstStart), nil))
 	for want, m := range map[string]kafka.Message{

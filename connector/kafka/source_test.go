@@ -123,7 +123,7 @@ func TestPartitionEndsWhoseLastRecordWasCompacted(t *testing.T) {
 	t.Parallel()
 	b := anyBroker(t, 1)
 	// Apache Kafka compacts a segment once a later one has begun, which a later timestamp brings about.
-	b.createTopic("table", 1, map[string]string{"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"})
+	b.createTopic("table", map[string]string{"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"})
 	at := time.Now().Add(-time.Hour)
 	put := func(key, value string) {
 		at = at.Add(time.Second)
@@ -162,11 +162,11 @@ func TestNewPartitionsAndTopicsAreReadFromTheirBeginning(t *testing.T) {
 		b.growTopic("in", partitions)
 		b.put("in", int32(partitions-1), n)
 		topic := "in-" + strconv.Itoa(partitions)
-		b.createTopic(topic, 1, nil)
+		b.createTopic(topic, nil)
 		b.put(topic, 0, n+1)
 	}
 	b.put("in", 0, 99)
-	b.createTopic("in-other", 1, nil)
+	b.createTopic("in-other", nil)
 	r := follow(t, cfg, source())
 	b.put("in-other", 0, 98)
 	grow(2, 0)
@@ -185,7 +185,7 @@ func TestFirstTopicOfAPatternIsReadFromItsBeginning(t *testing.T) {
 		return kafka.JSON[int](b.cluster).Pattern(b.name("late")).Start(kafka.Latest())
 	}
 	must(t, follow(t, cfg, source()).Stop())
-	b.createTopic("late", 1, nil)
+	b.createTopic("late", nil)
 	b.put("late", 0, 0, 1)
 	wantNumbers(t, follow(t, cfg, source()).await(2), 0, 1)
 }
@@ -245,7 +245,7 @@ func TestLostInput(t *testing.T) {
 		},
 		"recreated topic": func(b *broker) {
 			b.deleteTopic("in")
-			b.createTopic("in", 1, nil)
+			b.createTopic("in", nil)
 			b.put("in", 0, 2, 3, 4)
 		},
 	} {
@@ -289,7 +289,7 @@ func TestTopicRecreatedWhileRunning(t *testing.T) {
 	strict.await(1)
 	lenient.await(1)
 	b.deleteTopic("in")
-	b.createTopic("in", 1, nil)
+	b.createTopic("in", nil)
 	b.put("in", 0, 1, 2)
 	wantPermanent(t, strict.Wait(), kafka.ErrLost)
 	wantNumbers(t, strict.Committed(), 0)

@@ -83,7 +83,7 @@ func (c *tappedConn) Write(frame []byte) (int, error) {
 		c.Close()
 	case r.refusal != nil:
 		c.refusals <- r.refuse()
-		return len(frame), nil
+		return len(frame), nil //nolint:nilerr // The refusal is the answer that the client reads.
 	}
 	return c.Conn.Write(frame)
 }

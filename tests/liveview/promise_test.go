@@ -93,7 +93,7 @@ func TestReaderSeesOnlyExactResultsThatNeverGoBack(t *testing.T) {
 		conn, random := r.connect(r.source), rand.New(rand.NewPCG(*seed, i))
 		writers = append(writers, repeat(func() error { return write(ctx, conn, random) }))
 	}
-	defer stopAll(writers)
+	defer func() { _ = stopAll(writers) }() // Unless the test has failed, it has checked their errors by then.
 	seen := []string{""}
 	var newest atomic.Pointer[string]
 	newest.Store(new(""))
@@ -107,7 +107,7 @@ func TestReaderSeesOnlyExactResultsThatNeverGoBack(t *testing.T) {
 		}
 		return err
 	})
-	defer stopReader()
+	defer func() { _ = stopReader() }()
 
 	random := rand.New(rand.NewPCG(*seed, 99))
 	for kill := range *kills {

@@ -103,6 +103,7 @@ func TestNoRequiredFieldIsLeftAtZero(t *testing.T) {
 		{`{}`, `{"ID":1,"added":true,"lines":null}`, ""},
 		{`{"$ref":"elsewhere.json"}`, `{"id":1}`, ""},
 		{`{"type":"object","properties":{"id":{"type":"integer"}}}`, `{}`, `lacks the field "id"`},
+		{`{` + id + `{"type":"integer"}}}`, `{}`, `lacks the field "id"`},
 		{`{"type":"object","required":["ident"]}`, `{"ident":1}`, `lacks the field "id"`},
 		{`{` + id + `{"type":["integer","null"]}}}`, `{"id":null}`, `field "id": it is null`},
 		{`{` + id + `{"type":"string"}}}`, `{"id":"1"}`, "/id"},
