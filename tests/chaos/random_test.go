@@ -2,26 +2,18 @@ package chaos
 
 import (
 	"fmt"
-	"os"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/testing/chaos"
+	"github.com/weir/weir/internal/testing/testutil"
 )
 
 func TestMain(m *testing.M) {
-	debug.SetGCPercent(800) // the heap is small, and a trial makes little but garbage
-	// On a real disk, making and deleting the stores' files takes a quarter of the time.
-	if os.Getenv("TMPDIR") == "" {
-		if dir, err := os.MkdirTemp("/dev/shm", "weir-"); err == nil {
-			defer os.RemoveAll(dir)
-			_ = os.Setenv("TMPDIR", dir) // or else the disk will do
-		}
-	}
+	defer testutil.SuitShortJobs()()
 	m.Run()
 }
 

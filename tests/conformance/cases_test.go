@@ -13,7 +13,14 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/weir/weir/internal/testing/testutil"
 )
+
+func TestMain(m *testing.M) {
+	defer testutil.SuitShortJobs()()
+	m.Run()
+}
 
 // runCases calls check in a subtest for each case of a file such as
 // "plans.jsonl". In and Want must declare every field that the file uses, and

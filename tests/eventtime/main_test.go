@@ -3,7 +3,6 @@ package eventtime
 import (
 	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -23,7 +22,8 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 	}
-	os.Exit(m.Run())
+	defer testutil.SuitShortJobs()()
+	m.Run()
 }
 
 const ms = time.Millisecond

@@ -2,12 +2,12 @@ package state
 
 import (
 	"flag"
-	"os"
 	"testing"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/weirtest"
 )
@@ -19,7 +19,8 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 	}
-	os.Exit(m.Run())
+	defer testutil.SuitShortJobs()()
+	m.Run()
 }
 
 // onEachBackend runs a test in memory, and on each backend on disk with a cache too small to
