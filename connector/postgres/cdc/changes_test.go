@@ -1,6 +1,7 @@
 package cdc_test
 
 import (
+	"context"
 	"database/sql"
 	"encoding/json"
 	"fmt"
@@ -166,6 +167,23 @@ func TestDDLIsNoticedThoughItsCommitIsSentBeforeItShows(t *testing.T) {
 	d.exec("SELECT pg_cancel_backend(" + pid + ")") // This ends the wait, and the commit stands.
 	d.ok(<-committed)
 	d.wantItems(v)
+}
+
+func TestCommitIsStillAwaitedAfterAWaitHasFailed(t *testing.T) {
+	t.Parallel()
+	d := newDB(t, "")
+	d.exec("BEGIN")
+	await := cdc.AwaitCommit(uint32(get[int64](d, "SELECT txid_current()")))
+	other := d.connect()
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for i := range 2 {
+		if await(ended, other) == nil {
+			t.Errorf("wait %d has ended before the commit", i+1)
+		}
+	}
+	d.exec("COMMIT")
+	d.ok(await(t.Context(), other))
 }
 
 func TestTableIsAddedToAJob(t *testing.T) {

@@ -35,6 +35,7 @@ func (c *commits) take() []uint32 {
 // awaitVisible returns once queries see all that have been added.
 func (c *commits) awaitVisible(ctx context.Context, conn *pgx.Conn) error {
 	xids := c.take()
+	defer func() { c.add(xids) }() // After a failure, the next caller must wait for these too.
 	for pause := time.Millisecond; len(xids) > 0; pause = min(2*pause, 100*time.Millisecond) {
 		// A snapshot sees what is before next and not running. Its ids have an epoch above their 32 bits.
 		var next int64
