@@ -144,6 +144,16 @@ func TestTablesAreReadAgainAfterDDLThatChangesRows(t *testing.T) {
 	}
 }
 
+func TestChangeToARowWhoseKeyHasBeenRewritten(t *testing.T) {
+	t.Parallel()
+	d, v := newDB(t, items), newView[int64, item]()
+	d.cfg.Checkpoints.Interval = 500 * time.Millisecond // The change must not come together with a barrier.
+	d.start(itemsInto(v))
+	d.wantItems(v)
+	d.exec("ALTER TABLE items ALTER id TYPE bigint USING id + 10; DELETE FROM items WHERE id = 11")
+	d.wantItems(v)
+}
+
 func TestDDLIsNoticedThoughItsCommitIsSentBeforeItShows(t *testing.T) {
 	t.Parallel()
 	d, v := newDB(t, items), newView[int64, item]()

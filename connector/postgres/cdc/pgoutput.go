@@ -26,6 +26,9 @@ type decoder struct {
 	inTransaction bool
 	// begun has the ids of the transactions that have come, until the caller empties it.
 	begun []uint32
+	// described says that the server has named a table's columns, until the caller clears it. The
+	// server does that before a table's first change, and again after any DDL on the table.
+	described bool
 	// read is the place before which all commits have been decoded.
 	read lsn
 	// events are full, and size is that of all changes that have not been taken.
@@ -100,6 +103,7 @@ func (d *decoder) decodeOutput(m *message) error {
 		d.inTransaction = false
 	case 'R':
 		if t := d.byOID[m.uint32()]; t != nil {
+			d.described = true
 			return t.decodeColumns(m)
 		}
 	case 'I', 'U', 'D':

@@ -96,8 +96,7 @@ func (f *feed) receive(ctx context.Context, in *wire) error {
 		}
 		if errors.Is(err, errColumns) {
 			// The catalog may explain it, and offer a better way on.
-			f.watch.commits.add(d.begun)
-			if cause := f.watch.checkCatalog(ctx); cause != nil {
+			if cause := f.checkDecoded(ctx, d); cause != nil {
 				return cause
 			}
 		}
@@ -110,8 +109,9 @@ func (f *feed) receive(ctx context.Context, in *wire) error {
 		if !ends && d.size < batchEvents*eventBytes {
 			continue
 		}
-		f.watch.commits.add(d.begun)
-		d.begun = d.begun[:0]
+		if err := f.checkDecoded(ctx, d); err != nil {
+			return err
+		}
 		open = d.inTransaction
 		f.position.LSN = d.read
 		f.position.Catalog = *f.watch.catalog.Load()
@@ -119,6 +119,18 @@ func (f *feed) receive(ctx context.Context, in *wire) error {
 			return err
 		}
 	}
+}
+
+// checkDecoded tells the watch of the decoder's transactions, and checks the catalog if they may follow
+// DDL. The next barrier would be too late: a change to a row with a rewritten key ends the job.
+func (f *feed) checkDecoded(ctx context.Context, d *decoder) error {
+	f.watch.commits.add(d.begun)
+	d.begun = d.begun[:0]
+	if !d.described {
+		return nil
+	}
+	d.described = false
+	return f.watch.checkCatalog(ctx)
 }
 
 // reportStatus confirms the slot up to the latest complete checkpoint, if that has the current snapshot.
