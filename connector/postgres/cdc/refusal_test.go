@@ -122,6 +122,25 @@ func TestGapsAreRefusedAndReloadMendsThem(t *testing.T) {
 	}
 }
 
+func TestReloadMovesAJobToAnotherDatabaseOfTheServer(t *testing.T) {
+	t.Parallel()
+	d, v := newDB(t, items), newView[int64, item]()
+	h := d.start(itemsInto(v))
+	d.wantItems(v)
+	d.ok(h.Stop())
+
+	d.exec("CREATE DATABASE " + d.name)
+	d.url += "&dbname=" + d.name
+	d.conn = d.connect()
+	d.exec("CREATE SCHEMA " + d.name + ";" + items + "DELETE FROM items WHERE id = 1")
+	d.wantEnd(d.start(itemsInto(v)), "another server or database", "Reload")
+	d.reload = "after the move"
+	d.start(itemsInto(v))
+	d.wantItems(v)
+	d.exec("INSERT INTO items VALUES (3, 'c')")
+	d.wantItems(v)
+}
+
 func TestServerThatIsUnfitOrNotTheSame(t *testing.T) {
 	t.Parallel()
 	own := testserver.StartPostgres(t)

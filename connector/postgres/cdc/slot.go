@@ -13,7 +13,8 @@ import (
 type slot struct {
 	name   string
 	exists bool
-	// lost says that the server has invalidated it.
+	// lost says that the server has invalidated it, or that it is of another database, since all
+	// databases of a server share the names of slots.
 	lost bool
 	// holder is the server process that uses it, or zero.
 	holder    int32
@@ -25,7 +26,7 @@ type slot struct {
 func lookUpSlot(ctx context.Context, conn *pgx.Conn, name string) (slot, error) {
 	s := slot{name: name}
 	var confirmed int64
-	err := conn.QueryRow(ctx, `SELECT true, coalesce(wal_status = 'lost', false), coalesce(active_pid, 0),
+	err := conn.QueryRow(ctx, `SELECT true, coalesce(wal_status = 'lost' OR database <> current_database(), false), coalesce(active_pid, 0),
 			coalesce(confirmed_flush_lsn - '0/0', 0)::int8, coalesce(pg_current_wal_lsn() - restart_lsn, 0)::int8
 		FROM pg_replication_slots WHERE slot_name = $1`, name).Scan(&s.exists, &s.lost, &s.holder, &confirmed, &s.retained)
 	s.confirmed = lsn(confirmed)
