@@ -1,6 +1,7 @@
 package cdc_test
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/connector/postgres/cdc"
 	"github.com/weir/weir/internal/testing/testserver"
+	"github.com/weir/weir/restart"
 )
 
 func TestMistakesInTheJob(t *testing.T) {
@@ -146,6 +148,16 @@ func TestServerThatIsUnfitOrNotTheSame(t *testing.T) {
 	own := testserver.StartPostgres(t)
 	d, v := newDBOn(t, own, items), newView[int64, item]()
 	d.wantEnd(d.start(itemsInto(v)), "wal_level is replica", "ALTER SYSTEM SET wal_level = logical")
+
+	own.Configure(t, map[string]string{"postgresql.auto.conf": logical + "synchronous_standby_names = 'ANY 1 (*)'\n"})
+	h := d.start(itemsInto(v))
+	d.until(func() string {
+		if err := h.Status().Err; !restart.IsOutage(err) || !strings.Contains(err.Error(), "synchronous_standby_names") {
+			return fmt.Sprintf("got %v, want the job not to be a synchronous standby", err)
+		}
+		return ""
+	})
+	_ = h.Stop() // It may have given up by now.
 
 	own.Configure(t, map[string]string{"postgresql.auto.conf": logical + "max_slot_wal_keep_size = 0\nrestore_command = 'false'\n"})
 	d.conn = d.connect()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -57,10 +58,11 @@ func (s *source) openSession(ctx context.Context) (_ *session, err error) {
 			c.close(ctx)
 		}
 	}()
-	var level, user string
+	var level, user, synchronous string
 	var standby bool
-	err = c.sql.QueryRow(ctx, `SELECT current_setting('wal_level'), quote_ident(session_user), pg_is_in_recovery(), oid
-		FROM pg_database WHERE datname = current_database()`).Scan(&level, &user, &standby, &c.server.Database)
+	err = c.sql.QueryRow(ctx, `SELECT current_setting('wal_level'), quote_ident(session_user), pg_is_in_recovery(), oid,
+			current_setting('synchronous_standby_names')
+		FROM pg_database WHERE datname = current_database()`).Scan(&level, &user, &standby, &c.server.Database, &synchronous)
 	switch {
 	case err != nil:
 		return nil, err
@@ -68,6 +70,11 @@ func (s *source) openSession(ctx context.Context) (_ *session, err error) {
 		return nil, permanent("the server's wal_level is %s; run ALTER SYSTEM SET wal_level = logical, and restart the server", level)
 	case standby:
 		return nil, errors.New("the server is a standby; connect to the primary")
+	case strings.Contains(synchronous, "*"):
+		// The job confirms a commit only once that shows, so each would wait for the other. The
+		// error may pass, since tools for failover set this for a while.
+		return nil, errors.New("the server would take the job for a synchronous standby, and its commits would hang; " +
+			"list the standbys by name in synchronous_standby_names, in place of *")
 	}
 	c.replication, err = s.connectToReplicate(ctx)
 	if restart.IsPermanent(err) {
