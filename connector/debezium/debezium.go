@@ -13,6 +13,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -24,9 +26,25 @@ import (
 
 // placeholder is what the PostgreSQL connector sends, by default, for a large value that an update
 // has left unchanged.
-var placeholder = []byte("__debezium_unavailable_value")
+const placeholder = "__debezium_unavailable_value"
 
-var placeholderInBase64 = base64.StdEncoding.AppendEncode(nil, placeholder)
+// placeholders are its forms, which go by the type of the column.
+var placeholders = [][]byte{
+	[]byte(placeholder),
+	base64.StdEncoding.AppendEncode(nil, []byte(placeholder)),
+	placeholderAsArray("%d"),
+	placeholderAsArray("%d.0"),
+	[]byte("b68a35a7-17ad-35b3-af2a-ae46edb4545a"), // An array of UUIDs has the one of version 3 for it.
+}
+
+// placeholderAsArray returns the form for an array of numbers, which has one for each byte.
+func placeholderAsArray(format string) []byte {
+	var numbers []string
+	for _, b := range []byte(placeholder) {
+		numbers = append(numbers, fmt.Sprintf(format, b))
+	}
+	return []byte("[" + strings.Join(numbers, ",") + "]")
+}
 
 // Topics reads the events of one table. key must depend only on the columns of its primary key.
 func Topics[K comparable, V any](cluster kafka.Cluster, key func(V) K, topics ...string) *kafka.Source[table.Change[K, V]] {
@@ -116,7 +134,7 @@ func (d decoder[K, V]) set(e envelope) (table.Change[K, V], error) {
 }
 
 func hasPlaceholder(row []byte) bool {
-	return bytes.Contains(row, placeholder) || bytes.Contains(row, placeholderInBase64)
+	return slices.ContainsFunc(placeholders, func(form []byte) bool { return bytes.Contains(row, form) })
 }
 
 // tombstone reads an event's key, which is a row with only the columns of the primary key.

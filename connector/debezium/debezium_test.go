@@ -77,3 +77,23 @@ func TestEventsThatWouldMakeAWrongTableAreRefused(t *testing.T) {
 		t.Error("a tombstone without a key deletes a row")
 	}
 }
+
+func TestArraysThatAreLeftOutAreRefused(t *testing.T) {
+	type row struct {
+		Counts  []int64
+		Weights []float64
+		Friends []string
+	}
+	decode := debezium.Decoder(func(row) int { return 0 })
+	const numbers = "95,95,100,101,98,101,122,105,117,109,95,117,110,97,118,97,105,108,97,98,108,101,95,118,97,108,117,101"
+	for _, column := range []string{
+		`"counts":[` + numbers + `]`,
+		`"weights":[` + strings.ReplaceAll(numbers, ",", ".0,") + `.0]`,
+		`"friends":["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`,
+	} {
+		_, err := decode(nil, []byte(`{"op":"u","after":{`+column+`}}`))
+		if err == nil || !strings.Contains(err.Error(), "REPLICA IDENTITY") {
+			t.Errorf("%s gives the error %v", column, err)
+		}
+	}
+}
