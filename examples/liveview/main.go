@@ -37,7 +37,7 @@ type (
 	}
 )
 
-// cents counts NULL as nothing, as SQL's sum does.
+// cents counts NULL as zero. So a sum of only NULLs is zero, where SQL's would be NULL.
 func (o order) cents() int64 {
 	if o.Cents == nil {
 		return 0
