@@ -3,6 +3,8 @@ package kafka
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/crc32"
 
 	"github.com/weir/weir/table"
 )
@@ -20,8 +22,14 @@ func Changes[K comparable, V any](cluster Cluster, keys Serde[K], rows Serde[V],
 }
 
 // ChangeSink writes the changes of a table under their keys, with a tombstone for each delete.
+// One subtask writes all changes of a key, so they reach the topic in order.
 func ChangeSink[K comparable, V any](cluster Cluster, keys Serde[K], rows Serde[V], topic string) *Sink[table.Change[K, V]] {
-	return ValueSink(cluster, changeSerde[K, V]{rows}, topic).Fields(changeFields[K, V](keys)...)
+	s := ValueSink(cluster, changeSerde[K, V]{rows}, topic).Fields(changeFields[K, V](keys)...)
+	s.partitioner = func(c table.Change[K, V], n int) int {
+		// A table's key has no pointers, so it prints the same in every process.
+		return int(crc32.ChecksumIEEE(fmt.Append(nil, c.Key))>>1) % n
+	}
+	return s
 }
 
 func changeFields[K comparable, V any](keys Serde[K]) []Field[table.Change[K, V]] {

@@ -34,6 +34,8 @@ type Sink[T any] struct {
 	keeper  keeper
 	// shorten, if set, makes a message that is too large fit a limit.
 	shorten func(m *Message, limit int)
+	// partitioner is nil unless the records of a key must stay in order.
+	partitioner func(v T, subtasks int) int
 }
 
 // Txn is how a checkpoint stores messages that await their commit. Its fields are not
@@ -80,6 +82,9 @@ func EncodeSink[T any](cluster Cluster, encode func(T) (Message, error), topic s
 func newSink[T any](cluster Cluster, m mapping[T], topic string) *Sink[T] {
 	return &Sink[T]{cluster: cluster, topic: topic, mapping: m, renewal: time.Hour}
 }
+
+// Partitioner implements [weir.KeyedSink].
+func (s *Sink[T]) Partitioner() func(v T, n int) int { return s.partitioner }
 
 // Fields sets each message's key or headers from fields of its record.
 func (s *Sink[T]) Fields(fields ...Field[T]) *Sink[T] {

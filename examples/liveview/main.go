@@ -80,8 +80,8 @@ func topCustomers(orders table.Table[int64, order]) postgres.TableView {
 	}, "place")
 }
 
-func build(job *weir.Job, source, sink string) {
-	db := cdc.From(job, "source", source)
+func build(job *weir.Job, source, sink, reload string) {
+	db := cdc.From(job, "source", source).Reload(reload)
 	customers := cdc.Table(db, "customers", func(c customer) int64 { return c.ID })
 	orders := cdc.Table(db, "orders", func(o order) int64 { return o.ID })
 
@@ -92,17 +92,18 @@ func build(job *weir.Job, source, sink string) {
 }
 
 func main() {
-	var source, sink string
+	var source, sink, reload string
 	cli.Main(cli.App{
 		Name:  "liveview",
 		Short: "Keep revenue by segment, and the top ten customers, current in PostgreSQL",
 		Flags: func(f *pflag.FlagSet) {
 			f.StringVar(&source, "source", "", "read the tables customers and orders at `URL`; a password is better kept in $PGPASSFILE")
 			f.StringVar(&sink, "sink", "", "keep the tables revenue and top_customers at `URL`")
+			f.StringVar(&reload, "reload", "", "read the tables again, once for each new `TOKEN`, as after their slot was lost")
 		},
 		Required: []string{"source", "sink"},
 		Build: func(job *weir.Job) error {
-			build(job, source, sink)
+			build(job, source, sink, reload)
 			return nil
 		},
 	})

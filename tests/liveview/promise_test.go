@@ -16,7 +16,10 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/weir/weir/internal/testing/testserver"
 )
 
 var (
@@ -156,4 +159,26 @@ func TestNullsAreLeftOut(t *testing.T) {
 		must(t, sink.QueryRow(t.Context(), picture).Scan(&now))
 		return now == "5 | (a,2,5) | (1,3,9) (2,1,5) (3,2,5)"
 	})
+}
+
+func TestReloadGoesOnAfterTheSlotIsLost(t *testing.T) {
+	r := newRig(t, 0)
+	source, sink := r.connect(r.source), r.connect(r.sink)
+	shows := func(want string) func() bool {
+		return func() bool {
+			var now string
+			must(t, sink.QueryRow(t.Context(), picture).Scan(&now))
+			return now == want
+		}
+	}
+	r.exec(source, "INSERT INTO customers VALUES (1, 'a'); INSERT INTO orders VALUES (1, 1, 5)")
+	p := r.start("--checkpoint-interval", "20ms")
+	r.await(p, "the first result", shows("5 | (a,1,5) | (1,1,5)"))
+	p.Kill()
+	testserver.Eventually(t, "the slot to be free", func() bool {
+		_, err := source.Exec(t.Context(), "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+		return err == nil
+	})
+	r.exec(source, "UPDATE orders SET cents = 6")
+	r.await(r.start("--checkpoint-interval", "20ms", "--reload", "again"), "the new result", shows("6 | (a,1,6) | (1,1,6)"))
 }
