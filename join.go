@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/internal/task/window"
 )
@@ -19,6 +20,27 @@ type Either[L, R any] struct {
 
 func left[L, R any](v L) Either[L, R]  { return Either[L, R]{Left: v} }
 func right[L, R any](v R) Either[L, R] { return Either[L, R]{IsRight: true, Right: v} }
+
+// Join calls join for each pair of a left and a right record with one key, when the later of them
+// arrives. It keeps all records for good; [IntervalJoin] lets them go. Results carry the timestamp of
+// the record that came last. Its name is its identity in checkpoints.
+func Join[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[K, R], name string, join func(L, R) O) Stream[O] {
+	n := addKeyed(l.stream.job, name, "join", func(s *Setup[K, O]) {
+		lefts := state.NewBags[L](s.keyed.Space, "left")
+		rights := state.NewBags[R](s.keyed.Space, "right")
+		operator.KeyedInput(s.keyed, func(v L) {
+			lefts.Add(v)
+			rights.Each(func(other R) { s.context.Emit(join(v, other)) })
+		}, nil)
+		operator.KeyedInput(s.keyed, func(v R) {
+			rights.Add(v)
+			lefts.Each(func(other L) { s.context.Emit(join(other, v)) })
+		}, nil)
+	})
+	l.into(n, 1)
+	r.into(n, 2)
+	return outputOf[O](n, "")
+}
 
 // IntervalJoin calls join for each pair of records with one key whose right
 // timestamp minus the left one is from lower to upper. Both are included; move

@@ -16,7 +16,7 @@ import (
 
 // contests are what compare runs. The events of a throughput workload should
 // last the faster side three checkpoints.
-var contests = []contest{
+var contests = append(nexmarkContests(), []contest{
 	{"chain", 400_000_000, speed},
 	{"count-mem", 64_000_000, speed},
 	{"count-disk", 48_000_000, speed},
@@ -33,7 +33,7 @@ var contests = []contest{
 	{"backpressure-debloated", 400_000, checkpointTime},
 	{"backpressure-unaligned", 400_000, checkpointTime},
 	{"startup", 1, startupTime},
-}
+}...)
 
 // onFlink names the workloads that Flink runs better in another form.
 var onFlink = map[string]string{"slide": "slide-panes"}
@@ -84,6 +84,17 @@ func (f figure) format(x float64) string {
 	return humanize.FtoaWithDigits(x, 1) + " ms"
 }
 
+// answersTo reports whether a name is the contest's own, on either side, or that of its group.
+func (c contest) answersTo(name string) bool {
+	switch {
+	case name == "nexmark" || name == "nexmark-disk":
+		return strings.HasPrefix(c.name, "nexmark") && strings.HasSuffix(c.name, "-disk") == (name == "nexmark-disk")
+	case families[name] != nil:
+		return strings.HasPrefix(c.name, name)
+	}
+	return name == c.name || name == cmp.Or(onFlink[c.name], c.name)
+}
+
 // choose returns the contests that the arguments name; without any, all.
 func choose(args []string) (chosen []contest, err error) {
 	if len(args) == 0 {
@@ -93,7 +104,7 @@ func choose(args []string) (chosen []contest, err error) {
 		name, events, sized := strings.Cut(arg, "=")
 		before := len(chosen)
 		for _, c := range contests {
-			if c.name != name && onFlink[c.name] != name && (families[name] == nil || !strings.HasPrefix(c.name, name)) || name == "" {
+			if !c.answersTo(name) {
 				continue
 			}
 			if sized {
@@ -105,7 +116,7 @@ func choose(args []string) (chosen []contest, err error) {
 			chosen = append(chosen, c)
 		}
 		if len(chosen) == before {
-			return nil, fmt.Errorf("%q is not a workload of flink/WORKLOADS.md", name)
+			return nil, fmt.Errorf("%q is not a workload of flink/WORKLOADS.md or flink/NEXMARK.md", name)
 		}
 	}
 	return chosen, nil

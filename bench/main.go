@@ -3,8 +3,8 @@
 //	go run ./bench NAME [flags] [size]
 //	go run ./bench compare [-runs N] [WORKLOAD[=events]...]
 //
-// flink/WORKLOADS.md defines the workloads that Flink runs too, and
-// docs/performance.md the rest.
+// flink/WORKLOADS.md and flink/NEXMARK.md define the workloads that Flink runs too,
+// and docs/performance.md the rest.
 package main
 
 import (
@@ -34,7 +34,7 @@ const (
 	diskFlags  = " backend state-memory"
 )
 
-var scenarios = map[string]scenario{
+var scenarios = withNexmark(map[string]scenario{
 	"chain":         {throughput(chain), 300_000_000, 0, jobFlags},
 	"count-mem":     {throughput(count), 12_000_000, countKeys, keyedFlags},
 	"count-queried": {throughput(count), 12_000_000, countKeys, keyedFlags},
@@ -87,7 +87,7 @@ var scenarios = map[string]scenario{
 	"steady-window-disk": {steady(steadyWindow), 40_000_000, 0, "backend"},
 	"steady-ttl":         {steady(steadyTTL), 40_000_000, 0, ""},
 	"steady-ttl-disk":    {steady(steadyTTL), 40_000_000, 0, "backend"},
-}
+})
 
 // family runs each variant of a scenario in a process of its own, and nests their lines.
 var families = map[string][]string{

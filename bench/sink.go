@@ -62,12 +62,13 @@ func (w *checksumWriter[T]) Write(row T) error {
 func (w *checksumWriter[T]) Prepare(weir.TxnID, bool) (totals, bool, error) {
 	txn := w.open
 	w.open = (totals{})
-	if txn.Rows > 0 {
+	changed := txn != totals{}
+	if changed {
 		w.probe.mu.Lock()
 		w.probe.lastRow = time.Now()
 		w.probe.mu.Unlock()
 	}
-	return txn, txn.Rows > 0, nil
+	return txn, changed, nil
 }
 
 func (*checksumWriter[T]) Close() error { return nil }

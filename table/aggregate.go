@@ -2,9 +2,6 @@ package table
 
 import "github.com/weir/weir"
 
-// maxPartials bounds the groups for which a subtask keeps partial results before the shuffle.
-const maxPartials = 1 << 14
-
 // An Aggregator folds rows of type V into an A, which starts as its zero value. The result must not
 // depend on the order of the rows. The functions return a new A, and must not change what their
 // arguments point to.
@@ -24,12 +21,6 @@ type tally[A any] struct {
 	Acc  A
 }
 
-// A partial is what one subtask's changes do to a group.
-type partial[G comparable, A any] struct {
-	Group  G
-	Change tally[A]
-}
-
 func (a Aggregator[V, A]) apply(t tally[A], old, now version[V]) tally[A] {
 	if old.Exists {
 		t = tally[A]{t.Rows - 1, a.Remove(t.Acc, old.Row)}
@@ -42,16 +33,18 @@ func (a Aggregator[V, A]) apply(t tally[A], old, now version[V]) tally[A] {
 
 // Aggregate returns the accumulator of each group. Its name is its identity in checkpoints.
 func Aggregate[G, K comparable, V, A any](g Groups[G, K, V], name string, a Aggregator[V, A]) Table[G, A] {
+	apply := func(t tally[A], m member[G, K, V]) tally[A] { return a.apply(t, m.Old, m.New) }
 	if a.Merge == nil {
-		return accumulate(byGroup(g.members()), name, func(t tally[A], m member[G, K, V]) tally[A] { return a.apply(t, m.Old, m.New) })
+		return accumulate(byGroup(g.members()), name, apply)
 	}
-	partials := weir.Transform(g.members(), name+"/partial", func(weir.Scope) *combiner[G, K, V, A] {
-		return &combiner[G, K, V, A]{a, map[G]tally[A]{}}
-	})
-	return accumulate(weir.KeyBy(partials, func(p partial[G, A]) G { return p.Group }), name, func(t tally[A], p partial[G, A]) tally[A] {
-		return tally[A]{t.Rows + p.Change.Rows, a.Merge(t.Acc, p.Change.Acc)}
+	partials := weir.Combine(byGroup(g.members()), name+partialSuffix, apply)
+	return accumulate(partials, name, func(t tally[A], p weir.Partial[G, tally[A]]) tally[A] {
+		return tally[A]{t.Rows + p.Value.Rows, a.Merge(t.Acc, p.Value.Acc)}
 	})
 }
+
+// partialSuffix names the operator that folds a table's input before the shuffle.
+const partialSuffix = "/partial"
 
 // accumulate keeps a tally for each group. A row's removal follows its addition on the same
 // channel, so a group whose count is zero has no rows, also between two barriers.
@@ -72,28 +65,6 @@ func accumulate[G comparable, I, A any](s weir.KeyedStream[G, I], name string, a
 			return nil
 		}
 	})}
-}
-
-// A combiner folds a subtask's changes by group, before the shuffle.
-type combiner[G, K comparable, V, A any] struct {
-	aggregator Aggregator[V, A]
-	changes    map[G]tally[A]
-}
-
-func (c *combiner[G, K, V, A]) Process(out *weir.Emitter[partial[G, A]], m member[G, K, V]) error {
-	c.changes[m.Group] = c.aggregator.apply(c.changes[m.Group], m.Old, m.New)
-	if len(c.changes) < maxPartials {
-		return nil
-	}
-	return c.BeforeBarrier(out)
-}
-
-func (c *combiner[G, K, V, A]) BeforeBarrier(out *weir.Emitter[partial[G, A]]) error {
-	for group, change := range c.changes {
-		out.Emit(partial[G, A]{group, change})
-	}
-	clear(c.changes)
-	return nil
 }
 
 // Integer is what can be summed. Floats cannot: taking one back leaves its rounding error in the sum.

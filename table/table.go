@@ -85,13 +85,20 @@ func FromChanges[K comparable, V any](changes weir.Stream[Change[K, V]], name st
 // From is [FromChanges] for a stream whose records stand for changes.
 func From[T any, K comparable, V any](s weir.Stream[T], name string, change func(T) Change[K, V]) Table[K, V] {
 	byKey := weir.KeyBy(s, func(v T) K { return change(v).Key })
-	return Table[K, V]{updates: weir.Process(byKey, name, func(s *weir.Setup[K, update[K, V]]) processor[K, T, update[K, V]] {
+	return rewrite(byKey, name, func(_ version[V], v T) version[V] {
+		c := change(v)
+		return versionOf(c.Row, !c.Deleted)
+	})
+}
+
+// rewrite returns the table in which each record takes its key's row to the next version.
+func rewrite[K comparable, T, V any](s weir.KeyedStream[K, T], name string, next func(version[V], T) version[V]) Table[K, V] {
+	return Table[K, V]{updates: weir.Process(s, name, func(s *weir.Setup[K, update[K, V]]) processor[K, T, update[K, V]] {
 		row := weir.NewValue[V](s, "row")
 		fold := newFold(s, func() version[V] { return versionOf(row.Lookup()) })
 		return func(_ *weir.Context[K, update[K, V]], v T) error {
 			fold.touch()
-			c := change(v)
-			versionOf(c.Row, !c.Deleted).store(row)
+			next(versionOf(row.Lookup()), v).store(row)
 			return nil
 		}
 	})}
@@ -106,6 +113,20 @@ func (t Table[K, V]) Changes() weir.Stream[Change[K, V]] {
 			return Change[K, V]{Key: u.Key, Row: u.New.Row}
 		}
 		return Change[K, V]{Key: u.Key, Row: u.Old.Row, Deleted: true}
+	})
+}
+
+// Retractions is like [Table.Changes], but deletes each row before it sets the one that replaces it.
+// That suits a reader which adds rows up, and keeps none of them.
+func (t Table[K, V]) Retractions() weir.Stream[Change[K, V]] {
+	return weir.FlatMap(t.updates, func(u update[K, V], emit func(Change[K, V])) error {
+		if u.Old.Exists {
+			emit(Change[K, V]{Key: u.Key, Row: u.Old.Row, Deleted: true})
+		}
+		if u.New.Exists {
+			emit(Change[K, V]{Key: u.Key, Row: u.New.Row})
+		}
+		return nil
 	})
 }
 

@@ -35,16 +35,21 @@ func Bottom[G, K comparable, V any, N cmp.Ordered](g Groups[G, K, V], name strin
 func rank[G, K comparable, V any, N cmp.Ordered](g Groups[G, K, V], name string, n int, d direction, by func(V) N) Table[Place[G], Ranked[K, V]] {
 	type output = update[Place[G], Ranked[K, V]]
 	return Table[Place[G], Ranked[K, V]]{updates: weir.Process(byGroup(g.members()), name, func(s *weir.Setup[G, output]) *ranker[G, K, V] {
-		s.RequireAlignment()
-		if n < 1 {
-			s.Refuse(fmt.Errorf("it is to rank %d rows; that must be at least 1", n))
-		}
+		requireRanks(s, n)
 		r := &ranker[G, K, V]{n: n, sortKey: func(row V) string { return sortKey(d, by(row)) }}
 		// With another n, the tables downstream would lack places, or keep some for good.
 		r.rows = weir.NewOrderedMap[standing[K], V](s, fmt.Sprint("first ", n, " ", d))
 		r.before = weir.NewDeferred(s, r.flush)
 		return r
 	})}
+}
+
+// requireRanks checks what every ranking of n places needs.
+func requireRanks(s weir.Scope, n int) {
+	s.RequireAlignment()
+	if n < 1 {
+		s.Refuse(fmt.Errorf("it is to rank %d rows; that must be at least 1", n))
+	}
 }
 
 // A standing sorts a row among those of its group.

@@ -37,7 +37,8 @@ type Set struct {
 	// at least 1.
 	InlineWindows int
 
-	// DeferredKeys is the number of keys with deferred work at which that is done ahead of the barrier.
+	// DeferredKeys is the number of keys with deferred work at which that is done ahead of the barrier,
+	// and the most for which a subtask keeps partial results before a shuffle.
 	DeferredKeys int
 
 	// JoinPage is the number of rows in a page of a join. A key keeps up to twice as many of its

@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/base/safe"
+	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/base/watchdog"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/state"
@@ -141,7 +142,8 @@ type Task struct {
 	Interrupts *mailbox.Signal
 	Watchdog   *watchdog.Watchdog
 	// BatchSize is the most records in a batch, and the most timers in one run.
-	BatchSize int
+	BatchSize  int
+	Thresholds *threshold.Set
 	// Err is the first error that an operator has reported.
 	Err error
 

@@ -32,7 +32,7 @@ type partitionWriter struct {
 func (t *task) createPartition(env *operator.Env, dataSet int) []*exchange.Channel {
 	span := t.Graph.Consumers(dataSet, t.Subtask)
 	n := span.End - span.Start
-	limits := t.Faults.Thresholds()
+	limits := t.Thresholds
 	s := &partitionWriter{env: env, blocks: make([]snapshot.RecordBlock, n)}
 	size := min(max(spillBytes/n, minBlock), limits.SpillBlock)
 	c, err := t.Program.Codec(t.Graph.DataSets[dataSet].Edge)

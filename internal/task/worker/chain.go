@@ -180,7 +180,7 @@ func (t *task) newEnv(node graph.NodeID) *operator.Env {
 		Range:      keygroup.RangeOf(t.Subtask, groups, t.Parallelism),
 		Backend:    t.Backend,
 		Memory:     t.stateMemory,
-		Thresholds: t.Faults.Thresholds(),
+		Thresholds: t.Thresholds,
 	}
 	if t.ScratchDir != "" {
 		// No later attempt, also of another process, has the name of one that was left behind.

@@ -169,7 +169,7 @@ func (t *task) save(ctx context.Context, u *upload) error {
 		uploads.Go(func() error {
 			return safe.Call(func() error {
 				f, err := snapshot.Pack(ctx, t.Storage, to.Path("records"), func(w io.Writer) error {
-					return snapshot.WriteRecords(w, u.records, t.Faults.Thresholds().FileBlock)
+					return snapshot.WriteRecords(w, u.records, t.Thresholds.FileBlock)
 				})
 				part.ChannelState.File = &f
 				return err

@@ -129,6 +129,7 @@ func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {
 		Interrupts:  signal,
 		Watchdog:    d.Watchdog,
 		BatchSize:   d.Faults.Batch(),
+		Thresholds:  d.Faults.Thresholds(),
 	}
 	operators := len(t.vertex.Nodes)
 	t.meter.since = d.Clock.Now()

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/bench/nexmark"
+)
+
+// nexmarkSizes has the default events of each query, as flink/NEXMARK.md lists them, and those with
+// which compare runs it. Those last until Flink's compiler has settled. Only the queries that keep
+// much state are compared on disk, with enough events to outgrow the budget.
+var nexmarkSizes = []struct {
+	query                                string
+	memory, disk, compared, comparedDisk int64
+}{
+	{"q1", 20_000_000, 20_000_000, 40_000_000, 0},
+	{"q2", 20_000_000, 20_000_000, 40_000_000, 0},
+	{"q3", 25_000_000, 10_000_000, 50_000_000, 0},
+	{"q4", 2_000_000, 1_000_000, 5_000_000, 10_000_000},
+	{"q5", 4_000_000, 1_500_000, 10_000_000, 0},
+	{"q7", 2_000_000, 1_000_000, 4_000_000, 0},
+	{"q8", 20_000_000, 10_000_000, 40_000_000, 0},
+	{"q9", 1_500_000, 500_000, 3_000_000, 3_000_000},
+	{"q11", 3_000_000, 1_000_000, 8_000_000, 0},
+	{"q15", 8_000_000, 4_000_000, 20_000_000, 0},
+	{"q17", 6_000_000, 3_000_000, 15_000_000, 0},
+	{"q18", 2_000_000, 1_000_000, 5_000_000, 5_000_000},
+	{"q19", 1_500_000, 1_000_000, 4_000_000, 0},
+	{"q20", 2_000_000, 1_000_000, 4_000_000, 3_000_000},
+}
+
+// withNexmark adds a scenario for each query in memory and on disk, and one for the generator alone.
+func withNexmark(scenarios map[string]scenario) map[string]scenario {
+	for _, s := range nexmarkSizes {
+		measure := throughput(nexmarkJob(nexmark.Queries[s.query]))
+		scenarios["nexmark-"+s.query] = scenario{measure, s.memory, 0, jobFlags}
+		scenarios["nexmark-"+s.query+"-disk"] = scenario{measure, s.disk, 0, jobFlags + diskFlags}
+	}
+	nothing := func(events weir.Stream[nexmark.Event]) weir.Stream[nexmark.Row] {
+		return weir.FlatMap(events, func(nexmark.Event, func(nexmark.Row)) error { return nil })
+	}
+	scenarios["nexmark-generator"] = scenario{throughput(nexmarkJob(nothing)), 40_000_000, 0, jobFlags}
+	return scenarios
+}
+
+func nexmarkContests() []contest {
+	var inMemory, onDisk []contest
+	for _, s := range nexmarkSizes {
+		inMemory = append(inMemory, contest{"nexmark-" + s.query, s.compared, speed})
+		if s.comparedDisk > 0 {
+			onDisk = append(onDisk, contest{"nexmark-" + s.query + "-disk", s.comparedDisk, speed})
+		}
+	}
+	return append(inMemory, onDisk...)
+}
+
+func nexmarkJob(query nexmark.Query) workload {
+	return func(job *weir.Job, p *probe) {
+		events := generate(job, p, nexmark.At).EventTime(nexmark.Event.Time, nexmark.MaxDelay)
+		weir.To(query(events), "checksum", tableChecksums{checksums[nexmark.Row]{probe: p, committed: map[weir.TxnID]bool{}}})
+	}
+}
+
+// tableChecksums is a [checksums] from which rows are also retracted.
+type tableChecksums struct{ checksums[nexmark.Row] }
+
+func (s tableChecksums) Open(context.Context, weir.Start, int) (weir.Writer[nexmark.Row, totals], error) {
+	return &tableWriter{checksumWriter[nexmark.Row]{probe: s.probe}}, nil
+}
+
+type tableWriter struct{ checksumWriter[nexmark.Row] }
+
+func (w *tableWriter) Write(row nexmark.Row) error {
+	if row.Retracted {
+		w.open.Rows--
+		w.open.Sum -= row.Hash
+	} else {
+		w.open.Rows++
+		w.open.Sum += row.Hash
+	}
+	return nil
+}

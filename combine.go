@@ -1,0 +1,48 @@
+package weir
+
+import "github.com/weir/weir/internal/task/operator"
+
+// A Partial is what some of a key's records in one subtask have come to.
+type Partial[K comparable, A any] struct {
+	Key   K
+	Value A
+}
+
+// Combine folds records by key in the subtask that has them, before the shuffle. So a hot key costs
+// the subtask that owns it no more than any other key. The accumulator starts as the zero A, and add
+// may change it in place.
+//
+// A subtask sends its partial results before each barrier, and whenever it has some thousands. They are
+// never state, and carry the timestamp that the records of a [BarrierListener] do, so they are of no
+// use to windows.
+func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(acc A, v T) A) KeyedStream[K, Partial[K, A]] {
+	n := addLocal(s.stream.job, name, func(sc *scope, out *Emitter[Partial[K, A]]) {
+		var partials []Partial[K, A]
+		places := map[K]int{}
+		flush := func() error {
+			for _, p := range partials {
+				out.Emit(p)
+			}
+			clear(partials)
+			clear(places)
+			partials = partials[:0]
+			return nil
+		}
+		sc.local.BeforeBarrier = append(sc.local.BeforeBarrier, flush)
+		operator.Input(sc.local, func(v T) {
+			key := s.key(v)
+			i, known := places[key]
+			if !known {
+				if len(partials) >= sc.local.Env.Thresholds.DeferredKeys {
+					_ = flush() // It cannot fail.
+				}
+				i = len(partials)
+				places[key] = i
+				partials = append(partials, Partial[K, A]{Key: key})
+			}
+			partials[i].Value = add(partials[i].Value, v)
+		})
+	})
+	s.stream.into(n, 1)
+	return KeyBy(outputOf[Partial[K, A]](n, ""), func(p Partial[K, A]) K { return p.Key })
+}

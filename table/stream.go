@@ -1,0 +1,84 @@
+package table
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weir/weir"
+)
+
+// Fold returns what each key's records have come to so far. Since a stream takes no record back, it
+// keeps one A for each key, and none of the records. Its name is its identity in checkpoints.
+//
+// Each subtask folds its own records with add, from the zero A, and merge adds up those results. So
+// the outcome must not depend on the order of the records. add may change acc in place, but merge
+// must not change what its arguments point to.
+func Fold[K comparable, T, A any](s weir.KeyedStream[K, T], name string, add func(acc A, v T) A, merge func(a, b A) A) Table[K, A] {
+	return rewrite(weir.Combine(s, name+partialSuffix, add), name, func(row version[A], p weir.Partial[K, A]) version[A] {
+		return row.merged(p.Value, merge)
+	})
+}
+
+// Reduce is [Fold] for an accumulator that starts as the first record. reduce must not change what
+// its arguments point to.
+func Reduce[K comparable, T any](s weir.KeyedStream[K, T], name string, reduce func(a, b T) T) Table[K, T] {
+	partials := weir.Combine(s, name+partialSuffix, func(acc version[T], v T) version[T] { return acc.merged(v, reduce) })
+	return rewrite(partials, name, func(row version[T], p weir.Partial[K, version[T]]) version[T] {
+		return row.merged(p.Value.Row, reduce)
+	})
+}
+
+// merged returns the version that has taken in another row.
+func (v version[V]) merged(other V, merge func(a, b V) V) version[V] {
+	if v.Exists {
+		other = merge(v.Row, other)
+	}
+	return version[V]{other, true}
+}
+
+// First ranks the first n of each key's records so far, in the order of compare. It keeps only
+// those. Records that compare as equal come in no fixed order. Its name is its identity in
+// checkpoints, and n must not change under that name.
+func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, compare func(a, b T) int) Table[Place[G], T] {
+	type output = update[Place[G], T]
+	// admit puts v behind all that are not worse, and drops what is then beyond the n-th place.
+	admit := func(ranking []T, v T) []T {
+		at := len(ranking)
+		for at > 0 && compare(v, ranking[at-1]) < 0 {
+			at--
+		}
+		if at >= n {
+			return ranking
+		}
+		return slices.Insert(ranking[:min(len(ranking), n-1)], at, v)
+	}
+	partials := weir.Combine(s, name+partialSuffix, admit)
+	return Table[Place[G], T]{updates: weir.Process(partials, name, func(s *weir.Setup[G, output]) processor[G, weir.Partial[G, []T], output] {
+		requireRanks(s, n)
+		ranking := weir.NewValue[[]T](s, fmt.Sprint("first ", n))
+		before := weir.NewDeferred(s, func(c *weir.Context[G, output], old *[]T) error {
+			now := ranking.Get()
+			// Records only come in ahead of worse ones, so all places have changed from the first that has.
+			moved := 0
+			for moved < len(*old) && compare((*old)[moved], now[moved]) == 0 {
+				moved++
+			}
+			for i := moved; i < len(now); i++ {
+				c.Emit(output{Place[G]{c.Key(), i + 1}, versionAt(*old, i), versionAt(now, i)})
+			}
+			return nil
+		})
+		return func(_ *weir.Context[G, output], p weir.Partial[G, []T]) error {
+			old := ranking.Get()
+			if waiting, first := before.Get(); first {
+				*waiting = old
+			}
+			now := append(make([]T, 0, min(n, len(old)+len(p.Value))), old...)
+			for _, v := range p.Value {
+				now = admit(now, v)
+			}
+			ranking.Set(now)
+			return nil
+		}
+	})}
+}
