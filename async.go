@@ -39,14 +39,14 @@ type AsyncOptions struct {
 // before it. An error that is left after the retries fails the task, or goes to
 // [DeadLetters].
 func Async[I, O any](s Stream[I], name string, options AsyncOptions, call func(ctx context.Context, v I) (O, error)) Stream[O] {
-	n := s.job.addNode(graph.Operator, name, "async call")
+	n := s.core.job.addNode(graph.Operator, name, "async call")
 	if options.Concurrency < 0 || options.Timeout < 0 {
 		n.mistake("its concurrency and timeout are %d and %v; they cannot be negative", options.Concurrency, options.Timeout)
 	}
 	n.mistakes = append(n.mistakes, validateStrategy(options.Retry))
 	declareDeadLetters[I](n)
 	n.define(func(env *operator.Env, outputs operator.Outputs) declarer {
-		return operator.NewAsync(operator.NewLocal(env, s.job.cfg.Codecs), operator.AsyncSpec[I, O]{
+		return operator.NewAsync(operator.NewLocal(env, s.core.job.cfg.Codecs), operator.AsyncSpec[I, O]{
 			Concurrency: cmp.Or(options.Concurrency, 100),
 			Ordered:     !options.Unordered,
 			Call:        retrying(env.Clock, options.Retry, limited(env, cmp.Or(options.Timeout, time.Minute), call)),
@@ -54,7 +54,7 @@ func Async[I, O any](s Stream[I], name string, options AsyncOptions, call func(c
 			Failed:      onFailure[I](n, env, outputs),
 		})
 	})
-	s.into(n, 1)
+	connect(s, n, 1)
 	return outputOf[O](n, "")
 }
 

@@ -16,7 +16,7 @@ type Partial[K comparable, A any] struct {
 // never state, and carry the timestamp that the records of a [BarrierListener] do, so they are of no
 // use to windows.
 func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(acc A, v T) A) KeyedStream[K, Partial[K, A]] {
-	n := addLocal(s.stream.job, name, func(sc *scope, out *Emitter[Partial[K, A]]) {
+	n := addLocal(s.stream.core.job, name, func(sc *scope, out *Emitter[Partial[K, A]]) {
 		var partials []Partial[K, A]
 		places := map[K]int{}
 		flush := func() error {
@@ -43,6 +43,6 @@ func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(
 			partials[i].Value = add(partials[i].Value, v)
 		})
 	})
-	s.stream.into(n, 1)
+	connect(s.stream, n, 1)
 	return KeyBy(outputOf[Partial[K, A]](n, ""), func(p Partial[K, A]) K { return p.Key })
 }

@@ -19,7 +19,7 @@ import (
 // From adds a source to the job. Its name is its identity in checkpoints.
 func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 	n := job.addNode(graph.Source, name, "source")
-	settings := &sourceSettings[T]{time: operator.SourceTime[T]{Ingestion: job.cfg.Time == IngestionTime}}
+	settings := &sourceSettings{time: operator.SourceTime{Ingestion: job.cfg.Time == IngestionTime}}
 	n.source = settings
 	declareDeadLetters[string](n)
 	positions, err := codec.For[P](job.cfg.Codecs...)
@@ -28,13 +28,14 @@ func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 		return outputOf[T](n, "")
 	}
 	a := &sourceAdapter[T, P]{source, positions, settings}
-	n.code.Signature.Local = []snapshot.State{{Name: "positions", Kind: snapshot.PositionState, Value: positions.Schema(), UpgradeValue: positions.Upgrade}}
+	n.code.Signature.Local = []snapshot.State{{Name: "positions", Kind: snapshot.PositionState, Value: positions.Plan().Schema(), UpgradeValue: positions.Plan().Upgrade}}
 	n.code.Lister = a
 	if keeper, ok := source.(ConnectionKeeper); ok {
 		n.code.KeepConnections = keeper.KeepConnections
 	}
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		failed := onFailureFrom[string](n, env, outputs)
+		timeOf, _ := settings.timeOf.(func(T) time.Time)
 		return operator.NewSource(env, operator.SourceSpec[T]{
 			Open: func(split snapshot.Split, wake func()) (operator.SplitReader[T], error) {
 				return a.open(env.Context, split, wake)
@@ -45,6 +46,7 @@ func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 				// Reading the same input again would find the same fault.
 				failed(raw, operator.NoTime, restart.Permanent(err), originOf(from.(readerAdapter[T, P]).Reader))
 			},
+			TimeOf:    timeOf,
 			Time:      settings.time,
 			Rate:      settings.rate,
 			Alignment: job.cfg.Checkpoints.Alignment,
@@ -60,24 +62,25 @@ func originOf[T, P any](reader Reader[T, P]) *Origin {
 	return nil
 }
 
-type sourceSettings[T any] struct {
-	time operator.SourceTime[T]
-	rate *operator.Rate
+type sourceSettings struct {
+	time operator.SourceTime
+	// timeOf is nil or a func(T) time.Time.
+	timeOf any
+	rate   *operator.Rate
 }
 
 // settings returns those of the source that the named method applies to.
-func (s Stream[T]) settings(method string) (*node, *sourceSettings[T]) {
+func (s stream) settings(method string) (*node, *sourceSettings) {
 	n := s.emitter(method)
-	settings, ok := n.source.(*sourceSettings[T])
-	if !ok || s.taps[0].side != "" {
+	if n.source == nil || s.taps[0].side != "" {
 		n.mistake("%s applies only to the stream that From returns", method)
-		return n, new(sourceSettings[T])
+		return n, new(sourceSettings)
 	}
-	return n, settings
+	return n, n.source
 }
 
 // timeSettings is like settings, for a method that takes a duration.
-func (s Stream[T]) timeSettings(method string, d, least time.Duration) *operator.SourceTime[T] {
+func (s stream) timeSettings(method string, d, least time.Duration) *sourceSettings {
 	n, settings := s.settings(method)
 	if s.job.cfg.Time != EventTime {
 		n.mistake("%s has no effect, since Config.Time is not EventTime", method)
@@ -85,7 +88,7 @@ func (s Stream[T]) timeSettings(method string, d, least time.Duration) *operator
 	if d < least || d%time.Millisecond != 0 && d != Forever {
 		n.mistake("%s is given %v; it must be whole milliseconds, at least %v", method, d, least)
 	}
-	return &settings.time
+	return settings
 }
 
 // Forever is the delay with which no record is late: time ends with the input.
@@ -98,23 +101,27 @@ const Forever time.Duration = math.MaxInt64
 // The zero time is taken for a missing one: it fails the job, or makes the record one
 // of the source's [DeadLetters].
 func (s Stream[T]) EventTime(timeOf func(T) time.Time, maxDelay time.Duration) Stream[T] {
-	t := s.timeSettings("EventTime", maxDelay, 0)
-	if t.Of != nil {
+	s.core.setEventTime(timeOf, maxDelay)
+	return s
+}
+
+func (s stream) setEventTime(timeOf any, maxDelay time.Duration) {
+	settings := s.timeSettings("EventTime", maxDelay, 0)
+	if settings.timeOf != nil {
 		s.taps[0].node.mistake("it is given EventTime twice; all who read a source share its timestamps")
 	}
-	t.Of = timeOf
-	t.MaxDelay = maxDelay.Milliseconds()
+	settings.timeOf = timeOf
+	settings.time.MaxDelay = maxDelay.Milliseconds()
 	if maxDelay == Forever {
-		t.MaxDelay = operator.EndOfTime
+		settings.time.MaxDelay = operator.EndOfTime
 	}
-	return s
 }
 
 // IdleAfter lets time go on without a split that has had no record for d. Time
 // for which the job could not read does not count. When the split resumes, its
 // records may be late.
 func (s Stream[T]) IdleAfter(d time.Duration) Stream[T] {
-	s.timeSettings("IdleAfter", d, time.Millisecond).IdleAfter = d.Milliseconds()
+	s.core.timeSettings("IdleAfter", d, time.Millisecond).time.IdleAfter = d.Milliseconds()
 	return s
 }
 
@@ -126,14 +133,14 @@ func (s Stream[T]) IdleAfter(d time.Duration) Stream[T] {
 // A record that takes longer may be late. History that is in the input already is safe, but not
 // history that a producer replays into it.
 func (s Stream[T]) MaxLag(d time.Duration) Stream[T] {
-	s.timeSettings("MaxLag", d, time.Millisecond).MaxLag = d.Milliseconds()
+	s.core.timeSettings("MaxLag", d, time.Millisecond).time.MaxLag = d.Milliseconds()
 	return s
 }
 
 // Align pauses a split whose watermark is more than maxDrift ahead of the
 // source's slowest. That bounds the open windows during a backfill.
 func (s Stream[T]) Align(maxDrift time.Duration) Stream[T] {
-	s.timeSettings("Align", maxDrift, time.Millisecond).MaxDrift = maxDrift.Milliseconds()
+	s.core.timeSettings("Align", maxDrift, time.Millisecond).time.MaxDrift = maxDrift.Milliseconds()
 	return s
 }
 
@@ -141,26 +148,30 @@ func (s Stream[T]) Align(maxDrift time.Duration) Stream[T] {
 // than maxAhead after the wall clock, before they move the watermark and make
 // all others late. It returns those records, and the job must read them.
 func (s Stream[T]) SetAsideFuture(maxAhead time.Duration) Stream[T] {
-	s.timeSettings("SetAsideFuture", maxAhead, time.Millisecond).MaxAhead = maxAhead.Milliseconds()
-	return outputOf[T](s.taps[0].node, futureSide).required()
+	s.core.timeSettings("SetAsideFuture", maxAhead, time.Millisecond).time.MaxAhead = maxAhead.Milliseconds()
+	return Stream[T]{core: s.core.taps[0].node.output(futureSide).required()}
 }
 
 // RateLimit caps the records per second of all the source's subtasks together.
 // It goes by the wall clock, and changes no timestamp of event time.
 func (s Stream[T]) RateLimit(perSecond float64) Stream[T] {
+	s.core.setRateLimit(perSecond)
+	return s
+}
+
+func (s stream) setRateLimit(perSecond float64) {
 	n, settings := s.settings("RateLimit")
 	if !(perSecond > 0) {
 		n.mistake("its rate limit is %v; it must be above zero", perSecond)
 	}
 	settings.rate = operator.NewRate(perSecond)
-	return s
 }
 
 // sourceAdapter turns a source's positions into bytes and back.
 type sourceAdapter[T, P any] struct {
 	source    Source[T, P]
 	positions *codec.Codec[P]
-	settings  *sourceSettings[T]
+	settings  *sourceSettings
 }
 
 func (a *sourceAdapter[T, P]) decode(stored ...snapshot.Split) ([]Split[P], error) {

@@ -45,7 +45,7 @@ type Inbox[T any] struct {
 func NewInbox[T any](job *Job, name string) *Inbox[T] {
 	in := &Inbox[T]{id: rand.Text(), durable: job.cfg.Storage != nil, wake: func() {}, changed: make(chan struct{})}
 	in.stream = From(job, name, inboxSource[T]{in}).Parallelism(1)
-	in.stream.emitter("NewInbox").embedded = true
+	in.stream.core.emitter("NewInbox").embedded = true
 	job.onStart = append(job.onStart, func(h *Handle) {
 		in.mu.Lock()
 		defer in.mu.Unlock()

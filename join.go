@@ -25,7 +25,7 @@ func right[L, R any](v R) Either[L, R] { return Either[L, R]{IsRight: true, Righ
 // arrives. It keeps all records for good; [IntervalJoin] lets them go. Results carry the timestamp of
 // the record that came last. Its name is its identity in checkpoints.
 func Join[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[K, R], name string, join func(L, R) O) Stream[O] {
-	n := addKeyed(l.stream.job, name, "join", func(s *Setup[K, O]) {
+	n := addKeyed(l.stream.core.job, name, "join", func(s *Setup[K, O]) {
 		lefts := state.NewBags[L](s.keyed.Space, "left")
 		rights := state.NewBags[R](s.keyed.Space, "right")
 		operator.KeyedInput(s.keyed, func(v L) {
@@ -37,8 +37,8 @@ func Join[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[K, R], n
 			lefts.Each(func(other L) { s.context.Emit(join(other, v)) })
 		}, nil)
 	})
-	l.into(n, 1)
-	r.into(n, 2)
+	connectKeyed(l, n, 1)
+	connectKeyed(r, n, 2)
 	return outputOf[O](n, "")
 }
 
@@ -49,7 +49,7 @@ func Join[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[K, R], n
 //
 // A record behind the watermark is not joined: see [Late].
 func IntervalJoin[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[K, R], name string, lower, upper time.Duration, join func(L, R) O) Stream[O] {
-	n := addKeyed(l.stream.job, name, "interval join", func(s *Setup[K, O]) {
+	n := addKeyed(l.stream.core.job, name, "interval join", func(s *Setup[K, O]) {
 		late := operator.Emitter[Either[L, R]](s.base().outputs, lateSide)
 		window.IntervalJoin(s.keyed, window.Join[L, R]{
 			Lower:     lower.Milliseconds(),
@@ -66,8 +66,8 @@ func IntervalJoin[K comparable, L, R, O any](l KeyedStream[K, L], r KeyedStream[
 	n.code.Signature.Settings = fmt.Sprintf("bounds from %v to %v", lower, upper)
 	n.Description += " with " + n.code.Signature.Settings
 	declareSide[Either[L, R]](n, lateSide)
-	l.into(n, 1)
-	r.into(n, 2)
+	connectKeyed(l, n, 1)
+	connectKeyed(r, n, 2)
 	return outputOf[O](n, "")
 }
 

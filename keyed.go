@@ -23,16 +23,25 @@ func KeyBy[K comparable, T any](s Stream[T], key func(T) K) KeyedStream[K, T] {
 	return KeyedStream[K, T]{s, key}
 }
 
-func (s KeyedStream[K, T]) into(n *node, input int) {
+// connectKeyed makes s an input of n.
+//
+//go:noinline
+func connectKeyed[K comparable, T any](s KeyedStream[K, T], n *node, input int) {
 	keys, _ := codec.ForKey[K]() // addKeyed has reported any error.
-	for _, t := range s.stream.taps {
+	s.stream.core.hashed(n).connect(n, input, func(t tap) operator.Edge {
+		keep, _ := t.keep.(func(T) bool)
+		return operator.KeyedEdge(keep, s.key, keys.Plan())
+	})
+}
+
+// hashed returns s as a keyed input of n.
+func (s stream) hashed(n *node) stream {
+	for _, t := range s.taps {
 		if t.partitioner != graph.Unspecified {
 			n.mistake("its input is partitioned by %v, which KeyBy would override", t.partitioner)
 		}
 	}
-	s.stream.partitioned(graph.Hash, nil).connect(n, input, func(t tap[T]) operator.Edge {
-		return operator.KeyedEdge[K, T]{Keep: t.keep, Key: s.key, Keys: keys}
-	})
+	return s.partitioned(graph.Hash, nil)
 }
 
 // A Setup is the [Scope] of a keyed operator with keys K and output O. On it,
@@ -106,18 +115,18 @@ type Processor[K comparable, I, O any] interface {
 // Process handles each record with the state and timers of its key, which
 // newProcessor declares. Its name is its identity in checkpoints.
 func Process[F Processor[K, I, O], K comparable, I, O any](s KeyedStream[K, I], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
-	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) { addInput(setup, construct(setup, newProcessor).Process) })
-	s.into(n, 1)
+	n := addKeyed(s.stream.core.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) { addInput(setup, construct(setup, newProcessor).Process) })
+	connectKeyed(s, n, 1)
 	return outputOf[O](n, "")
 }
 
 // ProcessFunc is [Process] for a function with one [Value], named "value".
 func ProcessFunc[K comparable, I, V, O any](s KeyedStream[K, I], name string, f func(c *Context[K, O], state Value[V], v I) error, options ...StateOption) Stream[O] {
-	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
+	n := addKeyed(s.stream.core.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
 		state := NewValue[V](setup, "value", options...)
 		addInput(setup, func(c *Context[K, O], v I) error { return f(c, state, v) })
 	})
-	s.into(n, 1)
+	connectKeyed(s, n, 1)
 	return outputOf[O](n, "")
 }
 
@@ -130,13 +139,13 @@ type CoProcessor[K comparable, L, R, O any] interface {
 // CoProcess connects two streams, which share the state of each key. Their
 // records arrive in no fixed order; the watermark is the lower of theirs.
 func CoProcess[F CoProcessor[K, L, R, O], K comparable, L, R, O any](left KeyedStream[K, L], right KeyedStream[K, R], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
-	n := addKeyed(left.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
+	n := addKeyed(left.stream.core.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
 		f := construct(setup, newProcessor)
 		addInput(setup, f.ProcessLeft)
 		addInput(setup, f.ProcessRight)
 	})
-	left.into(n, 1)
-	right.into(n, 2)
+	connectKeyed(left, n, 1)
+	connectKeyed(right, n, 2)
 	return outputOf[O](n, "")
 }
 
@@ -152,7 +161,7 @@ type BroadcastProcessor[K comparable, I, B, O any] interface {
 // full, such as rules. The watermark is the lower of theirs, so a quiet source
 // of rules needs [Stream.IdleAfter].
 func ProcessBroadcast[F BroadcastProcessor[K, I, B, O], K comparable, I, B, O any](s KeyedStream[K, I], broadcast Stream[B], name string, newProcessor func(*Setup[K, O]) F) Stream[O] {
-	n := addKeyed(s.stream.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
+	n := addKeyed(s.stream.core.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
 		f, sc := construct(setup, newProcessor), setup.base()
 		addInput(setup, f.Process)
 		process := whileBroadcasting(sc, guarded(sc, &setup.context.Emitter, f.ProcessBroadcast))
@@ -161,7 +170,7 @@ func ProcessBroadcast[F BroadcastProcessor[K, I, B, O], K comparable, I, B, O an
 			process(v)
 		})
 	})
-	s.into(n, 1)
-	broadcast.Broadcast().into(n, 2)
+	connectKeyed(s, n, 1)
+	connect(broadcast.Broadcast(), n, 2)
 	return outputOf[O](n, "")
 }

@@ -27,7 +27,7 @@ func LoopTimeout(d time.Duration) LoopOption { return LoopOption{d} }
 // loop, so going round makes none late. body can use keyed state and [Async], but no
 // windows, timers, other streams or other loops.
 func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again Stream[T], out Stream[O]), options ...LoopOption) Stream[O] {
-	job := input.job
+	job := input.core.job
 	head := job.addNode(graph.Operator, name, "loop")
 	head.code.NewFeedback = operator.NewFeedback[T]
 	head.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
@@ -37,14 +37,14 @@ func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again St
 			next(v, ts)
 		}}
 	}
-	input.into(head, 1)
+	connect(input, head, 1)
 	again, out := body(outputOf[T](head, ""))
 
 	tail := job.addNode(graph.Operator, name+tailSuffix, "feedback")
 	tail.define(func(env *operator.Env, _ operator.Outputs) declarer {
 		return operator.NewTail[T](operator.NewLocal(env, job.cfg.Codecs))
 	})
-	again.into(tail, 1)
+	connect(again, tail, 1)
 	for _, former := range head.code.Signature.Formerly {
 		tail.formerly([]string{former + tailSuffix})
 	}

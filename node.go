@@ -39,8 +39,8 @@ type node struct {
 	// mustRead are the side outputs whose records would be lost if nothing read them.
 	mustRead []string
 	mistakes []error
-	// source holds a *sourceSettings[T] for the methods of Stream[T].
-	source any
+	// source is nil unless the operator is one.
+	source *sourceSettings
 }
 
 type edge struct {

@@ -72,9 +72,9 @@ func NewQuery[K comparable, V any](job *Handle, operator, state string) (*Query[
 	if err := errors.Join(keyErr, err); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadQuery, err)
 	}
-	if keys.Schema().String() != t.key.String() || values.Schema().String() != t.value.String() {
+	if keys.Plan().Schema().String() != t.key.String() || values.Plan().Schema().String() != t.value.String() {
 		return nil, fmt.Errorf("%w: state %q of operator %q has %v for each %v, not %v for each %v",
-			ErrBadQuery, state, operator, t.value, t.key, values.Schema(), keys.Schema())
+			ErrBadQuery, state, operator, t.value, t.key, values.Plan().Schema(), keys.Plan().Schema())
 	}
 	return &Query[K, V]{t, keys, values}, nil
 }

@@ -45,7 +45,7 @@ func (o SideOutput[T]) Emit(v T) {
 
 // Side returns a side output of the operator that emits s.
 func Side[T, O any](s Stream[O], tag Tag[T]) Stream[T] {
-	return sideOf[T](s.emitter("Side"), s.job, tagPrefix+string(tag))
+	return sideOf[T](s.core.emitter("Side"), s.core.job, tagPrefix+string(tag))
 }
 
 // Late returns the records that came too late for the window or join that emits
@@ -54,7 +54,9 @@ func Side[T, O any](s Stream[O], tag Tag[T]) Stream[T] {
 //	late := weir.Late[Payment](totals)
 //
 // Late records are counted in the job's status whether or not they are read.
-func Late[T, O any](s Stream[O]) Stream[T] { return sideOf[T](s.emitter("Late"), s.job, lateSide) }
+func Late[T, O any](s Stream[O]) Stream[T] {
+	return sideOf[T](s.core.emitter("Late"), s.core.job, lateSide)
+}
 
 // A DeadLetter is a record on which a function has failed, or that a source could
 // not read or a sink not write.
@@ -94,7 +96,7 @@ type Header struct {
 // and write afterwards. A panic, or an error in a timer or a hook, still fails
 // the task.
 func DeadLetters[T, O any](s Stream[O]) Stream[DeadLetter[T]] {
-	return sideOf[DeadLetter[T]](s.emitter("DeadLetters"), s.job, deadSide).required()
+	return Stream[DeadLetter[T]]{core: sideOf[DeadLetter[T]](s.core.emitter("DeadLetters"), s.core.job, deadSide).core.required()}
 }
 
 func declareDeadLetters[T any](n *node) { declareSide[DeadLetter[T]](n, deadSide) }
@@ -136,5 +138,5 @@ func sideOf[T any](n *node, job *Job, name string) Stream[T] {
 	case !slices.Contains(types, reflect.TypeFor[T]()):
 		n.mistake("its %s are of type %v, not %v", name, types[0], reflect.TypeFor[T]())
 	}
-	return Stream[T]{job, []tap[T]{{node: n, side: typedSide[T](n, name)}}}
+	return Stream[T]{core: stream{job, []tap{{node: n, side: typedSide[T](n, name)}}}}
 }

@@ -8,12 +8,12 @@ import (
 
 // stateless adds an operator that is one function from a record to next.
 func stateless[I, O any](s Stream[I], what string, port func(current operator.CurrentOperator, next func(O, int64), failed func(I, int64, error)) func(I, int64)) Stream[O] {
-	n := s.job.addNode(graph.Operator, "", what)
+	n := s.core.job.addNode(graph.Operator, "", what)
 	n.stateless = true
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		return operator.Stateless{Input: port(env.CurrentOperator(), operator.Emitter[O](outputs, ""), onFailure[I](n, env, outputs))}
 	}
-	s.into(n, 1)
+	connect(s, n, 1)
 	return outputOf[O](n, "")
 }
 
@@ -39,7 +39,7 @@ func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
 			}
 		}
 	})
-	declareDeadLetters[I](out.taps[0].node)
+	declareDeadLetters[I](out.core.taps[0].node)
 	return out
 }
 
@@ -72,6 +72,6 @@ func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
 			}
 		}
 	})
-	declareDeadLetters[I](out.taps[0].node)
+	declareDeadLetters[I](out.core.taps[0].node)
 	return out
 }

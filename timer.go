@@ -21,7 +21,7 @@ type Timer struct {
 	tooEarly func()
 }
 
-func newTimer[K comparable, O any](s *Setup[K, O], name string, timers *state.Timers[K, struct{}]) Timer {
+func newTimer[K comparable, O any](s *Setup[K, O], name string, timers *state.Timers[K]) Timer {
 	return Timer{timers, func() {
 		// If the record has a timestamp, the time was computed from the first watermark, which is
 		// fine.
@@ -39,7 +39,7 @@ func newTimer[K comparable, O any](s *Setup[K, O], name string, timers *state.Ti
 // If they cancel it, the result depends on their order; docs/time.md shows what to do.
 func NewTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*Context[K, O]) error) Timer {
 	timers := state.NewTimers(s.keyed.Space, stateName(s, name))
-	s.keyed.OnEventTime(timers, func(int64) {
+	s.keyed.OnEventTime(timers.Queue, func(int64) {
 		if err := fire(s.context); err != nil {
 			s.keyed.Env.Fail(fmt.Errorf("timer %q: %w", name, err))
 		}
@@ -53,7 +53,7 @@ func NewTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*Conte
 func NewClockTimer[K comparable, O any](s *Setup[K, O], name string, fire func(*Context[K, O]) error) Timer {
 	k, c := s.keyed, s.context
 	timers := state.NewClockTimers(k.Space, stateName(s, name))
-	k.OnClock(timers, func(time int64) {
+	k.OnClock(timers.Queue, func(time int64) {
 		k.Time = k.Watermark()
 		if k.Time != operator.NoTime {
 			k.Time = operator.Plus(k.Time, 1)

@@ -17,16 +17,16 @@ import (
 
 // To writes a stream to a sink. Its name is its identity in checkpoints.
 func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
-	n := s.job.addNode(graph.Sink, name, "sink")
-	partitionFor(n, s, sink).into(n, 1)
+	n := s.core.job.addNode(graph.Sink, name, "sink")
+	connect(partitionFor(n, s, sink), n, 1)
 	declareDeadLetters[string](n)
-	txns, err := codec.For[X](s.job.cfg.Codecs...)
+	txns, err := codec.For[X](s.core.job.cfg.Codecs...)
 	if err != nil {
 		n.mistake("its transaction: %w", err)
 		return Outlet{n}
 	}
 	a := &sinkAdapter[T, X]{name, sink, txns}
-	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Schema(), UpgradeValue: txns.Upgrade}}
+	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Plan().Schema(), UpgradeValue: txns.Plan().Upgrade}}
 	_, divisible := sink.(SubtaskRecoverer[X])
 	n.code.Committer = a
 	n.Indivisible = !divisible
@@ -56,7 +56,7 @@ func partitionFor[T, X any](n *node, s Stream[T], sink Sink[T, X]) Stream[T] {
 	if choose == nil {
 		return s
 	}
-	for _, t := range s.taps {
+	for _, t := range s.core.taps {
 		if t.partitioner != graph.Unspecified {
 			n.mistake("its input is partitioned by %v, but the sink partitions it by key; leave that out", t.partitioner)
 		}
@@ -88,7 +88,7 @@ func recordPrinter[T any](job *Job) func(T) string {
 	if err != nil {
 		return plain
 	}
-	form := jsonform.New(records.Schema())
+	form := jsonform.New(records.Plan().Schema())
 	return func(v T) string {
 		stored, err := records.Append(nil, &v)
 		if err != nil {
@@ -112,7 +112,7 @@ type Outlet struct{ node *node }
 // form that savepoints are shown in or, if package codec cannot store it, as %+v
 // prints it. A sink's writer picks the records with [BadRecord].
 func (o Outlet) DeadLetters() Stream[DeadLetter[string]] {
-	return sideOf[DeadLetter[string]](o.node, o.node.job, deadSide).required()
+	return Stream[DeadLetter[string]]{core: sideOf[DeadLetter[string]](o.node, o.node.job, deadSide).core.required()}
 }
 
 // Formerly gives names that the sink has had.
@@ -205,7 +205,7 @@ func (a *sinkAdapter[T, X]) decode(previous snapshot.CommitID, stored []snapshot
 	txns := make([]Txn[X], len(stored))
 	for i, t := range stored {
 		txns[i].ID, txns[i].Previous = txnID(t), CommitID(previous)
-		if err := a.txns.DecodeShared(t.Value, &txns[i].Value); err != nil {
+		if err := codec.DecodeShared(a.txns, t.Value, &txns[i].Value); err != nil {
 			return nil, restart.Permanent(fmt.Errorf("transaction of checkpoint %v: %w", t.Checkpoint, err))
 		}
 	}

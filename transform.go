@@ -128,10 +128,10 @@ type Transformer[I, O any] interface {
 // Transform is [FlatMap] for a function that needs more: a resource, side
 // outputs, or state of its subtask. Its name is its identity in checkpoints.
 func Transform[F Transformer[I, O], I, O any](s Stream[I], name string, newTransformer func(Scope) F) Stream[O] {
-	n := addLocal(s.job, name, func(sc *scope, out *Emitter[O]) {
+	n := addLocal(s.core.job, name, func(sc *scope, out *Emitter[O]) {
 		operator.Input(sc.local, guarded(sc, out, listenForBarriers(sc, out, newTransformer(sc)).Process))
 	})
-	s.into(n, 1)
+	connect(s, n, 1)
 	return outputOf[O](n, "")
 }
 
@@ -145,8 +145,8 @@ type CoTransformer[L, R, O any] interface {
 // fixed order. If right is a [Stream.Broadcast], ProcessRight may write
 // broadcast state.
 func CoTransform[F CoTransformer[L, R, O], L, R, O any](left Stream[L], right Stream[R], name string, newTransformer func(Scope) F) Stream[O] {
-	broadcast := !slices.ContainsFunc(right.taps, func(t tap[R]) bool { return t.partitioner != graph.Broadcast })
-	n := addLocal(left.job, name, func(sc *scope, out *Emitter[O]) {
+	broadcast := !slices.ContainsFunc(right.core.taps, func(t tap) bool { return t.partitioner != graph.Broadcast })
+	n := addLocal(left.core.job, name, func(sc *scope, out *Emitter[O]) {
 		f := listenForBarriers(sc, out, newTransformer(sc))
 		operator.Input(sc.local, guarded(sc, out, f.ProcessLeft))
 		process := guarded(sc, out, f.ProcessRight)
@@ -155,8 +155,8 @@ func CoTransform[F CoTransformer[L, R, O], L, R, O any](left Stream[L], right St
 		}
 		operator.Input(sc.local, process)
 	})
-	left.into(n, 1)
-	right.into(n, 2)
+	connect(left, n, 1)
+	connect(right, n, 2)
 	return outputOf[O](n, "")
 }
 

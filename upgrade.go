@@ -18,17 +18,22 @@ type Restore = settings.Restore
 // Formerly gives names that the operator has had, newest first. It takes over the
 // state stored under the first that a snapshot has, if none is under its own.
 func (s Stream[T]) Formerly(names ...string) Stream[T] {
-	s.emitter("Formerly").formerly(names)
+	s.core.emitter("Formerly").formerly(names)
 	return s
 }
 
+//go:noinline
 func (n *node) formerly(names []string) {
 	n.code.Signature.Formerly = append(n.code.Signature.Formerly, names...)
 }
 
 // StateFormerly is like Formerly, for one of the operator's states.
 func (s Stream[T]) StateFormerly(state string, names ...string) Stream[T] {
-	n := s.emitter("StateFormerly")
+	s.core.emitter("StateFormerly").stateFormerly(state, names)
+	return s
+}
+
+func (n *node) stateFormerly(state string, names []string) {
 	sig := &n.code.Signature
 	if len(names) == 0 {
 		n.mistake("StateFormerly needs a former name for state %q", state)
@@ -42,7 +47,6 @@ func (s Stream[T]) StateFormerly(state string, names ...string) Stream[T] {
 		}
 		sig.FormerStates[name] = state
 	}
-	return s
 }
 
 // Migrate tells the operator how to convert what it has stored under former
@@ -56,9 +60,13 @@ func (s Stream[T]) StateFormerly(state string, names ...string) Stream[T] {
 // nothing, so it can stay; [Job.DryRun] lists it. It is a mistake to give one to an
 // operator without state.
 func (s Stream[T]) Migrate(migrations ...codec.Migration) Stream[T] {
-	sig := &s.emitter("Migrate").code.Signature
-	sig.Migrations = append(sig.Migrations, migrations...)
+	s.core.emitter("Migrate").migrate(migrations)
 	return s
+}
+
+//go:noinline
+func (n *node) migrate(migrations []codec.Migration) {
+	n.code.Signature.Migrations = append(n.code.Signature.Migrations, migrations...)
 }
 
 // checkMigrations finds the migrations that could apply to no snapshot at all.

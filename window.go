@@ -213,13 +213,13 @@ func addWindows[K comparable, T, O any](w Windowed[K, T], name string, merges bo
 }
 
 func addWindowOperator[K comparable, T, O any](w Windowed[K, T], name string, build func(s *Setup[K, O], late func(T, int64))) Stream[O] {
-	n := addKeyed(w.keyed.stream.job, name, "window", func(s *Setup[K, O]) { build(s, operator.Emitter[T](s.base().outputs, lateSide)) })
+	n := addKeyed(w.keyed.stream.core.job, name, "window", func(s *Setup[K, O]) { build(s, operator.Emitter[T](s.base().outputs, lateSide)) })
 	n.Description = w.settings
 	n.code.Signature.Settings = w.settings
 	n.mistakes = append(n.mistakes, w.mistakes...)
 	if w.timed() {
 		declareSide[T](n, lateSide)
 	}
-	w.keyed.into(n, 1)
+	connectKeyed(w.keyed, n, 1)
 	return outputOf[O](n, "")
 }

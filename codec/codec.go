@@ -60,4 +60,4 @@ func (c *Codec[T]) Decode(src []byte) (v T, err error) {
 }
 
 // String returns the stored form of T, as messages and the weir command show it.
-func (c *Codec[T]) String() string { return c.plan.Schema().String() }
+func (c *Codec[T]) String() string { return c.plan.Plan().Schema().String() }

@@ -23,7 +23,7 @@ func (st MapState[K, E, V]) Read(ctx context.Context, s *Savepoint, visit func(K
 	if err != nil {
 		return err
 	}
-	return State[K, V](st).read(ctx, s, new(entries.Schema()), func(key K, suffix []byte, v V) error {
+	return State[K, V](st).read(ctx, s, new(entries.Plan().Schema()), func(key K, suffix []byte, v V) error {
 		e, _, err := entries.DecodeOrdered(suffix)
 		if err != nil {
 			return err
@@ -56,7 +56,7 @@ func (st State[K, V]) read(ctx context.Context, s *Savepoint, entrySchema *codec
 		return fmt.Errorf("operator %q has no keyed state %q", st.Operator, st.Name)
 	}
 	stored := op.Signature.States[i]
-	upgrade, err := values.Upgrade(valueSchema(stored), nil)
+	upgrade, err := values.Plan().Upgrade(valueSchema(stored), nil)
 	if len(upgrade.Renames) > 0 {
 		err = fmt.Errorf("%s; read it by the stored names", strings.Join(upgrade.Renames, "; "))
 	}
@@ -65,7 +65,7 @@ func (st State[K, V]) read(ctx context.Context, s *Savepoint, entrySchema *codec
 	} else if entrySchema != nil {
 		err = errors.Join(err, entrySchema.Reads(*stored.Entry))
 	}
-	if err := errors.Join(err, keys.Schema().Reads(*op.Signature.Key)); err != nil {
+	if err := errors.Join(err, keys.Plan().Schema().Reads(*op.Signature.Key)); err != nil {
 		return st.wrap(err)
 	}
 	return s.scan(ctx, op, func(e entry) error {
@@ -123,8 +123,8 @@ func (st State[K, V]) Lists(ctx context.Context, e *Editor) (set func(K, []V) er
 			return nil, err
 		}
 		return []snapshot.State{
-			{Name: st.Name, Kind: snapshot.ListState, Value: heads.Schema()},
-			{Name: st.Name + "/chunks", Kind: snapshot.ListChunks, Value: chunks.Schema()},
+			{Name: st.Name, Kind: snapshot.ListState, Value: heads.Plan().Schema()},
+			{Name: st.Name + "/chunks", Kind: snapshot.ListChunks, Value: chunks.Plan().Schema()},
 		}, nil
 	})
 	return func(key K, items []V) error {
@@ -144,7 +144,7 @@ func (st MapState[K, E, V]) Entries(ctx context.Context, e *Editor) (set func(K,
 		return nil, err
 	}
 	w, err := State[K, V](st).newWriter(ctx, e, func(value codec.Schema) ([]snapshot.State, error) {
-		return []snapshot.State{{Name: st.Name, Kind: snapshot.MapState, Entry: new(entries.Schema()), Value: value}}, nil
+		return []snapshot.State{{Name: st.Name, Kind: snapshot.MapState, Entry: new(entries.Plan().Schema()), Value: value}}, nil
 	})
 	return func(key K, entry E, v V) error { return w.put(key, entries.AppendOrdered(nil, entry), v) }, err
 }
@@ -157,11 +157,11 @@ func (st State[K, V]) newWriter(ctx context.Context, e *Editor, declare func(val
 	if err != nil {
 		return w, st.wrap(err)
 	}
-	states, err := declare(w.values.Schema())
+	states, err := declare(w.values.Plan().Schema())
 	if err != nil {
 		return w, st.wrap(err)
 	}
-	want := snapshot.Signature{Key: new(w.keys.Schema()), States: states[:1]}
+	want := snapshot.Signature{Key: new(w.keys.Plan().Schema()), States: states[:1]}
 	if e.index(st.Operator) < 0 {
 		e.m.Operators = append(e.m.Operators, snapshot.Operator{Signature: snapshot.Signature{Name: st.Operator, Kind: snapshot.ProcessKind, Key: want.Key}})
 		e.drafts = append(e.drafts, &draft{dropped: map[int]bool{}})

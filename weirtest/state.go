@@ -114,7 +114,7 @@ func (p probe[K]) run(h *Harness, op *snapshot.Operator, key K) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := fits(keys.Schema(), declared[0], op.Signature); err != nil {
+	if err := fits(keys.Plan().Schema(), declared[0], op.Signature); err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "weirtest-")

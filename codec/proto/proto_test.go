@@ -36,7 +36,7 @@ func TestMessagesRoundTripWhereverTheyOccur(t *testing.T) {
 		ToNil:   new(*timestamppb.Timestamp),
 	}
 	c := testutil.Must(codec.For[state](proto.Codec()))
-	got := testutil.Must(c.Clone(want))
+	got := testutil.Must(codec.Clone(c, want))
 	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Error(diff)
 	}
@@ -58,7 +58,7 @@ func TestEmbeddedMessageDropsNoField(t *testing.T) {
 		*timestamppb.Timestamp
 		Note string
 	}
-	got := testutil.Must(testutil.Must(codec.For[*noted](proto.Codec())).Clone(&noted{&timestamppb.Timestamp{Seconds: 1}, "kept"}))
+	got := testutil.Must(codec.Clone(testutil.Must(codec.For[*noted](proto.Codec())), &noted{&timestamppb.Timestamp{Seconds: 1}, "kept"}))
 	if got.GetSeconds() != 1 || got.Note != "kept" {
 		t.Errorf("got %d, %q", got.GetSeconds(), got.Note)
 	}
@@ -66,7 +66,7 @@ func TestEmbeddedMessageDropsNoField(t *testing.T) {
 
 func TestSchemaNamesTheMessage(t *testing.T) {
 	const want = "custom(proto:google.protobuf.Value v0)"
-	if got := testutil.Must(codec.For[*structpb.Value](proto.Codec())).Schema().String(); got != want {
+	if got := testutil.Must(codec.For[*structpb.Value](proto.Codec())).Plan().Schema().String(); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
@@ -79,7 +79,7 @@ func TestVersionedTakesPrecedence(t *testing.T) {
 		func(src []byte, _ int) (*timestamppb.Timestamp, error) {
 			return &timestamppb.Timestamp{Seconds: int64(src[0])}, nil
 		})
-	if got := testutil.Must(codec.For[*timestamppb.Timestamp](proto.Codec(), seconds)).Schema().Name; got != "seconds" {
+	if got := testutil.Must(codec.For[*timestamppb.Timestamp](proto.Codec(), seconds)).Plan().Schema().Name; got != "seconds" {
 		t.Errorf("stored by %s", got)
 	}
 }

@@ -11,121 +11,150 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/codec/wire"
 )
 
-// A Codec encodes and decodes values of type T. It is safe for concurrent use.
-type Codec[T any] struct {
+// A Plan encodes and decodes values of one type, which it takes by their addresses. It is safe for
+// concurrent use.
+type Plan struct {
 	root      *node
+	typ       *erased.Type
 	customs   []Custom
 	immutable bool
-	values    sync.Pool // zeroed *T, to stand in for values that may be on a stack
+	values    sync.Pool // pointers to zero values, to stand in for values that may be on a stack
 	buffers   sync.Pool // *[]byte, for Clone
 }
 
-// For compiles a codec for T. If T cannot round-trip exactly, the error names
-// the field at fault and what to do about it.
-func For[T any](custom ...Custom) (*Codec[T], error) {
-	t := reflect.TypeFor[T]()
-	root, err := compile(t, custom)
+// NewPlan compiles a plan. If the type cannot round-trip exactly, the error names the field at
+// fault and what to do about it.
+func NewPlan(t *erased.Type, custom ...Custom) (*Plan, error) {
+	root, err := compile(t.Reflect, custom)
 	if err != nil {
-		return nil, fmt.Errorf("codec: cannot store %v: %w", t, err)
+		return nil, fmt.Errorf("codec: cannot store %v: %w", t.Reflect, err)
 	}
-	return &Codec[T]{
+	return &Plan{
 		root:      root,
+		typ:       t,
 		customs:   custom,
-		immutable: immutable(t),
-		values:    sync.Pool{New: func() any { return new(T) }},
+		immutable: immutable(t.Reflect),
+		values:    sync.Pool{New: func() any { return t.New() }},
 		buffers:   sync.Pool{New: func() any { return new([]byte) }},
 	}, nil
 }
 
 // Append appends the encoding of *v to dst. On error it returns dst as it was.
-func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) {
+func (p *Plan) Append(dst []byte, v unsafe.Pointer) ([]byte, error) {
 	var out []byte
 	var err error
-	if c.root.exposed {
-		tmp := c.values.Get().(*T)
-		*tmp = *v
-		out, err = c.root.append(dst, unsafe.Pointer(tmp), 0)
-		c.release(tmp)
+	if p.root.exposed {
+		tmp := p.values.Get().(unsafe.Pointer)
+		p.typ.Assign(tmp, v)
+		out, err = p.root.append(dst, tmp, 0)
+		p.release(tmp)
 	} else {
-		out, err = c.root.append(dst, noescape(unsafe.Pointer(v)), 0)
+		out, err = p.root.append(dst, v, 0)
 	}
 	if err != nil {
-		return dst, fmt.Errorf("codec: encode %v: %w", c.root.typ, err)
+		return dst, fmt.Errorf("codec: encode %v: %w", p.root.typ, err)
 	}
 	return out, nil
 }
 
 // Decode replaces *v with the one value that src holds. The result shares no
 // memory with src or with the old *v. On error *v is zero.
-func (c *Codec[T]) Decode(src []byte, v *T) error { return c.decode(src, v, false) }
+func (p *Plan) Decode(src []byte, v unsafe.Pointer) error { return p.decode(src, v, false) }
 
-// DecodeShared is Decode for large values: the result's byte slices point into src.
-func (c *Codec[T]) DecodeShared(src []byte, v *T) error { return c.decode(src, v, true) }
-
-func (c *Codec[T]) decode(src []byte, v *T, shares bool) error {
-	if n, size := wire.SmallInteger(src); size == len(src) && size > 0 && unsafe.Sizeof(*v) == 8 && c.root.isInteger() {
-		*(*uint64)(unsafe.Pointer(v)) = n
+func (p *Plan) decode(src []byte, v unsafe.Pointer, shares bool) error {
+	if n, size := wire.SmallInteger(src); size == len(src) && size > 0 && p.typ.Size == 8 && p.root.isInteger() {
+		*(*uint64)(v) = n
 		return nil
 	}
-	var zero T
 	var err error
 	switch {
-	case !c.root.exposed:
-		*v = zero
-		err = decode(c.root, src, noescape(unsafe.Pointer(v)), shares)
-	case c.immutable:
-		tmp := c.values.Get().(*T)
-		err = decode(c.root, src, unsafe.Pointer(tmp), shares)
-		*v = *tmp
-		c.release(tmp)
+	case !p.root.exposed:
+		p.typ.Zero(v)
+		err = decode(p.root, src, v, shares)
+	case p.immutable:
+		tmp := p.values.Get().(unsafe.Pointer)
+		err = decode(p.root, src, tmp, shares)
+		p.typ.Assign(v, tmp)
+		p.release(tmp)
 	default:
 		// Not pooled: an unmarshaler may leave the value pointing into itself.
-		tmp := new(T)
-		err = decode(c.root, src, unsafe.Pointer(tmp), shares)
-		*v = *tmp
+		tmp := p.typ.New()
+		err = decode(p.root, src, tmp, shares)
+		p.typ.Assign(v, tmp)
 	}
 	if err != nil {
-		*v = zero
-		return fmt.Errorf("codec: decode %v: %w", c.root.typ, err)
+		p.typ.Zero(v)
+		return fmt.Errorf("codec: decode %v: %w", p.root.typ, err)
 	}
 	return nil
 }
 
+// detach replaces *v with what encoding and decoding it gives, or on error with zero.
+func (p *Plan) detach(v unsafe.Pointer) error {
+	buf := p.buffers.Get().(*[]byte)
+	defer p.buffers.Put(buf)
+	var err error
+	*buf, err = p.Append((*buf)[:0], v)
+	if err != nil {
+		p.typ.Zero(v)
+		return err
+	}
+	return p.Decode(*buf, v)
+}
+
+// Immutable reports whether a shallow copy of a value is a full snapshot of it.
+// That holds for numbers, bools, strings, times, the address types of net/netip,
+// and arrays and structs of these that have no field tagged to be skipped.
+func (p *Plan) Immutable() bool { return p.immutable }
+
+// SkippedField names a field anywhere in the type that p leaves out because of its tag, or returns "".
+func (p *Plan) SkippedField() string { return p.root.skippedField(map[*node]bool{}) }
+
+// Schema describes the bytes that p writes. The caller owns the result.
+func (p *Plan) Schema() Schema { return describe(p.root) }
+
+func (p *Plan) release(tmp unsafe.Pointer) {
+	p.typ.Zero(tmp)
+	p.values.Put(tmp)
+}
+
+// A Codec is a [Plan] for values of type T.
+type Codec[T any] Plan
+
+// For is [NewPlan] for T.
+func For[T any](custom ...Custom) (*Codec[T], error) {
+	p, err := NewPlan(erased.TypeFor[T](), custom...)
+	return (*Codec[T])(p), err
+}
+
+// Plan returns c without its type.
+func (c *Codec[T]) Plan() *Plan { return (*Plan)(c) }
+
+// Append is [Plan.Append].
+func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) { return (*Plan)(c).Append(dst, lend(v)) }
+
+// Decode is [Plan.Decode].
+func (c *Codec[T]) Decode(src []byte, v *T) error {
+	return (*Plan)(c).decode(src, noescape(unsafe.Pointer(v)), false)
+}
+
+// DecodeShared is [Codec.Decode] for large values: the result's byte slices point into src.
+func DecodeShared[T any](c *Codec[T], src []byte, v *T) error {
+	return (*Plan)(c).decode(src, unsafe.Pointer(v), true)
+}
+
 // Clone returns a deep copy of v: v itself if the type is immutable, and
 // otherwise what encoding and decoding v gives.
-func (c *Codec[T]) Clone(v T) (T, error) {
+func Clone[T any](c *Codec[T], v T) (T, error) {
 	if c.immutable {
 		return v, nil
 	}
-	buf := c.buffers.Get().(*[]byte)
-	defer c.buffers.Put(buf)
-	var clone T
-	var err error
-	*buf, err = c.Append((*buf)[:0], &v)
-	if err == nil {
-		err = c.Decode(*buf, &clone)
-	}
-	return clone, err
-}
-
-// Immutable reports whether a shallow copy of a T is a full snapshot of it.
-// That holds for numbers, bools, strings, times, the address types of net/netip,
-// and arrays and structs of these that have no field tagged to be skipped.
-func (c *Codec[T]) Immutable() bool { return c.immutable }
-
-// SkippedField names a field anywhere in T that c leaves out because of its tag, or returns "".
-func (c *Codec[T]) SkippedField() string { return c.root.skippedField(map[*node]bool{}) }
-
-// Schema describes the bytes that c writes. The caller owns the result.
-func (c *Codec[T]) Schema() Schema { return describe(c.root) }
-
-func (c *Codec[T]) release(tmp *T) {
-	var zero T
-	*tmp = zero
-	c.values.Put(tmp)
+	err := (*Plan)(c).detach(lend(&v))
+	return v, err
 }
 
 // Skip returns what follows the first msgpack value in src.
@@ -137,9 +166,21 @@ func Skip(src []byte) (rest []byte, err error) {
 	return r.Rest(), nil
 }
 
+// lend returns the address of a value that may stay on its caller's stack. What the value points to
+// must not, since a plan may copy the value to the heap. The store that never happens tells escape
+// analysis so.
+func lend[T any](v *T) unsafe.Pointer {
+	if nowhere != nil {
+		*(*T)(nowhere) = *v
+	}
+	return noescape(unsafe.Pointer(v))
+}
+
+var nowhere unsafe.Pointer
+
 // noescape hides p from escape analysis, which sees that some plans hand
 // addresses to other code and would move every caller's value to the heap. It
-// is sound only for a plan whose root is not exposed.
+// is sound because a plan whose root is exposed hands out only copies.
 //
 //go:nosplit
 func noescape(p unsafe.Pointer) unsafe.Pointer {

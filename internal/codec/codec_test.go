@@ -296,7 +296,7 @@ func TestOnlyDecodeSharedPointsIntoItsInput(t *testing.T) {
 	src := encode(t, pair{[]byte("aa"), []byte("bb")})
 	var copied, shared pair
 	checkEqual(t, c.Decode(src, &copied), nil)
-	checkEqual(t, c.DecodeShared(src, &shared), nil)
+	checkEqual(t, codec.DecodeShared(c, src, &shared), nil)
 
 	src[bytes.Index(src, []byte("aa"))] = 'x'
 	_ = append(shared.A, "zzz"...) // must not run into B
@@ -361,20 +361,20 @@ func TestDepth(t *testing.T) {
 
 	byName := tree{ByName: map[string]*tree{}}
 	byName.ByName["self"] = &byName
-	_, err = mustFor[tree](t).Clone(byName)
+	_, err = codec.Clone(mustFor[tree](t), byName)
 	checkError(t, err, "cycle")
 }
 
 func TestClone(t *testing.T) {
 	v := spread([]int{1})
-	clone, err := mustFor[everywhere[[]int]](t).Clone(v)
+	clone, err := codec.Clone(mustFor[everywhere[[]int]](t), v)
 	checkEqual(t, err, nil)
 	v.Field[0] = 2
 	clear(v.Map)
 	checkEqual(t, clone, spread([]int{1}))
 
 	now := time.Now()
-	same, err := mustFor[time.Time](t).Clone(now)
+	same, err := codec.Clone(mustFor[time.Time](t), now)
 	checkEqual(t, err, nil)
 	checkEqual(t, same, now)
 }
@@ -386,11 +386,11 @@ func TestImmutable(t *testing.T) {
 		ID uuid.UUID
 		A  netip.Addr
 		C  colour
-	}](t).Immutable(), true)
-	checkEqual(t, mustFor[struct{ B [1][]byte }](t).Immutable(), false)
-	checkEqual(t, mustFor[*int](t).Immutable(), false)
-	checkEqual(t, mustFor[map[int]int](t).Immutable(), false)
-	checkEqual(t, mustFor[big.Int](t).Immutable(), false)
+	}](t).Plan().Immutable(), true)
+	checkEqual(t, mustFor[struct{ B [1][]byte }](t).Plan().Immutable(), false)
+	checkEqual(t, mustFor[*int](t).Plan().Immutable(), false)
+	checkEqual(t, mustFor[map[int]int](t).Plan().Immutable(), false)
+	checkEqual(t, mustFor[big.Int](t).Plan().Immutable(), false)
 }
 
 func TestConcurrentUse(t *testing.T) {
@@ -406,7 +406,7 @@ func TestConcurrentUse(t *testing.T) {
 			for i := range 200 {
 				d := decimal.New(int64(1+g), int32(i))
 				v := value{time.Unix(1, 0).In(time.FixedZone("z", i)), map[string]decimal.Decimal{"a": d, "b": d}, d}
-				if clone, err := c.Clone(v); err != nil || !reflect.DeepEqual(clone, v) {
+				if clone, err := codec.Clone(c, v); err != nil || !reflect.DeepEqual(clone, v) {
 					t.Errorf("got %v, %v, want %v", clone, err, v)
 				}
 			}

@@ -106,9 +106,9 @@ func TestDamagedDynamicValues(t *testing.T) {
 func TestCloneOfJSONValueSharesNothing(t *testing.T) {
 	type event struct{ Body any }
 	c := mustFor[event](t)
-	checkEqual(t, c.Immutable(), false)
+	checkEqual(t, c.Plan().Immutable(), false)
 	list := []any{"before"}
-	clone, err := c.Clone(event{object{"list": list}})
+	clone, err := codec.Clone(c, event{object{"list": list}})
 	checkEqual(t, err, nil)
 	list[0] = "after"
 	checkEqual(t, clone, event{object{"list": []any{"before"}}})

@@ -9,11 +9,12 @@ import (
 	"github.com/weir/weir/internal/codec/wire"
 )
 
-// A Key encodes keys of type K, such that two keys are == exactly when their
-// bytes are equal. The bytes depend on neither the process nor the width of
+// A KeyPlan encodes keys of one type, which it takes by their addresses, such that two keys are ==
+// exactly when their bytes are equal. The bytes depend on neither the process nor the width of
 // integers, and will not change. It is safe for concurrent use.
-type Key[K comparable] struct {
+type KeyPlan struct {
 	root  *node
+	size  uintptr
 	steps []step
 }
 
@@ -26,69 +27,107 @@ type step struct {
 	size   uintptr // in bytes; for opArray, the number of values
 }
 
-// ForKey compiles a key codec for K, which must be a bool, an integer, a
-// string, or an array or struct of these. Just as == does, it counts unexported
-// fields and ignores blank fields and marshalers.
-func ForKey[K comparable]() (*Key[K], error) {
-	t := reflect.TypeFor[K]()
+// NewKeyPlan compiles a plan for keys, which must be bools, integers, strings, or arrays or structs
+// of these. Just as == does, it counts unexported fields and ignores blank fields and marshalers.
+func NewKeyPlan(t reflect.Type) (*KeyPlan, error) {
 	root, err := compileKey(t)
 	if err != nil {
 		return nil, fmt.Errorf("codec: cannot use %v as a key: %w", t, err)
 	}
-	return &Key[K]{root: root, steps: flatten(nil, root, 0)}, nil
+	return &KeyPlan{root: root, size: t.Size(), steps: flatten(nil, root, 0)}, nil
 }
 
-// Append appends key as canonical msgpack. It allocates only to grow dst.
-func (k *Key[K]) Append(dst []byte, key K) []byte {
-	p := unsafe.Pointer(&key)
+// Type returns that of the keys.
+func (k *KeyPlan) Type() reflect.Type { return k.root.typ }
+
+// Append appends *key as canonical msgpack. It allocates only to grow dst.
+func (k *KeyPlan) Append(dst []byte, key unsafe.Pointer) []byte {
 	switch k.root.op {
 	case opInt:
-		return wire.AppendInt(dst, loadInt(p, unsafe.Sizeof(key)))
+		return wire.AppendInt(dst, loadInt(key, k.size))
 	case opUint:
-		return wire.AppendUint(dst, loadUint(p, unsafe.Sizeof(key)))
+		return wire.AppendUint(dst, loadUint(key, k.size))
 	case opString:
-		return wire.AppendString(dst, *(*string)(p))
+		return wire.AppendString(dst, *(*string)(key))
 	}
-	return appendSteps(dst, k.steps, p)
+	return appendSteps(dst, k.steps, key)
 }
 
 // Decode reads a key that Append wrote from the front of src. The key shares no
 // memory with src.
-func (k *Key[K]) Decode(src []byte) (key K, rest []byte, err error) {
-	if n, size := wire.SmallInteger(src); size > 0 && unsafe.Sizeof(key) == 8 && k.root.isInteger() {
-		*(*uint64)(unsafe.Pointer(&key)) = n
-		return key, src[size:], nil
+func (k *KeyPlan) Decode(src []byte, key unsafe.Pointer) (rest []byte, err error) {
+	if n, size := wire.SmallInteger(src); size > 0 && k.size == 8 && k.root.isInteger() {
+		*(*uint64)(key) = n
+		return src[size:], nil
 	}
 	d := decoder{Reader: wire.NewReader(src)}
-	if err := d.value(k.root, noescape(unsafe.Pointer(&key)), 0); err != nil {
-		return k.failed(err)
+	if err := d.value(k.root, noescape(key), 0); err != nil {
+		return nil, k.wrap(err)
 	}
-	return key, d.Rest(), nil
+	return d.Rest(), nil
 }
 
-// AppendOrdered appends key in a form, not msgpack, whose bytes sort as the keys
+// AppendOrdered appends *key in a form, not msgpack, whose bytes sort as the keys
 // do: false before true, numbers by value, strings bytewise, and arrays and
 // structs part by part. No key's bytes are a prefix of another's, so whatever is
 // appended to them leaves the order intact.
-func (k *Key[K]) AppendOrdered(dst []byte, key K) []byte {
-	return appendOrdered(dst, k.steps, unsafe.Pointer(&key))
+func (k *KeyPlan) AppendOrdered(dst []byte, key unsafe.Pointer) []byte {
+	return appendOrdered(dst, k.steps, key)
 }
 
 // DecodeOrdered reads a key that AppendOrdered wrote from the front of src. The
 // key shares no memory with src.
-func (k *Key[K]) DecodeOrdered(src []byte) (key K, rest []byte, err error) {
-	rest, err = decodeOrdered(src, k.steps, unsafe.Pointer(&key))
+func (k *KeyPlan) DecodeOrdered(src []byte, key unsafe.Pointer) (rest []byte, err error) {
+	rest, err = decodeOrdered(src, k.steps, key)
 	if err != nil {
-		return k.failed(err)
+		return nil, k.wrap(err)
+	}
+	return rest, nil
+}
+
+// Schema describes the bytes that Append writes. The caller owns the result.
+func (k *KeyPlan) Schema() Schema { return describe(k.root) }
+
+func (k *KeyPlan) wrap(cause error) error {
+	return fmt.Errorf("codec: decode key %v: %w", k.root.typ, cause)
+}
+
+// A Key is a [KeyPlan] for keys of type K.
+type Key[K comparable] KeyPlan
+
+// ForKey is [NewKeyPlan] for K.
+func ForKey[K comparable]() (*Key[K], error) {
+	k, err := NewKeyPlan(reflect.TypeFor[K]())
+	return (*Key[K])(k), err
+}
+
+// Plan returns k without its type.
+func (k *Key[K]) Plan() *KeyPlan { return (*KeyPlan)(k) }
+
+// Append is [KeyPlan.Append].
+func (k *Key[K]) Append(dst []byte, key K) []byte { return k.Plan().Append(dst, unsafe.Pointer(&key)) }
+
+// Decode is [KeyPlan.Decode]. On error the key is zero.
+func (k *Key[K]) Decode(src []byte) (key K, rest []byte, err error) {
+	rest, err = k.Plan().Decode(src, unsafe.Pointer(&key))
+	if err != nil {
+		return *new(K), nil, err
 	}
 	return key, rest, nil
 }
 
-// Schema describes the bytes that Append writes. The caller owns the result.
-func (k *Key[K]) Schema() Schema { return describe(k.root) }
+// AppendOrdered is [KeyPlan.AppendOrdered].
+func (k *Key[K]) AppendOrdered(dst []byte, key K) []byte {
+	return k.Plan().AppendOrdered(dst, unsafe.Pointer(&key))
+}
 
-func (k *Key[K]) failed(cause error) (zero K, rest []byte, err error) {
-	return zero, nil, fmt.Errorf("codec: decode key %v: %w", k.root.typ, cause)
+// DecodeOrdered is [KeyPlan.DecodeOrdered]. On error the key is zero.
+func (k *Key[K]) DecodeOrdered(src []byte) (key K, rest []byte, err error) {
+	rest, err = k.Plan().DecodeOrdered(src, unsafe.Pointer(&key))
+	if err != nil {
+		return *new(K), nil, err
+	}
+	return key, rest, nil
 }
 
 func appendSteps(dst []byte, steps []step, key unsafe.Pointer) []byte {

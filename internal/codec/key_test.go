@@ -178,5 +178,5 @@ func TestKeyRefusals(t *testing.T) {
 }
 
 func TestKeySchema(t *testing.T) {
-	checkEqual(t, mustKey[compound](t).Schema(), schemaOf[compound](t))
+	checkEqual(t, mustKey[compound](t).Plan().Schema(), schemaOf[compound](t))
 }

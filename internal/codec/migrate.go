@@ -60,18 +60,18 @@ type Upgrade struct {
 // Fields are matched by name: a new one is zero, and one that is gone is
 // dropped. Any other change takes a migration, or else is an error that names
 // the field and both types. A migration that applies comes before all that.
-func (c *Codec[T]) Upgrade(stored Schema, migrations []Migration) (Upgrade, error) {
-	return upgrade(c.root, stored, migrations, func(t reflect.Type) (*node, error) { return compile(t, c.customs) })
+func (p *Plan) Upgrade(stored Schema, migrations []Migration) (Upgrade, error) {
+	return upgrade(p.root, stored, migrations, func(t reflect.Type) (*node, error) { return compile(t, p.customs) })
 }
 
-// Upgrade is [Codec.Upgrade] for keys. Two keys may become one.
-func (k *Key[K]) Upgrade(stored Schema, migrations []Migration) (Upgrade, error) {
+// Upgrade is [Plan.Upgrade] for keys. Two keys may become one.
+func (k *KeyPlan) Upgrade(stored Schema, migrations []Migration) (Upgrade, error) {
 	return upgrade(k.root, stored, migrations, compileKey)
 }
 
-// UpgradeOrdered is Upgrade for the form that [Key.AppendOrdered] writes. Every
+// UpgradeOrdered is Upgrade for the form that [KeyPlan.AppendOrdered] writes. Every
 // change but a widened number takes a migration of the whole key.
-func (k *Key[K]) UpgradeOrdered(stored Schema, migrations []Migration) (Upgrade, error) {
+func (k *KeyPlan) UpgradeOrdered(stored Schema, migrations []Migration) (Upgrade, error) {
 	match := newMatcher(&stored, migrations, compileKey)
 	i, old := match.find(k.root, &stored)
 	if old == nil {

@@ -14,7 +14,7 @@ import (
 
 func schemaOf[T any](t *testing.T, custom ...codec.Custom) codec.Schema {
 	t.Helper()
-	return mustFor[T](t, custom...).Schema()
+	return mustFor[T](t, custom...).Plan().Schema()
 }
 
 func reads[Now, Stored any](t *testing.T) error {

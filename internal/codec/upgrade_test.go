@@ -11,7 +11,7 @@ import (
 // upgraded returns what a stored Old becomes.
 func upgraded[New, Old any](t *testing.T, old Old, migrations ...codec.Migration) (v New, u codec.Upgrade, err error) {
 	t.Helper()
-	u, err = mustFor[New](t).Upgrade(schemaOf[Old](t), migrations)
+	u, err = mustFor[New](t).Plan().Upgrade(schemaOf[Old](t), migrations)
 	if err != nil {
 		return v, u, err
 	}
@@ -127,7 +127,7 @@ func TestMigrationFromExactlyTheStoredTypeRuns(t *testing.T) {
 
 func TestMigrationThatCannotRunInAMapKeyIsRefused(t *testing.T) {
 	checkError(t, upgradeError[map[int64]bool](t, map[int16]bool{}, hundredfold), "[key]", "int16 to int64")
-	_, err := mustKey[struct{ A int64 }](t).UpgradeOrdered(mustKey[struct{ A int16 }](t).Schema(), []codec.Migration{hundredfold})
+	_, err := mustKey[struct{ A int64 }](t).Plan().UpgradeOrdered(mustKey[struct{ A int16 }](t).Plan().Schema(), []codec.Migration{hundredfold})
 	checkError(t, err, "at A", "int16 to int64")
 }
 
@@ -154,8 +154,8 @@ func TestUpgradeRefusals(t *testing.T) {
 
 func TestUpgradeOfKeysIsCanonical(t *testing.T) {
 	old, now := mustKey[int16](t), mustKey[string](t)
-	u, err := now.Upgrade(old.Schema(), []codec.Migration{spell})
-	ordered, err2 := now.UpgradeOrdered(old.Schema(), []codec.Migration{spell})
+	u, err := now.Plan().Upgrade(old.Plan().Schema(), []codec.Migration{spell})
+	ordered, err2 := now.Plan().UpgradeOrdered(old.Plan().Schema(), []codec.Migration{spell})
 	if err := errors.Join(err, err2); err != nil {
 		t.Fatal(err)
 	}
@@ -164,6 +164,6 @@ func TestUpgradeOfKeysIsCanonical(t *testing.T) {
 	checkEqual(t, errors.Join(err, err2), nil)
 	checkEqual(t, key, now.Append(nil, "-300"))
 	checkEqual(t, entry, now.AppendOrdered(nil, "-300"))
-	_, err = now.UpgradeOrdered(old.Schema(), nil)
+	_, err = now.Plan().UpgradeOrdered(old.Plan().Schema(), nil)
 	checkError(t, err, "int16", "string")
 }

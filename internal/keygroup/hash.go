@@ -32,35 +32,35 @@ func mix(z uint64) uint64 {
 	return z ^ z>>31
 }
 
-// A Hasher gives the [Hash] of typed keys. It belongs to one goroutine.
-type Hasher[K comparable] struct {
+// A Hasher gives the [Hash] of keys that have not been encoded. It belongs to one goroutine.
+type Hasher struct {
 	word, text bool
-	keys       *codec.Key[K]
+	keys       *codec.KeyPlan
 	buf        []byte
 }
 
-// NewHasher returns a hasher for the keys of a codec.
-func NewHasher[K comparable](keys *codec.Key[K]) Hasher[K] {
-	zero := reflect.Zero(reflect.TypeFor[K]())
-	return Hasher[K]{word: (zero.CanInt() || zero.CanUint()) && zero.Type().Size() == 8, text: zero.Kind() == reflect.String, keys: keys}
+// NewHasher returns a hasher for the keys of a plan.
+func NewHasher(keys *codec.KeyPlan) Hasher {
+	zero := reflect.Zero(keys.Type())
+	return Hasher{word: (zero.CanInt() || zero.CanUint()) && zero.Type().Size() == 8, text: zero.Kind() == reflect.String, keys: keys}
 }
 
 // Word is Hash for keys that are 64-bit integers, small enough to be inlined. For
 // others ok is false.
-func (h *Hasher[K]) Word(key K) (hash uint64, ok bool) {
-	if unsafe.Sizeof(key) == 8 && h.word {
-		return mix(*(*uint64)(unsafe.Pointer(&key))), true
+func (h *Hasher) Word(key unsafe.Pointer) (hash uint64, ok bool) {
+	if h.word {
+		return mix(*(*uint64)(key)), true
 	}
 	return 0, false
 }
 
-// Hash returns the hash of a key.
-func (h *Hasher[K]) Hash(key K) uint64 {
+// Hash returns the hash of *key.
+func (h *Hasher) Hash(key unsafe.Pointer) uint64 {
 	if hash, ok := h.Word(key); ok {
 		return hash
 	}
-	if unsafe.Sizeof(key) == unsafe.Sizeof("") && h.text {
-		return xxh3.HashString(*(*string)(unsafe.Pointer(&key)))
+	if h.text {
+		return xxh3.HashString(*(*string)(key))
 	}
 	if h.buf == nil {
 		// A buffer of this size has cache lines of its own.

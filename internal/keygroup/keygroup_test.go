@@ -4,6 +4,7 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"unsafe"
 
 	"github.com/weir/weir/internal/codec"
 )
@@ -33,8 +34,8 @@ func hashOf[K comparable](t *testing.T, key K) uint64 {
 	if err != nil {
 		t.Fatal(err)
 	}
-	hasher := NewHasher(keys)
-	hash := hasher.Hash(key)
+	hasher := NewHasher(keys.Plan())
+	hash := hasher.Hash(unsafe.Pointer(&key))
 	if stored := Hash(keys.Append(nil, key)); hash != stored {
 		t.Errorf("%T %[1]v has hash %#x, but %#x when it is stored", key, hash, stored)
 	}

@@ -31,11 +31,11 @@ import (
 // a backend may end the goroutine that makes them: it makes a cut that it needs itself, and closes
 // a capture that was left open.
 type Capture struct {
-	space *space
+	space *Core
 	keyed snapshot.Keyed
 	// same says that nothing has changed since the newest complete checkpoint.
 	same    bool
-	overlay []frozen
+	overlay []*frozenShard
 	// increment is set if the base is a chain.
 	increment *increment
 	// flush says that the overlay goes into the store, not into the flat file.
@@ -52,7 +52,7 @@ type Capture struct {
 // Capture fixes the state. watermark is the one that all keys have reached;
 // firing says that timers up to it may be left. completed is the newest complete
 // checkpoint.
-func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*Capture, error) {
+func (s *Core) Capture(watermark int64, firing bool, completed snapshot.ID) (*Capture, error) {
 	if s.capture != nil {
 		if err := s.awaitCut(); err != nil {
 			return nil, err
@@ -87,7 +87,7 @@ func (s *space) Capture(watermark int64, firing bool, completed snapshot.ID) (*C
 }
 
 // endInterval ends the time between two barriers, and sums up each key group.
-func (s *space) endInterval() []tally {
+func (s *Core) endInterval() []tally {
 	s.interval = s.interval%math.MaxUint16 + 1
 	tallies := make([]tally, s.Range.Len())
 	for _, t := range s.tables {
@@ -99,7 +99,7 @@ func (s *space) endInterval() []tally {
 }
 
 // freeze freezes one key group of all tables, and returns the shards that this adds to the overlay.
-func (c *Capture) freeze(group int, image bool) []frozen {
+func (c *Capture) freeze(group int, image bool) []*frozenShard {
 	before := len(c.overlay)
 	for _, t := range c.space.tables {
 		if f := t.freeze(group, image); f != nil {

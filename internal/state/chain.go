@@ -57,7 +57,7 @@ type increment struct {
 	// counts has, for each, the number of entries that are frozen.
 	counts []int
 	// shards are the frozen ones of each key group.
-	shards [][]frozen
+	shards [][]*frozenShard
 	// expected is the barrier's estimate of the bytes of changes.
 	expected int64
 	// These sum up what has been written.
@@ -72,7 +72,7 @@ func (v volume) mean() int64 { return v.bytes / max(1, v.entries) }
 // nil if nothing has changed.
 func (c *chain) plan(tallies []tally, resets []int, limits *threshold.Set) *increment {
 	n := len(tallies)
-	inc := &increment{rewritten: make([]bool, n), counts: make([]int, n), shards: make([][]frozen, n)}
+	inc := &increment{rewritten: make([]bool, n), counts: make([]int, n), shards: make([][]*frozenShard, n)}
 	inc.next.images = make([]image, n)
 	if c != nil {
 		changed := false

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/archive"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
@@ -106,8 +107,8 @@ func (c *chained) restart() {
 	c.open([]snapshot.Keyed{c.last})
 	c.model = maps.Clone(c.lastModel)
 	restored := map[int]string{}
-	for _, shard := range c.table.shards {
-		for _, e := range shard.entries {
+	for _, shard := range c.table.core.shards {
+		for _, e := range erased.As[entry[int, none, []string]](shard.entries) {
 			if e.flags&live != 0 {
 				restored[e.key] = e.value[0]
 			}
@@ -115,8 +116,8 @@ func (c *chained) restart() {
 	}
 	scanned, visits := map[int]string{}, 0
 	err := archive.Tools{}.Scan(c.t.Context(), c.objects, c.last, func(stored, raw []byte) error {
-		key, _, _ := c.keys.Decode(stored[snapshot.PrefixSize:])
-		value, _ := c.table.decode(raw)
+		key, _, _ := (*codec.Key[int])(c.keys).Decode(stored[snapshot.PrefixSize:])
+		value, _ := decode[[]string](&c.table.core, raw)
 		scanned[key] = value[0]
 		visits++
 		return nil
@@ -129,8 +130,8 @@ func (c *chained) restart() {
 // liveBytes returns the size of the state as a flat file, but for that file's own few bytes.
 func (c *chained) liveBytes() (bytes int64) {
 	for key, text := range c.model {
-		value, _ := c.table.values.Append(nil, &[]string{text})
-		bytes += int64(2 + snapshot.PrefixSize + len(c.keys.Append(nil, key)) + len(value))
+		value, _ := (*codec.Codec[[]string])(c.table.core.cloner).Append(nil, &[]string{text})
+		bytes += int64(2 + snapshot.PrefixSize + len((*codec.Key[int])(c.keys).Append(nil, key)) + len(value))
 	}
 	return bytes
 }

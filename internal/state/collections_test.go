@@ -123,8 +123,8 @@ func TestQueueThatIsCachedDoesNotReadTheStore(t *testing.T) {
 			}
 		}
 	}
-	if disk.scans > 20 || m.count > 100 {
-		t.Errorf("a queue of 10 has taken %d scans, and has %d entries cached", disk.scans, m.count)
+	if disk.scans > 20 || m.state.count > 100 {
+		t.Errorf("a queue of 10 has taken %d scans, and has %d entries cached", disk.scans, m.state.count)
 	}
 }
 
@@ -218,7 +218,7 @@ func TestListOfBytesIsStoredAsItsSliceIs(t *testing.T) {
 	if got := slices.Collect(l.All(0)); !slices.Equal(got, want[40:]) {
 		t.Errorf("got %v", got)
 	}
-	if chunk, _ := l.chunks.peek([2]int64{0, 2}); chunk != "\xc4\x20"+string(want[64:96]) {
+	if chunk, _ := peek(l.chunks, [2]int64{0, 2}); chunk != "\xc4\x20"+string(want[64:96]) {
 		t.Errorf("a chunk is stored as %x", chunk)
 	}
 }

@@ -21,7 +21,9 @@ type Expiry struct {
 	name, state string
 
 	deadlines deadlineTable
-	setTimer  func(entry string, time int64)
+	// spill keeps the deadlines within the budget.
+	spill    func()
+	setTimer func(entry string, time int64)
 	// popped points to the entry whose timer Pop has returned last.
 	popped *string
 	// expire removes an entry of the current key.
@@ -34,7 +36,6 @@ type deadlineTable interface {
 	Get(string) *int64
 	Update(string) (*int64, bool)
 	Delete(string)
-	spill()
 }
 
 // NewExpiry declares deadlines for the named state, on the named clock. expire
@@ -42,14 +43,19 @@ type deadlineTable interface {
 // is one entry, named by its suffix.
 func NewExpiry[K comparable](s *Space[K], state, clock string, expire func(entry string), entries func() []string) *Expiry {
 	x := &Expiry{name: state + "/" + clock + " deadlines", state: state, expire: expire}
-	timers := newSchedule[none](s, state+"/"+clock+" expiry", snapshot.ExpiryState, stringNamespace)
-	x.Queue = timers
-	x.popped = &timers.Popped
+	timers := newTable[due[string], none](s, state+"/"+clock+" expiry", snapshot.ExpiryState, expiryNamespace)
+	queue := newTimerQueue[string](s, &timers.core, nil)
+	x.Queue = queue
+	x.popped = &queue.popped
 	x.setTimer = func(entry string, time int64) {
-		timers.set(due[string]{entry, time})
-		timers.spill()
+		if d := (due[string]{entry, time}); !timers.Put(d, none{}) {
+			queue.enqueue(d)
+		}
+		timers.core.spill()
 	}
-	x.deadlines = newTable[int64](s, x.name, snapshot.DeadlineState, stringNamespace)
+	deadlines := newTable[string, int64](s, x.name, snapshot.DeadlineState, stringNamespace)
+	x.deadlines = deadlines
+	x.spill = deadlines.core.spill
 	x.entries = func(suffix []byte) []string {
 		if entries == nil {
 			return []string{string(suffix)}
@@ -69,7 +75,7 @@ func (x *Expiry) Extend(entry string, deadline int64) {
 		*current = deadline
 		x.setTimer(entry, deadline)
 	}
-	x.deadlines.spill()
+	x.spill()
 }
 
 // Deadline returns an entry's deadline, or the lowest time if it has none.
@@ -83,7 +89,7 @@ func (x *Expiry) Deadline(entry string) int64 {
 // Forget notes that an entry has been removed.
 func (x *Expiry) Forget(entry string) {
 	x.deadlines.Delete(entry)
-	x.deadlines.spill()
+	x.spill()
 }
 
 // Fire handles the timer that Pop has just returned. fresh is the deadline that

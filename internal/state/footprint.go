@@ -3,7 +3,6 @@ package state
 import (
 	"reflect"
 	"time"
-	"unsafe"
 )
 
 // A sampler estimates the bytes that the average entry points to. Measuring
@@ -13,24 +12,25 @@ type sampler struct {
 	samples uint64
 }
 
-func (t *Table[K, N, V]) footprint() int64 {
+func (t *table) footprint() int64 {
 	if t.count > 0 {
 		t.sample()
 	}
 	// The task encodes the entries that it uses before a checkpoint has, which is up to about half.
-	size := float64(unsafe.Sizeof(entry[K, N, V]{}))
+	size := float64(t.layout.entry.Size)
 	each := t.indirect.average + (size+t.indirect.average)/2
 	return t.bytes + int64(each*float64(t.count))
 }
 
 // sample measures one entry, chosen at random, and adds it to the moving average.
-func (t *Table[K, N, V]) sample() {
+func (t *table) sample() {
 	t.indirect.samples++
 	pick := hashInt(int64(t.indirect.samples)) >> 32
 	for i := range t.shards {
-		entries := t.shards[(pick+uint64(i))%uint64(len(t.shards))].entries
-		if len(entries) > 0 {
-			size := indirectSize(reflect.ValueOf(&entries[pick>>8%uint64(len(entries))]).Elem(), 0)
+		s := &t.shards[(pick+uint64(i))%uint64(len(t.shards))]
+		if s.entries.Len > 0 {
+			e := s.at(int(pick >> 8 % uint64(s.entries.Len)))
+			size := indirectSize(reflect.NewAt(t.layout.entry.Reflect, e).Elem(), 0)
 			t.indirect.average += (float64(size) - t.indirect.average) / float64(min(t.indirect.samples, 32))
 			return
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
@@ -16,10 +17,10 @@ import (
 // encoded once, by whoever comes first: the checkpoint in the background, or the task just before
 // it uses that entry. So a barrier costs next to nothing, whatever the values are, and its work is
 // spread over the records that follow.
-type frozenShard[K, N comparable, V any] struct {
-	table   *Table[K, N, V]
+type frozenShard struct {
+	table   *table
 	group   int
-	entries []entry[K, N, V]
+	entries erased.Slice
 	// settled is the shard's at the barrier. It is zero for an image, which has no use for deletes.
 	settled int
 	// pending marks the entries that have yet to be encoded. A bit is cleared under the lock of its
@@ -31,15 +32,6 @@ type frozenShard[K, N comparable, V any] struct {
 	err   error
 	// over says that the checkpoint reads no more.
 	over atomic.Bool
-}
-
-// A frozen is a frozenShard without its types.
-type frozen interface {
-	// each passes the entries to put, several at a time and in the form of [snapshot.AppendEntry].
-	// It is called at most once, in the background.
-	each(buf *encodeBuffers, put func(entries []byte) error) error
-	// release is called when each is over, or will not be called.
-	release()
 }
 
 // encodeBuffers are those that a checkpoint streams through.
@@ -60,40 +52,40 @@ type tally struct {
 	unsavedBytes, changedBytes int64
 }
 
-func (t *Table[K, N, V]) endInterval(group int, sum *tally) {
+func (t *table) endInterval(group int, sum *tally) {
 	s := &t.shards[group]
 	if t.space.interval == 1 {
 		// The numbers start again, and an entry that has long been left alone must not match one.
-		for i := range s.entries {
-			s.entries[i].interval = 0
+		for i := range s.entries.Len {
+			s.marksAt(i).interval = 0
 		}
 	}
 	changed := s.changed.count()
 	if changed > 0 {
-		s.unsaved = s.unsaved.grown(len(s.entries))
+		s.unsaved = s.unsaved.grown(s.entries.Len)
 		for i := range min(len(s.unsaved), len(s.changed)) {
 			s.unsaved[i] |= s.changed[i]
 		}
 		clear(s.changed)
 	}
 	unsaved := s.unsaved.count()
-	size := int64(unsafe.Sizeof(entry[K, N, V]{})) + int64(t.indirect.average)
-	sum.entries += len(s.entries)
+	size := int64(t.layout.entry.Size) + int64(t.indirect.average)
+	sum.entries += s.entries.Len
 	sum.unsaved += unsaved
 	sum.unsavedBytes += size * int64(unsaved)
 	sum.changedBytes += size * int64(changed)
 }
 
-func (t *Table[K, N, V]) freeze(group int, image bool) frozen {
+func (t *table) freeze(group int, image bool) *frozenShard {
 	s := &t.shards[group]
 	s.frozen = nil
-	if len(s.entries) == 0 || !image && s.unsaved == nil {
+	if s.entries.Len == 0 || !image && s.unsaved == nil {
 		return nil
 	}
-	f := &frozenShard[K, N, V]{table: t, group: group, entries: s.entries, pending: make([]atomic.Uint64, wordsFor(len(s.entries)))}
+	f := &frozenShard{table: t, group: group, entries: s.entries, pending: make([]atomic.Uint64, wordsFor(s.entries.Len))}
 	if image {
 		for word := range f.pending {
-			f.pending[word].Store(1<<min(len(s.entries)-word*wordBits, wordBits) - 1)
+			f.pending[word].Store(1<<min(s.entries.Len-word*wordBits, wordBits) - 1)
 		}
 	} else {
 		f.settled = s.settled
@@ -107,13 +99,13 @@ func (t *Table[K, N, V]) freeze(group int, image bool) frozen {
 	return f
 }
 
-func (t *Table[K, N, V]) settle() {
+func (t *table) settle() {
 	for g := range t.shards {
-		t.shards[g].settled = len(t.shards[g].entries)
+		t.shards[g].settled = t.shards[g].entries.Len
 	}
 }
 
-func (t *Table[K, N, V]) markSaved() {
+func (t *table) markSaved() {
 	for g := range t.shards {
 		t.shards[g].unsaved = nil
 	}
@@ -121,20 +113,20 @@ func (t *Table[K, N, V]) markSaved() {
 
 // preserve must be called before the task uses an entry of a frozen shard. Even a read counts, since
 // whoever has a slice or a map can change it in place.
-func (t *Table[K, N, V]) preserve(s *shard[K, N, V], position int) {
+func (t *table) preserve(s *shard, e unsafe.Pointer) {
 	f := s.frozen
 	if f.over.Load() {
 		s.frozen = nil
 		return
 	}
-	if word, bit := locate(position); word < len(f.pending) && f.pending[word].Load()&bit != 0 {
+	if word, bit := locate(s.positionOf(e)); word < len(f.pending) && f.pending[word].Load()&bit != 0 {
 		t.space.limits.Cross(threshold.EncodedByTask)
 		f.encodeEarly(word, bit)
 	}
 }
 
 // preserveAll leaves the checkpoint nothing to read in the shard's array.
-func (t *Table[K, N, V]) preserveAll(s *shard[K, N, V]) {
+func (t *table) preserveAll(s *shard) {
 	for word := range s.frozen.pending {
 		if wanted := s.frozen.pending[word].Load(); wanted != 0 {
 			s.frozen.encodeEarly(word, wanted)
@@ -143,7 +135,7 @@ func (t *Table[K, N, V]) preserveAll(s *shard[K, N, V]) {
 }
 
 // encodeEarly encodes, on the task's goroutine, those of the wanted entries that are still pending.
-func (f *frozenShard[K, N, V]) encodeEarly(word int, wanted uint64) {
+func (f *frozenShard) encodeEarly(word int, wanted uint64) {
 	space, lock := f.table.space, f.table.locks.of(word)
 	lock.Lock()
 	defer lock.Unlock()
@@ -163,9 +155,10 @@ func (f *frozenShard[K, N, V]) encodeEarly(word int, wanted uint64) {
 	f.pending[word].Store(pending &^ wanted)
 }
 
-func (f *frozenShard[K, N, V]) appendEntry(dst []byte, scratch *[]byte, position int) ([]byte, error) {
-	e := &f.entries[position]
-	if e.flags&live == 0 && !e.mayBeInBase(position, f.settled) {
+func (f *frozenShard) appendEntry(dst []byte, scratch *[]byte, position int) ([]byte, error) {
+	layout := f.table.layout
+	e := layout.entry.At(f.entries, position)
+	if m := layout.marksOf(e); m.flags&live == 0 && !m.mayBeInBase(position, f.settled) {
 		return dst, nil
 	}
 	encoded, err := f.table.encode(scratch, f.group, e)
@@ -175,7 +168,9 @@ func (f *frozenShard[K, N, V]) appendEntry(dst []byte, scratch *[]byte, position
 	return snapshot.AppendEntry(dst, encoded), nil
 }
 
-func (f *frozenShard[K, N, V]) each(buf *encodeBuffers, put func(entries []byte) error) error {
+// each passes the entries to put, several at a time and in the form of [snapshot.AppendEntry].
+// It is called at most once, in the background.
+func (f *frozenShard) each(buf *encodeBuffers, put func(entries []byte) error) error {
 	for word := range f.pending {
 		for f.pending[word].Load() != 0 {
 			if err := f.encodeSome(word, buf); err != nil {
@@ -198,7 +193,7 @@ func (f *frozenShard[K, N, V]) each(buf *encodeBuffers, put func(entries []byte)
 const maxLockedBytes = 16 << 10
 
 // encodeSome encodes pending entries of one word into buf.entries.
-func (f *frozenShard[K, N, V]) encodeSome(word int, buf *encodeBuffers) (err error) {
+func (f *frozenShard) encodeSome(word int, buf *encodeBuffers) (err error) {
 	lock := f.table.locks.of(word)
 	lock.Lock()
 	defer lock.Unlock()
@@ -215,7 +210,8 @@ func (f *frozenShard[K, N, V]) encodeSome(word int, buf *encodeBuffers) (err err
 }
 
 // release lets go of the entries, which a shard that the task does not use again would keep alive.
-func (f *frozenShard[K, N, V]) release() {
+// It is called when each is over, or will not be called.
+func (f *frozenShard) release() {
 	if f.over.Swap(true) {
 		return
 	}
@@ -228,6 +224,6 @@ func (f *frozenShard[K, N, V]) release() {
 			lock.Unlock()
 		}
 	}
-	f.entries = nil
+	f.entries = erased.Slice{}
 	f.early = nil
 }

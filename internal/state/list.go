@@ -4,6 +4,7 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
@@ -36,14 +37,14 @@ type listHead struct {
 // NewLists declares a state of lists.
 func NewLists[V any, K comparable](s *Space[K], name string) *Lists[K, V] {
 	l := &Lists[K, V]{form: listForm[V]{limits: &s.limits}}
-	heads, stored := describe[snapshot.ListHead[V]](&s.space, name, snapshot.ListState)
-	l.heads = declareTable[listHead](s, heads, intNamespace, &l.form)
+	heads, stored := s.describe(name, snapshot.ListState, erased.TypeFor[snapshot.ListHead[V]]())
+	l.heads = declareTable[int64, listHead](s, heads, intNamespace, &untypedPacking[listHead]{&l.form})
 	// If the item type has been refused, that mistake need not be reported again.
 	if stored != nil {
-		var chunks snapshot.State
-		chunks, l.form.slices = describe[[]V](&s.space, name+"/chunks", snapshot.ListChunks)
-		l.chunks = declareTable[string](s, chunks, pairNamespace, verbatim{})
-		l.form.items = CodecFor[V](s, name)
+		chunks, slices := s.describe(name+"/chunks", snapshot.ListChunks, erased.TypeFor[[]V]())
+		l.chunks = declareTable[[2]int64, string](s, chunks, pairNamespace, verbatim{})
+		l.form.slices = (*codec.Codec[[]V])(slices)
+		l.form.items = CodecFor[V](&s.Core, name)
 		l.form.plain = chunks.Value.Kind == codec.KindSlice
 	}
 	return l
@@ -79,10 +80,10 @@ func (l *Lists[K, V]) putChunk(list, chunk int64, n int, items []byte) {
 	}
 	l.scratch = stored
 	l.chunks.Put([2]int64{list, chunk}, string(stored))
-	l.chunks.spill()
+	l.chunks.core.spill()
 }
 
-func (l *Lists[K, V]) fail(err error) { l.heads.space.Fail(l.heads.wrap(err)) }
+func (l *Lists[K, V]) fail(err error) { l.heads.core.fail(err) }
 
 // Bounds returns the index of the first item, and the one after the last.
 func (l *Lists[K, V]) Bounds(list int64) (first, next int64) {
@@ -122,7 +123,7 @@ func (l *Lists[K, V]) from(list, index int64) (items []V) {
 	var err error
 	end := h.next
 	if chunk := l.form.chunkOf(index); chunk < l.form.chunkOf(h.next) {
-		full, _ := l.chunks.peek([2]int64{list, chunk})
+		full, _ := peek(l.chunks, [2]int64{list, chunk})
 		stored = BytesOf(full)
 		end = l.form.startOf(chunk + 1)
 	} else {
@@ -154,7 +155,7 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 	l.drops++
 	for chunk := l.form.chunkOf(first); chunk < l.form.chunkOf(index); chunk++ {
 		l.chunks.Delete([2]int64{list, chunk})
-		l.chunks.spill()
+		l.chunks.core.spill()
 	}
 	if index == next {
 		l.heads.Delete(list)
@@ -178,7 +179,7 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 // cutChunk removes the first items of a full chunk.
 func (l *Lists[K, V]) cutChunk(list, chunk int64, dropped int) error {
 	l.heads.space.limits.Cross(threshold.ChunkCut)
-	full, _ := l.chunks.peek([2]int64{list, chunk})
+	full, _ := peek(l.chunks, [2]int64{list, chunk})
 	n, items, err := l.form.cutSlice(BytesOf(full))
 	if err != nil {
 		return err
@@ -202,4 +203,4 @@ func skipItems(items []byte, n int) (rest []byte, err error) {
 func (l *Lists[K, V]) Clear(list int64) { l.DropBefore(list, Never) }
 
 // Warmer returns the table that an append reads.
-func (l *Lists[K, V]) Warmer() Warmer { return l.heads }
+func (l *Lists[K, V]) Warmer() Warmer { return l.heads.Warmer() }

@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"errors"
+	"unsafe"
 
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/codec"
@@ -98,12 +99,14 @@ func ReadInt(r *wire.Reader) (int64, error) {
 	return int64(v), err
 }
 
-// verbatim is the [Packing] of values that are kept in their stored form.
+// verbatim is the [packing] of values that are kept in their stored form, as strings.
 type verbatim struct{}
 
-func (verbatim) Append(dst []byte, v *string) ([]byte, error) { return append(dst, *v...), nil }
+func (verbatim) Append(dst []byte, v unsafe.Pointer) ([]byte, error) {
+	return append(dst, *(*string)(v)...), nil
+}
 
-func (verbatim) Decode(src []byte, v *string) error {
-	*v = string(src)
+func (verbatim) Decode(src []byte, v unsafe.Pointer) error {
+	*(*string)(v) = string(src)
 	return nil
 }

@@ -16,8 +16,8 @@ import (
 
 // A loader moves stored entries into a space whose key groups, states or
 // backend may differ from those that they were stored under.
-type loader[K comparable] struct {
-	space *Space[K]
+type loader struct {
+	space *Core
 	from  Origin
 	// targets has the new number of each stored state, or -1 if that is dropped.
 	targets []int
@@ -29,8 +29,8 @@ type loader[K comparable] struct {
 	chain *chain
 }
 
-func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
-	l := &loader[K]{space: s, from: from, expire: make([]*Expiry, len(from.States)), direct: s.Backend.OnDisk()}
+func newLoader(s *Core, from Origin) *loader {
+	l := &loader{space: s, from: from, expire: make([]*Expiry, len(from.States)), direct: s.Backend.OnDisk()}
 	for _, st := range from.States {
 		l.targets = append(l.targets, snapshot.StateIndex(s.declared, st.Name))
 	}
@@ -45,7 +45,7 @@ func newLoader[K comparable](s *Space[K], from Origin) *loader[K] {
 
 // loadPart loads what one old subtask has stored: first its backend's files, and then the flat file
 // of newer entries.
-func (l *loader[K]) loadPart(ctx context.Context, p snapshot.Keyed) error {
+func (l *loader) loadPart(ctx context.Context, p snapshot.Keyed) error {
 	if len(p.Chain) > 0 {
 		return l.loadChain(ctx, p)
 	}
@@ -61,7 +61,7 @@ func (l *loader[K]) loadPart(ctx context.Context, p snapshot.Keyed) error {
 }
 
 // loadChain loads each key group's image, and then its changes in their order.
-func (l *loader[K]) loadChain(ctx context.Context, p snapshot.Keyed) error {
+func (l *loader) loadChain(ctx context.Context, p snapshot.Keyed) error {
 	imageLinks, _ := p.ImageLinks() // They were validated with the metadata.
 	l.chain = &chain{images: make([]image, len(imageLinks))}
 	for g, link := range imageLinks {
@@ -95,16 +95,9 @@ func (l *loader[K]) loadChain(ctx context.Context, p snapshot.Keyed) error {
 	return nil
 }
 
-// A runLoader is a table that can take entries in bulk, if none of them is in it yet.
-type runLoader interface {
-	// loadRun loads the leading entries that belong to one key group and this table, and returns
-	// the rest.
-	loadRun(group int, entries []byte) (rest []byte, err error)
-}
-
 // loadRun loads at least one entry from the front of a block, and returns the rest. It is the fast
 // path for a file in which each entry occurs once and keeps its key group.
-func (l *loader[K]) loadRun(entries []byte) (rest []byte, err error) {
+func (l *loader) loadRun(entries []byte) (rest []byte, err error) {
 	s := l.space
 	key, value, size := snapshot.CutEntry(entries)
 	if len(key) < snapshot.PrefixSize {
@@ -115,25 +108,23 @@ func (l *loader[K]) loadRun(entries []byte) (rest []byte, err error) {
 		return entries[size:], nil
 	}
 	if state < len(l.targets) && l.targets[state] >= 0 && l.expire[state] == nil && value != nil {
-		if t, ok := s.tables[l.targets[state]].(runLoader); ok {
-			defer s.Trim()
-			return t.loadRun(group-s.Range.Start, entries)
-		}
+		defer s.Trim()
+		return s.tables[l.targets[state]].loadRun(group-s.Range.Start, entries)
 	}
 	return entries[size:], l.load(statebackend.Entry{Key: key, Value: value, Delete: value == nil})
 }
 
-func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error) {
+func (t *table) loadRun(group int, entries []byte) (_ []byte, err error) {
 	s, shard := t.space, &t.shards[group]
 	if group > 0 && shard.index == nil {
 		// Key groups are much alike in size, so the one before gives a good estimate.
-		n := len(t.shards[group-1].entries)
-		shard.entries = make([]entry[K, N, V], 0, n+n/16)
-		shard.changed = shard.changed.grown(cap(shard.entries))
+		n := t.shards[group-1].entries.Len
+		shard.entries = t.layout.entry.Make(n + n/16)
+		shard.changed = shard.changed.grown(shard.entries.Cap)
 		shard.reserve(n - n/16)
 		t.bytes += shard.bytes()
 	}
-	flags, first := live, len(shard.entries)
+	flags, first := live, shard.entries.Len
 	if shard.partial {
 		flags |= stored
 	}
@@ -150,8 +141,9 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 		if shard.full() {
 			t.bytes += shard.reserve(n + 1)
 		}
-		shard.entries = shard.entries[:n+1]
-		e, ok := &shard.entries[n], true
+		shard.entries.Len++
+		e, ok := shard.at(n), true
+		m, ns := t.layout.marksOf(e), t.layout.nsOf(e)
 		if t.ns.time != nil {
 			if len(key) < snapshot.TimeSize {
 				return nil, t.wrap(snapshot.ErrBadKey)
@@ -159,45 +151,36 @@ func (t *Table[K, N, V]) loadRun(group int, entries []byte) (_ []byte, err error
 			k.Time = key[:snapshot.TimeSize]
 			key = key[snapshot.TimeSize:]
 		}
-		e.key, key, err = s.keys.Decode(key)
+		key, err = s.keys.Decode(key, e)
 		if t.ns.hash != nil || len(key) > 0 {
 			k.Suffix = key
-			e.ns, ok = t.ns.parse(&k)
+			ok = t.ns.parse(&k, ns)
 		}
 		if err != nil || !ok {
 			return nil, t.wrap(snapshot.ErrBadKey)
 		}
-		hash, ok := s.hasher.Word(e.key)
+		hash, ok := s.hasher.Word(e)
 		if !ok {
-			hash = s.hasher.Hash(e.key)
+			hash = s.hasher.Hash(e)
 		}
 		if s.group(hash) != group {
 			return nil, t.wrap(snapshot.ErrBadKey)
 		}
-		e.hash = t.slotHash(hash, e.ns)
-		e.flags = flags
-		if err := t.values.Decode(value, &e.value); err != nil {
+		m.hash = t.slotHash(hash, ns)
+		m.flags = flags
+		if err := t.values.Decode(value, t.layout.valueOf(e)); err != nil {
 			return nil, t.wrap(err)
 		}
-		shard.link(e.hash, n)
+		shard.link(m.hash, n)
 		shard.changed.set(n)
 	}
-	t.count += len(shard.entries) - first
+	t.count += shard.entries.Len - first
 	s.Deselect()
 	return entries, nil
 }
 
-func (t *Schedule[K, E, V]) loadRun(group int, entries []byte) ([]byte, error) {
-	first := len(t.shards[group].entries)
-	rest, err := t.Table.loadRun(group, entries)
-	for _, e := range t.shards[group].entries[first:] {
-		t.heap.push(timerItem[K, E]{due: e.ns, key: e.key})
-	}
-	return rest, err
-}
-
 // loadFiles reads the backend's files of a part through a store of their own.
-func (l *loader[K]) loadFiles(ctx context.Context, p snapshot.Keyed) (err error) {
+func (l *loader) loadFiles(ctx context.Context, p snapshot.Keyed) (err error) {
 	if len(p.Files) == 0 {
 		return nil
 	}
@@ -242,7 +225,7 @@ func (l *loader[K]) loadFiles(ctx context.Context, p snapshot.Keyed) (err error)
 }
 
 // load loads one entry, unless its state has been dropped or another subtask owns its key.
-func (l *loader[K]) load(e statebackend.Entry) error {
+func (l *loader) load(e statebackend.Entry) error {
 	k, err := snapshot.ParseKey(e.Key, l.from.States)
 	if err != nil {
 		return err
@@ -253,11 +236,10 @@ func (l *loader[K]) load(e statebackend.Entry) error {
 	if target < 0 || !s.Range.Contains(keygroup.Of(hash, s.Groups)) {
 		return nil
 	}
-	key, _, err := s.keys.Decode(k.Key)
-	if err != nil {
+	if _, err := s.keys.Decode(k.Key, s.currentKey); err != nil {
 		return err
 	}
-	s.Select(key, hash)
+	s.selectHash(hash)
 	if err := s.tables[target].load(k, e); err != nil {
 		return err
 	}

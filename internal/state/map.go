@@ -2,7 +2,11 @@ package state
 
 import (
 	"fmt"
+	"iter"
+	"reflect"
+	"unsafe"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/keygroup"
@@ -12,105 +16,148 @@ import (
 // access costs what it does for any other state. Order is worked out only for an iteration; see
 // [order].
 type Maps[K, E comparable, V any] struct {
-	*Table[K, E, V]
-	entries *codec.Key[E]
+	table *Table[K, E, V]
+	state *mapState
+}
+
+// A mapState is [Maps] without its types. A map's key is the table's namespace.
+type mapState struct {
+	*table
+	entries *codec.KeyPlan
 	// orders is by key group. Each is nil until an iteration needs it.
-	orders []*order[K, E]
+	orders []*order
 	// cursors are kept for reuse. There is one for each iteration that is under way at a time.
-	cursors []*cursor[K, E, V]
+	cursors []*cursor
 }
 
 // NewMaps declares a state of maps.
 func NewMaps[E comparable, V any, K comparable](s *Space[K], name string) *Maps[K, E, V] {
-	d, values := describe[V](&s.space, name, snapshot.MapState)
-	m := declareMaps[E, V](s, d, values)
-	m.cloner = clonerOf(values)
-	return m
+	d, values := s.describe(name, snapshot.MapState, erased.TypeFor[V]())
+	return declareMaps[E, V](s, d, values)
 }
 
 // NewPackedMaps is like NewMaps, for values that are stored as an S but kept as a V. They are not
 // copied, and so must not be changed in place.
 func NewPackedMaps[E comparable, S, V any, K comparable](s *Space[K], name string, packing Packing[V]) *Maps[K, E, V] {
-	d, _ := describe[S](&s.space, name, snapshot.MapState)
-	return declareMaps[E](s, d, packing)
+	d, _ := s.describe(name, snapshot.MapState, erased.TypeFor[S]())
+	return declareMaps[E, V](s, d, &untypedPacking[V]{packing})
 }
 
-func declareMaps[E comparable, V any, K comparable](s *Space[K], d snapshot.State, values Packing[V]) *Maps[K, E, V] {
-	entries, err := codec.ForKey[E]()
+func declareMaps[E comparable, V any, K comparable](s *Space[K], d snapshot.State, values packing) *Maps[K, E, V] {
+	state := new(mapState)
+	ns := state.describeEntries(&s.Core, &d, reflect.TypeFor[E]())
+	t := declareTable[E, V](s, d, ns, values)
+	state.table = &t.core
+	s.tables[t.core.id] = state
+	return &Maps[K, E, V]{t, state}
+}
+
+// describeEntries adds the type of the maps' keys to their declaration, and returns their namespace.
+func (m *mapState) describeEntries(s *Core, d *snapshot.State, key reflect.Type) namespace {
+	entries, err := codec.NewKeyPlan(key)
 	if err != nil {
 		s.mistakes = append(s.mistakes, fmt.Errorf("state %q: %w", d.Name, err))
-	} else {
-		d.Entry = new(entries.Schema())
-		d.UpgradeEntry = entries.UpgradeOrdered
+		return namespace{}
 	}
+	m.entries = entries
+	d.Entry = new(entries.Schema())
+	d.UpgradeEntry = entries.UpgradeOrdered
 	hasher := keygroup.NewHasher(entries)
-	ns := namespace[E]{
+	return namespace{
 		hash:   hasher.Hash,
 		suffix: entries.AppendOrdered,
-		parse: func(k *snapshot.Key) (E, bool) {
-			e, rest, err := entries.DecodeOrdered(k.Suffix)
-			return e, err == nil && len(rest) == 0
+		parse: func(k *snapshot.Key, ns unsafe.Pointer) bool {
+			rest, err := entries.DecodeOrdered(k.Suffix, ns)
+			return err == nil && len(rest) == 0
 		},
 	}
-	m := &Maps[K, E, V]{Table: declareTable(s, d, ns, values), entries: entries}
-	s.tables[m.id] = m
-	return m
 }
 
 // Suffix returns the stored form of a map's key, which names it to [Expiry].
-func (m *Maps[K, E, V]) Suffix(e E) string { return string(m.entries.AppendOrdered(nil, e)) }
+func (m *Maps[K, E, V]) Suffix(e E) string {
+	return string(m.state.entries.AppendOrdered(nil, unsafe.Pointer(&e)))
+}
 
 // Get returns a copy of an entry's value.
 func (m *Maps[K, E, V]) Get(e E) (v V, ok bool) {
-	cached := m.count
-	if p := m.Table.Get(e); p != nil {
-		v, ok = m.Clone(*p), true
+	cached := m.state.count
+	if p := m.table.Get(e); p != nil {
+		v, ok = m.table.Clone(*p), true
 	}
-	if m.count > cached {
+	if m.state.count > cached {
 		// The entry has been read from the store.
-		m.noteCached(e)
-		m.spill()
+		m.state.noteCached()
 	}
 	return v, ok
 }
 
 // Put stores a copy of v.
 func (m *Maps[K, E, V]) Put(e E, v V) {
-	cached := m.count
-	if m.Table.Put(e, m.Clone(v)) {
+	cached := m.state.count
+	if m.table.Put(e, m.table.Clone(v)) {
 		return
 	}
-	if m.count > cached && m.belowFloor(e) {
-		m.last.flags &^= stored // So an entry that passes through a queue leaves no tombstone.
+	m.table.ns = e
+	if m.state.count > cached {
+		m.state.noteInserted()
 	}
-	m.noteCached(e)
-	m.spill()
+	m.state.noteCached()
 }
 
 // Delete removes an entry.
 func (m *Maps[K, E, V]) Delete(e E) {
-	m.Table.Delete(e)
+	m.table.ns = e
+	m.state.delete()
+}
+
+// DeleteSuffix removes the entry with this [Maps.Suffix].
+func (m *Maps[K, E, V]) DeleteSuffix(suffix string) { m.state.deleteSuffix(suffix) }
+
+// From yields the entries in order, from the given key on, or all if it is nil.
+// The map may be changed meanwhile; each step sees it as it is then.
+//
+//go:noinline
+func (m *Maps[K, E, V]) From(start *E) iter.Seq2[E, V] {
+	return func(yield func(E, V) bool) {
+		c := m.state.openCursor(unsafe.Pointer(start))
+		for more := true; more; {
+			cached, stored, ok := c.next()
+			if e := (*entry[K, E, V])(cached); e != nil {
+				more = yield(e.ns, m.table.Clone(e.value))
+				continue
+			}
+			var v V
+			if ok {
+				v, ok = decode[V](m.state.table, stored)
+			}
+			more = ok && yield(m.table.ns, v)
+		}
+		m.state.cursors = append(m.state.cursors, c)
+	}
+}
+
+// delete removes the current entry.
+func (m *mapState) delete() {
+	m.remove(m.cached())
 	m.dropStaleOrder()
 	m.spill()
 }
 
-// DeleteSuffix removes the entry with this [Maps.Suffix].
-func (m *Maps[K, E, V]) DeleteSuffix(suffix string) {
-	e, ok := m.ns.parse(&snapshot.Key{Suffix: BytesOf(suffix)})
-	if !ok {
-		m.space.Fail(m.wrap(snapshot.ErrBadKey))
-		return
+func (m *mapState) deleteSuffix(suffix string) {
+	if m.ns.parse(&snapshot.Key{Suffix: BytesOf(suffix)}, m.currentNS) {
+		m.delete()
+	} else {
+		m.fail(snapshot.ErrBadKey)
 	}
-	m.Delete(e)
 }
 
-func (m *Maps[K, E, V]) open(groups int, partial bool) {
-	m.Table.open(groups, partial)
-	m.orders = make([]*order[K, E], groups)
+func (m *mapState) open(groups int, partial bool) {
+	m.table.open(groups, partial)
+	m.orders = make([]*order, groups)
 }
 
-func (m *Maps[K, E, V]) footprint() int64 {
-	bytes := m.Table.footprint()
+func (m *mapState) footprint() int64 {
+	bytes := m.table.footprint()
 	for _, o := range m.orders {
 		if o != nil {
 			bytes += o.footprint()
@@ -119,7 +166,7 @@ func (m *Maps[K, E, V]) footprint() int64 {
 	return bytes
 }
 
-func (m *Maps[K, E, V]) evict(group int) error {
+func (m *mapState) evict(group int) error {
 	m.orders[group] = nil
-	return m.Table.evict(group)
+	return m.table.evict(group)
 }

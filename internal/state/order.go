@@ -2,7 +2,7 @@ package state
 
 import (
 	"bytes"
-	"iter"
+	"unsafe"
 
 	"github.com/tidwall/btree"
 
@@ -12,25 +12,42 @@ import (
 
 // An order sorts the cached entries of one key group of [Maps], by their stored keys. It is lazy:
 // a write only notes a new entry, a delete leaves its entry behind, and the next iteration catches up.
-type order[K, E comparable] struct {
+type order struct {
 	// sorted has the entries that are cached and have a value, and may have others. It is nil if it
 	// has to be built anew.
-	sorted *btree.Map[string, E]
+	sorted sortedKeys
 	// unsorted are the entries that have yet to go into it.
-	unsorted []mapKey[K, E]
+	unsorted []string
 	// floors has, by the prefix of a map's stored keys, a key below which the cache has all that the
 	// store has. A map that serves as a queue would otherwise read its way through all its deleted
 	// entries at every iteration.
 	floors map[string]string
 }
 
-type mapKey[K, E comparable] struct {
-	key   K
-	entry E
+// sortedKeys hides the type of the B-tree, whose methods every job would otherwise compile again.
+type sortedKeys interface {
+	Insert(key string)
+	Delete(key string)
+	Len() int
+	// first returns the lowest key from a given one on.
+	first(from string) (key string, ok bool)
+}
+
+type keyTree struct{ btree.Set[string] }
+
+//go:noinline
+func newSortedKeys() sortedKeys { return new(keyTree) }
+
+func (t *keyTree) first(from string) (key string, ok bool) {
+	t.Ascend(from, func(k string) bool {
+		key, ok = k, true
+		return false
+	})
+	return key, ok
 }
 
 // footprint is a rough estimate, for keys of a usual length.
-func (o *order[K, E]) footprint() int64 {
+func (o *order) footprint() int64 {
 	const perItem = 96
 	n := len(o.unsorted) + len(o.floors)
 	if o.sorted != nil {
@@ -39,88 +56,74 @@ func (o *order[K, E]) footprint() int64 {
 	return perItem * int64(n)
 }
 
-// noteCached tells the order of an entry of the current key that may be new to it.
-func (m *Maps[K, E, V]) noteCached(e E) {
+// noteCached tells the order of the current entry, which may be new to it. Then it keeps the table
+// within the budget.
+func (m *mapState) noteCached() {
 	s := m.space
-	o := m.orders[s.selected]
-	if o == nil || o.sorted == nil {
-		return
+	if o := m.orders[s.selected]; o != nil && o.sorted != nil {
+		s.scratch = m.appendCurrentKey(s.scratch[:0])
+		o.unsorted = append(o.unsorted, string(s.scratch))
+		m.dropStaleOrder()
 	}
-	o.unsorted = append(o.unsorted, mapKey[K, E]{s.keepKey(), e})
-	m.dropStaleOrder()
+	m.spill()
 }
 
 // dropStaleOrder frees the order of the current key's group once most of it is stale. Sorting anew
 // then costs no more than catching up would.
-func (m *Maps[K, E, V]) dropStaleOrder() {
+func (m *mapState) dropStaleOrder() {
 	s := m.space
 	o := m.orders[s.selected]
-	if o != nil && o.sorted != nil && len(o.unsorted)+o.sorted.Len() > 2*len(m.shard().entries)+s.limits.HeapSlack {
+	if o != nil && o.sorted != nil && len(o.unsorted)+o.sorted.Len() > 2*m.shard().entries.Len+s.limits.HeapSlack {
 		s.limits.Cross(threshold.OrderDropped)
 		o.sorted = nil
 		o.unsorted = nil
 	}
 }
 
-// belowFloor reports whether the store is known to have nothing for an entry that the cache lacks.
-func (m *Maps[K, E, V]) belowFloor(e E) bool {
+// noteInserted is called for an entry that a write has just added to the cache. If the store is known
+// to have nothing for it, its delete needs no tombstone. So what passes through a queue leaves none.
+func (m *mapState) noteInserted() {
 	s := m.space
 	o := m.orders[s.selected]
 	if o == nil || o.floors == nil {
-		return false
+		return
 	}
-	s.scratch = s.keys.Append(m.appendPrefix(s.scratch[:0], s.selected), s.key)
+	s.scratch = s.keys.Append(m.appendPrefix(s.scratch[:0], s.selected), s.currentKey)
 	floor := o.floors[string(s.scratch)]
-	s.scratch = m.entries.AppendOrdered(s.scratch, e)
-	return stringOf(s.scratch) < floor
+	s.scratch = m.entries.AppendOrdered(s.scratch, m.currentNS)
+	if stringOf(s.scratch) < floor {
+		m.layout.marksOf(m.last).flags &^= stored
+	}
 }
 
 // order returns that of the current key's group, brought up to date.
-func (m *Maps[K, E, V]) order() *order[K, E] {
+func (m *mapState) order() *order {
 	s, group := m.space, m.space.currentGroup()
 	if m.orders[group] == nil {
-		m.orders[group] = new(order[K, E])
+		m.orders[group] = new(order)
 	}
 	o := m.orders[group]
-	add := func(key K, e E) {
-		s.scratch = m.appendKey(s.scratch[:0], group, key, e)
-		o.sorted.Set(string(s.scratch), e)
-	}
 	if o.sorted == nil {
-		o.sorted = new(btree.Map[string, E])
-		entries := m.shards[group].entries
-		for i := range entries {
-			if entries[i].flags&live != 0 {
-				add(entries[i].key, entries[i].ns)
+		o.sorted = newSortedKeys()
+		shard := &m.shards[group]
+		for i := range shard.entries.Len {
+			if e := shard.at(i); shard.isLive(i) {
+				s.scratch = m.appendKey(s.scratch[:0], group, e, m.layout.nsOf(e))
+				o.sorted.Insert(string(s.scratch))
 			}
 		}
 	}
-	for _, k := range o.unsorted {
-		add(k.key, k.entry)
+	for _, key := range o.unsorted {
+		o.sorted.Insert(key)
 	}
 	clear(o.unsorted)
 	o.unsorted = o.unsorted[:0]
 	return o
 }
 
-// From yields the entries in order, from the given key on, or all if it is nil.
-// The map may be changed meanwhile; each step sees it as it is then.
-func (m *Maps[K, E, V]) From(start *E) iter.Seq2[E, V] {
-	return func(yield func(E, V) bool) {
-		c := m.openCursor(start)
-		for {
-			e, v, ok := c.next()
-			if !ok || !yield(e, v) {
-				break
-			}
-		}
-		m.cursors = append(m.cursors, c)
-	}
-}
-
 // A cursor merges the cached entries of one map with those that only the store has.
-type cursor[K, E comparable, V any] struct {
-	maps *Maps[K, E, V]
+type cursor struct {
+	maps *mapState
 	// The map's stored keys start with prefix, and those that are left lie in [lo, hi).
 	prefix, lo, hi []byte
 
@@ -135,19 +138,19 @@ type cursor[K, E comparable, V any] struct {
 	atFloor bool
 }
 
-func (m *Maps[K, E, V]) openCursor(start *E) *cursor[K, E, V] {
-	var c *cursor[K, E, V]
+func (m *mapState) openCursor(start unsafe.Pointer) *cursor {
+	var c *cursor
 	if n := len(m.cursors); n > 0 {
 		c, m.cursors = m.cursors[n-1], m.cursors[:n-1]
 	} else {
-		c = &cursor[K, E, V]{maps: m}
+		c = &cursor{maps: m}
 	}
 	s := m.space
-	c.prefix = s.keys.Append(m.appendPrefix(c.prefix[:0], s.currentGroup()), s.key)
+	c.prefix = s.keys.Append(m.appendPrefix(c.prefix[:0], s.currentGroup()), s.currentKey)
 	c.hi = appendSuccessor(c.hi[:0], c.prefix)
 	c.lo = append(c.lo[:0], c.prefix...)
 	if start != nil {
-		c.lo = m.entries.AppendOrdered(c.lo, *start)
+		c.lo = m.entries.AppendOrdered(c.lo, start)
 	}
 	c.rearrangements = -1
 	return c
@@ -163,42 +166,47 @@ func appendSuccessor(dst, prefix []byte) []byte {
 	return append(append(dst, prefix[:n-1]...), prefix[n-1]+1)
 }
 
-func (c *cursor[K, E, V]) next() (e E, v V, ok bool) {
-	m := c.maps
+// next returns the next entry if the cache has it. Otherwise it returns its stored value, and makes
+// its key the table's current namespace.
+func (c *cursor) next() (cached unsafe.Pointer, value []byte, ok bool) {
 	key, cached := c.nextCached()
-	if m.shard().partial {
+	if c.maps.shard().partial {
 		limit := c.hi
 		if cached != nil {
 			limit = BytesOf(key)
 		}
-		if e, stored, ok := c.nextStored(limit); ok {
+		if stored, ok := c.nextStored(limit); ok {
 			c.lo = append(append(c.lo[:0], stored.Key...), 0)
-			v, ok = m.decode(stored.Value)
-			return e, v, ok
+			return nil, stored.Value, true
 		}
 	}
-	if cached == nil {
-		return e, v, false
+	if cached != nil {
+		c.lo = append(append(c.lo[:0], key...), 0)
 	}
-	c.lo = append(append(c.lo[:0], key...), 0)
-	return cached.ns, m.Clone(cached.value), true
+	return cached, nil, cached != nil
+}
+
+// find makes a stored key of the map the table's current namespace, and returns its cached entry or
+// nil. If the key is malformed, it fails the task.
+func (c *cursor) find(key []byte) (cached unsafe.Pointer, ok bool) {
+	m := c.maps
+	if _, err := m.entries.DecodeOrdered(key[len(c.prefix):], m.currentNS); err != nil {
+		m.fail(err)
+		return nil, false
+	}
+	return m.cached(), true
 }
 
 // nextCached returns the first cached entry that is left, with its stored key, or nil.
-func (c *cursor[K, E, V]) nextCached() (key string, cached *entry[K, E, V]) {
+func (c *cursor) nextCached() (key string, cached unsafe.Pointer) {
 	sorted := c.maps.order().sorted
 	for {
-		var e E
-		found := false
-		sorted.Ascend(stringOf(c.lo), func(k string, v E) bool {
-			key, e, found = k, v, k < stringOf(c.hi)
-			return false
-		})
-		if !found {
+		key, found := sorted.first(stringOf(c.lo))
+		if !found || key >= stringOf(c.hi) {
 			return "", nil
 		}
-		cached = c.maps.cached(e)
-		if cached != nil && cached.flags&live != 0 {
+		cached, _ = c.find(BytesOf(key))
+		if cached != nil && c.maps.layout.marksOf(cached).flags&live != 0 {
 			return key, cached
 		}
 		sorted.Delete(key)
@@ -206,31 +214,29 @@ func (c *cursor[K, E, V]) nextCached() (key string, cached *entry[K, E, V]) {
 }
 
 // nextStored returns the first entry that is left below limit and that only the store has.
-func (c *cursor[K, E, V]) nextStored(limit []byte) (e E, stored statebackend.Entry, ok bool) {
-	m := c.maps
-	if c.rearrangements != m.rearrangements {
+func (c *cursor) nextStored(limit []byte) (stored statebackend.Entry, ok bool) {
+	if c.rearrangements != c.maps.rearrangements {
 		c.seek()
 	}
 	defer c.raiseFloor()
 	for c.fill(limit) && bytes.Compare(c.page[0].Key, limit) < 0 {
 		stored, c.page = c.page[0], c.page[1:]
-		e, _, err := m.entries.DecodeOrdered(stored.Key[len(c.prefix):])
-		if err != nil {
-			m.space.Fail(m.wrap(err))
+		cached, ok := c.find(stored.Key)
+		if !ok {
 			break
 		}
 		// The cache is newer than the store, whether it has a value or a delete.
-		if m.cached(e) == nil {
+		if cached == nil {
 			c.setFloor(stored.Key)
 			c.atFloor = false
-			return e, stored, true
+			return stored, true
 		}
 	}
-	return e, stored, false
+	return stored, false
 }
 
 // seek starts to read the store at what is left, or at the map's floor if that is higher.
-func (c *cursor[K, E, V]) seek() {
+func (c *cursor) seek() {
 	floor, ok := c.maps.order().floors[string(c.prefix)]
 	if !ok {
 		floor = stringOf(c.prefix)
@@ -243,7 +249,7 @@ func (c *cursor[K, E, V]) seek() {
 }
 
 // fill reports whether the page has an entry. It reads the next one only if that may start below limit.
-func (c *cursor[K, E, V]) fill(limit []byte) bool {
+func (c *cursor) fill(limit []byte) bool {
 	const maxPage = 512
 	if len(c.page) > 0 || bytes.Compare(c.resume, limit) >= 0 {
 		return len(c.page) > 0
@@ -261,7 +267,7 @@ func (c *cursor[K, E, V]) fill(limit []byte) bool {
 }
 
 // raiseFloor records that the cache has all that the store has before the page.
-func (c *cursor[K, E, V]) raiseFloor() {
+func (c *cursor) raiseFloor() {
 	if len(c.page) > 0 {
 		c.setFloor(c.page[0].Key)
 	} else {
@@ -269,7 +275,7 @@ func (c *cursor[K, E, V]) raiseFloor() {
 	}
 }
 
-func (c *cursor[K, E, V]) setFloor(key []byte) {
+func (c *cursor) setFloor(key []byte) {
 	o := c.maps.orders[c.maps.space.selected]
 	if !c.atFloor || o.floors[string(c.prefix)] == stringOf(key) {
 		return

@@ -28,21 +28,23 @@ type miss struct {
 }
 
 // ReadsAhead reports whether ReadAhead may do anything.
-func (s *space) ReadsAhead() bool {
+func (s *Core) ReadsAhead() bool {
 	_, ok := s.store.(statebackend.BatchReader)
 	return ok && s.written
 }
 
-// ReadAhead loads into the cache the values that a batch of n records will need. key returns a
-// record's key and its hash.
-func (s *Space[K]) ReadAhead(n int, key func(record int) (K, uint64)) {
-	for _, read := range s.readers {
-		read(n, key)
+// ReadAhead loads into the cache the values that a batch of records will need. hashes are those of
+// the records' keys, and key returns the address of one.
+func (s *Core) ReadAhead(hashes []uint64, key func(record int) unsafe.Pointer) {
+	for _, t := range s.readers {
+		t.readAhead(len(hashes), func(record int) {
+			s.keyType.Assign(s.currentKey, key(record))
+			s.selectHash(hashes[record])
+		})
 	}
 }
 
-func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
-	var ns N
+func (t *table) readAhead(n int, selectKey func(record int)) {
 	s, a := t.space, &t.ahead
 	wanted := 2*a.asked > a.left
 	a.left = 0
@@ -52,17 +54,17 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	a.keys = a.keys[:0]
 	// A value must still be cached when its record comes, so the larger the values, the fewer are
 	// read.
-	room := int(float64(s.budget/8) / (float64(unsafe.Sizeof(entry[K, N, V]{})) + t.indirect.average))
+	room := int(float64(s.budget/8) / (float64(t.layout.entry.Size) + t.indirect.average))
 	for i := 0; i < n && len(a.misses) < room; i++ {
-		s.Select(key(i))
+		selectKey(i)
 		switch {
-		case !t.shard().partial || t.cached(ns) != nil:
+		case !t.shard().partial || t.cached() != nil:
 		case !wanted || (a.left+len(a.misses))%s.limits.SpareMisses == 0:
 			a.left++
 		default:
 			// When buf grows, earlier keys keep pointing to its old array.
 			start := len(a.buf)
-			a.buf = t.appendKey(a.buf, s.selected, s.key, ns)
+			a.buf = t.appendCurrentKey(a.buf)
 			a.misses = append(a.misses, miss{a.buf[start:], i})
 		}
 	}
@@ -81,11 +83,11 @@ func (t *Table[K, N, V]) readAhead(n int, key func(int) (K, uint64)) {
 	err := s.store.(statebackend.BatchReader).GetAll(a.keys, func(i int, value []byte, ok bool) {
 		// The estimate of the values' size may be wrong, above all after a restore.
 		read += int64(len(value))
-		s.Select(key(a.misses[i].record))
+		selectKey(a.misses[i].record)
 		// Keys that were not sorted may repeat.
-		if read <= s.budget/4 && t.cached(ns) == nil {
+		if read <= s.budget/4 && t.cached() == nil {
 			s.miss()
-			t.admit(ns, value, ok)
+			t.admit(value, ok)
 		}
 	})
 	if err != nil {

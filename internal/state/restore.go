@@ -26,7 +26,7 @@ type Origin struct {
 // Open opens the store and restores the space's share of from. The caller has
 // checked that the declared states can read the stored ones. Close must be
 // called even if Open fails.
-func (s *Space[K]) Open(ctx context.Context, cfg Config, from Origin) error {
+func (s *Core) Open(ctx context.Context, cfg Config, from Origin) error {
 	s.Config = cfg
 	s.restoring = true
 	if cfg.Thresholds != nil {
@@ -95,14 +95,14 @@ const (
 )
 
 // fits reports whether the parts have the keys that the space would store, in its own backend's files.
-func (s *space) fits(parts []snapshot.Keyed, states []snapshot.State) bool {
+func (s *Core) fits(parts []snapshot.Keyed, states []snapshot.State) bool {
 	return slices.EqualFunc(states, s.declared, func(a, b snapshot.State) bool { return a.Name == b.Name }) &&
 		!slices.ContainsFunc(parts, func(p snapshot.Keyed) bool { return p.Backend != s.Backend.Name() || p.Groups != s.Groups })
 }
 
 // inherit opens a store on the space's key groups in the parts' files. It takes the files out of the
 // parts and makes them the base, so no checkpoint writes them again.
-func (s *space) inherit(ctx context.Context, b statebackend.Adopter, from storage.Storage, parts []snapshot.Keyed) (statebackend.Store, error) {
+func (s *Core) inherit(ctx context.Context, b statebackend.Adopter, from storage.Storage, parts []snapshot.Keyed) (statebackend.Store, error) {
 	inheritance := statebackend.Inheritance{Start: s.Range.Start, End: s.Range.End}
 	// Parts that have a shared file in common may each name a copy of their own. The store must read
 	// the one that its checkpoints keep from being swept.
@@ -136,7 +136,7 @@ func (s *space) inherit(ctx context.Context, b statebackend.Adopter, from storag
 
 // adoptChain makes the chain that has just been loaded the base, so that the first checkpoint after
 // a restart is incremental too.
-func (s *space) adoptChain(c *chain) {
+func (s *Core) adoptChain(c *chain) {
 	s.limits.Cross(threshold.ChainAdopted)
 	s.uploads.base.chain = c
 	var loaded volume
@@ -152,13 +152,13 @@ func (s *space) adoptChain(c *chain) {
 }
 
 // storeOptions makes the folder for a store on disk.
-func (s *space) storeOptions(name string) (statebackend.Options, error) {
+func (s *Core) storeOptions(name string) (statebackend.Options, error) {
 	opts := statebackend.Options{Dir: filepath.Join(s.Dir, name), Memory: s.Memory / 100 * storeShare, Logger: s.Logger}
 	opts.Hashed = snapshot.Hashed(s.declared)
 	return opts, os.MkdirAll(opts.Dir, 0o700)
 }
 
-func (s *space) openStore(ctx context.Context, b statebackend.Backend, name string, from storage.Storage, files []snapshot.File) (statebackend.Store, error) {
+func (s *Core) openStore(ctx context.Context, b statebackend.Backend, name string, from storage.Storage, files []snapshot.File) (statebackend.Store, error) {
 	if !b.OnDisk() {
 		return b.Open(statebackend.Options{Logger: s.Logger})
 	}

@@ -2,6 +2,7 @@ package state
 
 import (
 	"testing"
+	"unsafe"
 
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
@@ -96,12 +97,17 @@ func TestReadAheadKeepsWithinTheBudget(t *testing.T) {
 	const budget, size = 1 << 20, 16 << 10
 	keys, _ := codec.ForKey[uint64]()
 	s := NewSpace(keys, nil)
-	table := NewValues[[]byte](s, "large")
+	table := &NewValues[[]byte](s, "large").core
 	s.Config = Config{Groups: 1, Range: keygroup.Range{End: 1}, Fail: func(err error) { t.Fatal(err) }}
-	value, _ := table.values.Append(nil, new(make([]byte, size)))
+	value, _ := table.values.Append(nil, unsafe.Pointer(new(make([]byte, size))))
 	s.store, s.budget, table.ahead.asked = generous{value: value}, budget, 1
 	table.open(1, true)
-	s.ReadAhead(1024, func(i int) (uint64, uint64) { return uint64(i), s.hasher.Hash(uint64(i)) })
+	key := func(i int) unsafe.Pointer { return unsafe.Pointer(new(uint64(i))) }
+	hashes := make([]uint64, 1024)
+	for i := range hashes {
+		hashes[i] = s.hasher.Hash(key(i))
+	}
+	s.ReadAhead(hashes, key)
 	if table.count == 0 || table.count*size > budget/4 {
 		t.Errorf("%d values of %d bytes were read ahead", table.count, size)
 	}

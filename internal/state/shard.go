@@ -3,6 +3,8 @@ package state
 import (
 	"math/bits"
 	"unsafe"
+
+	"github.com/weir/weir/internal/base/erased"
 )
 
 // flags say what is known of a cached entry's key.
@@ -17,29 +19,45 @@ type entry[K, N comparable, V any] struct {
 	key   K
 	ns    N
 	value V
-	hash  uint32
 	marks
 }
 
-// marks are what a write changes in an entry, besides its value.
+// marks are the part of an entry that does not depend on its types.
 type marks struct {
+	hash uint32
 	// interval is the space's when the entry was last marked in its shard's changed. Later writes in
 	// that interval skip the bitmap, which would cost each of them a cache miss.
 	interval uint16
 	flags    flags
 }
 
+// A layout describes an [entry] to the code that does not know its types. The key comes first.
+type layout struct {
+	entry, value                       *erased.Type
+	nsOffset, valueOffset, marksOffset uintptr
+}
+
+func layoutFor[K, N comparable, V any]() *layout {
+	var e *entry[K, N, V]
+	return &layout{erased.TypeFor[entry[K, N, V]](), erased.TypeFor[V](), unsafe.Offsetof(e.ns), unsafe.Offsetof(e.value), unsafe.Offsetof(e.marks)}
+}
+
+func (l *layout) nsOf(e unsafe.Pointer) unsafe.Pointer    { return unsafe.Add(e, l.nsOffset) }
+func (l *layout) valueOf(e unsafe.Pointer) unsafe.Pointer { return unsafe.Add(e, l.valueOffset) }
+func (l *layout) marksOf(e unsafe.Pointer) *marks         { return (*marks)(unsafe.Add(e, l.marksOffset)) }
+
 // A shard is one key group of a table: packed entries, under an index with linear probing.
 //
 // It also tracks how it differs from its base, which is the store of a backend on disk, or else
 // the chain of the newest complete checkpoint.
-type shard[K, N comparable, V any] struct {
+type shard struct {
 	// A slot is zero if empty. Otherwise its bits under the mask len(index)-1
 	// are an entry's position plus one, and the others are those of its hash.
 	index   []uint32
-	entries []entry[K, N, V]
+	entries erased.Slice
 	// frozen is nil unless a checkpoint may still have to encode some entries.
-	frozen *frozenShard[K, N, V]
+	frozen *frozenShard
+	layout *layout
 	// changed marks the entries that have changed since the last barrier. It covers the capacity of
 	// entries. unsaved marks those that changed before that, and that the base still lacks.
 	changed, unsaved bitmap
@@ -53,21 +71,16 @@ type shard[K, N comparable, V any] struct {
 
 const minIndex = 8
 
-// at returns the entry at a position, if it is the one sought.
-func (s *shard[K, N, V]) at(position uint32, key K, ns N) *entry[K, N, V] {
-	if int(position) < len(s.entries) {
-		if e := &s.entries[position]; e.key == key && e.ns == ns {
-			return e
-		}
-	}
-	return nil
+func (s *shard) at(position int) unsafe.Pointer { return s.layout.entry.At(s.entries, position) }
+func (s *shard) marksAt(position int) *marks    { return s.layout.marksOf(s.at(position)) }
+func (s *shard) isLive(position int) bool       { return s.marksAt(position).flags&live != 0 }
+
+func (s *shard) positionOf(e unsafe.Pointer) int {
+	return int((uintptr(e) - uintptr(s.entries.Base)) / s.layout.entry.Size)
 }
 
-func (s *shard[K, N, V]) positionOf(e *entry[K, N, V]) int {
-	return int((uintptr(unsafe.Pointer(e)) - uintptr(unsafe.Pointer(unsafe.SliceData(s.entries)))) / unsafe.Sizeof(*e))
-}
-
-func (s *shard[K, N, V]) find(hash uint32, key K, ns N) *entry[K, N, V] {
+// find returns the entry of a key and namespace, or nil.
+func find[V any, K, N comparable](s *shard, hash uint32, key K, ns N) *entry[K, N, V] {
 	if len(s.index) == 0 {
 		return nil
 	}
@@ -78,7 +91,7 @@ func (s *shard[K, N, V]) find(hash uint32, key K, ns N) *entry[K, N, V] {
 			return nil
 		}
 		if (slot^hash)&^mask == 0 {
-			if e := &s.entries[slot&mask-1]; e.key == key && e.ns == ns {
+			if e := &erased.As[entry[K, N, V]](s.entries)[slot&mask-1]; e.key == key && e.ns == ns {
 				return e
 			}
 		}
@@ -86,18 +99,18 @@ func (s *shard[K, N, V]) find(hash uint32, key K, ns N) *entry[K, N, V] {
 }
 
 // full reports whether an insert needs a reserve first. The index is kept at most half full.
-func (s *shard[K, N, V]) full() bool {
-	return len(s.entries) == cap(s.entries) || len(s.entries) >= len(s.index)/2
+func (s *shard) full() bool {
+	return s.entries.Len == s.entries.Cap || s.entries.Len >= len(s.index)/2
 }
 
 // reserve makes room for n entries, and returns by how many bytes the shard has grown.
-func (s *shard[K, N, V]) reserve(n int) int64 {
+func (s *shard) reserve(n int) int64 {
 	before := s.bytes()
-	if n > cap(s.entries) {
+	if n > s.entries.Cap {
 		// It grows by half, since the quarter by which append grows would copy each entry four
 		// times.
-		s.entries = append(make([]entry[K, N, V], 0, max(n, cap(s.entries)*3/2)), s.entries...)
-		s.changed = s.changed.grown(cap(s.entries))
+		s.entries = s.layout.entry.Append(s.layout.entry.Make(max(n, s.entries.Cap*3/2)), s.entries)
+		s.changed = s.changed.grown(s.entries.Cap)
 	}
 	if size := max(minIndex, 1<<bits.Len(uint(2*max(n, 1)-1))); size > len(s.index) {
 		s.reindex(size)
@@ -105,20 +118,18 @@ func (s *shard[K, N, V]) reserve(n int) int64 {
 	return s.bytes() - before
 }
 
-// insert adds an entry that is not there yet, to a shard that is not full.
-func (s *shard[K, N, V]) insert(hash uint32, key K, ns N) *entry[K, N, V] {
-	n := len(s.entries)
-	s.entries = s.entries[:n+1]
-	e := &s.entries[n] // Entries beyond the length are always zero.
-	e.key = key
-	e.ns = ns
-	e.hash = hash
+// insert adds an entry to a shard that is not full. The caller gives it its key and namespace.
+func (s *shard) insert(hash uint32) unsafe.Pointer {
+	n := s.entries.Len
+	s.entries.Len++
+	e := s.at(n) // Entries beyond the length are always zero.
+	s.layout.marksOf(e).hash = hash
 	s.link(hash, n)
 	return e
 }
 
 // link enters an entry's position in the index.
-func (s *shard[K, N, V]) link(hash uint32, position int) {
+func (s *shard) link(hash uint32, position int) {
 	mask := uint32(len(s.index) - 1)
 	i := hash & mask
 	for s.index[i] != 0 {
@@ -127,44 +138,44 @@ func (s *shard[K, N, V]) link(hash uint32, position int) {
 	s.index[i] = hash&^mask | uint32(position+1)
 }
 
-func (s *shard[K, N, V]) reindex(size int) {
+func (s *shard) reindex(size int) {
 	if size == len(s.index) {
 		clear(s.index)
 	} else {
 		s.index = make([]uint32, size)
 	}
-	for i := range s.entries {
-		s.link(s.entries[i].hash, i)
+	for i := range s.entries.Len {
+		s.link(s.marksAt(i).hash, i)
 	}
 }
 
 // needsCompaction reports whether over a quarter of the entries are deleted. minDead keeps small
 // shards from being compacted at every delete.
-func (s *shard[K, N, V]) needsCompaction(minDead int) bool {
-	return s.dead >= minDead && 4*s.dead > len(s.entries)
+func (s *shard) needsCompaction(minDead int) bool {
+	return s.dead >= minDead && 4*s.dead > s.entries.Len
 }
 
 // differs reports whether the base may have something else than the entry at a position.
-func (s *shard[K, N, V]) differs(position int) bool {
+func (s *shard) differs(position int) bool {
 	return s.changed.has(position) || s.unsaved.has(position)
 }
 
 // mayBeInBase reports whether an entry that is deleted has to be deleted from the base too. settled
 // is that of the entry's shard.
-func (e *entry[K, N, V]) mayBeInBase(position, settled int) bool {
-	return e.flags&stored != 0 || position < settled
+func (m *marks) mayBeInBase(position, settled int) bool {
+	return m.flags&stored != 0 || position < settled
 }
 
 // isTombstone reports whether the entry at a position is a delete that the base has yet to learn of.
-func (s *shard[K, N, V]) isTombstone(position int) bool {
-	e := &s.entries[position]
-	return e.flags&live == 0 && e.mayBeInBase(position, s.settled) && s.differs(position)
+func (s *shard) isTombstone(position int) bool {
+	m := s.marksAt(position)
+	return m.flags&live == 0 && m.mayBeInBase(position, s.settled) && s.differs(position)
 }
 
 // census counts the entries that have a value, and the tombstones.
-func (s *shard[K, N, V]) census() (alive, tombstones int) {
-	for i := range s.entries {
-		if s.entries[i].flags&live != 0 {
+func (s *shard) census() (alive, tombstones int) {
+	for i := range s.entries.Len {
+		if s.isLive(i) {
 			alive++
 		} else if s.isTombstone(i) {
 			tombstones++
@@ -176,36 +187,44 @@ func (s *shard[K, N, V]) census() (alive, tombstones int) {
 // compact keeps only the n entries that have a value or, if keepTombstones is set, are tombstones.
 // Doing that in one pass, and not at each delete, spares the random accesses of closing a gap. The
 // shard must not be frozen.
-func (s *shard[K, N, V]) compact(n int, keepTombstones bool) {
-	kept := s.entries[:0]
-	inPlace := n >= cap(s.entries)/8
+func (s *shard) compact(n int, keepTombstones bool) {
+	entry := s.layout.entry
+	kept := s.entries
+	kept.Len = 0
+	inPlace := n >= s.entries.Cap/8
 	if !inPlace {
-		kept = make([]entry[K, N, V], 0, 2*n)
+		kept = entry.Make(2 * n)
 	}
-	changed := bitmap(nil).grown(cap(kept))
+	changed := bitmap(nil).grown(kept.Cap)
 	var unsaved bitmap
 	if s.unsaved != nil {
 		unsaved = unsaved.grown(n)
 	}
-	settled := 0
-	for i := range s.entries {
-		keep := s.entries[i].flags&live != 0 || keepTombstones && s.isTombstone(i)
+	// Entries are moved in runs. The one that starts at run is kept, and has yet to be moved.
+	settled, run := 0, 0
+	for i := range s.entries.Len {
+		keep := s.isLive(i) || keepTombstones && s.isTombstone(i)
 		if !keep {
+			if run < i {
+				kept = entry.Append(kept, entry.Cut(s.entries, run, i))
+			}
+			run = i + 1
 			continue
 		}
+		position := kept.Len + i - run
 		if s.changed.has(i) {
-			changed.set(len(kept))
+			changed.set(position)
 		}
 		if s.unsaved.has(i) {
-			unsaved.set(len(kept))
+			unsaved.set(position)
 		}
 		if i < s.settled {
 			settled++
 		}
-		kept = append(kept, s.entries[i])
 	}
+	kept = entry.Append(kept, entry.Cut(s.entries, run, s.entries.Len))
 	if inPlace {
-		clear(s.entries[n:])
+		entry.Clear(entry.Cut(s.entries, n, s.entries.Len))
 	}
 	s.entries = kept
 	s.changed = changed
@@ -220,6 +239,6 @@ func (s *shard[K, N, V]) compact(n int, keepTombstones bool) {
 	s.reindex(size)
 }
 
-func (s *shard[K, N, V]) bytes() int64 {
-	return int64(cap(s.entries))*int64(unsafe.Sizeof(entry[K, N, V]{})) + 4*int64(len(s.index)) + int64(cap(s.entries))/4
+func (s *shard) bytes() int64 {
+	return int64(s.entries.Cap)*int64(s.layout.entry.Size) + 4*int64(len(s.index)) + int64(s.entries.Cap)/4
 }

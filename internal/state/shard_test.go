@@ -13,12 +13,12 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		spread := uint32(1) << (seed % 10)
 		hash := func(key int) uint32 { return -(uint32(key) % spread) * 0x10001 }
-		var s shard[int, none, int]
+		s := &shard{layout: layoutFor[int, none, int]()}
 		model := map[int]int{}
 		for step := range 4000 {
 			key := random.IntN(300)
-			e := s.find(hash(key), key, none{})
-			if e != nil && s.guess(hash(key)) >= uint32(len(s.entries)) {
+			e := find[int](s, hash(key), key, none{})
+			if e != nil && s.guess(hash(key)) >= uint32(s.entries.Len) {
 				t.Fatalf("seed %d, step %d: there is no guess for key %d", seed, step, key)
 			}
 			if want, ok := model[key]; ok != (e != nil && e.flags != 0) || ok && e.value != want {
@@ -27,8 +27,9 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 			switch filling := step/2000 == 0 && random.IntN(4) > 0; {
 			case filling:
 				if e == nil {
-					s.reserve(len(s.entries) + 1)
-					e = s.insert(hash(key), key, none{})
+					s.reserve(s.entries.Len + 1)
+					e = (*entry[int, none, int])(s.insert(hash(key)))
+					e.key = key
 				}
 				e.value, e.flags, model[key] = step, live, step
 			case e != nil && e.flags != 0:
@@ -40,8 +41,8 @@ func TestShardEqualsAMapUnderCollisions(t *testing.T) {
 				}
 			}
 		}
-		if len(s.entries) > len(model)+minDead || len(s.index) > 256 {
-			t.Errorf("seed %d: %d entries under %d slots are left, want %d entries", seed, len(s.entries), len(s.index), len(model))
+		if s.entries.Len > len(model)+minDead || len(s.index) > 256 {
+			t.Errorf("seed %d: %d entries under %d slots are left, want %d entries", seed, s.entries.Len, len(s.index), len(model))
 		}
 	}
 }

@@ -27,6 +27,7 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
@@ -52,38 +53,40 @@ type Config struct {
 // A Space is the keyed state of one subtask, like Flink's keyed state backend. States are declared
 // on it, then it is opened, and then it is used for one key at a time.
 type Space[K comparable] struct {
-	space
-	keys *codec.Key[K]
-	// readers are the tables' parts of ReadAhead.
-	readers  []func(n int, key func(int) (K, uint64))
-	hasher   keygroup.Hasher[K]
-	textKeys bool
-	// keptSelection is the selection in which keepKey has last copied the key.
-	keptSelection uint64
-	key           K
+	Core
+	key K
 }
 
-// space is the part of a Space that does not depend on the key's type.
-type space struct {
+// Core is the part of a Space that does not depend on the key's type.
+type Core struct {
 	Config
 	// limits is a copy of Config.Thresholds, which saves an indirection.
 	limits   threshold.Set
+	keys     *codec.KeyPlan
+	keyType  *erased.Type
+	hasher   keygroup.Hasher
+	textKeys bool
 	codecs   []codec.Custom
 	declared []snapshot.State
 	// tables are in the order of declared.
-	tables []table
+	tables []keyedState
 	// mistakes are the errors made in declaring states.
 	mistakes []error
 	expiries []*Expiry
 	// values are the tables to warm: those with one value for each key, and any added by AlsoWarm.
 	values []Warmer
+	// readers are the tables that read ahead.
+	readers []*table
 	// Prefetches are the addresses to prefetch during the current block of records.
 	Prefetches []uintptr
 	// warmed sums what Warm loads, which keeps the compiler from dropping the loads.
 	warmed uint32
 
-	// hash is that of the current key.
-	hash uint64
+	// currentKey points to the current key, and hash is its hash.
+	currentKey unsafe.Pointer
+	hash       uint64
+	// keptSelection is the selection in which keepKey has last copied the key.
+	keptSelection uint64
 	// selection goes up whenever a key is selected or deselected, and at an eviction. A pointer to
 	// an entry is remembered together with it, and is valid for as long as it stays the same.
 	selection uint64
@@ -130,8 +133,8 @@ type space struct {
 	pending      batch
 }
 
-// table is what a space needs of each of its states.
-type table interface {
+// A keyedState is what a space needs of each of its states.
+type keyedState interface {
 	// open sizes the table. partial says that the store may hold its entries.
 	open(groups int, partial bool)
 	// footprint estimates the bytes held, at their most during a checkpoint.
@@ -142,7 +145,7 @@ type table interface {
 	endInterval(group int, sum *tally)
 	// freeze fixes a key group's unsaved entries, or all of them for an image. It returns nil if
 	// there are none.
-	freeze(group int, image bool) frozen
+	freeze(group int, image bool) *frozenShard
 	// settle notes that any entry so far may reach the base, so its delete will have to as well.
 	settle()
 	// markSaved notes that the base has the unsaved entries. If they are on their way to the store,
@@ -150,26 +153,35 @@ type table interface {
 	markSaved()
 	// load restores an entry, for the current key.
 	load(k snapshot.Key, e statebackend.Entry) error
+	// loadRun restores the leading entries that belong to one key group and this state, and returns
+	// the rest. The state must have none of them yet.
+	loadRun(group int, entries []byte) (rest []byte, err error)
 }
 
 // NewSpace returns a space without states.
 func NewSpace[K comparable](keys *codec.Key[K], codecs []codec.Custom) *Space[K] {
 	s := apart.New[Space[K]]()
+	s.init(keys.Plan(), erased.TypeFor[K](), unsafe.Pointer(&s.key), codecs)
+	return s
+}
+
+func (s *Core) init(keys *codec.KeyPlan, keyType *erased.Type, currentKey unsafe.Pointer, codecs []codec.Custom) {
 	s.codecs = codecs
 	s.selection = 1
 	s.interval = 1
 	s.selected = -1
 	s.limits = threshold.Default()
 	s.keys = keys
+	s.keyType = keyType
+	s.currentKey = currentKey
 	s.hasher = keygroup.NewHasher(keys)
-	s.textKeys = reflect.TypeFor[K]().Kind() == reflect.String
-	return s
+	s.textKeys = keyType.Reflect.Kind() == reflect.String
 }
 
 // Declared returns the states, and the mistakes made in declaring them.
-func (s *space) Declared() ([]snapshot.State, error) { return s.declared, errors.Join(s.mistakes...) }
+func (s *Core) Declared() ([]snapshot.State, error) { return s.declared, errors.Join(s.mistakes...) }
 
-func (s *space) declare(d snapshot.State, t table) uint16 {
+func (s *Core) declare(d snapshot.State, t keyedState) uint16 {
 	switch {
 	case s.store != nil:
 		s.Fail(fmt.Errorf("state %q is declared after the operator has started; declare it in the constructor", d.Name))
@@ -183,50 +195,53 @@ func (s *space) declare(d snapshot.State, t table) uint16 {
 	return uint16(len(s.tables) - 1)
 }
 
-// describe returns the declaration of a state whose values are stored as a V, and their codec.
-func describe[V any](s *space, name string, kind snapshot.StateKind) (snapshot.State, *codec.Codec[V]) {
+// describe returns the declaration of a state whose values are stored as a type, and their plan.
+func (s *Core) describe(name string, kind snapshot.StateKind, values *erased.Type) (snapshot.State, *codec.Plan) {
 	d := snapshot.State{Name: name, Kind: kind}
-	c := CodecFor[V](s, name)
-	if c != nil {
-		d.Value = c.Schema()
-		d.UpgradeValue = c.Upgrade
+	plan := s.planFor(name, values)
+	if plan != nil {
+		d.Value = plan.Schema()
+		d.UpgradeValue = plan.Upgrade
 	}
-	return d, c
+	return d, plan
 }
 
-// A Declarer is a [Space] of any key.
-type Declarer interface{ base() *space }
-
-func (s *space) base() *space { return s }
-
-// CodecFor returns the codec for all or part of a state's values. If there is none, it records the
-// mistake and returns nil, and the space is then never opened.
-func CodecFor[V any](on Declarer, state string) *codec.Codec[V] {
-	s := on.base()
-	c, err := codec.For[V](s.codecs...)
+func (s *Core) planFor(state string, values *erased.Type) *codec.Plan {
+	plan, err := codec.NewPlan(values, s.codecs...)
 	if err != nil {
 		s.mistakes = append(s.mistakes, fmt.Errorf("state %q: %w", state, err))
 	}
-	return c
+	return plan
+}
+
+// CodecFor returns the codec for all or part of a state's values. If there is none, it records the
+// mistake and returns nil, and the space is then never opened.
+func CodecFor[V any](s *Core, state string) *codec.Codec[V] {
+	return (*codec.Codec[V])(s.planFor(state, erased.TypeFor[V]()))
 }
 
 // Select makes key, whose canonical hash is given, the current key.
 func (s *Space[K]) Select(key K, hash uint64) {
 	s.key = key
+	s.selectHash(hash)
+}
+
+// selectHash selects the key that has just been stored as the current one.
+func (s *Core) selectHash(hash uint64) {
 	s.hash = hash
 	s.selected = s.group(hash)
 	s.selection++
 }
 
 // Deselect leaves the space without a current key, so that a use of keyed state panics.
-func (s *space) Deselect() {
+func (s *Core) Deselect() {
 	s.selected = -1
 	s.selection++
 }
 
 var errNoKey = errors.New("keyed state can be used only for a keyed record or a timer")
 
-func (s *space) currentGroup() int {
+func (s *Core) currentGroup() int {
 	if s.selected < 0 {
 		panic(errNoKey)
 	}
@@ -234,18 +249,19 @@ func (s *space) currentGroup() int {
 }
 
 // SelectKey is Select for a key whose hash is not at hand.
-func (s *Space[K]) SelectKey(key K) { s.Select(key, s.hasher.Hash(key)) }
+func (s *Space[K]) SelectKey(key K) {
+	s.key = key
+	s.selectHash(s.hasher.Hash(s.currentKey))
+}
 
-// keepKey returns the current key in a form fit to be stored. It copies a string, since that is
-// often cut from a longer one, which it would keep alive, and lies far from the other keys in
-// memory.
-func (s *Space[K]) keepKey() K {
+// keepKey makes the current key fit to be stored. It copies a string, since that is often cut from a
+// longer one, which it would keep alive, and lies far from the other keys in memory.
+func (s *Core) keepKey() {
 	if s.textKeys && s.keptSelection != s.selection {
-		text := (*string)(unsafe.Pointer(&s.key))
+		text := (*string)(s.currentKey)
 		*text = strings.Clone(*text)
 		s.keptSelection = s.selection
 	}
-	return s.key
 }
 
 // Key returns the current key.
@@ -258,13 +274,13 @@ func (s *Space[K]) CurrentKey() K {
 }
 
 // Hash returns the hash of the current key.
-func (s *space) Hash() uint64 { return s.hash }
+func (s *Core) Hash() uint64 { return s.hash }
 
 // group returns the index of a hash's key group within the space.
-func (s *space) group(hash uint64) int { return keygroup.Of(hash, s.Groups) - s.Range.Start }
+func (s *Core) group(hash uint64) int { return keygroup.Of(hash, s.Groups) - s.Range.Start }
 
 // Cached estimates the bytes in the tables.
-func (s *space) Cached() (bytes int64) {
+func (s *Core) Cached() (bytes int64) {
 	for _, t := range s.tables {
 		bytes += t.footprint()
 	}
@@ -272,7 +288,7 @@ func (s *space) Cached() (bytes int64) {
 }
 
 // miss counts a read of the store, once for each selection.
-func (s *space) miss() {
+func (s *Core) miss() {
 	if s.budget > 0 && s.missSelection != s.selection {
 		s.Misses++
 		s.missSelection = s.selection
@@ -283,7 +299,7 @@ func (s *space) miss() {
 const TrimPeriod = 64
 
 // Step is called after each timer, query and restored entry, and now and then calls Trim.
-func (s *space) Step() {
+func (s *Core) Step() {
 	s.steps++
 	if s.steps >= s.limits.TrimPeriod {
 		s.steps = 0
@@ -293,7 +309,7 @@ func (s *space) Step() {
 
 // Trim evicts key groups until the cache fits its budget. Pointers into tables
 // do not survive it.
-func (s *space) Trim() {
+func (s *Core) Trim() {
 	if s.budget == 0 {
 		return
 	}
@@ -313,7 +329,7 @@ func (s *space) Trim() {
 }
 
 // evict moves a key group of some tables from the cache to the store.
-func (s *space) evict(group int, tables []table) error {
+func (s *Core) evict(group int, tables []keyedState) error {
 	if s.cutting() {
 		s.limits.Cross(threshold.EvictionAwaitsCut)
 	}
@@ -333,7 +349,7 @@ func (s *space) evict(group int, tables []table) error {
 
 // writeBack adds an evicted entry to the next write. A hot key's group can be all of the cache, and
 // a copy of that would double it.
-func (s *space) writeBack(e statebackend.Entry) error {
+func (s *Core) writeBack(e statebackend.Entry) error {
 	s.pending.add(e)
 	if int64(len(s.pending.buf)) < max(int64(s.limits.WriteChunk), s.budget/8) {
 		return nil
@@ -341,7 +357,7 @@ func (s *space) writeBack(e statebackend.Entry) error {
 	return s.writePending()
 }
 
-func (s *space) writePending() error {
+func (s *Core) writePending() error {
 	if s.pending.len() == 0 {
 		return nil
 	}
@@ -355,7 +371,7 @@ func (s *space) writePending() error {
 }
 
 // arranged returns a batch's entries, whose keys must differ, in the order that the store takes fastest.
-func (s *space) arranged(b *batch) []statebackend.Entry {
+func (s *Core) arranged(b *batch) []statebackend.Entry {
 	entries := b.entries()
 	if !s.unordered {
 		slices.SortFunc(entries, func(x, y statebackend.Entry) int { return bytes.Compare(x.Key, y.Key) })
@@ -364,19 +380,19 @@ func (s *space) arranged(b *batch) []statebackend.Entry {
 }
 
 // cutting reports whether the latest capture has yet to take the store's snapshot.
-func (s *space) cutting() bool { return s.capture != nil && !s.capture.isCut() }
+func (s *Core) cutting() bool { return s.capture != nil && !s.capture.isCut() }
 
 // awaitCut returns when the latest capture has let go of the store. If its cut has
 // failed, the store may lack entries that are marked as saved. Then every later
 // eviction, write and capture fails here, so the loss never reaches a checkpoint.
-func (s *space) awaitCut() error {
+func (s *Core) awaitCut() error {
 	if s.capture == nil {
 		return nil
 	}
 	return s.capture.Cut()
 }
 
-func (s *space) write(entries []statebackend.Entry) error {
+func (s *Core) write(entries []statebackend.Entry) error {
 	if err := s.awaitCut(); err != nil {
 		return err
 	}
@@ -385,7 +401,7 @@ func (s *space) write(entries []statebackend.Entry) error {
 }
 
 // read returns a stored value, valid until the next read.
-func (s *space) read(key []byte) ([]byte, bool) {
+func (s *Core) read(key []byte) ([]byte, bool) {
 	if !s.written {
 		return nil, false
 	}
@@ -400,7 +416,7 @@ func (s *space) read(key []byte) ([]byte, bool) {
 }
 
 // scan copies up to limit entries from [lo, hi) into page.
-func (s *space) scan(lo, hi []byte, limit int, page *batch) []statebackend.Entry {
+func (s *Core) scan(lo, hi []byte, limit int, page *batch) []statebackend.Entry {
 	page.reset()
 	if !s.written || bytes.Compare(lo, hi) >= 0 {
 		return nil
@@ -418,7 +434,7 @@ func (s *space) scan(lo, hi []byte, limit int, page *batch) []statebackend.Entry
 }
 
 // Close releases the store and its folder. No method of a capture may be running.
-func (s *space) Close() (err error) {
+func (s *Core) Close() (err error) {
 	// The steps are deferred, so that a backend that panics in one does not skip the rest.
 	if s.Dir != "" {
 		defer func() { err = errors.Join(err, os.RemoveAll(s.Dir)) }()

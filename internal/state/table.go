@@ -2,38 +2,43 @@ package state
 
 import (
 	"fmt"
-	"reflect"
+	"unsafe"
 
-	"github.com/weir/weir/internal/base/apart"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/statebackend"
 )
 
-// A Table holds a value for each key and namespace. Its methods act on the
-// space's current key. A pointer that one returns is valid until the next call
-// on the table, or on the space.
-type Table[K, N comparable, V any] struct {
-	space  *Space[K]
+// A table is a [Table] without its types. It takes entries, keys and values by their addresses, and
+// its methods act on the space's current key and its own current namespace.
+type table struct {
+	space  *Core
+	shards []shard
+
+	// last is the entry that was used last, and is valid while lastSelection is the space's
+	// selection. With it, a read and a write of one entry, the usual pair, take one lookup.
+	last          unsafe.Pointer
+	lastSelection uint64
+
 	name   string
 	id     uint16
-	ns     namespace[N]
-	values Packing[V]
+	layout *layout
+	ns     namespace
+	values packing
 	// cloner is nil unless whoever reads a value can change it in place.
-	cloner *codec.Codec[V]
+	cloner *codec.Plan
 
-	shards []shard[K, N, V]
+	// These lead back to the typed table. cached returns the current entry, or nil if the cache lacks
+	// it, and insert adds it without a value.
+	currentNS      unsafe.Pointer
+	cached, insert func() unsafe.Pointer
+
 	// count is the number of entries, and bytes the size of the shards' own arrays.
 	count int
 	bytes int64
 	// indirect estimates the bytes that an entry points to.
 	indirect sampler
-
-	// last is the entry that was used last, and is valid while lastSelection is the space's
-	// selection. With it, a read and a write of one entry, the usual pair, take one lookup.
-	last          *entry[K, N, V]
-	lastSelection uint64
 
 	// pointers are the offsets of the strings and slices in an entry, for Warm.
 	pointers []uintptr
@@ -51,134 +56,122 @@ type Table[K, N comparable, V any] struct {
 	locks stripedLocks
 }
 
-// A Packing converts between the form that values have in a table and their stored form. For most
-// states it is the codec of their type. Its methods may be called concurrently.
-type Packing[V any] interface {
-	Append(dst []byte, v *V) ([]byte, error)
-	Decode(src []byte, v *V) error
+// A packing is a [Packing] without its type. For most states it is the codec's plan.
+type packing interface {
+	Append(dst []byte, v unsafe.Pointer) ([]byte, error)
+	Decode(src []byte, v unsafe.Pointer) error
 }
 
-// NewValues declares a state with one value for each key.
-func NewValues[V any, K comparable](s *Space[K], name string) *Table[K, struct{}, V] {
-	return newTable[V](s, name, snapshot.ValueState, noNamespace).warmed()
-}
-
-// NewPackedValues is like NewValues, for values that are stored as an S but kept as a V.
-func NewPackedValues[S, V any, K comparable](s *Space[K], name string, packing Packing[V]) *Table[K, struct{}, V] {
-	d, _ := describe[S](&s.space, name, snapshot.ValueState)
-	return declareTable(s, d, noNamespace, packing).warmed()
-}
-
-// warmed has the space prefetch and read ahead for a table with one value for each key.
-func (t *Table[K, N, V]) warmed() *Table[K, N, V] {
-	t.space.values = append(t.space.values, t)
-	t.space.readers = append(t.space.readers, t.readAhead)
-	return t
-}
-
-// NewPanes declares a state with one value for each key and number.
-func NewPanes[V any, K comparable](s *Space[K], name string) *Table[K, int64, V] {
-	return newTable[V](s, name, snapshot.PaneState, intNamespace)
-}
-
-func newTable[V any, K, N comparable](s *Space[K], name string, kind snapshot.StateKind, ns namespace[N]) *Table[K, N, V] {
-	d, values := describe[V](&s.space, name, kind)
-	t := declareTable[V](s, d, ns, values)
-	t.cloner = clonerOf(values)
-	return t
-}
-
-func clonerOf[V any](values *codec.Codec[V]) *codec.Codec[V] {
-	if values == nil || values.Immutable() {
-		return nil
-	}
-	return values
-}
-
-func declareTable[V any, K, N comparable](s *Space[K], d snapshot.State, ns namespace[N], values Packing[V]) *Table[K, N, V] {
-	t := apart.New[Table[K, N, V]]()
+func (t *table) declare(s *Core, d snapshot.State, l *layout, ns namespace, values packing) {
 	t.space = s
 	t.name = d.Name
+	t.layout = l
 	t.ns = ns
 	t.values = values
-	t.pointers = appendPointers(nil, reflect.TypeFor[entry[K, N, V]](), 0)
+	// The plan is nil if the type has been refused.
+	if plan, _ := values.(*codec.Plan); plan != nil && !plan.Immutable() {
+		t.cloner = plan
+	}
+	t.pointers = appendPointers(nil, l.entry.Reflect, 0)
 	t.id = s.declare(d, t)
-	return t
 }
 
-// Get returns the value, or nil. Use [Table.Update] to change it.
-func (t *Table[K, N, V]) Get(ns N) *V {
-	if e := t.fetch(ns); e != nil && e.flags&live != 0 {
-		return &e.value
+// warm has the space prefetch and read ahead for a table with one value for each key.
+func (t *table) warm() {
+	t.space.values = append(t.space.values, t)
+	t.space.readers = append(t.space.readers, t)
+}
+
+func (t *table) shard() *shard { return &t.shards[t.space.currentGroup()] }
+
+// hint returns the position at which warming has found the current entry.
+func (t *table) hint() int { return int(t.hints[t.space.HintIndex%hintCount]) }
+
+// hinted is the usual case of a lookup, small enough to be inlined. It returns the entry at the hint,
+// which the caller must check, or nil if there is none or a checkpoint may be reading it.
+func (t *table) hinted() unsafe.Pointer {
+	if group := t.space.selected; group >= 0 {
+		if s, hint := &t.shards[group], t.hint(); s.frozen == nil && hint < s.entries.Len {
+			return unsafe.Add(s.entries.Base, uintptr(hint)*t.layout.entry.Size)
+		}
 	}
 	return nil
 }
 
-// Update returns the value, to be changed. It is zero if there was none.
-func (t *Table[K, N, V]) Update(ns N) (value *V, existed bool) {
-	e := t.hinted(ns)
-	if e == nil {
-		e = t.fetch(ns)
+// slotHash returns an entry's hash within its shard. It uses the half of the key's hash that does
+// not choose the key group.
+func (t *table) slotHash(keyHash uint64, ns unsafe.Pointer) uint32 {
+	if t.ns.hash == nil {
+		return uint32(keyHash)
 	}
-	if e == nil {
-		e = t.insert(ns)
-	}
-	existed = e.flags&live != 0
-	e.flags |= live
-	t.markChanged(e)
-	return &e.value, existed
-}
-
-// Put sets the value without reading the store. It reports whether the cache
-// held one.
-func (t *Table[K, N, V]) Put(ns N, v V) (cached bool) {
-	e := t.cached(ns)
-	if e == nil {
-		e = t.insert(ns)
-	}
-	cached = e.flags&live != 0
-	e.value = v
-	e.flags |= live
-	t.markChanged(e)
-	return cached
+	return uint32(keyHash) ^ uint32(t.ns.hash(ns)>>32)
 }
 
 // markChanged notes a change to an entry of the current key.
-func (t *Table[K, N, V]) markChanged(e *entry[K, N, V]) {
-	if e.interval != t.space.interval {
-		t.markFirstChange(e)
+func (t *table) markChanged(m *marks) {
+	if m.interval != t.space.interval {
+		t.markFirstChange(m)
 	}
 }
 
-func (t *Table[K, N, V]) markFirstChange(e *entry[K, N, V]) {
+func (t *table) markFirstChange(m *marks) {
 	s := &t.shards[t.space.selected]
-	s.changed.set(s.positionOf(e))
-	e.interval = t.space.interval
+	s.changed.set(s.positionOf(unsafe.Pointer(m)))
+	m.interval = t.space.interval
 }
 
-// Delete removes the value. The entry stays until its shard is compacted, and as a tombstone for as
-// long as the base may hold a value.
-func (t *Table[K, N, V]) Delete(ns N) {
+// add makes the place of the current entry, which the caller gives its key and namespace.
+func (t *table) add() unsafe.Pointer {
 	s := t.shard()
-	e := t.cached(ns)
-	switch {
-	case e == nil && s.partial:
-		t.markChanged(t.insert(ns))
-	case e != nil && e.flags&live != 0:
-		var zero V
-		e.value = zero
-		e.flags &^= live
-		t.markChanged(e)
-		s.dead++
-		// Until a flush has reached the store, only the cache knows of the deletes in it.
-		if s.needsCompaction(t.space.limits.MinDead) && (!s.partial || !t.space.cutting()) {
-			t.compact(s)
+	if s.full() {
+		t.grow(s)
+	}
+	e := s.insert(t.slotHash(t.space.hash, t.currentNS))
+	t.count++
+	if s.partial {
+		t.layout.marksOf(e).flags = stored
+	}
+	t.last, t.lastSelection = e, t.space.selection
+	return e
+}
+
+// grow makes room for one more entry.
+func (t *table) grow(s *shard) {
+	slots := len(s.index)
+	t.bytes += s.reserve(s.entries.Len + 1)
+	if slots > 0 && len(s.index) > slots {
+		t.space.limits.Cross(threshold.IndexGrown)
+	}
+}
+
+// remove deletes the current value, given its cached entry or nil. The entry stays until its shard is
+// compacted, and as a tombstone for as long as the base may hold a value.
+func (t *table) remove(e unsafe.Pointer) {
+	s := t.shard()
+	if e == nil {
+		if s.partial {
+			t.markChanged(t.layout.marksOf(t.insert()))
 		}
+		return
+	}
+	m := t.layout.marksOf(e)
+	if m.flags&live == 0 {
+		return
+	}
+	if t.layout.value.Size > 0 {
+		t.layout.value.Zero(t.layout.valueOf(e))
+	}
+	m.flags &^= live
+	t.markChanged(m)
+	s.dead++
+	// Until a flush has reached the store, only the cache knows of the deletes in it.
+	if s.needsCompaction(t.space.limits.MinDead) && (!s.partial || !t.space.cutting()) {
+		t.compact(s)
 	}
 }
 
 // compact compacts the shard of the current key.
-func (t *Table[K, N, V]) compact(s *shard[K, N, V]) {
+func (t *table) compact(s *shard) {
 	space := t.space
 	if s.frozen != nil && !s.frozen.over.Load() {
 		space.limits.Cross(threshold.FrozenShardCompacted)
@@ -195,129 +188,55 @@ func (t *Table[K, N, V]) compact(s *shard[K, N, V]) {
 		space.limits.Cross(threshold.TombstonesDropped)
 		space.resets[space.selected]++
 	}
-	t.count -= len(s.entries)
+	t.count -= s.entries.Len
 	t.bytes -= s.bytes()
 	s.compact(n, keepTombstones)
-	t.count += len(s.entries)
+	t.count += s.entries.Len
 	t.bytes += s.bytes()
 	t.forgetLast()
 }
 
 // forgetLast is called when entries have moved or gone.
-func (t *Table[K, N, V]) forgetLast() {
+func (t *table) forgetLast() {
 	t.last, t.lastSelection = nil, 0
 	t.rearrangements++
 }
 
-// Clone returns a copy of v that shares nothing mutable with it.
-func (t *Table[K, N, V]) Clone(v V) V {
-	if t.cloner == nil {
-		return v
-	}
-	c, err := t.cloner.Clone(v)
-	if err != nil {
-		t.space.Fail(t.wrap(err))
-	}
-	return c
-}
-
-func (t *Table[K, N, V]) shard() *shard[K, N, V] { return &t.shards[t.space.currentGroup()] }
-
-// slotHash returns an entry's hash within its shard. It uses the half of the key's hash that does
-// not choose the key group.
-func (t *Table[K, N, V]) slotHash(keyHash uint64, ns N) uint32 {
-	if t.ns.hash == nil {
-		return uint32(keyHash)
-	}
-	return uint32(keyHash) ^ uint32(t.ns.hash(ns)>>32)
-}
-
-// hinted is the usual case of a lookup, small enough to be inlined: the entry is where
-// it was warmed, and no checkpoint reads it. Otherwise it returns nil.
-func (t *Table[K, N, V]) hinted(ns N) *entry[K, N, V] {
-	if s := t.space; s.selected >= 0 && t.shards[s.selected].frozen == nil {
-		return t.shards[s.selected].at(t.hints[s.HintIndex%hintCount], s.key, ns)
-	}
-	return nil
-}
-
-// cached returns the current key's entry, or nil if the cache lacks it.
-func (t *Table[K, N, V]) cached(ns N) *entry[K, N, V] { return t.lookup(ns, false) }
-
-// fetch is like cached, but reads the store on a miss. It returns nil if the store cannot have the
-// entry.
-func (t *Table[K, N, V]) fetch(ns N) *entry[K, N, V] { return t.lookup(ns, true) }
-
-func (t *Table[K, N, V]) lookup(ns N, readThrough bool) *entry[K, N, V] {
-	space := t.space
-	if t.lastSelection == space.selection && t.last.ns == ns {
-		return t.last
-	}
-	s := &t.shards[space.currentGroup()]
-	e := s.at(t.hints[space.HintIndex%hintCount], space.key, ns)
-	if e == nil {
-		e = s.find(t.slotHash(space.hash, ns), space.key, ns)
-	}
-	if e != nil {
-		if s.frozen != nil {
-			t.preserve(s, s.positionOf(e))
-		}
-		t.last, t.lastSelection = e, space.selection
-		return e
-	}
-	if !readThrough || !s.partial {
-		return nil
-	}
-	return t.readThrough(ns)
-}
-
-func (t *Table[K, N, V]) readThrough(ns N) *entry[K, N, V] {
+// read returns the store's value for the current entry, valid until the next read.
+func (t *table) read() ([]byte, bool) {
 	s := t.space
-	s.scratch = t.appendKey(s.scratch[:0], s.selected, s.key, ns)
+	s.scratch = t.appendCurrentKey(s.scratch[:0])
+	return s.read(s.scratch)
+}
+
+// readThrough caches the current entry from the store.
+func (t *table) readThrough() unsafe.Pointer {
 	t.ahead.asked++
-	raw, ok := s.read(s.scratch)
-	return t.admit(ns, raw, ok)
+	return t.admit(t.read())
 }
 
-// admit caches what the store has for the current key.
-func (t *Table[K, N, V]) admit(ns N, raw []byte, ok bool) *entry[K, N, V] {
-	e := t.insert(ns)
-	if !ok {
-		e.flags = 0
-	} else if err := t.values.Decode(raw, &e.value); err != nil {
-		t.space.Fail(t.wrap(err))
-	} else {
-		e.flags |= live
+// admit caches what the store has for the current entry.
+func (t *table) admit(raw []byte, ok bool) unsafe.Pointer {
+	e := t.insert()
+	if m := t.layout.marksOf(e); !ok {
+		m.flags = 0
+	} else if t.decode(raw, t.layout.valueOf(e)) {
+		m.flags |= live
 	}
 	return e
 }
 
-// insert adds an entry without a value.
-func (t *Table[K, N, V]) insert(ns N) *entry[K, N, V] {
-	s := t.shard()
-	if s.full() {
-		t.grow(s)
+// decode decodes a stored value, or fails the task.
+func (t *table) decode(raw []byte, value unsafe.Pointer) (ok bool) {
+	err := t.values.Decode(raw, value)
+	if err != nil {
+		t.fail(err)
 	}
-	e := s.insert(t.slotHash(t.space.hash, ns), t.space.keepKey(), ns)
-	t.count++
-	if s.partial {
-		e.flags = stored
-	}
-	t.last, t.lastSelection = e, t.space.selection
-	return e
-}
-
-// grow makes room for one more entry.
-func (t *Table[K, N, V]) grow(s *shard[K, N, V]) {
-	slots := len(s.index)
-	t.bytes += s.reserve(len(s.entries) + 1)
-	if slots > 0 && len(s.index) > slots {
-		t.space.limits.Cross(threshold.IndexGrown)
-	}
+	return err == nil
 }
 
 // appendKey appends an entry's stored key. It may be called from any goroutine.
-func (t *Table[K, N, V]) appendKey(dst []byte, group int, key K, ns N) []byte {
+func (t *table) appendKey(dst []byte, group int, key, ns unsafe.Pointer) []byte {
 	dst = t.appendPrefix(dst, group)
 	if t.ns.time != nil {
 		dst = t.ns.time(dst, ns)
@@ -325,24 +244,29 @@ func (t *Table[K, N, V]) appendKey(dst []byte, group int, key K, ns N) []byte {
 	return t.ns.suffix(t.space.keys.Append(dst, key), ns)
 }
 
-func (t *Table[K, N, V]) appendPrefix(dst []byte, group int) []byte {
+func (t *table) appendCurrentKey(dst []byte) []byte {
+	return t.appendKey(dst, t.space.selected, t.space.currentKey, t.currentNS)
+}
+
+func (t *table) appendPrefix(dst []byte, group int) []byte {
 	return snapshot.AppendPrefix(dst, t.space.Range.Start+group, t.id)
 }
 
 // encode returns an entry in its stored form, which lies in *scratch. An entry without a value is
 // a delete. It may be called from any goroutine.
-func (t *Table[K, N, V]) encode(scratch *[]byte, group int, e *entry[K, N, V]) (statebackend.Entry, error) {
-	buf := t.appendKey((*scratch)[:0], group, e.key, e.ns)
+func (t *table) encode(scratch *[]byte, group int, e unsafe.Pointer) (statebackend.Entry, error) {
+	buf := t.appendKey((*scratch)[:0], group, e, t.layout.nsOf(e))
 	n := len(buf)
-	if e.flags&live != 0 {
+	isLive := t.layout.marksOf(e).flags&live != 0
+	if isLive {
 		var err error
-		buf, err = t.values.Append(buf, &e.value)
+		buf, err = t.values.Append(buf, t.layout.valueOf(e))
 		if err != nil {
 			return statebackend.Entry{}, EncodeError{t.wrap(err)}
 		}
 	}
 	*scratch = buf
-	return statebackend.Entry{Key: buf[:n], Value: buf[n:], Delete: e.flags&live == 0}, nil
+	return statebackend.Entry{Key: buf[:n], Value: buf[n:], Delete: !isLive}, nil
 }
 
 // An EncodeError says that a value cannot be stored. No later checkpoint would fare better.
@@ -350,16 +274,18 @@ type EncodeError struct{ error }
 
 func (e EncodeError) Unwrap() error { return e.error }
 
-func (t *Table[K, N, V]) wrap(err error) error { return fmt.Errorf("state %q: %w", t.name, err) }
+func (t *table) wrap(err error) error { return fmt.Errorf("state %q: %w", t.name, err) }
 
-func (t *Table[K, N, V]) open(groups int, partial bool) {
-	t.shards = make([]shard[K, N, V], groups)
+func (t *table) fail(err error) { t.space.Fail(t.wrap(err)) }
+
+func (t *table) open(groups int, partial bool) {
+	t.shards = make([]shard, groups)
 	for i := range t.shards {
-		t.shards[i].partial = partial
+		t.shards[i] = shard{layout: t.layout, partial: partial}
 	}
 }
 
-func (t *Table[K, N, V]) evict(group int) error {
+func (t *table) evict(group int) error {
 	s := &t.shards[group]
 	if len(s.index) == 0 {
 		return nil
@@ -367,9 +293,9 @@ func (t *Table[K, N, V]) evict(group int) error {
 	if s.frozen != nil && !s.frozen.over.Load() {
 		t.space.limits.Cross(threshold.FrozenShardEvicted)
 	}
-	for i := range s.entries {
-		if s.entries[i].flags&live != 0 && s.differs(i) || s.isTombstone(i) {
-			e, err := t.encode(&t.space.scratch, group, &s.entries[i])
+	for i := range s.entries.Len {
+		if s.isLive(i) && s.differs(i) || s.isTombstone(i) {
+			e, err := t.encode(&t.space.scratch, group, s.at(i))
 			if err == nil {
 				err = t.space.writeBack(e)
 			}
@@ -378,24 +304,24 @@ func (t *Table[K, N, V]) evict(group int) error {
 			}
 		}
 	}
-	t.count -= len(s.entries)
+	t.count -= s.entries.Len
 	t.bytes -= s.bytes()
 	t.forgetLast()
-	*s = shard[K, N, V]{partial: s.partial || len(s.entries) > 0}
+	*s = shard{layout: t.layout, partial: s.partial || s.entries.Len > 0}
 	return nil
 }
 
 // spill evicts the current key's shard of this table alone, if that has outgrown the whole budget.
 // One call of the user's code can touch any number of entries of a map or a list, and the space is
 // trimmed only between calls. Nothing may point into the table.
-func (t *Table[K, N, V]) spill() {
+func (t *table) spill() {
 	space := t.space
 	t.accesses++
 	if space.budget == 0 || t.accesses%space.limits.TrimPeriod != 0 || t.count == 0 {
 		return
 	}
 	t.sample()
-	if s := t.shard(); s.bytes()+int64(t.indirect.average*float64(len(s.entries))) > space.budget {
+	if s := t.shard(); s.bytes()+int64(t.indirect.average*float64(s.entries.Len)) > space.budget {
 		space.limits.Cross(threshold.TableSpilled)
 		if err := space.evict(space.selected, space.tables[t.id:t.id+1]); err != nil {
 			space.Fail(err)
@@ -403,45 +329,23 @@ func (t *Table[K, N, V]) spill() {
 	}
 }
 
-// peek is like Get, but leaves what it reads from the store out of the cache.
-func (t *Table[K, N, V]) peek(ns N) (v V, ok bool) {
-	if e := t.cached(ns); e != nil {
-		return e.value, e.flags&live != 0
-	}
-	if !t.shard().partial {
-		return v, false
-	}
-	s := t.space
-	s.scratch = t.appendKey(s.scratch[:0], s.selected, s.key, ns)
-	raw, ok := s.read(s.scratch)
-	if !ok {
-		return v, false
-	}
-	return t.decode(raw)
-}
-
-// decode returns a stored value, or fails the task.
-func (t *Table[K, N, V]) decode(raw []byte) (_ V, ok bool) {
-	var v V
-	if err := t.values.Decode(raw, &v); err != nil {
-		t.space.Fail(t.wrap(err))
-		return v, false
-	}
-	return v, true
-}
-
-func (t *Table[K, N, V]) load(k snapshot.Key, e statebackend.Entry) error {
-	ns, ok := t.ns.parse(&k)
-	if !ok {
+func (t *table) load(k snapshot.Key, restored statebackend.Entry) error {
+	if !t.ns.parse(&k, t.currentNS) {
 		return t.wrap(snapshot.ErrBadKey)
 	}
-	if e.Delete {
-		t.Delete(ns)
+	e := t.cached()
+	if restored.Delete {
+		t.remove(e)
 		return nil
 	}
-	var zero V
-	t.Put(ns, zero)
-	if err := t.values.Decode(e.Value, &t.last.value); err != nil {
+	if e == nil {
+		e = t.insert()
+	}
+	m := t.layout.marksOf(e)
+	m.flags |= live
+	t.markChanged(m)
+	t.layout.value.Zero(t.layout.valueOf(e))
+	if err := t.values.Decode(restored.Value, t.layout.valueOf(e)); err != nil {
 		return t.wrap(err)
 	}
 	return nil

@@ -22,24 +22,24 @@ type Queue interface {
 	Pop(limit int64) (time int64, ok bool)
 }
 
-// Timers is a set of times for each key.
-type Timers[K, E comparable] = Schedule[K, E, struct{}]
-
-// A Schedule is a set of timers that each hold a value. E tells apart timers of one key and time.
+// A TimerQueue is the [Queue] of a table of timers. E tells apart timers of one key and time.
 //
-// A table holds the set, and a heap orders its cached part. Deleting a timer
+// The table holds the set, and a heap orders its cached part. Deleting a timer
 // leaves its heap item behind, to be skipped. For each key group with evicted
 // timers, one more item marks the time at which to read on in the store.
-type Schedule[K, E comparable, V any] struct {
-	*Table[K, due[E], V]
-	heap timerHeap[K, E]
+type TimerQueue[K, E comparable] struct {
+	space *Space[K]
+	table *table
+	// current is the table's current namespace.
+	current *due[E]
+	heap    timerHeap[K, E]
 	// resume has, for each key group, the stored key from which the cache may lack timers, or nil
 	// if it lacks none.
 	resume [][]byte
 	page   batch
-	// Popped and Value are those of the timer that Pop returned last.
-	Popped E
-	Value  V
+	// popped is the entry of the timer that Pop has returned last, and value where its value goes.
+	popped E
+	value  unsafe.Pointer
 	// WarmOwner loads what firing reads for the keys with these hashes. By default
 	// that is the states with one value for each key.
 	WarmOwner func(hashes []uint64, time int64)
@@ -48,84 +48,37 @@ type Schedule[K, E comparable, V any] struct {
 	hashes [2][WarmBlock]uint64
 }
 
-// A due identifies one of a key's timers.
-type due[E comparable] struct {
-	entry E
-	time  int64
-}
-
-// NewTimers declares a state of timers.
-func NewTimers[K comparable](s *Space[K], name string) *Timers[K, struct{}] {
-	return newSchedule[none](s, name, snapshot.TimerState, noNamespace)
-}
-
-// NewClockTimers declares a state of timers whose times are the wall clock's.
-func NewClockTimers[K comparable](s *Space[K], name string) *Timers[K, struct{}] {
-	return newSchedule[none](s, name, snapshot.ClockTimerState, noNamespace)
-}
-
-// NewSchedule declares a state of values that fall due.
-func NewSchedule[V any, K comparable](s *Space[K], name string) *Schedule[K, struct{}, V] {
-	return newSchedule[V](s, name, snapshot.ScheduleState, noNamespace)
-}
-
-func newSchedule[V any, K, E comparable](s *Space[K], name string, kind snapshot.StateKind, entries namespace[E]) *Schedule[K, E, V] {
-	ns := namespace[due[E]]{
-		hash:   func(d due[E]) uint64 { return hashInt(d.time) },
-		time:   func(dst []byte, d due[E]) []byte { return snapshot.AppendInt(dst, d.time) },
-		suffix: func(dst []byte, d due[E]) []byte { return entries.suffix(dst, d.entry) },
-		parse: func(k *snapshot.Key) (due[E], bool) {
-			entry, ok := entries.parse(k)
-			return due[E]{entry, snapshot.ParseInt(k.Time)}, ok
-		},
+// A timerState is a table of timers as its space sees it.
+type timerState struct {
+	*table
+	queue interface {
+		open(groups int, partial bool)
+		// nodeSize is what a timer takes in the heap.
+		nodeSize() uintptr
+		evict(group int) error
+		// loaded enqueues a key group's entries from a position on.
+		loaded(group, first int)
+		enqueueCurrent()
 	}
-	if entries.hash != nil {
-		ns.hash = func(d due[E]) uint64 { return hashInt(d.time) ^ entries.hash(d.entry) }
-	}
-	t := &Schedule[K, E, V]{Table: newTable[V](s, name, kind, ns)}
+}
+
+func newTimerQueue[E, K comparable](s *Space[K], table *table, value unsafe.Pointer) *TimerQueue[K, E] {
+	t := &TimerQueue[K, E]{space: s, table: table, current: (*due[E])(table.currentNS), value: value}
 	t.WarmOwner = func(hashes []uint64, _ int64) { s.Warm(hashes) }
-	s.tables[t.id] = t
+	s.tables[table.id] = timerState{table, t}
 	return t
 }
 
-// Set adds a timer for the current key, unless it has that one.
-func (t *Schedule[K, E, V]) Set(time int64) { t.set(due[E]{time: time}) }
-
-// Cancel removes a timer of the current key, if it has that one.
-func (t *Schedule[K, E, V]) Cancel(time int64) { t.Delete(due[E]{time: time}) }
-
-func (t *Schedule[K, E, V]) set(d due[E]) {
-	var zero V
-	if !t.Put(d, zero) {
-		t.enqueue(d)
-	}
-}
-
-// At sets a timer for the current key, unless it has that one, and returns its value as
-// [Table.Update] does.
-func (t *Schedule[K, E, V]) At(time int64) (value *V, existed bool) {
-	d := due[E]{time: time}
-	e := t.hinted(d)
-	if e == nil {
-		e = t.cached(d)
-	}
-	if e != nil && e.flags&live != 0 {
-		t.markChanged(e)
-		return &e.value, true
-	}
-	value, existed = t.Update(d)
-	// An evicted timer is enqueued too, since a reload skips what is cached.
-	t.enqueue(d)
-	return value, existed
-}
-
-func (t *Schedule[K, E, V]) enqueue(d due[E]) {
-	t.heap.push(timerItem[K, E]{due: d, key: t.space.keepKey()})
+func (t *TimerQueue[K, E]) enqueue(d due[E]) {
+	t.space.keepKey()
+	t.heap.push(timerItem[K, E]{due: d, key: t.space.key})
 	t.compactHeap()
 }
 
+func (t *TimerQueue[K, E]) enqueueCurrent() { t.enqueue(*t.current) }
+
 // Next implements [Queue].
-func (t *Schedule[K, E, V]) Next() (int64, bool) {
+func (t *TimerQueue[K, E]) Next() (int64, bool) {
 	if t.heap.size == 0 {
 		return Never, false
 	}
@@ -133,7 +86,7 @@ func (t *Schedule[K, E, V]) Next() (int64, bool) {
 }
 
 // Pop implements [Queue].
-func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
+func (t *TimerQueue[K, E]) Pop(limit int64) (int64, bool) {
 	for t.heap.size > 0 && t.heap.first() <= limit {
 		if t.warmed == 0 {
 			t.warmUpcoming()
@@ -147,9 +100,14 @@ func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 			continue
 		}
 		t.space.SelectKey(item.key)
-		if e := t.cached(item.due); e != nil && e.flags&live != 0 {
-			t.Popped, t.Value = item.entry, e.value
-			t.Delete(item.due)
+		*t.current = item.due
+		layout := t.table.layout
+		if e := t.table.cached(); e != nil && layout.marksOf(e).flags&live != 0 {
+			t.popped = item.entry
+			if layout.value.Size > 0 {
+				layout.value.Assign(t.value, layout.valueOf(e))
+			}
+			t.table.remove(e)
 			return item.time, true
 		}
 	}
@@ -157,7 +115,7 @@ func (t *Schedule[K, E, V]) Pop(limit int64) (int64, bool) {
 }
 
 // warmUpcoming warms the timers that fire next, and the state of their keys.
-func (t *Schedule[K, E, V]) warmUpcoming() {
+func (t *TimerQueue[K, E]) warmUpcoming() {
 	items := t.heap.upcoming(WarmBlock)
 	t.warmed = len(items)
 	if len(items) == 0 {
@@ -165,27 +123,27 @@ func (t *Schedule[K, E, V]) warmUpcoming() {
 	}
 	keys, own := t.hashes[0][:len(items)], t.hashes[1][:len(items)]
 	for i := range items {
-		keys[i] = t.space.hasher.Hash(items[i].key)
-		own[i] = keys[i] ^ t.ns.hash(items[i].due)>>32
+		keys[i] = t.space.hasher.Hash(unsafe.Pointer(&items[i].key))
+		own[i] = keys[i] ^ t.table.ns.hash(unsafe.Pointer(&items[i].due))>>32
 	}
-	t.Warm(own)
+	t.table.Warm(own)
 	t.WarmOwner(keys, items[0].time)
 }
 
 // markerTime returns the earliest time that a group's evicted timers can have.
-func (t *Schedule[K, E, V]) markerTime(group int) int64 {
+func (t *TimerQueue[K, E]) markerTime(group int) int64 {
 	return snapshot.ParseInt(t.resume[group][snapshot.PrefixSize:])
 }
 
-func (t *Schedule[K, E, V]) pushMarker(group int) {
+func (t *TimerQueue[K, E]) pushMarker(group int) {
 	if t.resume[group] != nil {
 		t.heap.push(timerItem[K, E]{due: due[E]{time: t.markerTime(group)}, reload: int32(group + 1)})
 	}
 }
 
 // missingFrom notes that the cache may lack a group's timers from this time on.
-func (t *Schedule[K, E, V]) missingFrom(group int, time int64) {
-	key := snapshot.AppendInt(snapshot.AppendPrefix(nil, t.space.Range.Start+group, t.id), time)
+func (t *TimerQueue[K, E]) missingFrom(group int, time int64) {
+	key := snapshot.AppendInt(snapshot.AppendPrefix(nil, t.space.Range.Start+group, t.table.id), time)
 	if t.resume[group] == nil || bytes.Compare(key, t.resume[group]) < 0 {
 		t.resume[group] = key
 		t.pushMarker(group)
@@ -193,12 +151,12 @@ func (t *Schedule[K, E, V]) missingFrom(group int, time int64) {
 }
 
 // reload brings a group's next stored timers back into the cache.
-func (t *Schedule[K, E, V]) reload(group int, time int64) {
+func (t *TimerQueue[K, E]) reload(group int, time int64) {
 	if t.resume[group] == nil || t.markerTime(group) != time {
 		return // A later marker has replaced this one.
 	}
 	s, size := t.space, t.space.limits.TimerPage
-	page := s.scan(t.resume[group], snapshot.AppendPrefix(nil, s.Range.Start+group, t.id+1), size+1, &t.page)
+	page := s.scan(t.resume[group], snapshot.AppendPrefix(nil, s.Range.Start+group, t.table.id+1), size+1, &t.page)
 	t.resume[group] = nil
 	if len(page) > size {
 		s.limits.Cross(threshold.TimerPageFilled)
@@ -208,86 +166,105 @@ func (t *Schedule[K, E, V]) reload(group int, time int64) {
 	}
 	for _, e := range page {
 		if err := t.recall(e); err != nil {
-			s.Fail(t.wrap(err))
+			s.Fail(t.table.wrap(err))
 			return
 		}
 	}
 }
 
 // recall puts a stored timer back into the cache and the heap.
-func (t *Schedule[K, E, V]) recall(stored statebackend.Entry) error {
+func (t *TimerQueue[K, E]) recall(stored statebackend.Entry) error {
 	k, err := snapshot.ParseKey(stored.Key, t.space.declared)
 	if err != nil {
 		return err
 	}
-	key, _, err := t.space.keys.Decode(k.Key)
-	if err != nil {
+	if _, err := t.space.keys.Decode(k.Key, t.space.currentKey); err != nil {
 		return err
 	}
-	d, ok := t.ns.parse(&k)
-	if !ok {
+	if !t.table.ns.parse(&k, t.table.currentNS) {
 		return snapshot.ErrBadKey
 	}
 	// If the cache has the timer, even as one that has fired, that is newer than the store.
-	t.space.SelectKey(key)
-	if t.cached(d) != nil {
+	t.space.SelectKey(t.space.key)
+	if t.table.cached() != nil {
 		return nil
 	}
-	e := t.insert(d)
-	e.flags |= live
-	t.heap.push(timerItem[K, E]{due: d, key: key})
-	return t.values.Decode(stored.Value, &e.value)
+	e, layout := t.table.insert(), t.table.layout
+	layout.marksOf(e).flags |= live
+	t.heap.push(timerItem[K, E]{due: *t.current, key: t.space.key})
+	return t.table.values.Decode(stored.Value, layout.valueOf(e))
 }
 
 // compactHeap rebuilds the heap once most of its items belong to deleted or evicted timers.
-func (t *Schedule[K, E, V]) compactHeap() {
-	if t.heap.size <= 2*(t.count+len(t.shards))+t.space.limits.HeapSlack {
+func (t *TimerQueue[K, E]) compactHeap() {
+	if t.heap.size <= 2*(t.table.count+len(t.table.shards))+t.space.limits.HeapSlack {
 		return
 	}
 	t.space.limits.Cross(threshold.HeapRebuilt)
 	t.heap = timerHeap[K, E]{}
-	for g := range t.shards {
+	for g := range t.table.shards {
 		t.pushMarker(g)
-		for _, e := range t.shards[g].entries {
-			if e.flags&live != 0 {
-				t.heap.push(timerItem[K, E]{due: e.ns, key: e.key})
-			}
+		t.loaded(g, 0)
+	}
+}
+
+func (t *TimerQueue[K, E]) loaded(group, first int) {
+	s := &t.table.shards[group]
+	for i := first; i < s.entries.Len; i++ {
+		if e := s.at(i); s.isLive(i) {
+			t.heap.push(timerItem[K, E]{due: *(*due[E])(s.layout.nsOf(e)), key: *(*K)(e)})
 		}
 	}
 }
 
-func (t *Schedule[K, E, V]) open(groups int, partial bool) {
-	t.Table.open(groups, partial)
+func (t *TimerQueue[K, E]) open(groups int, partial bool) {
 	t.resume = make([][]byte, groups)
 	for g := 0; partial && g < groups; g++ {
 		t.missingFrom(g, math.MinInt64)
 	}
 }
 
-func (t *Schedule[K, E, V]) footprint() int64 {
-	// The heap's size is estimated from the number of cached timers, since an eviction does not
-	// shrink it at once.
-	return t.Table.footprint() + int64(t.count)*int64(unsafe.Sizeof(timerNode[K, E]{}))*3/2
-}
+func (t *TimerQueue[K, E]) nodeSize() uintptr { return unsafe.Sizeof(timerNode[K, E]{}) }
 
-func (t *Schedule[K, E, V]) evict(group int) error {
+func (t *TimerQueue[K, E]) evict(group int) error {
+	s := &t.table.shards[group]
 	earliest, found := int64(Never), false
-	for _, e := range t.shards[group].entries {
-		if e.flags&live != 0 {
-			earliest, found = min(earliest, e.ns.time), true
+	for i := range s.entries.Len {
+		if s.isLive(i) {
+			earliest, found = min(earliest, (*due[E])(s.layout.nsOf(s.at(i))).time), true
 		}
 	}
 	if found {
 		t.missingFrom(group, earliest)
 	}
 	defer t.compactHeap()
-	return t.Table.evict(group)
+	return t.table.evict(group)
 }
 
-func (t *Schedule[K, E, V]) load(k snapshot.Key, e statebackend.Entry) error {
-	if err := t.Table.load(k, e); err != nil || e.Delete {
+func (t timerState) open(groups int, partial bool) {
+	t.table.open(groups, partial)
+	t.queue.open(groups, partial)
+}
+
+func (t timerState) footprint() int64 {
+	// The heap's size is estimated from the number of cached timers, since an eviction does not
+	// shrink it at once.
+	return t.table.footprint() + int64(t.count)*int64(t.queue.nodeSize())*3/2
+}
+
+func (t timerState) evict(group int) error { return t.queue.evict(group) }
+
+func (t timerState) load(k snapshot.Key, e statebackend.Entry) error {
+	if err := t.table.load(k, e); err != nil || e.Delete {
 		return err
 	}
-	t.enqueue(t.last.ns)
+	t.queue.enqueueCurrent()
 	return nil
+}
+
+func (t timerState) loadRun(group int, entries []byte) ([]byte, error) {
+	first := t.shards[group].entries.Len
+	rest, err := t.table.loadRun(group, entries)
+	t.queue.loaded(group, first)
+	return rest, err
 }

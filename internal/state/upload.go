@@ -129,7 +129,7 @@ type entryFile struct {
 	bytes int64
 }
 
-func (f *entryFile) addFrozen(shards []frozen) error {
+func (f *entryFile) addFrozen(shards []*frozenShard) error {
 	for _, shard := range shards {
 		if err := shard.each(&f.buf, f.addEncoded); err != nil {
 			return err

@@ -17,17 +17,17 @@ type Value[V any] struct {
 	value     *V
 	marks     *marks
 	selection uint64
-	space     *space
+	space     *Core
 }
 
 // NewValue declares a state with one value for each key.
 func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 	t, v := NewValues[V](s, name), apart.New[Value[V]]()
-	v.space = &s.space
+	v.space = &s.Core
 	v.Lend = func() *V {
-		e := t.hinted(none{})
-		if e == nil {
-			e = t.fetch(none{})
+		e := (*entry[K, none, V])(t.core.hinted())
+		if e == nil || e.key != s.key {
+			e = lookup(t, none{}, true)
 			if e == nil {
 				return nil
 			}
@@ -38,8 +38,8 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 		if e.flags&live == 0 {
 			return nil
 		}
-		if t.cloner != nil {
-			t.markChanged(e)
+		if t.core.cloner != nil {
+			t.core.markChanged(&e.marks)
 		}
 		return &e.value
 	}

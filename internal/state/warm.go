@@ -21,7 +21,7 @@ const (
 // maxPointers is the number of strings and slices of an entry that are warmed.
 const maxPointers = 2
 
-// PaneHash returns the hash by which [Table.Warm] finds a key's numbered pane,
+// PaneHash returns the hash by which [Warmer.Warm] finds a key's numbered pane,
 // or its value in a [Schedule] at that time.
 func PaneHash(keyHash uint64, pane int64) uint64 { return keyHash ^ hashInt(pane)>>32 }
 
@@ -29,11 +29,11 @@ func PaneHash(keyHash uint64, pane int64) uint64 { return keyHash ^ hashInt(pane
 // memory up to three times in a row: for the index, the entry and what that points to. Here each of
 // those waits is shared by all the keys. The position of the i-th key's entry is left in hint
 // number i.
-func (t *Table[K, N, V]) Warm(hashes []uint64) {
+func (t *table) Warm(hashes []uint64) {
 	if t.bytes < t.space.limits.WarmFrom {
 		return
 	}
-	s := &t.space.space
+	s := t.space
 	for _, h := range hashes {
 		if index := t.shards[s.group(h)].index; len(index) > 0 {
 			s.warmed += index[uint32(h)&uint32(len(index)-1)]
@@ -44,9 +44,9 @@ func (t *Table[K, N, V]) Warm(hashes []uint64) {
 		t.hints[i] = t.shards[s.group(h)].guess(uint32(h))
 	}
 	for i, h := range hashes {
-		if entries := t.shards[s.group(h)].entries; int(t.hints[i]) < len(entries) {
-			e := &entries[t.hints[i]]
-			s.warmed += uint32(*(*byte)(unsafe.Pointer(e))) + e.hash // The entry may straddle two cache lines.
+		if shard, hint := &t.shards[s.group(h)], int(t.hints[i]); hint < shard.entries.Len {
+			e := shard.at(hint)
+			s.warmed += uint32(*(*byte)(e)) + t.layout.marksOf(e).hash // The entry may straddle two cache lines.
 		}
 	}
 	ahead := len(s.Prefetches)
@@ -57,13 +57,13 @@ func (t *Table[K, N, V]) Warm(hashes []uint64) {
 
 // warmPointers adds to the prefetches the strings and slices of the entries whose hints start at
 // first.
-func (t *Table[K, N, V]) warmPointers(hashes []uint64, first uint8) {
-	s := &t.space.space
+func (t *table) warmPointers(hashes []uint64, first uint8) {
+	s := t.space
 	for _, offset := range t.pointers {
 		for i, h := range hashes {
-			if entries, hint := t.shards[s.group(h)].entries, t.hints[(first+uint8(i))%hintCount]; int(hint) < len(entries) {
+			if shard, hint := &t.shards[s.group(h)], int(t.hints[(first+uint8(i))%hintCount]); hint < shard.entries.Len {
 				// A string or a slice starts with its address and its length, which is at most its bytes.
-				header := (*[2]uintptr)(unsafe.Add(unsafe.Pointer(&entries[hint]), offset))
+				header := (*[2]uintptr)(unsafe.Add(shard.at(hint), offset))
 				for at := uintptr(0); at <= min(header[1], maxWarmedBytes-1); at += cacheLine {
 					s.Prefetches = append(s.Prefetches, header[0]+at)
 				}
@@ -85,23 +85,23 @@ type Lookahead struct {
 // PlanPrefetches does for records what Warm does for timers. Records are known far ahead, so the
 // three loads form a pipeline in which nothing waits: it adds to [Space.Prefetches] the index slots
 // of the third block, the entries of the second, and what the entries of the first point to.
-func (t *Table[K, N, V]) PlanPrefetches(f *Lookahead) {
+func (t *table) PlanPrefetches(f *Lookahead) {
 	if t.bytes < t.space.limits.WarmFrom {
 		return
 	}
-	s, shards := &t.space.space, t.shards
+	s, shards := t.space, t.shards
 	s.limits.Cross(threshold.TableWarmed)
 	t.warmPointers(f.Blocks[0], f.HintIndex)
-	ahead, first := s.Prefetches, f.HintIndex+WarmBlock
+	ahead, first, size := s.Prefetches, f.HintIndex+WarmBlock, t.layout.entry.Size
 	for i, h := range f.Blocks[1] {
 		shard := &shards[s.group(h)]
 		hint := shard.guess(uint32(h))
 		t.hints[(first+uint8(i))%hintCount] = hint
-		if int(hint) < len(shard.entries) {
-			e := &shard.entries[hint]
-			ahead = append(ahead, uintptr(unsafe.Pointer(e)), uintptr(unsafe.Pointer(&e.flags)))
-			if unsafe.Sizeof(*e) > cacheLine {
-				ahead = append(ahead, uintptr(unsafe.Pointer(e))+cacheLine)
+		if int(hint) < shard.entries.Len {
+			e := uintptr(shard.entries.Base) + uintptr(hint)*size
+			ahead = append(ahead, e, e+size-1)
+			if size > cacheLine {
+				ahead = append(ahead, e+cacheLine)
 			}
 		}
 	}
@@ -114,11 +114,11 @@ func (t *Table[K, N, V]) PlanPrefetches(f *Lookahead) {
 }
 
 // TextKeys reports whether the keys are strings.
-func (s *Space[K]) TextKeys() bool { return s.textKeys }
+func (s *Core) TextKeys() bool { return s.textKeys }
 
 // guess returns the position of the entry that find would most likely return, without reading the
 // entry. If there is none, the position is out of range.
-func (s *shard[K, N, V]) guess(hash uint32) uint32 {
+func (s *shard) guess(hash uint32) uint32 {
 	if len(s.index) == 0 {
 		return math.MaxUint32
 	}
@@ -155,19 +155,19 @@ type Warmer interface {
 	PlanPrefetches(*Lookahead)
 }
 
-// Warm is [Table.Warm] for all states that have one value for each key.
-func (s *space) Warm(hashes []uint64) {
+// Warm is [Warmer.Warm] for all states that have one value for each key.
+func (s *Core) Warm(hashes []uint64) {
 	for _, t := range s.values {
 		t.Warm(hashes)
 	}
 }
 
-// PlanPrefetches is [Table.PlanPrefetches] for all states that have one value for each key.
-func (s *space) PlanPrefetches(f *Lookahead) {
+// PlanPrefetches is [Warmer.PlanPrefetches] for all states that have one value for each key.
+func (s *Core) PlanPrefetches(f *Lookahead) {
 	for _, t := range s.values {
 		t.PlanPrefetches(f)
 	}
 }
 
 // AlsoWarm adds a table to those that Warm and PlanPrefetches cover.
-func (s *space) AlsoWarm(t Warmer) { s.values = append(s.values, t) }
+func (s *Core) AlsoWarm(t Warmer) { s.values = append(s.values, t) }

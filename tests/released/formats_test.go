@@ -192,10 +192,10 @@ func formerFormOf[Former, T any](t *testing.T) string {
 	must(t, err)
 	now, err := internalcodec.For[T]()
 	must(t, err)
-	upgrade, err := now.Upgrade(former.Schema(), nil)
+	upgrade, err := now.Plan().Upgrade(former.Plan().Schema(), nil)
 	must(t, err)
 	if upgrade.Loses {
 		t.Errorf("%T loses data: %q", *new(T), upgrade.Changes)
 	}
-	return fmt.Sprintf("%T: %v", *new(T), former.Schema())
+	return fmt.Sprintf("%T: %v", *new(T), former.Plan().Schema())
 }

@@ -15,12 +15,6 @@ import (
 // record is ever dropped.
 const alignedAdvice = "resume it with the job as it was, and stop that, which leaves no records queued"
 
-// A RecordCodec stores the records of an edge.
-type RecordCodec interface {
-	Schema() codec.Schema
-	Upgrade(stored codec.Schema, migrations []codec.Migration) (codec.Upgrade, error)
-}
-
 // planEdges returns the edges of an operator's channel state under today's names and types, and the
 // conversion of each one's records. It refuses those whose records have nowhere to go.
 func (p *plan) planEdges(op snapshot.Operator, successors map[string]snapshot.Signature, job Job) ([]snapshot.Edge, []codec.Upgrade) {
@@ -54,7 +48,7 @@ func (p *plan) planEdges(op snapshot.Operator, successors map[string]snapshot.Si
 }
 
 // upgradeRecords finds a conversion of queued records that keeps all their fields.
-func upgradeRecords(records RecordCodec, stored *codec.Schema) (codec.Upgrade, error) {
+func upgradeRecords(records *codec.Plan, stored *codec.Schema) (codec.Upgrade, error) {
 	if stored != nil {
 		u, err := records.Upgrade(*stored, nil)
 		if err == nil && !u.Loses {

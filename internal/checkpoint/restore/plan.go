@@ -40,7 +40,7 @@ type Job struct {
 	Artifacts []graph.Artifact
 	// Input returns the codec of the records on an edge into an operator, or why the edge cannot
 	// take the records that are stored for it.
-	Input func(operator string, stored snapshot.Edge, keyed bool) (RecordCodec, error)
+	Input func(operator string, stored snapshot.Edge, keyed bool) (*codec.Plan, error)
 }
 
 // A plan leads from a snapshot's operators to a job's.

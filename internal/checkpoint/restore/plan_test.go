@@ -19,7 +19,7 @@ func TestUnchangedJobKeepsTheFilesOfEmptyState(t *testing.T) {
 	empty := func(path string) snapshot.File { return snapshot.File{Path: path, Size: int64(header.Len())} }
 	keys, err := codec.For[int]()
 	testutil.NoError(t, err)
-	sig := snapshot.Signature{Name: "count", Key: new(keys.Schema())}
+	sig := snapshot.Signature{Name: "count", Key: new(keys.Plan().Schema())}
 	before := &snapshot.Metadata{Operators: []snapshot.Operator{{Signature: sig, Keyed: []snapshot.Keyed{
 		{Groups: 2, End: 1, Entries: new(empty("flat"))},
 		{Groups: 2, Start: 1, End: 2, Chain: []snapshot.Link{{File: empty("link"), Images: []int{1}}}},

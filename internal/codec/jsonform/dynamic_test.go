@@ -18,7 +18,7 @@ type object = map[string]any
 var anys = testutil.Must(codec.For[any]())
 
 func TestFormsOfAnAny(t *testing.T) {
-	form := jsonform.New(anys.Schema())
+	form := jsonform.New(anys.Plan().Schema())
 	for want, v := range map[string]any{
 		`{"a":[1,-0,"x",true,null],"b":{}}`: object{"a": []any{1.0, math.Copysign(0, -1), "x", true, nil}, "b": object{}},
 		`9007199254740992`:                  float64(1 << 53),
@@ -76,7 +76,7 @@ func TestAnyComesBackExactly(t *testing.T) {
 		Object  object
 	}
 	holders := testutil.Must(codec.For[holder]())
-	form := jsonform.New(holders.Schema())
+	form := jsonform.New(holders.Plan().Schema())
 	rapid.Check(t, func(t *rapid.T) {
 		stored := testutil.Must(holders.Append(nil, &holder{new(drawAny(t, 0)), object{"$number": drawAny(t, 0)}}))
 		text := testutil.Must(form.JSON(nil, stored))

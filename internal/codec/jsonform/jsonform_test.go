@@ -69,7 +69,7 @@ func drawSample(t *rapid.T) sample {
 }
 
 func TestValuesComeBackExactly(t *testing.T) {
-	form := jsonform.New(samples.Schema())
+	form := jsonform.New(samples.Plan().Schema())
 	rapid.Check(t, func(t *rapid.T) {
 		stored := testutil.Must(samples.Append(nil, new(drawSample(t))))
 		text := testutil.Must(form.JSON(nil, stored))
@@ -81,7 +81,7 @@ func TestValuesComeBackExactly(t *testing.T) {
 
 func TestOrderedKeysComeBackExactly(t *testing.T) {
 	keys := testutil.Must(codec.ForKey[key]())
-	form := jsonform.New(keys.Schema())
+	form := jsonform.New(keys.Plan().Schema())
 	rapid.Check(t, func(t *rapid.T) {
 		k := rapid.Make[key]().Draw(t, "key")
 		ordered := keys.AppendOrdered(nil, k)
@@ -94,7 +94,7 @@ func TestOrderedKeysComeBackExactly(t *testing.T) {
 
 func wantRefused[T any](t *testing.T, texts ...string) {
 	t.Helper()
-	schema := testutil.Must(codec.For[T]()).Schema()
+	schema := testutil.Must(codec.For[T]()).Plan().Schema()
 	for _, text := range texts {
 		if stored, err := jsonform.New(schema).Stored(nil, []byte(text)); err == nil {
 			t.Errorf("%s passes for a %v: %x", text, schema, stored)
@@ -116,7 +116,7 @@ func TestWhatTheTypeCannotHoldIsRefused(t *testing.T) {
 
 // Whatever is accepted can be printed, and then stands for the same bytes.
 func FuzzStored(f *testing.F) {
-	form := jsonform.New(samples.Schema())
+	form := jsonform.New(samples.Plan().Schema())
 	for seed := range 3 {
 		f.Add(testutil.Must(form.JSON(nil, testutil.Must(samples.Append(nil, new(rapid.Custom(drawSample).Example(seed)))))))
 	}
@@ -131,7 +131,7 @@ func FuzzStored(f *testing.F) {
 
 // A schema is read from a file, and so may be as wrong as a value.
 func FuzzJSON(f *testing.F) {
-	f.Add(testutil.Must(json.Marshal(samples.Schema())), testutil.Must(samples.Append(nil, new(sample))))
+	f.Add(testutil.Must(json.Marshal(samples.Plan().Schema())), testutil.Must(samples.Append(nil, new(sample))))
 	f.Add([]byte(`{"kind":"pointer","id":1,"elem":{"kind":"ref","id":1}}`), []byte{1})
 	f.Fuzz(func(t *testing.T, described, stored []byte) {
 		var schema codec.Schema

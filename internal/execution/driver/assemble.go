@@ -70,7 +70,7 @@ func (d *Driver) describeEdges(node graph.NodeID, op *snapshot.Operator) (edges 
 		edges = append(edges, operator.DescribeEdge(stream, id))
 		if op.Queued(i) > 0 {
 			c, _ := d.Program.Codec(id) // It has encoded those records, so it exists.
-			edges[i].Record = new(c.Schema())
+			edges[i].Record = new(c.Plan.Schema())
 		}
 	}
 	return edges

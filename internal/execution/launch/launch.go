@@ -16,6 +16,7 @@ import (
 	"github.com/weir/weir/internal/checkpoint/restore"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/checkpoint/store"
+	"github.com/weir/weir/internal/codec"
 	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/internal/task/worker"
 	"github.com/weir/weir/restart"
@@ -69,7 +70,7 @@ func (s *Spec) Start(folder *store.Store, lineage string) restore.Start {
 }
 
 // input implements [restore.Job.Input].
-func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (restore.RecordCodec, error) {
+func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (*codec.Plan, error) {
 	g := s.Graph.Stream
 	refusal := errors.New("that edge is no longer in the job")
 	for id, e := range g.Edges {
@@ -80,7 +81,11 @@ func (s *Spec) input(name string, stored snapshot.Edge, keyed bool) (restore.Rec
 			refusal = fmt.Errorf("that edge is now partitioned by %v", p)
 			continue // a union may join the two once more
 		}
-		return s.Program.Codec(graph.EdgeID(id))
+		records, err := s.Program.Codec(graph.EdgeID(id))
+		if err != nil {
+			return nil, err
+		}
+		return records.Plan, nil
 	}
 	return nil, refusal
 }

@@ -3,11 +3,8 @@ package exchange
 import (
 	"encoding/binary"
 	"errors"
-	"reflect"
-	"slices"
-	"sync"
 
-	"github.com/weir/weir/internal/codec"
+	"github.com/weir/weir/internal/base/erased"
 )
 
 // A channel between two processes has a half in each. An element counts as queued in the
@@ -37,9 +34,9 @@ func (Packed) release() {}
 var ErrMalformed = errors.New("the batch is malformed")
 
 // Pack appends a batch that no [Reader] has begun. Each item must take a byte or more.
-func Pack[E any](dst []byte, untyped Batch, appendItems func([]byte, []E) ([]byte, error)) ([]byte, error) {
-	b := untyped.(*batch[E])
-	dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(len(b.items))), uint64(len(b.marks)))
+func Pack(dst []byte, opaque Batch, appendItems func([]byte, erased.Slice) ([]byte, error)) ([]byte, error) {
+	b := opaque.(*batch)
+	dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(b.items.Len)), uint64(len(b.marks)))
 	var last mark
 	for _, m := range b.marks {
 		dst = binary.AppendUvarint(binary.AppendUvarint(dst, uint64(m.index-last.index)), uint64(m.watermark-last.watermark))
@@ -49,7 +46,7 @@ func Pack[E any](dst []byte, untyped Batch, appendItems func([]byte, []E) ([]byt
 }
 
 // Unpack is the inverse of [Pack]. The batch comes from pool, and goes back when it is read.
-func Unpack[E any](src Packed, pool *sync.Pool, fillItems func([]byte, []E) error) (Batch, error) {
+func Unpack(src Packed, pool *Pool, fillItems func([]byte, erased.Slice) error) (Batch, error) {
 	sound := true
 	next := func() uint64 {
 		v, n := binary.Uvarint(src)
@@ -60,10 +57,7 @@ func Unpack[E any](src Packed, pool *sync.Pool, fillItems func([]byte, []E) erro
 	if !sound || items > uint64(len(src)) || marks > uint64(len(src)) {
 		return nil, ErrMalformed
 	}
-	b, _ := pool.Get().(*batch[E])
-	if b == nil {
-		b = &batch[E]{pool: pool, pointers: codec.HasPointers(reflect.TypeFor[E]())}
-	}
+	b := pool.get(int(items))
 	var last mark
 	for range marks {
 		gap, rise := next(), next()
@@ -73,6 +67,6 @@ func Unpack[E any](src Packed, pool *sync.Pool, fillItems func([]byte, []E) erro
 		last = mark{last.index + int(gap), last.watermark + int64(rise)}
 		b.marks = append(b.marks, last)
 	}
-	b.items = slices.Grow(b.items, int(items))[:items]
+	b.items.Len = int(items)
 	return b, fillItems(src, b.items)
 }

@@ -3,6 +3,8 @@ package exchange
 import (
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/base/erased"
 )
 
 // run lets a fast producer feed a consumer that takes so long over each record. It returns the
@@ -10,7 +12,7 @@ import (
 func (p *pipe) run(perRecord time.Duration, records int64) (most int64) {
 	var elapsed time.Duration
 	start, taken := p.millis, p.added.Load()-p.underWay()
-	read := NewReader(func(_ []int, n int) int {
+	read := NewReader(func(_ erased.Slice, n int) int {
 		taken += int64(n)
 		elapsed += time.Duration(n) * perRecord
 		p.millis = start + elapsed.Milliseconds()
@@ -28,10 +30,10 @@ func (p *pipe) run(perRecord time.Duration, records int64) (most int64) {
 }
 
 func (p *pipe) underWay() int64 {
-	n := len(p.lanes[0].items)
+	n := p.lanes[0].items.Len
 	p.inbox.gather()
 	for _, e := range p.inbox.ready[p.inbox.next:] {
-		n += len(e.Batch.(*batch[int]).items)
+		n += e.Batch.(*batch).items.Len
 	}
 	return int64(n)
 }

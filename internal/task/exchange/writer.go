@@ -2,13 +2,11 @@ package exchange
 
 import (
 	"math"
-	"reflect"
-	"sync"
 	"unsafe"
 
 	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/mailbox"
-	"github.com/weir/weir/internal/codec"
 )
 
 const (
@@ -43,71 +41,73 @@ type Producer interface {
 	Failed() bool
 }
 
-// A Writer is an [Output] of items of type E.
-type Writer[E any] struct {
+// A Writer is an [Output] that the task adds items to.
+type Writer struct {
 	producer  Producer
 	now       func() int64
-	lanes     []lane[E]
+	lanes     []lane
 	watermark int64
 	size      int // the most items in a batch
 	sent      int64
 	full      []*Channel
-	pool      sync.Pool
+	pool      *Pool
+	itemSize  uintptr
 }
 
-type lane[E any] struct {
-	items     []E // batch's, while it fills
+type lane struct {
+	items     erased.Slice // batch's, while it fills
 	watermark int64
-	batch     *batch[E]
+	batch     *batch
 	channel   *Channel
 	window    *window
 }
 
-func (l *lane[E]) full() bool { return l.channel.queued.Load() >= l.window.capacity() }
+func (l *lane) full() bool { return l.channel.queued.Load() >= l.window.capacity() }
 
-// NewWriter returns a writer to the channels.
-func NewWriter[E any](producer Producer, channels []*Channel, limits Limits) *Writer[E] {
-	var item E
-	w := apart.New[Writer[E]]()
+// NewWriter returns a writer of items of a type to the channels.
+func NewWriter(item *erased.Type, producer Producer, channels []*Channel, limits Limits) *Writer {
+	w := apart.New[Writer]()
 	w.producer = producer
-	w.lanes = apart.Slice[lane[E]](len(channels))
+	w.pool = NewPool(item)
+	w.itemSize = item.Size
+	w.lanes = apart.Slice[lane](len(channels))
 	w.watermark = math.MinInt64
 	w.now = limits.Now
-	w.size = min(max(bufferBytes/int(unsafe.Sizeof(item))/len(channels), minBatch), limits.Batch)
+	w.size = min(max(bufferBytes/int(item.Size)/len(channels), minBatch), limits.Batch)
 	for i, c := range channels {
 		maxWait := limits.Wait
 		if c.unbounded {
 			maxWait = 0
 		}
-		w.lanes[i] = lane[E]{channel: c, watermark: math.MinInt64, window: newWindow(w.size, maxWait)}
+		w.lanes[i] = lane{channel: c, watermark: math.MinInt64, window: newWindow(w.size, maxWait)}
 	}
 	return w
 }
 
 // Next is the usual case of Add, small enough to be inlined. Otherwise it returns nil.
-func (w *Writer[E]) Next(channel int) *E {
+func (w *Writer) Next(channel int) unsafe.Pointer {
 	l := &w.lanes[channel]
-	n := len(l.items)
-	if n == cap(l.items) || l.watermark != w.watermark {
+	n := l.items.Len
+	if n == l.items.Cap || l.watermark != w.watermark {
 		return nil
 	}
-	l.items = l.items[:n+1]
-	return &l.items[n]
+	l.items.Len++
+	return unsafe.Add(l.items.Base, uintptr(n)*w.itemSize)
 }
 
 // Add returns the place for the next item of a channel, which the caller fills.
-func (w *Writer[E]) Add(channel int) *E {
+func (w *Writer) Add(channel int) unsafe.Pointer {
 	w.prepare(&w.lanes[channel])
 	return w.Next(channel)
 }
 
-func (w *Writer[E]) prepare(l *lane[E]) {
-	switch n := len(l.items); {
-	case n < cap(l.items):
+func (w *Writer) prepare(l *lane) {
+	switch n := l.items.Len; {
+	case n < l.items.Cap:
 	case l.batch != nil && n < w.size && l.full():
 		// The task would have stopped by now, were it not in the middle of a record. It cannot
 		// take a barrier until that ends, so the overdraft is in whole batches.
-		l.items = l.batch.items[:n:min(n+l.window.batch(), w.size)]
+		l.items.Cap = min(n+l.window.batch(), w.size)
 	default:
 		if w.sendBatch(l) >= overdraft {
 			w.wait(l.channel)
@@ -116,44 +116,43 @@ func (w *Writer[E]) prepare(l *lane[E]) {
 	}
 	if l.watermark != w.watermark {
 		l.watermark = w.watermark
-		l.batch.marks = append(l.batch.marks, mark{len(l.items), w.watermark})
+		l.batch.marks = append(l.batch.marks, mark{l.items.Len, w.watermark})
 	}
 }
 
 // open begins a batch.
-func (w *Writer[E]) open(l *lane[E]) {
-	b, _ := w.pool.Get().(*batch[E])
-	if b == nil {
-		b = &batch[E]{items: make([]E, 0, w.size), pool: &w.pool, pointers: codec.HasPointers(reflect.TypeFor[E]())}
-	}
-	size := l.window.batch()
-	if !b.pointers {
+func (w *Writer) open(l *lane) {
+	l.batch = w.pool.get(w.size)
+	l.items = w.pool.item.Cut(l.batch.items, 0, l.window.batch())
+	if !w.pool.pointers {
 		// The consumer's core has the batch in its cache. One sweep takes it back
 		// faster than the stores of single records, each of which would wait for it.
-		clear(b.items[:size])
+		w.pool.item.Clear(l.items)
 	}
-	l.batch, l.items = b, b.items[:0:size]
+	l.items.Len = 0
 }
 
-func (w *Writer[E]) wait(c *Channel) {
+func (w *Writer) wait(c *Channel) {
 	for !c.hasRoom() && !w.producer.Failed() {
 		w.producer.AwaitRoom()
 	}
 	w.producer.Signal().Wake() // one of those may have been for the task's main loop
 }
 
-func (w *Writer[E]) sendBatch(l *lane[E]) int32 {
+func (w *Writer) sendBatch(l *lane) int32 {
 	b := l.batch
 	if b == nil {
 		return 0
 	}
-	records := len(l.items)
+	records := l.items.Len
 	w.sent += int64(records)
-	b.items, l.batch, l.items = b.items[:records], nil, nil
+	b.items.Len = records
+	l.batch = nil
+	l.items = erased.Slice{}
 	return w.send(l, Element{Kind: Records, Batch: b}, records)
 }
 
-func (w *Writer[E]) send(l *lane[E], e Element, records int) int32 {
+func (w *Writer) send(l *lane, e Element, records int) int32 {
 	// What a task computes after its state has failed it is not to be trusted.
 	if w.producer.Failed() {
 		return 0
@@ -174,11 +173,11 @@ func (w *Writer[E]) send(l *lane[E], e Element, records int) int32 {
 	return n
 }
 
-func (w *Writer[E]) flush(l *lane[E]) {
+func (w *Writer) flush(l *lane) {
 	switch {
 	case l.watermark == w.watermark:
 	case l.batch != nil:
-		l.batch.marks = append(l.batch.marks, mark{len(l.items), w.watermark})
+		l.batch.marks = append(l.batch.marks, mark{l.items.Len, w.watermark})
 	default:
 		w.send(l, Element{Kind: Watermark, Watermark: w.watermark}, 0)
 	}
@@ -187,13 +186,13 @@ func (w *Writer[E]) flush(l *lane[E]) {
 }
 
 // Sent implements [Output].
-func (w *Writer[E]) Sent() int64 { return w.sent }
+func (w *Writer) Sent() int64 { return w.sent }
 
 // Advance implements [Output].
-func (w *Writer[E]) Advance(watermark int64) { w.watermark = watermark }
+func (w *Writer) Advance(watermark int64) { w.watermark = watermark }
 
 // Flush implements [Output].
-func (w *Writer[E]) Flush() {
+func (w *Writer) Flush() {
 	for i := range w.lanes {
 		if l := &w.lanes[i]; !l.full() {
 			w.flush(l)
@@ -202,7 +201,7 @@ func (w *Writer[E]) Flush() {
 }
 
 // Broadcast implements [Output].
-func (w *Writer[E]) Broadcast(e Element) {
+func (w *Writer) Broadcast(e Element) {
 	for i := range w.lanes {
 		w.flush(&w.lanes[i])
 		w.send(&w.lanes[i], e, 0)
@@ -210,7 +209,7 @@ func (w *Writer[E]) Broadcast(e Element) {
 }
 
 // Blocked implements [Output].
-func (w *Writer[E]) Blocked() bool {
+func (w *Writer) Blocked() bool {
 	for n := len(w.full); n > 0; n-- {
 		if !w.full[n-1].hasRoom() {
 			return true

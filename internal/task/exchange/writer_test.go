@@ -8,13 +8,14 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/task/message"
 )
 
 // A pipe is a producer with one channel. Items are numbered from zero.
 type pipe struct {
-	*Writer[int]
+	*Writer
 	signal *mailbox.Signal
 	failed atomic.Bool
 	inbox  *Inbox
@@ -37,13 +38,13 @@ func newColdPipe() *pipe {
 	p := &pipe{signal: mailbox.NewSignal(), inbox: NewInbox(mailbox.NewSignal())}
 	c := &Channel{Producer: p.signal}
 	p.inbox.Attach(c)
-	p.Writer = NewWriter[int](p, []*Channel{c}, Limits{Batch: 1024, Wait: 250, Now: func() int64 { return p.millis }})
+	p.Writer = NewWriter(erased.TypeFor[int](), p, []*Channel{c}, Limits{Batch: 1024, Wait: 250, Now: func() int64 { return p.millis }})
 	return p
 }
 
 func (p *pipe) add(n int) {
 	for range n {
-		*p.Add(0) = int(p.added.Load())
+		*(*int)(p.Add(0)) = int(p.added.Load())
 		p.added.Add(1)
 	}
 }
@@ -56,7 +57,8 @@ type arrival struct {
 
 // drain reads all that has been sent, breaking off at random.
 func (p *pipe) drain(random *rand.Rand, watermark *int64) (got []arrival) {
-	read := NewReader(func(items []int, n int) int {
+	read := NewReader(func(batch erased.Slice, n int) int {
+		items := erased.As[int](batch)
 		n = 1 + random.IntN(n)
 		for _, item := range items[:n] {
 			got = append(got, arrival{item, *watermark})

@@ -80,7 +80,7 @@ func (c *Collector[T]) emitNewest(v T, ts int64) {
 	}
 	c.next(v, ts)
 	c.plainUpTo = ts
-	if t.Of != nil && t.MaxDelay != EndOfTime {
+	if c.timeOf != nil && t.MaxDelay != EndOfTime {
 		c.Watermark(Plus(ts, -t.MaxDelay-1))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/task/message"
@@ -139,7 +140,7 @@ type Tail[T any] struct {
 func NewTail[T any](l *Local) *Tail[T] {
 	t := &Tail[T]{Local: l}
 	t.edge, _ = l.Env.Feedback.(*feedback[T]) // There is none while the job is being built.
-	if _, err := recordCodec[T](l.Codecs); err != nil {
+	if _, err := recordPlan(erased.TypeFor[T](), l.Codecs); err != nil {
 		l.Mistake(fmt.Errorf("checkpoints store the records in a loop: %w", err))
 		return t
 	}

@@ -81,8 +81,8 @@ func (k *Keyed[K]) Watermark() int64 {
 func (k *Keyed[K]) Signature() (snapshot.Signature, error) {
 	sig, err := k.Local.Signature()
 	keyed, keyedErr := k.Space.Declared()
-	sig.Key = new(k.spec.Keys.Schema())
-	sig.UpgradeKey = k.spec.Keys.Upgrade
+	sig.Key = new(k.spec.Keys.Plan().Schema())
+	sig.UpgradeKey = k.spec.Keys.Plan().Upgrade
 	sig.States = keyed
 	sig.Queryable = map[string]codec.Schema{}
 	for name, q := range k.queries {

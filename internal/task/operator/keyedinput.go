@@ -1,17 +1,19 @@
 package operator
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/prefetch"
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/task/exchange"
 )
 
 // A Locate turns the hashes of the records' keys into those of the entries that the records will
-// use, for an operator that has several entries for each key.
-type Locate[K comparable, T any] func(items []exchange.Keyed[K, T], hashes []uint64)
+// use, for an operator that has several entries for each key. times are the records' timestamps.
+type Locate func(hashes []uint64, times []int64)
 
 const (
 	block = state.WarmBlock
@@ -20,15 +22,64 @@ const (
 	stride = 4
 )
 
-// A keyedInput feeds batches to a keyed operator. It selects each record's key before the call, and
-// meanwhile prefetches the state of the records in the next blocks of the batch.
-type keyedInput[K comparable, T any] struct {
-	*Keyed[K]
-	process func(T)
-	locate  Locate[K, T]
+// KeyedInput adds the next input, whose records go to process. It selects each record's key before
+// the call. locate may be nil.
+func KeyedInput[K comparable, T any](k *Keyed[K], process func(v T), locate Locate) {
+	type item = exchange.Keyed[K, T]
+	space, local, signal, byClock := k.Space, k.Local, k.Env.Interrupts, k.spec.ByClock
+	ahead := newPrefetcher(&space.Core, locate, itemLayout{
+		size: unsafe.Sizeof(item{}),
+		key:  unsafe.Offsetof(item{}.Key),
+		hash: unsafe.Offsetof(item{}.Hash),
+		time: unsafe.Offsetof(item{}.Time),
+	})
+	// The reader gets the unread rest of a batch. It processes fewer than n if the task is interrupted.
+	k.ports = append(k.ports, exchange.NewReader(func(rest erased.Slice, n int) int {
+		if ahead.next == len(ahead.hashes) {
+			ahead.begin(rest)
+		}
+		items := erased.As[item](rest)[:n]
+		for i := range items {
+			if ahead.next%stride == 0 {
+				ahead.prefetchSome()
+			}
+			item := &items[i]
+			space.Select(item.Key, item.Hash)
+			space.HintIndex = uint8(ahead.next)
+			local.Time = item.Time
+			if byClock {
+				local.Time = max(local.Env.Now(), Plus(k.Watermark(), 1))
+			}
+			local.CurrentOperator.Enter()
+			process(item.Value)
+			ahead.next++
+			if ahead.next%state.TrimPeriod == 0 || ahead.next == len(ahead.hashes) {
+				space.Trim()
+			}
+			if signal.Interrupted() {
+				n = i + 1
+				break
+			}
+		}
+		local.Env.Received += int64(n)
+		return n
+	}))
+}
 
-	// hashes are those of the current batch, and next is the index of its next record.
+// An itemLayout has the size of an [exchange.Keyed], and the offsets of its fields.
+type itemLayout struct{ size, key, hash, time uintptr }
+
+// A prefetcher loads the state of the records in the next blocks of a batch, while those before
+// them are processed.
+type prefetcher struct {
+	space  *state.Core
+	locate Locate
+	layout itemLayout
+
+	// items is the current batch. hashes and times are its records', and next is the index of the next one.
+	items     erased.Slice
 	hashes    []uint64
+	times     []int64
 	next      int
 	lookahead state.Lookahead
 	// pending are the addresses still to be prefetched during this block, perStride at a time.
@@ -36,91 +87,64 @@ type keyedInput[K comparable, T any] struct {
 	perStride int
 }
 
-// KeyedInput adds the next input, whose records go to process. locate may be nil.
-func KeyedInput[K comparable, T any](k *Keyed[K], process func(v T), locate Locate[K, T]) {
-	in := apart.Copy(keyedInput[K, T]{Keyed: k, process: process, locate: locate})
-	k.ports = append(k.ports, exchange.NewReader(in.read))
+func newPrefetcher(space *state.Core, locate Locate, layout itemLayout) *prefetcher {
+	return apart.Copy(prefetcher{space: space, locate: locate, layout: layout})
 }
 
-// read processes the first n of items, which are the unread rest of a batch. It returns how many it
-// has processed, which is fewer if the task is interrupted.
-func (in *keyedInput[K, T]) read(items []exchange.Keyed[K, T], n int) int {
-	if in.next == len(in.hashes) {
-		in.begin(items)
-	}
-	local := in.Local
-	space := in.Space
-	signal := in.Env.Interrupts
-	process := in.process
-	for i := range items[:n] {
-		if in.next%stride == 0 {
-			in.prefetchSome(items[i:])
-		}
-		item := &items[i]
-		space.Select(item.Key, item.Hash)
-		space.HintIndex = uint8(in.next)
-		local.Time = item.Time
-		if in.spec.ByClock {
-			local.Time = max(in.Env.Now(), Plus(in.Watermark(), 1))
-		}
-		local.CurrentOperator.Enter()
-		process(item.Value)
-		in.next++
-		if in.next%state.TrimPeriod == 0 || in.next == len(in.hashes) {
-			space.Trim()
-		}
-		if signal.Interrupted() {
-			n = i + 1
-			break
-		}
-	}
-	in.Env.Received += int64(n)
-	return n
+// field returns the address of a field of a record in the current batch.
+func (p *prefetcher) field(record int, offset uintptr) unsafe.Pointer {
+	return unsafe.Add(p.items.Base, uintptr(record)*p.layout.size+offset)
 }
 
 // begin starts a batch. It reads from the store what the cache lacks, and prefetches for the first
 // blocks.
-func (in *keyedInput[K, T]) begin(items []exchange.Keyed[K, T]) {
-	in.hashes, in.next = in.hashes[:0], 0
-	for i := range items {
-		in.hashes = append(in.hashes, items[i].Hash)
+func (p *prefetcher) begin(items erased.Slice) {
+	p.items = items
+	p.next = 0
+	p.hashes = slices.Grow(p.hashes[:0], items.Len)[:items.Len]
+	for i := range p.hashes {
+		p.hashes[i] = *(*uint64)(p.field(i, p.layout.hash))
 	}
-	if in.Space.ReadsAhead() {
-		in.Space.ReadAhead(len(items), func(i int) (K, uint64) { return items[i].Key, items[i].Hash })
+	if p.space.ReadsAhead() {
+		p.space.ReadAhead(p.hashes, func(record int) unsafe.Pointer { return p.field(record, p.layout.key) })
 	}
-	if in.locate != nil {
-		in.locate(items, in.hashes)
+	if p.locate != nil {
+		p.times = slices.Grow(p.times[:0], items.Len)[:items.Len]
+		for i := range p.times {
+			p.times[i] = *(*int64)(p.field(i, p.layout.time))
+		}
+		p.locate(p.hashes, p.times)
 	}
-	for b := -len(in.lookahead.Blocks); b < 0; b++ {
-		in.plan(b)
-		prefetch.All(in.Space.Prefetches)
+	for b := -len(p.lookahead.Blocks); b < 0; b++ {
+		p.plan(b)
+		prefetch.All(p.space.Prefetches)
 	}
 }
 
-// prefetchSome issues the prefetches of one stride. items start with the next record.
-func (in *keyedInput[K, T]) prefetchSome(items []exchange.Keyed[K, T]) {
-	space := in.Space
-	if in.next%block == 0 {
-		in.plan(in.next / block)
-		for i := block; space.TextKeys() && i < min(2*block, len(items)); i++ {
-			space.Prefetches = append(space.Prefetches, *(*uintptr)(unsafe.Pointer(&items[i].Key)))
+// prefetchSome issues the prefetches of one stride.
+func (p *prefetcher) prefetchSome() {
+	space := p.space
+	if p.next%block == 0 {
+		p.plan(p.next / block)
+		for i := p.next + block; space.TextKeys() && i < min(p.next+2*block, len(p.hashes)); i++ {
+			space.Prefetches = append(space.Prefetches, *(*uintptr)(p.field(i, p.layout.key)))
 		}
-		in.pending = space.Prefetches
-		in.perStride = (len(space.Prefetches)*stride + block - 1) / block
+		p.pending = space.Prefetches
+		p.perStride = (len(space.Prefetches)*stride + block - 1) / block
 	}
-	if n := min(in.perStride, len(in.pending)); n > 0 {
-		prefetch.All(in.pending[:n])
-		in.pending = in.pending[n:]
+	if n := min(p.perStride, len(p.pending)); n > 0 {
+		prefetch.All(p.pending[:n])
+		p.pending = p.pending[n:]
 	}
 }
 
 // plan collects the addresses to prefetch while the given block of the batch is processed.
-func (in *keyedInput[K, T]) plan(current int) {
-	at := func(b int) int { return min(max(b, 0)*block, len(in.hashes)) }
-	for i := range in.lookahead.Blocks {
-		in.lookahead.Blocks[i] = in.hashes[at(current+i+1):at(current+i+2)]
+func (p *prefetcher) plan(current int) {
+	at := func(b int) int { return min(max(b, 0)*block, len(p.hashes)) }
+	for i := range p.lookahead.Blocks {
+		p.lookahead.Blocks[i] = p.hashes[at(current+i+1):at(current+i+2)]
 	}
-	in.lookahead.HintIndex = uint8((current + 1) * block)
-	in.Space.Prefetches = in.Space.Prefetches[:0]
-	in.Space.PlanPrefetches(&in.lookahead)
+	p.lookahead.HintIndex = uint8((current + 1) * block)
+	p.space.Prefetches = p.space.Prefetches[:0]
+	p.space.PlanPrefetches(&p.lookahead)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/base/apart"
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
@@ -113,7 +114,13 @@ func (l *Local) Mistake(err error) { l.mistakes = append(l.mistakes, err) }
 // DeclareList declares a state of the subtask. A checkpoint stores the items
 // that save returns, and restore gets the subtask's share of them.
 func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save func() []V, restore func([]V)) {
-	c, err := codec.For[V](l.Codecs...)
+	l.declareList(name, kind, erased.TypeFor[V](),
+		func() erased.Slice { return erased.SliceOf(save()) },
+		func(items erased.Slice) { restore(erased.As[V](items)) })
+}
+
+func (l *Local) declareList(name string, kind snapshot.StateKind, item *erased.Type, save func() erased.Slice, restore func(erased.Slice)) {
+	plan, err := codec.NewPlan(item, l.Codecs...)
 	switch {
 	case err != nil:
 		l.Mistake(fmt.Errorf("state %q: %w", name, err))
@@ -124,12 +131,13 @@ func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save fun
 		l.Mistake(fmt.Errorf("state %q is declared twice", name))
 	}
 	l.lists = append(l.lists, localList{
-		State: snapshot.State{Name: name, Kind: kind, Value: c.Schema(), UpgradeValue: c.Upgrade},
-		save:  func() ([][]byte, error) { return encodeList(c, save()) },
+		State: snapshot.State{Name: name, Kind: kind, Value: plan.Schema(), UpgradeValue: plan.Upgrade},
+		save:  func() ([][]byte, error) { return encodeList(plan, item, save()) },
 		restore: func(encoded [][]byte) error {
-			items := make([]V, len(encoded))
-			for i := range items {
-				if err := c.Decode(encoded[i], &items[i]); err != nil {
+			items := item.Make(len(encoded))
+			items.Len = len(encoded)
+			for i := range encoded {
+				if err := plan.Decode(encoded[i], item.At(items, i)); err != nil {
 					return err
 				}
 			}
@@ -140,18 +148,18 @@ func DeclareList[V any](l *Local, name string, kind snapshot.StateKind, save fun
 }
 
 // encodeList encodes each item, and refuses a list that is too large for a checkpoint's metadata.
-func encodeList[V any](c *codec.Codec[V], items []V) (encoded [][]byte, err error) {
-	encoded = make([][]byte, len(items))
+func encodeList(plan *codec.Plan, item *erased.Type, items erased.Slice) (encoded [][]byte, err error) {
+	encoded = make([][]byte, items.Len)
 	trusted := codec.TrialBytes
-	for i := range items {
-		encoded[i], err = c.Append(nil, &items[i])
+	for i := range encoded {
+		encoded[i], err = plan.Append(nil, item.At(items, i))
 		if err != nil {
 			return nil, err
 		}
 		trusted -= len(encoded[i])
 		if trusted < 0 {
-			if err := checkSize(c, snapshot.MaxEmbedded, len(items), func(i int) *V { return &items[i] }); err != nil {
-				return nil, fmt.Errorf("its %d items are %w", len(items), err)
+			if err := checkSize(plan, snapshot.MaxEmbedded, item, items); err != nil {
+				return nil, fmt.Errorf("its %d items are %w", items.Len, err)
 			}
 			trusted = math.MaxInt
 		}
@@ -159,11 +167,11 @@ func encodeList[V any](c *codec.Codec[V], items []V) (encoded [][]byte, err erro
 	return encoded, nil
 }
 
-// checkSize returns an error if n values take more than limit bytes together.
-func checkSize[V any](c *codec.Codec[V], limit, n int, value func(i int) *V) error {
+// checkSize returns an error if the values with which the items start take more than limit bytes together.
+func checkSize(plan *codec.Plan, limit int, item *erased.Type, items erased.Slice) error {
 	sizer := codec.Sizer{Limit: limit}
-	for i := range n {
-		if err := sizer.Add(c.Append(sizer.Scratch, value(i))); err != nil {
+	for i := range items.Len {
+		if err := sizer.Add(plan.Append(sizer.Scratch, item.At(items, i))); err != nil {
 			return err
 		}
 	}

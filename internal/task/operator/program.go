@@ -9,7 +9,6 @@ import (
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
-	"github.com/weir/weir/internal/task/exchange"
 )
 
 // A Program is the code of a job. Its nodes and edges have the same indexes as
@@ -24,9 +23,9 @@ type Program struct {
 }
 
 // Codec returns the codec of an edge's records, which it compiles when first needed.
-func (p *Program) Codec(edge graph.EdgeID) (RecordCodec, error) {
+func (p *Program) Codec(edge graph.EdgeID) (*RecordCodec, error) {
 	if c, ok := p.compiled.Load(edge); ok {
-		return c.(RecordCodec), nil
+		return c.(*RecordCodec), nil
 	}
 	c, err := p.Edges[edge].Codec(p.Codecs)
 	if err == nil {
@@ -128,16 +127,4 @@ func Emitter[T any](outputs Outputs, name string) func(T, int64) {
 			emit(v, ts)
 		}
 	}
-}
-
-// An Edge is the code of one edge.
-type Edge interface {
-	// Chain returns the port by which the producer calls the consumer's.
-	Chain(consumer Port) Port
-	// Writer returns the port by which the producer writes to channels.
-	Writer(env *Env, route Route) (Port, exchange.Output)
-	// Reader returns what feeds the consumer's port from channels.
-	Reader(task *Task, consumer Port) exchange.Reader
-	// Codec compiles a codec for the edge's records.
-	Codec(custom []codec.Custom) (RecordCodec, error)
 }

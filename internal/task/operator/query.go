@@ -21,7 +21,7 @@ func Queryable[V any, K comparable](k *Keyed[K], name string, read func() (v V, 
 	if k.queries == nil {
 		k.queries = map[string]query{}
 	}
-	k.queries[name] = query{c.Schema(), func() ([]byte, error) {
+	k.queries[name] = query{c.Plan().Schema(), func() ([]byte, error) {
 		v, found, err := read()
 		if !found || err != nil {
 			return nil, err

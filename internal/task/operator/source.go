@@ -48,7 +48,9 @@ type SourceSpec[T any] struct {
 	Emit   func(T, int64)
 	Future func(T, int64)
 	Reject func(from SplitReader[T], raw string, err error)
-	Time   SourceTime[T]
+	// TimeOf returns a record's event time. It is nil if the readers give timestamps and watermarks.
+	TimeOf func(T) time.Time
+	Time   SourceTime
 	Rate   *Rate // nil for no limit
 	// Alignment is that of the job's checkpoints.
 	Alignment checkpoint.Alignment
@@ -56,10 +58,8 @@ type SourceSpec[T any] struct {
 
 // SourceTime says how a source keeps time. Durations are in milliseconds. Zero turns IdleAfter,
 // MaxLag, MaxDrift or MaxAhead off.
-type SourceTime[T any] struct {
+type SourceTime struct {
 	Ingestion bool
-	// Of returns a record's event time. It is nil if the readers give timestamps and watermarks.
-	Of func(T) time.Time
 	// MaxDelay is how far records may be out of order. With EndOfTime there are no watermarks.
 	MaxDelay  int64
 	IdleAfter int64
@@ -162,7 +162,7 @@ func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
 	s.requested = true
 	s.overall = message.Splits{Unassigned: NoTime, Watermark: NoTime}
 	c := &s.collector
-	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, current: env.CurrentOperator(), source: s, timeOf: spec.Time.Of}
+	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, current: env.CurrentOperator(), source: s, timeOf: spec.TimeOf}
 	if spec.Time.Ingestion {
 		// Even if the clock was set back, no record is late.
 		c.next = func(v T, _ int64) { spec.Emit(v, max(c.now, Plus(s.watermark, 1))) }

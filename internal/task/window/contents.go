@@ -145,7 +145,7 @@ func (f *Fold[K, T, A]) Emit(panes []int64, firing Firing, last bool) {
 func (f *Fold[K, T, A]) Clear(pane int64) { f.panes.Delete(pane) }
 
 // Warmer implements [Contents].
-func (f *Fold[K, T, A]) Warmer() state.Warmer { return f.panes }
+func (f *Fold[K, T, A]) Warmer() state.Warmer { return f.panes.Warmer() }
 
 // Buffer keeps every record.
 type Buffer[K comparable, T any] struct {

@@ -54,13 +54,13 @@ type open struct {
 func (o *open) span() Span { return Span{o.Start, o.End} }
 
 type indexed[K comparable, T any] struct {
-	*operator.Keyed[K]
+	keyed *operator.Keyed[K]
 	Rules[T]
 	late       lateness[T]
 	contents   Contents[T]
 	indexes    *state.Table[K, struct{}, index]
 	overflow   *overflow[K]
-	due, early *state.Timers[K, struct{}]
+	due, early *state.Timers[K]
 	limits     *threshold.Set
 
 	spans   []Span
@@ -71,19 +71,19 @@ type indexed[K comparable, T any] struct {
 // Indexed makes k a window operator for any rules.
 func Indexed[K comparable, T any](k *operator.Keyed[K], rules Rules[T], contents Contents[T], late func(T, int64)) {
 	w := &indexed[K, T]{
-		Keyed: k, Rules: rules, late: lateness[T]{rules.Lateness, late}, contents: contents,
+		keyed: k, Rules: rules, late: lateness[T]{rules.Lateness, late}, contents: contents,
 		indexes: state.NewValues[index](k.Space, "windows"),
 		due:     state.NewTimers(k.Space, "due"),
 		limits:  limitsOf(k),
 	}
-	k.OnEventTime(w.due, w.onDue)
+	k.OnEventTime(w.due.Queue, w.onDue)
 	if rules.Every > 0 {
 		if rules.EveryByClock {
 			w.early = state.NewClockTimers(k.Space, "early")
-			k.OnClock(w.early, w.onEarly)
+			k.OnClock(w.early.Queue, w.onEarly)
 		} else {
 			w.early = state.NewTimers(k.Space, "early")
-			k.OnEventTime(w.early, w.onEarly)
+			k.OnEventTime(w.early.Queue, w.onEarly)
 		}
 	}
 	w.overflow = newOverflow(k, rules.Every > 0)
@@ -95,8 +95,8 @@ func Indexed[K comparable, T any](k *operator.Keyed[K], rules Rules[T], contents
 var errEmptyWindow = errors.New("a window must end after its start, within 146 million years of 1970")
 
 func (w *indexed[K, T]) add(v T) {
-	ts, watermark := w.Time, w.Watermark()
-	if (w.Assign != nil || w.Every > 0 && !w.EveryByClock) && !hasTime(w.Local) {
+	ts, watermark := w.keyed.Time, w.keyed.Watermark()
+	if (w.Assign != nil || w.Every > 0 && !w.EveryByClock) && !hasTime(w.keyed.Local) {
 		return
 	}
 	w.spans = append(w.spans[:0], Timeless)
@@ -111,7 +111,7 @@ func (w *indexed[K, T]) add(v T) {
 	used := false
 	for _, s := range w.spans {
 		if w.Assign != nil && (s.Start >= s.End || s.Start < -farthest || s.End > farthest) {
-			w.Env.Fail(restart.Permanent(fmt.Errorf("%w; this one is from %d to %d ms", errEmptyWindow, s.Start, s.End)))
+			w.keyed.Env.Fail(restart.Permanent(fmt.Errorf("%w; this one is from %d to %d ms", errEmptyWindow, s.Start, s.End)))
 			return
 		}
 		if overflowed {
@@ -122,7 +122,7 @@ func (w *indexed[K, T]) add(v T) {
 		}
 	}
 	if !used {
-		w.late.unused(w.Env, v, ts, watermark)
+		w.late.unused(w.keyed.Env, v, ts, watermark)
 	}
 	switch {
 	case len(x.Windows) > w.limits.InlineWindows:
@@ -139,7 +139,7 @@ func (w *indexed[K, T]) spill(x *index) {
 	x.Windows = nil
 	for _, o := range windows {
 		w.overflow.replace(o)
-		w.Space.Step()
+		w.keyed.Space.Step()
 	}
 }
 
@@ -244,7 +244,7 @@ func (w *indexed[K, T]) addTo(x *index, i int, v T, ts, watermark int64) {
 	case !w.EveryByClock:
 		w.fireEarlyAfter(o, max(ts, watermark))
 	case o.EarlyAt == state.Never:
-		w.fireEarlyAfter(o, w.Env.Now())
+		w.fireEarlyAfter(o, w.keyed.Env.Now())
 	}
 	if purge {
 		w.contents.Clear(o.Pane)
@@ -287,7 +287,7 @@ func (w *indexed[K, T]) fire(o *open, f Firing, last bool) {
 	w.pane[0] = o.Pane
 	f.Span = o.span()
 	f.Late = f.Late || o.Reopened
-	stamp(w.Local, f.Span)
+	stamp(w.keyed.Local, f.Span)
 	w.contents.Emit(w.pane[:], f, last)
 }
 
@@ -331,13 +331,13 @@ func (w *indexed[K, T]) onDueInOverflow(time int64) {
 		} else {
 			w.overflow.replace(o, old)
 		}
-		w.Space.Step()
+		w.keyed.Space.Step()
 	}
 	if w.Lateness > 0 {
 		expired, next := w.overflow.endingAt(time - w.Lateness)
 		for _, o := range expired {
 			w.expireInOverflow(o)
-			w.Space.Step()
+			w.keyed.Space.Step()
 		}
 		due = min(due, operator.Plus(next, w.Lateness))
 	}
@@ -365,7 +365,7 @@ func (w *indexed[K, T]) onEarly(time int64) {
 			old := o
 			w.fire(&o, Firing{Early: true}, false)
 			w.overflow.replace(o, old)
-			w.Space.Step()
+			w.keyed.Space.Step()
 		}
 		return
 	}

@@ -47,10 +47,10 @@ const (
 )
 
 type joiner[K comparable, L, R any] struct {
-	*operator.Keyed[K]
+	keyed *operator.Keyed[K]
 	Join[L, R]
 	keys  *state.Table[K, struct{}, waiting]
-	due   *state.Timers[K, struct{}]
+	due   *state.Timers[K]
 	left  joinInput[K, L]
 	right joinInput[K, R]
 	// sweeps has the times of the timers.
@@ -73,8 +73,8 @@ type joinInput[K comparable, T any] struct {
 
 // IntervalJoin makes k the operator of a join.
 func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R]) {
-	j := &joiner[K, L, R]{Keyed: k, Join: join}
-	packing := &waitingPacking[L, R]{paged: state.CodecFor[*paged](k.Space, waitingName)}
+	j := &joiner[K, L, R]{keyed: k, Join: join}
+	packing := &waitingPacking[L, R]{paged: state.CodecFor[*paged](&k.Space.Core, waitingName)}
 	j.keys = state.NewPackedValues[storedWaiting[L, R]](k.Space, waitingName, packing)
 	j.due = state.NewTimers(k.Space, "due")
 	// If a record type has been refused, that mistake need not be reported again.
@@ -85,30 +85,30 @@ func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R])
 		packing.right = j.right.form
 	}
 	j.sweeps.Slide = min(max(2*(j.left.keep+j.right.keep), 1), maxSlack)
-	k.OnEventTime(j.due, j.onDue)
+	k.OnEventTime(j.due.Queue, j.onDue)
 
 	var ts int64 // This is the timestamp of the current record.
 	j.left.visit = func(time int64, value []byte) {
 		if j.left.decode(k, value) {
-			j.Time = max(ts, time)
+			j.keyed.Time = max(ts, time)
 			j.Match(j.left.partner, j.right.current)
 		}
 	}
 	j.right.visit = func(time int64, value []byte) {
 		if j.right.decode(k, value) {
-			j.Time = max(ts, time)
+			j.keyed.Time = max(ts, time)
 			j.Match(j.left.current, j.right.partner)
 		}
 	}
 	operator.KeyedInput(k, func(v L) {
-		ts = j.Time
+		ts = j.keyed.Time
 		if w := admit(j, &j.left, v); w != nil {
 			j.left.add(&w.left, j.left.row)
 			j.right.between(&w.right, ts+j.Lower, ts+j.Upper, j.right.visit)
 		}
 	}, nil)
 	operator.KeyedInput(k, func(v R) {
-		ts = j.Time
+		ts = j.keyed.Time
 		if w := admit(j, &j.right, v); w != nil {
 			j.right.add(&w.right, j.right.row)
 			j.left.between(&w.left, ts-j.Upper, ts-j.Lower, j.left.visit)
@@ -118,7 +118,7 @@ func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R])
 
 func newJoinInput[K comparable, T any](k *operator.Keyed[K], name string, keep int64, late func(T, int64)) joinInput[K, T] {
 	name = waitingName + "/" + name + " pages"
-	form := newRowForm(state.CodecFor[T](k.Space, name))
+	form := newRowForm(state.CodecFor[T](&k.Space.Core, name))
 	return joinInput[K, T]{
 		pager: pager[K]{state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking[T]{form}), limitsOf(k), !form.plain},
 		form:  form,
@@ -139,26 +139,26 @@ func (in *joinInput[K, T]) decode(k *operator.Keyed[K], value []byte) bool {
 // admit makes v the current record and row of its input, and returns the key's records, which it
 // is about to join. The result is nil if v is late.
 func admit[K comparable, L, R, T any](j *joiner[K, L, R], in *joinInput[K, T], v T) *waiting {
-	if !hasTime(j.Local) {
+	if !hasTime(j.keyed.Local) {
 		return nil
 	}
-	watermark := j.Watermark()
-	if j.Time < watermark {
-		j.Env.Counts.Late++
-		in.late(v, j.Time)
+	watermark := j.keyed.Watermark()
+	if j.keyed.Time < watermark {
+		j.keyed.Env.Counts.Late++
+		in.late(v, j.keyed.Time)
 		return nil
 	}
 	in.current = v
 	var err error
-	in.row, err = in.form.appendRow(in.row[:0], j.Time, &in.current)
+	in.row, err = in.form.appendRow(in.row[:0], j.keyed.Time, &in.current)
 	if err != nil {
-		j.Env.Fail(fmt.Errorf("state %q: %w", waitingName, err))
+		j.keyed.Env.Fail(fmt.Errorf("state %q: %w", waitingName, err))
 		return nil
 	}
 
 	w, existed := j.keys.Update(struct{}{})
 	if !existed {
-		j.wakeAfter(j.Time + in.keep)
+		j.wakeAfter(j.keyed.Time + in.keep)
 		w.swept = watermark
 	} else if watermark > w.swept {
 		j.sweep(w, watermark)
@@ -186,7 +186,7 @@ func passed(watermark, keep int64) int64 { return max(watermark, math.MinInt64+k
 
 func (j *joiner[K, L, R]) onDue(int64) {
 	w, _ := j.keys.Update(struct{}{})
-	j.sweep(w, j.Watermark())
+	j.sweep(w, j.keyed.Watermark())
 	if w.left.empty() && w.right.empty() {
 		j.keys.Delete(struct{}{})
 		return

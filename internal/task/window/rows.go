@@ -76,7 +76,7 @@ type rowForm[T any] struct {
 }
 
 func newRowForm[T any](c *codec.Codec[T]) rowForm[T] {
-	plain := c != nil && !codec.HasPointers(reflect.TypeFor[T]()) && c.SkippedField() == ""
+	plain := c != nil && !codec.HasPointers(reflect.TypeFor[T]()) && c.Plan().SkippedField() == ""
 	return rowForm[T]{c, plain, &sync.Pool{New: func() any { return new(T) }}}
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weir/weir/internal/state"
-	"github.com/weir/weir/internal/task/exchange"
 	"github.com/weir/weir/internal/task/operator"
 )
 
@@ -12,15 +11,15 @@ import (
 // merges a window's slices when it fires. A key has a timer for its next window
 // only; each firing sets the one after.
 type sliced[K comparable, T any] struct {
-	*operator.Keyed[K]
+	keyed    *operator.Keyed[K]
 	grid     Grid
 	late     lateness[T]
 	contents Contents[T]
 	// tree is nil unless a window has many slices.
 	tree *tree
-	ends *state.Timers[K, struct{}]
+	ends *state.Timers[K]
 	// expiries is nil if windows expire as they fire.
-	expiries *state.Timers[K, struct{}]
+	expiries *state.Timers[K]
 
 	recent  cursor
 	scratch []int64
@@ -30,12 +29,12 @@ type sliced[K comparable, T any] struct {
 // Sliced makes k a window operator for a grid. If its windows overlap, contents
 // must merge.
 func Sliced[K comparable, T any](k *operator.Keyed[K], grid Grid, allowed int64, contents Contents[T], late func(T, int64)) {
-	w := &sliced[K, T]{Keyed: k, grid: grid, late: lateness[T]{allowed, late}, contents: contents, ends: state.NewTimers(k.Space, "ends")}
-	k.OnEventTime(w.ends, w.onEnd)
-	w.ends.WarmOwner = w.warmEnd
+	w := &sliced[K, T]{keyed: k, grid: grid, late: lateness[T]{allowed, late}, contents: contents, ends: state.NewTimers(k.Space, "ends")}
+	k.OnEventTime(w.ends.Queue, w.onEnd)
+	w.ends.Queue.WarmOwner = w.warmEnd
 	if allowed > 0 {
 		w.expiries = state.NewTimers(k.Space, "expiries")
-		k.OnEventTime(w.expiries, func(time int64) { w.drop(w.endingAt(time - allowed)) })
+		k.OnEventTime(w.expiries.Queue, func(time int64) { w.drop(w.endingAt(time - allowed)) })
 	}
 	if grid.Size > grid.Slide {
 		w.tree = contents.tree(grid)
@@ -44,9 +43,9 @@ func Sliced[K comparable, T any](k *operator.Keyed[K], grid Grid, allowed int64,
 	operator.KeyedInput(k, w.add, w.locate)
 }
 
-func (w *sliced[K, T]) locate(items []exchange.Keyed[K, T], hashes []uint64) {
-	for i := range items {
-		hashes[i] = state.PaneHash(hashes[i], w.recent.slice(&w.grid, items[i].Time).Start)
+func (w *sliced[K, T]) locate(hashes []uint64, times []int64) {
+	for i, time := range times {
+		hashes[i] = state.PaneHash(hashes[i], w.recent.slice(&w.grid, time).Start)
 	}
 }
 
@@ -68,10 +67,10 @@ func (w *sliced[K, T]) warmEnd(keys []uint64, time int64) {
 const maxWarmSlices = 16
 
 func (w *sliced[K, T]) add(v T) {
-	if !hasTime(w.Local) {
+	if !hasTime(w.keyed.Local) {
 		return
 	}
-	ts, watermark := w.Time, w.Watermark()
+	ts, watermark := w.keyed.Time, w.keyed.Watermark()
 	slice := w.recent.slice(&w.grid, ts)
 	if slice.End-1 > watermark && w.grid.Size >= w.grid.Slide {
 		// In the usual case, no window that holds the record has fired, so no tree covers it.
@@ -83,7 +82,7 @@ func (w *sliced[K, T]) add(v T) {
 
 	start := w.grid.lastStart(ts)
 	if last := (Span{start, start + w.grid.Size}); ts >= last.End || w.late.expiry(last) <= watermark {
-		w.late.unused(w.Env, v, ts, watermark)
+		w.late.unused(w.keyed.Env, v, ts, watermark)
 		return
 	}
 	if w.contents.Add(slice.Start, v) {
@@ -137,7 +136,7 @@ func (w *sliced[K, T]) holds(s Span) bool {
 }
 
 func (w *sliced[K, T]) fire(f Firing, last bool) {
-	stamp(w.Local, f.Span)
+	stamp(w.keyed.Local, f.Span)
 	if w.tree != nil {
 		w.tree.emit(f.Span, f)
 		return

@@ -10,7 +10,7 @@ import (
 )
 
 // admitNew lists the files that no history has claimed.
-func (l *listing[T]) admitNew(ctx context.Context) error {
+func (l *listing) admitNew(ctx context.Context) error {
 	// What may be a copy of another file, or a link to one, has to come after that.
 	var first, copies, links []*entry
 	for _, e := range l.files {
@@ -35,7 +35,7 @@ func (l *listing[T]) admitNew(ctx context.Context) error {
 	return nil
 }
 
-func (l *listing[T]) admit(ctx context.Context, e *entry) error {
+func (l *listing) admit(ctx context.Context, e *entry) error {
 	followed := l.Follow || l.start != nil
 	// Files with equal content may be hard links to save space, but a log has two names
 	// only on its way from one to the other.
@@ -104,7 +104,7 @@ func (l *listing[T]) admit(ctx context.Context, e *entry) error {
 }
 
 // firstSplits returns the splits of a new file.
-func (l *listing[T]) firstSplits(ctx context.Context, e *entry, c *content, p Position, like likeness) ([]Split, error) {
+func (l *listing) firstSplits(ctx context.Context, e *entry, c *content, p Position, like likeness) ([]Split, error) {
 	// The stamps would be of two files if this one were truncated and written again meanwhile.
 	whole, err := newLead(c, c.size)
 	if err != nil || c.size == 0 {
@@ -126,7 +126,7 @@ func (l *listing[T]) firstSplits(ctx context.Context, e *entry, c *content, p Po
 }
 
 // logOf returns the name of the log that a file is an older generation of, if it is.
-func (l *listing[T]) logOf(e *entry) (string, bool) {
+func (l *listing) logOf(e *entry) (string, bool) {
 	for _, log := range slices.Backward(l.possibleLogs(e.name)) {
 		switch {
 		case e.role == generation && l.matches(log):
@@ -143,7 +143,7 @@ func (l *listing[T]) logOf(e *entry) (string, bool) {
 
 // reasonToSkip says why a file is not input, or nothing if it is. Of the files outside the
 // user's path, only those are input that were the log itself while the job was not looking.
-func (l *listing[T]) reasonToSkip(e *entry, p Position, like likeness) string {
+func (l *listing) reasonToSkip(e *entry, p Position, like likeness) string {
 	if e.role != generation {
 		return ""
 	}

@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/connector/file/internal/scan"
 	"github.com/weir/weir/restart"
 )
@@ -25,7 +24,7 @@ var (
 // divide returns splits for the part of a file that follows the split at last,
 // whose stamp is empty if the file is new. There are none until that part
 // holds a complete record.
-func (s Source[T]) divide(ctx context.Context, where place, c *content, last Position) ([]Split, error) {
+func (s finder) divide(ctx context.Context, where place, c *content, last Position) ([]Split, error) {
 	if _, compressed := cutOtherCompression(c.name); compressed {
 		return nil, errCompression
 	}
@@ -40,7 +39,7 @@ func (s Source[T]) divide(ctx context.Context, where place, c *content, last Pos
 		return nil, nil
 	}
 	t.config.Growing = s.Follow && t.packing == plain
-	decoder, err := s.Format.Open(t.start(s.formatName(where, last)))
+	decoder, err := s.open(t.start(s.formatName(where, last)))
 	if errors.Is(err, io.EOF) {
 		return nil, nil
 	} else if err != nil {
@@ -151,7 +150,7 @@ func stampAll(ctx context.Context, c *content, splits []Split) error {
 // firstRecordEnd returns the offset after the first record that follows a cursor, or
 // zero if there is none. It leaves a long run of blank lines to a reader, which can
 // pause for a checkpoint, as if that were a record.
-func firstRecordEnd[T any](t text, at scan.Cursor, decoder format.Decoder[T]) (int64, error) {
+func firstRecordEnd(t text, at scan.Cursor, decoder layout) (int64, error) {
 	const maxBlankBytes = 1 << 20
 	scanner, err := t.scan(at, decoder.Comma)
 	for err == nil {
@@ -171,7 +170,7 @@ func firstRecordEnd[T any](t text, at scan.Cursor, decoder format.Decoder[T]) (i
 // cut returns the end of the split that starts at a cursor, unless that split
 // is the last. Whether a line break is quoted depends on all that precedes it,
 // and so does its number, so there is no way but to scan.
-func (s Source[T]) cut(t text, at scan.Cursor, comma byte) (end scan.Cursor, ok bool, err error) {
+func (s finder) cut(t text, at scan.Cursor, comma byte) (end scan.Cursor, ok bool, err error) {
 	if t.packing != plain || t.size-at.Offset <= s.SplitBytes {
 		return at, false, nil
 	}

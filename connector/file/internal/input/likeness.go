@@ -11,7 +11,7 @@ type likeness struct {
 	original *Position
 }
 
-func (l *listing[T]) likenessOf(e *entry) (like likeness, err error) {
+func (l *listing) likenessOf(e *entry) (like likeness, err error) {
 	for _, name := range l.originalsOf(e.name) {
 		for _, other := range l.filesAt(name) {
 			if like.startOf != nil || other.role == bystander {
@@ -57,7 +57,7 @@ func checkStartsWith(whole, part *entry) error {
 }
 
 // originalOf returns the position of a known file with a name that e is a copy of, or nil.
-func (l *listing[T]) originalOf(e *entry, name string) (*Position, error) {
+func (l *listing) originalOf(e *entry, name string) (*Position, error) {
 	// The index is brought up to date only here, since most listings need none.
 	for _, p := range l.positions {
 		for _, name := range l.namesOf(*p) {
@@ -97,6 +97,6 @@ func (v *survey) isAtHome(p Position) bool {
 }
 
 // isGone reports whether both this listing and the last have missed a known file.
-func (l *listing[T]) isGone(key traceKey) bool {
+func (l *listing) isGone(key traceKey) bool {
 	return !l.before.traces[key].missedAt.IsZero() && !l.traces[key].missedAt.IsZero()
 }

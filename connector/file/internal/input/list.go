@@ -24,8 +24,8 @@ type Listing struct {
 }
 
 // A listing is one call of Splits.
-type listing[T any] struct {
-	Source[T]
+type listing struct {
+	finder
 	*survey
 	result Listing
 	before *Memory
@@ -45,11 +45,10 @@ type listing[T any] struct {
 	positions []*Position // those that are yet to be entered there
 }
 
-func (s Source[T]) newSurvey() (*survey, error) { return newSurvey(s.Path, s.Format.Reads) }
+func (s finder) newSurvey() (*survey, error) { return newSurvey(s.Path, s.reads) }
 
-// Splits checks the known splits against the files, and returns the new ones,
-// and those that have changed between endless and not.
-func (s Source[T]) Splits(ctx context.Context, known []Split, memory *Memory) (Listing, error) {
+// splits is [Source.Splits].
+func (s finder) splits(ctx context.Context, known []Split, memory *Memory) (Listing, error) {
 	if !s.Follow {
 		*memory = Memory{omitted: memory.omitted}
 	} else if memory.canSkip(known) {
@@ -64,8 +63,8 @@ func (s Source[T]) Splits(ctx context.Context, known []Split, memory *Memory) (L
 	}
 
 	all, start := histories(known)
-	l := listing[T]{
-		Source: s, survey: v, before: memory, start: start, lastFile: memory.lastFile,
+	l := listing{
+		finder: s, survey: v, before: memory, start: start, lastFile: memory.lastFile,
 		traces: make(map[traceKey]trace, len(all)), strangers: map[string]stranger{},
 		owners: make(map[*entry]*Position, len(all)), owned: make(entrySet, len(all)),
 		reserved: map[*entry]bool{}, originals: map[string][]*Position{},
@@ -95,7 +94,7 @@ func (s Source[T]) Splits(ctx context.Context, known []Split, memory *Memory) (L
 	return l.result, nil
 }
 
-func (l *listing[T]) add(splits ...Split) { l.result.Splits = append(l.result.Splits, splits...) }
+func (l *listing) add(splits ...Split) { l.result.Splits = append(l.result.Splits, splits...) }
 
 func (v *survey) rootInode() uint64 {
 	if len(v.folders) == 0 {
@@ -106,7 +105,7 @@ func (v *survey) rootInode() uint64 {
 
 // findKnown pairs histories with files. Each kind of suspect is tried for all histories
 // before the next, so that a guess never takes the file of a history that is sure of it.
-func (l *listing[T]) findKnown(ctx context.Context, all []history) error {
+func (l *listing) findKnown(ctx context.Context, all []history) error {
 	for _, h := range all {
 		l.positions = append(l.positions, h.end())
 	}
@@ -137,7 +136,7 @@ func (l *listing[T]) findKnown(ctx context.Context, all []history) error {
 }
 
 // isUnchanged claims the file of a history if both are as the last listing has left them.
-func (l *listing[T]) isUnchanged(h history) bool {
+func (l *listing) isUnchanged(h history) bool {
 	p := h.end()
 	t := l.before.traces[keyOf(*p)]
 	e := l.byName[t.name]
@@ -150,14 +149,14 @@ func (l *listing[T]) isUnchanged(h history) bool {
 	return true
 }
 
-func (l *listing[T]) own(e *entry, p *Position) {
+func (l *listing) own(e *entry, p *Position) {
 	l.owners[e] = p
 	l.owned.add(e)
 }
 
 // lookalikes returns the suspects for a position without a file's ID, as the first release
 // stored them. Its file may have been renamed to anything.
-func (l *listing[T]) lookalikes(p Position) (suspects []suspect) {
+func (l *listing) lookalikes(p Position) (suspects []suspect) {
 	if p.ID.Inode != 0 || !l.before.traces[keyOf(p)].missedAt.IsZero() {
 		return nil
 	}
@@ -170,7 +169,7 @@ func (l *listing[T]) lookalikes(p Position) (suspects []suspect) {
 }
 
 // claim looks for the file of a history among some suspects, and lists what it has gained.
-func (l *listing[T]) claim(ctx context.Context, h history, suspects func(Position) []suspect) (found bool, err error) {
+func (l *listing) claim(ctx context.Context, h history, suspects func(Position) []suspect) (found bool, err error) {
 	last := h.last()
 	p := last.Position
 	before, seen := l.before.traces[keyOf(p)]
@@ -214,7 +213,7 @@ func (l *listing[T]) claim(ctx context.Context, h history, suspects func(Positio
 }
 
 // resume lists what the file of a history has gained, and notes where it is now.
-func (l *listing[T]) resume(ctx context.Context, h history, s suspect, c *content) error {
+func (l *listing) resume(ctx context.Context, h history, s suspect, c *content) error {
 	last := h.last()
 	key := keyOf(last.Position)
 	t := trace{name: s.name, info: c.info, last: last, appearedAt: l.before.traces[key].appearedAt}
@@ -269,7 +268,7 @@ func note(p Position) Split {
 }
 
 // miss deals with a history whose bytes are nowhere.
-func (l *listing[T]) miss(h history) error {
+func (l *listing) miss(h history) error {
 	p := h.last().Position
 	p.Followed = p.Followed || l.Follow
 	before := l.before.traces[keyOf(p)]
@@ -317,7 +316,7 @@ func (l *listing[T]) miss(h history) error {
 
 // isUnmounted reports whether the folder of a position's file seems to be away as a whole.
 // Its files must not be forgotten, or they would be read again when it comes back.
-func (l *listing[T]) isUnmounted(p Position) bool {
+func (l *listing) isUnmounted(p Position) bool {
 	// An unused mount point is another folder, and empty.
 	return l.isAway(p) || len(l.files) == 0 && l.start != nil && l.start.Position.ID.Inode != 0 && l.start.Position.ID.Inode != l.rootInode()
 }

@@ -183,7 +183,7 @@ func (r *Reader[T]) search() (c *content, gone bool, err error) {
 				return nil, err == nil, err
 			}
 		}
-		v, err = r.pool.after(v, true, r.source.newSurvey)
+		v, err = r.pool.after(v, true, r.source.finder().newSurvey)
 		if err != nil {
 			return nil, false, err
 		}
@@ -259,7 +259,7 @@ func (r *Reader[T]) startScanner() (err error) {
 	if err != nil {
 		return err
 	}
-	r.decoder, err = r.source.Format.Open(t.start(r.source.formatName(r.place, r.at)))
+	r.decoder, err = r.source.Format.Open(t.start(r.source.finder().formatName(r.place, r.at)))
 	if errors.Is(err, io.EOF) {
 		return errReplaced // it had a header when it was listed
 	} else if err != nil {

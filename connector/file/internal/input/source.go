@@ -26,6 +26,7 @@ package input
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path"
 
@@ -111,13 +112,41 @@ type Source[T any] struct {
 	Format format.Format[T]
 }
 
+// Splits checks the known splits against the files, and returns the new ones,
+// and those that have changed between endless and not.
+func (s Source[T]) Splits(ctx context.Context, known []Split, memory *Memory) (Listing, error) {
+	return s.finder().splits(ctx, known, memory)
+}
+
+// A finder is a Source without the type of its records, which finding and dividing files has no use for.
+type finder struct {
+	Config
+	reads func(name string) bool
+	open  func(format.File) (layout, error)
+}
+
+// A layout is what a [format.Decoder] knows of a file's records without decoding one.
+type layout struct {
+	Body  scan.Cursor
+	Comma byte
+	Blank func(record []byte) bool
+}
+
+//go:noinline
+func (s Source[T]) finder() finder {
+	return finder{s.Config, s.Format.Reads, func(f format.File) (layout, error) {
+		d, err := s.Format.Open(f)
+		return layout{d.Body, d.Comma, d.Blank}, err
+	}}
+}
+
 // formatName returns the name by which the format knows a file: app.csv for app.csv.1.
-func (s Source[T]) formatName(where place, p Position) string {
+func (s finder) formatName(where place, p Position) string {
 	name := p.Name
 	if where.kind == oneFile && p.MovedTo == "" {
 		name = where.only()
 	}
-	name, _ = readsAs(name, s.Format.Reads)
+	name, _ = readsAs(name, s.reads)
 	return path.Base(name)
 }
 

@@ -141,7 +141,7 @@ func (r *Reader[T]) searchPatiently() (c *content, gone bool, err error) {
 	if t.missedAt.IsZero() {
 		t.missedAt, t.survey = time.Now(), r.pool.latest()
 	}
-	v, err := r.pool.after(t.survey, false, r.source.newSurvey)
+	v, err := r.pool.after(t.survey, false, r.source.finder().newSurvey)
 	if v == nil {
 		return nil, false, err
 	}
