@@ -10,6 +10,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/base/watchdog"
 	"github.com/weir/weir/internal/task/operator"
 	"github.com/weir/weir/restart"
@@ -62,7 +63,7 @@ type asyncCall[I, O any] = func(context.Context, I) (O, error)
 
 func limited[I, O any](env *operator.Env, timeout time.Duration, call asyncCall[I, O]) asyncCall[I, O] {
 	return func(ctx context.Context, v I) (O, error) {
-		try, cancel := env.Clock.WithTimeout(ctx, timeout)
+		try, cancel := safe.WithTimeout(ctx, env.Clock, timeout)
 		defer cancel()
 		defer env.Watchdog.WatchFrom(try, watchdog.Call{Operator: env.Name, Subtask: env.Subtask})()
 		result, err := call(try, v)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/execution/eventloop"
 )
@@ -34,7 +35,7 @@ func (s *Sinks) BeginEarly(loop *eventloop.Loop, m *snapshot.Metadata) Early {
 		loop.Go(func() {
 			defer close(c.done)
 			// The write and the commit may each take the whole timeout.
-			ctx, cancel := s.Guard.Clock.WithTimeout(loop.Context(), 2*s.Guard.Timeout)
+			ctx, cancel := safe.WithTimeout(loop.Context(), s.Guard.Clock, 2*s.Guard.Timeout)
 			defer cancel()
 			c.err = s.Guard.Call(ctx, op.Signature.Name, func() error {
 				return commit(ctx, op.Previous, op.Txns, func() error { return c.await(ctx) })

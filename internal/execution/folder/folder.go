@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/checkpoint/archive"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/checkpoint/store"
@@ -45,7 +46,7 @@ func Acquire(spec *launch.Spec, g *guard.Guard, owner string) (*Folder, error) {
 // Release leaves the folders to another instance.
 func (f *Folder) Release() (err error) {
 	if f.spec.Standby && !f.locked {
-		ctx, cancel := f.guard.Clock.WithTimeout(context.Background(), f.guard.Watchdog.Timeout)
+		ctx, cancel := safe.WithTimeout(context.Background(), f.guard.Clock, f.guard.Watchdog.Timeout)
 		defer cancel()
 		err = f.guard.Storage(ctx, func() error { return f.store.Release(ctx) })
 	}

@@ -90,7 +90,7 @@ func (g *Guard) Patience() time.Duration {
 
 // Bound returns a context that ends after the checkpoint timeout.
 func (g *Guard) Bound(ctx context.Context) (context.Context, context.CancelFunc) {
-	return g.Clock.WithTimeout(ctx, g.Timeout)
+	return safe.WithTimeout(ctx, g.Clock, g.Timeout)
 }
 
 // Sleep reports whether d passed before ctx ended.

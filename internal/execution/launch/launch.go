@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/checkpoint/archive"
 	"github.com/weir/weir/internal/checkpoint/restore"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
@@ -64,7 +65,7 @@ func (s *Spec) Start(folder *store.Store, lineage string) restore.Start {
 		Restore: s.Restore, Tools: s.Tools(), Store: folder, Storage: s.Storage,
 		Job: job, Name: s.Graph.Name, Lineage: lineage, Now: s.Clock.Now(), Logger: s.Logger,
 		Bound: func(ctx context.Context) (context.Context, context.CancelFunc) {
-			return s.Clock.WithTimeout(ctx, s.Checkpoints.Timeout)
+			return safe.WithTimeout(ctx, s.Clock, s.Checkpoints.Timeout)
 		},
 	}
 }

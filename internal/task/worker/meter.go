@@ -119,18 +119,30 @@ func (t *task) wait(activity message.Activity) {
 	t.setActivity(message.Busy, t.Clock.Now())
 }
 
+// A progress changes whenever a chain's gauges may have: with a record, and with a watermark that
+// has fired its timers.
+type progress struct{ received, watermark int64 }
+
+func (c *chain) progress() progress {
+	p := progress{c.links[0].received(), c.input.watermark}
+	for _, s := range c.stages {
+		p.watermark = min(p.watermark, s.watermark)
+	}
+	return p
+}
+
 // updateGauges refreshes the figures that are costly to get, at most once in a countPeriod. If it
 // has to put that off, it returns when to call it again.
 func (t *task) updateGauges(now int64) (next int64) {
-	received := t.chain.links[0].received()
+	progress := t.chain.progress()
 	switch {
 	case now >= t.gaugeAt:
-	case received != t.gauged:
+	case progress != t.gauged:
 		return t.gaugeAt
 	default:
 		return state.Never
 	}
-	t.gauged = received
+	t.gauged = progress
 	t.gaugeAt = now + countPeriod
 	for i, l := range t.chain.links {
 		if g, ok := l.Operator.(operator.Gauger); ok {

@@ -94,9 +94,9 @@ type task struct {
 	meter   meter
 	// measured is when the counts were last copied to the meter.
 	measured time.Time
-	// gauged is the number of records received when the gauges were last updated, and gaugeAt is
+	// gauged is how far the chain had come when the gauges were last updated, and gaugeAt is
 	// the earliest time for the next update.
-	gauged  int64
+	gauged  progress
 	gaugeAt int64
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/benbjohnson/clock"
 
+	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/base/watchdog"
 	"github.com/weir/weir/internal/checkpoint/blob"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
@@ -133,7 +134,7 @@ func (w *Worker) Cancel(ids []message.TaskID, patience time.Duration) (wait func
 		}
 	}
 	return func() error {
-		deadline, cancel := w.cfg.Clock.WithTimeout(context.Background(), patience)
+		deadline, cancel := safe.WithTimeout(context.Background(), w.cfg.Clock, patience)
 		defer cancel()
 		var stuck []*watchdog.Watch
 		for _, t := range cancelled {
