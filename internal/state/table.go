@@ -15,6 +15,8 @@ import (
 type table struct {
 	space  *Core
 	shards []shard
+	// entrySize repeats the layout's, to spare each lookup two loads.
+	entrySize uintptr
 
 	// last is the entry that was used last, and is valid while lastSelection is the space's
 	// selection. With it, a read and a write of one entry, the usual pair, take one lookup.
@@ -66,6 +68,7 @@ func (t *table) declare(s *Core, d snapshot.State, l *layout, ns namespace, valu
 	t.space = s
 	t.name = d.Name
 	t.layout = l
+	t.entrySize = l.entry.Size
 	t.ns = ns
 	t.values = values
 	// The plan is nil if the type has been refused.
@@ -92,7 +95,7 @@ func (t *table) hint() int { return int(t.hints[t.space.HintIndex%hintCount]) }
 func (t *table) hinted() unsafe.Pointer {
 	if group := t.space.selected; group >= 0 {
 		if s, hint := &t.shards[group], t.hint(); s.frozen == nil && hint < s.entries.Len {
-			return unsafe.Add(s.entries.Base, uintptr(hint)*t.layout.entry.Size)
+			return unsafe.Add(s.entries.Base, uintptr(hint)*t.entrySize)
 		}
 	}
 	return nil

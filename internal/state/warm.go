@@ -63,7 +63,7 @@ func (t *table) warmPointers(hashes []uint64, first uint8) {
 		for i, h := range hashes {
 			if shard, hint := &t.shards[s.group(h)], int(t.hints[(first+uint8(i))%hintCount]); hint < shard.entries.Len {
 				// A string or a slice starts with its address and its length, which is at most its bytes.
-				header := (*[2]uintptr)(unsafe.Add(shard.at(hint), offset))
+				header := (*[2]uintptr)(unsafe.Add(shard.entries.Base, uintptr(hint)*t.entrySize+offset))
 				for at := uintptr(0); at <= min(header[1], maxWarmedBytes-1); at += cacheLine {
 					s.Prefetches = append(s.Prefetches, header[0]+at)
 				}
@@ -92,7 +92,7 @@ func (t *table) PlanPrefetches(f *Lookahead) {
 	s, shards := t.space, t.shards
 	s.limits.Cross(threshold.TableWarmed)
 	t.warmPointers(f.Blocks[0], f.HintIndex)
-	ahead, first, size := s.Prefetches, f.HintIndex+WarmBlock, t.layout.entry.Size
+	ahead, first, size := s.Prefetches, f.HintIndex+WarmBlock, t.entrySize
 	for i, h := range f.Blocks[1] {
 		shard := &shards[s.group(h)]
 		hint := shard.guess(uint32(h))
