@@ -25,6 +25,12 @@ func output(cmd *exec.Cmd) ([]byte, error) {
 	return out, nil
 }
 
+// moduleDir returns the root of the checkout.
+func moduleDir() (string, error) {
+	dir, err := output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module))
+	return strings.TrimSpace(string(dir)), err
+}
+
 // launch runs a workload with either side's program. A zero size is the default.
 func launch(program, name string, size int64, flags ...string) (r report, err error) {
 	cmd := exec.Command(program, append([]string{name}, flags...)...)

@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -127,11 +126,11 @@ func compare(args []string, runs int, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	root, err := output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", module))
+	root, err := moduleDir()
 	if err != nil {
 		return err
 	}
-	script := filepath.Join(strings.TrimSpace(string(root)), "bench", "flink", "run")
+	script := filepath.Join(root, "bench", "flink", "run")
 	var outcomes []outcome
 	for _, c := range chosen {
 		weir := func() (report, error) { return child(c.name, c.events) }

@@ -70,6 +70,7 @@ var scenarios = withNexmark(map[string]scenario{
 	"pause":           {pause, 10_000_000, 10_000_000, keyedFlags},
 	"restore-disk":    {restoreDisk, 20_000_000, 0, diskFlags},
 	"resume-disk":     {resumeDisk, 1_000_000, 20_000_000, keyedFlags + diskFlags + " checkpoints"},
+	"rebuild":         {rebuild, 3, 0, ""},
 	"idle":            {idle, 10, 1000, "interval keys parallelism"},
 	"plan":            {plan, 4096, countKeys, ""},
 	"rollup-csv":      {rollup(csvOrders), 1000, 1000, "keys runs"},

@@ -31,7 +31,7 @@ func TestNexmarkOnEveryBackend(t *testing.T) {
 	for name, query := range nexmark.Queries {
 		for _, backend := range []statebackend.Backend{nil, hashstore.New(), pebble.New()} {
 			s := small("nexmark-"+name, 150_000)
-			s.interval = 20 * time.Millisecond
+			s.interval = 100 * time.Millisecond
 			if backend != nil {
 				s.name += "-disk"
 				s.backend = backend

@@ -22,11 +22,11 @@ type contender struct {
 
 // buildContenders compiles both programs into work.
 func buildContenders(ctx context.Context, work string) (weir, streams contender, err error) {
-	root, err := output(exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", module))
+	root, err := moduleDir()
 	if err != nil {
 		return weir, streams, err
 	}
-	home := filepath.Join(strings.TrimSpace(string(root)), "bench", "kafkastreams")
+	home := filepath.Join(root, "bench", "kafkastreams")
 	program, peer := filepath.Join(work, "weirjob"), filepath.Join(work, "peer.jar")
 	jars, classes := filepath.Join(work, "jars"), filepath.Join(work, "classes")
 	for _, step := range [][]string{

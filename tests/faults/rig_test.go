@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -18,12 +19,19 @@ import (
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/internal/task/fault"
 	"github.com/weir/weir/internal/testing/testbackend"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/statebackend"
 	"github.com/weir/weir/storage"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	cleanUp := testutil.SuitShortJobs()
+	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
+		cleanUp()
+		os.Exit(code)
+	}))
+}
 
 const (
 	length     = 400 // of a split, unless a test has its own feed

@@ -38,7 +38,11 @@ func (m meter) Process(out *weir.Emitter[row], v row) error {
 
 func TestCheckpointsCompleteInAStormOfTimers(t *testing.T) {
 	// Each key has a thousand timers.
-	for alignment, keys := range map[checkpoint.Alignment]int{checkpoint.Aligned: 100, checkpoint.Unaligned: 1000} {
+	sizes := map[checkpoint.Alignment]int{checkpoint.Aligned: 100, checkpoint.Unaligned: 1000}
+	if testing.Short() {
+		sizes[checkpoint.Unaligned] = 200
+	}
+	for alignment, keys := range sizes {
 		simulate(t, func(r *rig) {
 			r.cfg.Checkpoints.Alignment, r.in = alignment, newFeed(r.hooks, 1, keys, 1)
 			var watermark atomic.Int64
