@@ -25,9 +25,9 @@ type edit struct {
 // those, it changes random rows, of which one in a hundred is a customer.
 type edits struct {
 	orders, changes int64
-	// loaded is when the changes began.
-	loaded time.Time
-	ready  chan struct{}
+	ready           chan struct{}
+	// halfway is when half of the changes had been read.
+	halfway time.Time
 }
 
 func (e *edits) Splits(context.Context, []weir.Split[int64]) (weir.Listing[int64], error) {
@@ -35,8 +35,7 @@ func (e *edits) Splits(context.Context, []weir.Split[int64]) (weir.Listing[int64
 }
 
 func (e *edits) Checkpointed(_ context.Context, splits []weir.Split[int64]) {
-	if splits[0].Position == e.orders && e.loaded.IsZero() {
-		e.loaded = time.Now()
+	if splits[0].Position == e.orders && !isClosed(e.ready) {
 		close(e.ready)
 	}
 }
@@ -56,6 +55,9 @@ var segments = []string{"consumer", "corporate", "public sector", "small busines
 func (r *editReader) Read(out *weir.Collector[edit]) error {
 	customers := r.orders / 10
 	for more := true; more; r.next++ {
+		if r.next == r.orders+r.changes/2 {
+			r.halfway = time.Now()
+		}
 		id, segment := r.next, segments[r.random.IntN(len(segments))]
 		switch {
 		case r.next == r.orders+r.changes:
@@ -92,14 +94,15 @@ func discard[K comparable, V any](t table.Table[K, V], name string) {
 }
 
 // BenchmarkChange times one change to the input of the queries of examples/liveview, at two sizes.
-// Both are too large for folding to spare much work. Give it a count, such as -benchtime 1000000x.
+// As many changes come first that are not timed, since the first of them have the state sorted.
+// Both sizes are too large for folding to spare much work. Give it a count, such as -benchtime 1000000x.
 func BenchmarkChange(b *testing.B) {
 	for _, orders := range []int64{500_000, 5_000_000} {
 		b.Run(fmt.Sprint("orders=", orders), func(b *testing.B) {
 			if b.N == 1 {
 				return // This is the trial run, which is not worth loading the tables for.
 			}
-			source := &edits{orders: orders, changes: int64(b.N), ready: make(chan struct{})}
+			source := &edits{orders: orders, changes: 2 * int64(b.N), ready: make(chan struct{})}
 			job := weir.NewJob("bench", weir.Config{
 				CheckpointDir: b.TempDir(), Checkpoints: checkpoint.Config{Interval: 100 * time.Millisecond}, Logger: slog.New(slog.DiscardHandler),
 			})
@@ -118,7 +121,7 @@ func BenchmarkChange(b *testing.B) {
 			everyone := table.GroupBy(spent, func(int64, int64) struct{} { return struct{}{} })
 			discard(table.Top(everyone, "top", 10, func(cents int64) int64 { return cents }), "top out")
 			testutil.NoError(b, job.Run(b.Context()))
-			b.ReportMetric(float64(time.Since(source.loaded).Nanoseconds())/float64(b.N), "ns/op")
+			b.ReportMetric(float64(time.Since(source.halfway).Nanoseconds())/float64(b.N), "ns/op")
 		})
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"unsafe"
 
-	"github.com/tidwall/btree"
-
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/statebackend"
 )
@@ -24,34 +22,12 @@ type order struct {
 	floors map[string]string
 }
 
-// sortedKeys hides the type of the B-tree, whose methods every job would otherwise compile again.
-type sortedKeys interface {
-	Insert(key string)
-	Delete(key string)
-	Len() int
-	// first returns the lowest key from a given one on.
-	first(from string) (key string, ok bool)
-}
-
-type keyTree struct{ btree.Set[string] }
-
-//go:noinline
-func newSortedKeys() sortedKeys { return new(keyTree) }
-
-func (t *keyTree) first(from string) (key string, ok bool) {
-	t.Ascend(from, func(k string) bool {
-		key, ok = k, true
-		return false
-	})
-	return key, ok
-}
-
 // footprint is a rough estimate, for keys of a usual length.
 func (o *order) footprint() int64 {
-	const perItem = 96
+	const perItem = 112
 	n := len(o.unsorted) + len(o.floors)
 	if o.sorted != nil {
-		n += o.sorted.Len()
+		n += o.sorted.len()
 	}
 	return perItem * int64(n)
 }
@@ -73,7 +49,7 @@ func (m *mapState) noteCached() {
 func (m *mapState) dropStaleOrder() {
 	s := m.space
 	o := m.orders[s.selected]
-	if o != nil && o.sorted != nil && len(o.unsorted)+o.sorted.Len() > 2*m.shard().entries.Len+s.limits.HeapSlack {
+	if o != nil && o.sorted != nil && len(o.unsorted)+o.sorted.len() > 2*m.shard().entries.Len+s.limits.HeapSlack {
 		s.limits.Cross(threshold.OrderDropped)
 		o.sorted = nil
 		o.unsorted = nil
@@ -109,12 +85,12 @@ func (m *mapState) order() *order {
 		for i := range shard.entries.Len {
 			if e := shard.at(i); shard.isLive(i) {
 				s.scratch = m.appendKey(s.scratch[:0], group, e, m.layout.nsOf(e))
-				o.sorted.Insert(string(s.scratch))
+				o.sorted.insert(string(s.scratch))
 			}
 		}
 	}
 	for _, key := range o.unsorted {
-		o.sorted.Insert(key)
+		o.sorted.insert(key)
 	}
 	clear(o.unsorted)
 	o.unsorted = o.unsorted[:0]
@@ -209,7 +185,7 @@ func (c *cursor) nextCached() (key string, cached unsafe.Pointer) {
 		if cached != nil && c.maps.layout.marksOf(cached).flags&live != 0 {
 			return key, cached
 		}
-		sorted.Delete(key)
+		sorted.delete(key)
 	}
 }
 
