@@ -11,7 +11,8 @@ import (
 // With it an operator can keep records in plain memory, and emit them before each checkpoint.
 type BarrierListener[O any] interface {
 	// BeforeBarrier is called before the subtask takes its part of a checkpoint, and at the end
-	// of its input. It runs for no key. What it emits is in that checkpoint, with the timestamp of
+	// of its input; in a [Loop], also whenever that looks for records under way.
+	// It runs for no key. What it emits is in that checkpoint, with the timestamp of
 	// the last record or else the earliest that is not late. An error fails the task.
 	BeforeBarrier(out *Emitter[O]) error
 }

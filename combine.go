@@ -8,9 +8,9 @@ type Partial[K comparable, A any] struct {
 	Value A
 }
 
-// Combine folds records by key in the subtask that has them, before the shuffle. So a hot key costs
-// the subtask that owns it no more than any other key. The accumulator starts as the zero A, and add
-// may change it in place.
+// Combine folds records by key before the shuffle, in an operator with the job's parallelism. So a hot
+// key costs the subtask that owns it no more than any other key. The accumulator starts as the zero A,
+// and add may change it in place.
 //
 // A subtask sends its partial results before each barrier, and whenever it has some thousands. They are
 // never state, and carry the timestamp that the records of a [BarrierListener] do, so they are of no
@@ -19,22 +19,24 @@ func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(
 	n := addLocal(s.stream.core.job, name, func(sc *scope, out *Emitter[Partial[K, A]]) {
 		var partials []Partial[K, A]
 		places := map[K]int{}
-		flush := func() error {
+		flush := func() {
 			for _, p := range partials {
 				out.Emit(p)
 			}
 			clear(partials)
 			clear(places)
 			partials = partials[:0]
-			return nil
 		}
-		sc.local.BeforeBarrier = append(sc.local.BeforeBarrier, flush)
+		sc.local.BeforeBarrier = append(sc.local.BeforeBarrier, func() error {
+			flush()
+			return nil
+		})
 		operator.Input(sc.local, func(v T) {
 			key := s.key(v)
 			i, known := places[key]
 			if !known {
 				if len(partials) >= sc.local.Env.Thresholds.DeferredKeys {
-					_ = flush() // It cannot fail.
+					flush()
 				}
 				i = len(partials)
 				places[key] = i
@@ -43,6 +45,7 @@ func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(
 			partials[i].Value = add(partials[i].Value, v)
 		})
 	})
+	s.stream.core.checkKeyable(n)
 	connect(s.stream, n, 1)
 	return KeyBy(outputOf[Partial[K, A]](n, ""), func(p Partial[K, A]) K { return p.Key })
 }

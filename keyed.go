@@ -28,20 +28,20 @@ func KeyBy[K comparable, T any](s Stream[T], key func(T) K) KeyedStream[K, T] {
 //go:noinline
 func connectKeyed[K comparable, T any](s KeyedStream[K, T], n *node, input int) {
 	keys, _ := codec.ForKey[K]() // addKeyed has reported any error.
-	s.stream.core.hashed(n).connect(n, input, func(t tap) operator.Edge {
+	s.stream.core.checkKeyable(n)
+	s.stream.core.partitioned(graph.Hash, nil).connect(n, input, func(t tap) operator.Edge {
 		keep, _ := t.keep.(func(T) bool)
 		return operator.KeyedEdge(keep, s.key, keys.Plan())
 	})
 }
 
-// hashed returns s as a keyed input of n.
-func (s stream) hashed(n *node) stream {
+// checkKeyable reports a partitioner on an input that n takes by key.
+func (s stream) checkKeyable(n *node) {
 	for _, t := range s.taps {
 		if t.partitioner != graph.Unspecified {
 			n.mistake("its input is partitioned by %v, which KeyBy would override", t.partitioner)
 		}
 	}
-	return s.partitioned(graph.Hash, nil)
 }
 
 // A Setup is the [Scope] of a keyed operator with keys K and output O. On it,

@@ -58,12 +58,12 @@ func nexmarkContests() []contest {
 func nexmarkJob(query nexmark.Query) workload {
 	return func(job *weir.Job, p *probe) {
 		events := generate(job, p, nexmark.At).EventTime(nexmark.Event.Time, nexmark.MaxDelay)
-		weir.To(query(events), "checksum", tableChecksums{checksums[nexmark.Row]{probe: p, committed: map[weir.TxnID]bool{}}})
+		weir.To(query(events), "checksum", tableChecksums{newCommitter(p)})
 	}
 }
 
 // tableChecksums is a [checksums] from which rows are also retracted.
-type tableChecksums struct{ checksums[nexmark.Row] }
+type tableChecksums struct{ committer }
 
 func (s tableChecksums) Open(context.Context, weir.Start, int) (weir.Writer[nexmark.Row, totals], error) {
 	return &tableWriter{checksumWriter[nexmark.Row]{probe: s.probe}}, nil

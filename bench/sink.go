@@ -9,22 +9,29 @@ import (
 
 // checksums is a sink that counts rows and sums their hashes, exactly once.
 type checksums[T any] struct {
+	committer
+	hash func(T) uint64
+}
+
+// A committer adds the totals of each transaction to the probe's, once.
+type committer struct {
 	*probe
-	hash      func(T) uint64
 	committed map[weir.TxnID]bool
 }
 
+func newCommitter(p *probe) committer { return committer{p, map[weir.TxnID]bool{}} }
+
 func checksum[T any](rows weir.Stream[T], p *probe, hash func(T) uint64) {
-	weir.To(rows, "checksum", checksums[T]{p, hash, map[weir.TxnID]bool{}})
+	weir.To(rows, "checksum", checksums[T]{newCommitter(p), hash})
 }
 
 type totals struct{ Rows, Sum uint64 }
 
-func (s checksums[T]) Recover(ctx context.Context, _ weir.Start, pending []weir.Txn[totals]) error {
+func (s committer) Recover(ctx context.Context, _ weir.Start, pending []weir.Txn[totals]) error {
 	return s.Commit(ctx, pending)
 }
 
-func (s checksums[T]) Commit(_ context.Context, txns []weir.Txn[totals]) error {
+func (s committer) Commit(_ context.Context, txns []weir.Txn[totals]) error {
 	for _, txn := range txns {
 		if !s.committed[txn.ID] {
 			s.committed[txn.ID] = true

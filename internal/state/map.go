@@ -87,6 +87,7 @@ func (m *Maps[K, E, V]) Get(e E) (v V, ok bool) {
 	if m.state.count > cached {
 		// The entry has been read from the store.
 		m.state.noteCached()
+		m.state.spill()
 	}
 	return v, ok
 }
@@ -102,6 +103,7 @@ func (m *Maps[K, E, V]) Put(e E, v V) {
 		m.state.noteInserted()
 	}
 	m.state.noteCached()
+	m.state.spill()
 }
 
 // Delete removes an entry.
@@ -115,8 +117,6 @@ func (m *Maps[K, E, V]) DeleteSuffix(suffix string) { m.state.deleteSuffix(suffi
 
 // From yields the entries in order, from the given key on, or all if it is nil.
 // The map may be changed meanwhile; each step sees it as it is then.
-//
-//go:noinline
 func (m *Maps[K, E, V]) From(start *E) iter.Seq2[E, V] {
 	return func(yield func(E, V) bool) {
 		c := m.state.openCursor(unsafe.Pointer(start))

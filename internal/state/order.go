@@ -32,8 +32,7 @@ func (o *order) footprint() int64 {
 	return perItem * int64(n)
 }
 
-// noteCached tells the order of the current entry, which may be new to it. Then it keeps the table
-// within the budget.
+// noteCached tells the order of the current entry, which may be new to it.
 func (m *mapState) noteCached() {
 	s := m.space
 	if o := m.orders[s.selected]; o != nil && o.sorted != nil {
@@ -41,7 +40,6 @@ func (m *mapState) noteCached() {
 		o.unsorted = append(o.unsorted, string(s.scratch))
 		m.dropStaleOrder()
 	}
-	m.spill()
 }
 
 // dropStaleOrder frees the order of the current key's group once most of it is stale. Sorting anew

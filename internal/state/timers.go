@@ -56,8 +56,8 @@ type timerState struct {
 		// nodeSize is what a timer takes in the heap.
 		nodeSize() uintptr
 		evict(group int) error
-		// loaded enqueues a key group's entries from a position on.
-		loaded(group, first int)
+		// pushFrom enqueues a key group's entries from a position on.
+		pushFrom(group, first int)
 		enqueueCurrent()
 	}
 }
@@ -185,7 +185,7 @@ func (t *TimerQueue[K, E]) recall(stored statebackend.Entry) error {
 		return snapshot.ErrBadKey
 	}
 	// If the cache has the timer, even as one that has fired, that is newer than the store.
-	t.space.SelectKey(t.space.key)
+	t.space.selectHash(t.space.hasher.Hash(t.space.currentKey))
 	if t.table.cached() != nil {
 		return nil
 	}
@@ -204,11 +204,11 @@ func (t *TimerQueue[K, E]) compactHeap() {
 	t.heap = timerHeap[K, E]{}
 	for g := range t.table.shards {
 		t.pushMarker(g)
-		t.loaded(g, 0)
+		t.pushFrom(g, 0)
 	}
 }
 
-func (t *TimerQueue[K, E]) loaded(group, first int) {
+func (t *TimerQueue[K, E]) pushFrom(group, first int) {
 	s := &t.table.shards[group]
 	for i := first; i < s.entries.Len; i++ {
 		if e := s.at(i); s.isLive(i) {
@@ -265,6 +265,6 @@ func (t timerState) load(k snapshot.Key, e statebackend.Entry) error {
 func (t timerState) loadRun(group int, entries []byte) ([]byte, error) {
 	first := t.shards[group].entries.Len
 	rest, err := t.table.loadRun(group, entries)
-	t.queue.loaded(group, first)
+	t.queue.pushFrom(group, first)
 	return rest, err
 }

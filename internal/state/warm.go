@@ -72,7 +72,7 @@ func (t *table) warmPointers(hashes []uint64, first uint8) {
 	}
 }
 
-// hintCount is the length of a table's ring of hints, which [Space.HintIndex] is an index into.
+// hintCount is the length of a table's ring of hints, which [Core.HintIndex] is an index into.
 const hintCount = 4 * WarmBlock
 
 // A Lookahead has the hashes of the records in the three blocks after the current one.
@@ -83,7 +83,7 @@ type Lookahead struct {
 }
 
 // PlanPrefetches does for records what Warm does for timers. Records are known far ahead, so the
-// three loads form a pipeline in which nothing waits: it adds to [Space.Prefetches] the index slots
+// three loads form a pipeline in which nothing waits: it adds to [Core.Prefetches] the index slots
 // of the third block, the entries of the second, and what the entries of the first point to.
 func (t *table) PlanPrefetches(f *Lookahead) {
 	if t.bytes < t.space.limits.WarmFrom {

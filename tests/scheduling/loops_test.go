@@ -38,6 +38,24 @@ func slowly(d time.Duration) func(stream) stream {
 	}
 }
 
+func TestRecordsThatAreKeptForTheBarrierStillGoRound(t *testing.T) {
+	weirtest.Run(t, weir.Config{Parallelism: 2}, func(t *testing.T, h *weirtest.Harness) {
+		in, out := weirtest.Operator(h, func(s stream) stream {
+			return laps(s, 5, func(s stream) stream {
+				partials := weir.Combine(weir.KeyBy(s, itself), "combine", func(_, n int) int { return n })
+				return weir.ProcessFunc(partials, "pass", func(c *weir.Context[int, int], _ weir.Value[int], p weir.Partial[int, int]) error {
+					c.Emit(p.Value)
+					return nil
+				})
+			})
+		})
+		in.Send(upTo(40)...)
+		h.End()
+		h.Advance(time.Minute)
+		testutil.Equal(t, testutil.Sorted(out.Committed()), upTo(40))
+	})
+}
+
 func TestRecordsOnTheBackEdgeFinishOnceAfterACrashAndARescale(t *testing.T) {
 	weirtest.Run(t, weir.Config{Parallelism: 2}, func(t *testing.T, h *weirtest.Harness) {
 		// Only four are in each subtask's calls. The others wait on the back edge.

@@ -70,3 +70,11 @@ func TestCombinedRecordsCountOnceUnderFaults(t *testing.T) {
 		}
 	})
 }
+
+func TestCombineRefusesAPartitionedInput(t *testing.T) {
+	job := weir.NewJob("test", weir.Config{})
+	copies := weir.From(job, "numbers", weirtest.Records([]int{1})).Broadcast()
+	weir.Combine(weir.KeyBy(copies, func(n int) int { return n }), "partial", func(n, _ int) int { return n + 1 })
+	_, err := job.Plan()
+	testutil.ErrorContains(t, err, "which KeyBy would override")
+}

@@ -39,7 +39,7 @@ func (d *Deferred[K, P]) Get() (p *P, first bool) {
 		i = len(d.waiting)
 		d.index[key] = i
 		d.waiting = append(d.waiting, deferral[K, P]{key: key, hash: k.Space.Hash()})
-		if len(d.waiting) >= k.Env.Keyed.Thresholds.DeferredKeys {
+		if len(d.waiting) >= k.Env.Thresholds.DeferredKeys {
 			// The current call may hold pointers into the state, so the flush waits for the next tick.
 			k.crowded = true
 			k.Env.Interrupts.Interrupt()

@@ -19,7 +19,7 @@ type Program struct {
 	// Codecs store the types that package codec cannot by itself.
 	Codecs []codec.Custom
 
-	compiled sync.Map // from graph.EdgeID to RecordCodec
+	compiled sync.Map // from graph.EdgeID to *RecordCodec
 }
 
 // Codec returns the codec of an edge's records, which it compiles when first needed.

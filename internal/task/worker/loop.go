@@ -90,6 +90,8 @@ func (in *input) startRound(p message.Probe) {
 // passProbe sends a probe on, behind all that the task has emitted. It reports to the scheduler how
 // far the records that the task still holds let time advance.
 func (t *task) passProbe(report message.Probed) {
+	// What operators keep back until a barrier would otherwise pass for gone.
+	t.chain.flushOperators()
 	report.Held = operator.EndOfTime
 	for _, h := range t.chain.holders {
 		report.Held = min(report.Held, h.Held())
