@@ -30,6 +30,8 @@ type Keyed[K comparable] struct {
 	event, clock []timerQueue
 	// firing says that event-time timers up to the watermark may not have fired yet.
 	firing bool
+	// resumedFiring says the same of the restored keys, each up to its own floor.
+	resumedFiring bool
 	// fired counts the timers that have fired, and hits the accesses that the cache has served.
 	fired, hits int64
 	queries     map[string]query
@@ -107,7 +109,8 @@ func (k *Keyed[K]) Open() error {
 	}
 	// Watermarks that all keys have seen before must not fire anything again.
 	k.watermark = k.Space.Floors.Min
-	k.firing = slices.ContainsFunc(stored.Keyed, func(part snapshot.Keyed) bool { return part.Firing })
+	k.resumedFiring = slices.ContainsFunc(stored.Keyed, func(part snapshot.Keyed) bool { return part.Firing })
+	k.firing = k.resumedFiring
 	return k.Local.Open()
 }
 
@@ -228,9 +231,17 @@ func (k *Keyed[K]) Gauges() message.Gauges {
 func (k *Keyed[K]) Snapshot(b message.Barrier) (Snapshot, error) {
 	s, err := k.Local.Snapshot(b)
 	if err == nil {
-		s.Capture, err = k.Space.Capture(k.watermark, k.firing, b.Completed)
+		s.Capture, err = k.Space.Capture(k.watermark, k.hasOverdueTimers(), b.Completed)
 	}
 	return s, err
+}
+
+// hasOverdueTimers reports whether a key may have a timer that its watermark has reached, and that has
+// yet to fire. After a rescale, the timers of a key whose floor is ahead wait for the subtask's
+// watermark. The next restore may give that key to a subtask that starts at the floor, and that would
+// take them for fired.
+func (k *Keyed[K]) hasOverdueTimers() bool {
+	return k.firing || k.resumedFiring && k.watermark < k.Space.Floors.Max
 }
 
 // Close implements [Operator].
