@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/bench/nexmark"
 )
 
 // A workload adds its operators to a job.
@@ -13,12 +14,7 @@ type workload func(*weir.Job, *probe)
 const countKeys = 1_000_000
 
 // mix is splitmix64.
-func mix(x uint64) uint64 {
-	z := x + 0x9E3779B97F4A7C15
-	z = (z ^ z>>30) * 0xBF58476D1CE4E5B9
-	z = (z ^ z>>27) * 0x94D049BB133111EB
-	return z ^ z>>31
-}
+func mix(x uint64) uint64 { return nexmark.Mix(x) }
 
 func hash(fields ...uint64) (h uint64) {
 	for _, f := range fields {
