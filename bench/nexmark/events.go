@@ -53,14 +53,7 @@ var (
 	states      = [...]string{"AZ", "CA", "ID", "OR", "WA", "WY"}
 	hotChannels = [...]string{"search", "social", "mail", "app"}
 
-	// channels has the name of each channel, by number.
-	channels = func() []string {
-		names := hotChannels[:]
-		for c := len(names); c < 10_004; c++ {
-			names = append(names, "channel-"+strconv.Itoa(c))
-		}
-		return names
-	}()
+	channels = newChannelNames()
 
 	// block is the letters from which all text is cut.
 	block = func() string {
@@ -71,6 +64,31 @@ var (
 		return string(letters)
 	}()
 )
+
+// channelNames are parts of one string, or the garbage collector would visit them all in each cycle.
+type channelNames struct {
+	text   string
+	bounds [10_004 + 1]uint32
+}
+
+func newChannelNames() *channelNames {
+	var names channelNames
+	var text strings.Builder
+	for c := range len(names.bounds) - 1 {
+		if c < len(hotChannels) {
+			text.WriteString(hotChannels[c])
+		} else {
+			text.WriteString("channel-" + strconv.Itoa(c))
+		}
+		names.bounds[c+1] = uint32(text.Len())
+	}
+	names.text = text.String()
+	return &names
+}
+
+func (n *channelNames) of(channel uint32) string {
+	return n.text[n.bounds[channel]:n.bounds[channel+1]]
+}
 
 // Mix is splitmix64.
 func Mix(x uint64) uint64 {
@@ -106,15 +124,16 @@ func near(r uint32, newest, back uint64) uint64 {
 }
 
 // At returns an event, with every field made.
-func At(n int64) Event {
+func At(n int64) (e Event) {
 	switch i := index(n); i % 50 {
 	case 0:
-		return Event{Person: i.person()}
+		e.Person = i.person()
 	case 1, 2, 3:
-		return Event{Auction: i.auction()}
+		e.Auction = i.auction()
 	default:
-		return Event{Bid: i.bid()}
+		i.fill(&e.Bid)
 	}
+	return e
 }
 
 func (i index) person() *Person {
@@ -156,27 +175,37 @@ func (i index) auction() *Auction {
 	return a
 }
 
-func (i index) bid() Bid {
-	auction := i.newestAuction() / 100 * 100
-	if r := i.draw(0); r%2 == 0 {
-		auction = near(r/2, i.newestAuction(), 100)
+// choose returns a if r is a multiple of n, or else b. With both at hand it needs no branch, which
+// the CPU could not predict.
+func choose(r, n uint32, a, b uint64) uint64 {
+	if r%n == 0 {
+		return a
 	}
-	bidder := i.newestPerson()/100*100 + 1
-	if r := i.draw(1); r%4 == 0 {
-		bidder = near(r/4, i.newestPerson(), 999)
-	}
+	return b
+}
+
+// fill makes the strings first, so that the numbers are drawn while those are on their way to memory.
+func (i index) fill(b *Bid) {
 	r := i.draw(3)
-	channel := r / 2 % 4
-	if r%2 == 0 {
-		channel = 4 + r/2%10_000
-	}
-	return Bid{
-		Auction: 1000 + auction,
-		Bidder:  1000 + bidder,
-		Price:   price(i.draw(2))/10*10 + i.slot()%10,
-		Time:    i.time(),
-		Channel: channels[channel],
-		URL:     "https://auctions.example/item/" + text(6*channel, 20+channel%32),
-		Extra:   pad(i.draw(4), 68),
-	}
+	channel := uint32(choose(r, 2, uint64(4+r/2%10_000), uint64(r/2%4)))
+	b.Channel = channels.of(channel)
+	b.URL = url(channel)
+	b.Extra = pad(i.draw(4), 68)
+	r = i.draw(0)
+	b.Auction = 1000 + choose(r, 2, near(r/2, i.newestAuction(), 100), i.newestAuction()/100*100)
+	r = i.draw(1)
+	b.Bidder = 1000 + choose(r, 4, near(r/4, i.newestPerson(), 999), i.newestPerson()/100*100+1)
+	b.Price = price(i.draw(2))/10*10 + i.slot()%10
+	b.Time = i.time()
+}
+
+// url is faster than the + operator, which is made for any number of strings.
+func url(channel uint32) string {
+	const site = "https://auctions.example/item/"
+	item := text(6*channel, 20+channel%32)
+	var b strings.Builder
+	b.Grow(len(site) + len(item))
+	b.WriteString(site)
+	b.WriteString(item)
+	return b.String()
 }
