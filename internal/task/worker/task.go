@@ -11,6 +11,7 @@ import (
 	"github.com/benbjohnson/clock"
 
 	"github.com/weir/weir/graph"
+	"github.com/weir/weir/internal/base/ballast"
 	"github.com/weir/weir/internal/base/mailbox"
 	"github.com/weir/weir/internal/base/safe"
 	"github.com/weir/weir/internal/base/watchdog"
@@ -158,6 +159,7 @@ func (t *task) start() {
 	stopHalting := context.AfterFunc(t.Context, t.Halt)
 	safe.Go(func() error {
 		pprof.SetGoroutineLabels(t.Context)
+		defer ballast.Allow()()
 		watch = t.Watchdog.Watch(t)
 		t.watch <- watch
 		failure = t.run()
