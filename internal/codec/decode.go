@@ -140,6 +140,10 @@ func (d *decoder) fields(n *node, p unsafe.Pointer, depth int) error {
 	}
 	for i := range n.fields {
 		f := &n.fields[i]
+		// The commonest fields are worth sparing two calls.
+		if f.node.size == 8 && f.node.isInteger() && d.Natural((*uint64)(unsafe.Add(p, f.offset))) {
+			continue
+		}
 		if err := d.value(f.node, unsafe.Add(p, f.offset), depth); err != nil {
 			return at("."+f.name, err)
 		}

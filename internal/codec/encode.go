@@ -82,9 +82,17 @@ func (n *node) appendStruct(dst []byte, p unsafe.Pointer, depth int) (_ []byte, 
 	dst = wire.AppendArrayLen(dst, len(n.fields))
 	for i := range n.fields {
 		f := &n.fields[i]
-		dst, err = f.node.append(dst, unsafe.Add(p, f.offset), depth)
-		if err != nil {
-			return nil, at("."+f.name, err)
+		// The commonest fields are worth sparing a call.
+		switch field, value := f.node, unsafe.Add(p, f.offset); {
+		case field.op == opUint && field.size == 8:
+			dst = wire.AppendUint(dst, *(*uint64)(value))
+		case field.op == opInt && field.size == 8:
+			dst = wire.AppendInt(dst, *(*int64)(value))
+		default:
+			dst, err = field.append(dst, value, depth)
+			if err != nil {
+				return nil, at("."+f.name, err)
+			}
 		}
 	}
 	return dst, nil

@@ -94,6 +94,19 @@ func SmallInteger(src []byte) (v uint64, size int) {
 	return 0, 0
 }
 
+// Natural is a short cut that reads into v most integers that fit both an int64 and a uint64. Otherwise
+// it reads nothing, and returns false.
+func (r *Reader) Natural(v *uint64) bool {
+	src := r.Rest()
+	n, size := SmallInteger(src)
+	if size == 0 && len(src) >= 9 && src[0] == codeUint64 && src[1] <= math.MaxInt8 {
+		n, size = binary.BigEndian.Uint64(src[1:]), 9
+	}
+	*v = n
+	r.pos += size
+	return size > 0
+}
+
 // Int reads an integer that fits an int.
 func (r *Reader) Int() (int, error) {
 	v, negative, err := r.Integer()
