@@ -16,21 +16,24 @@ type bagHead[V any] struct {
 
 // NewBags declares a state of bags.
 func NewBags[V any, K comparable](s *Space[K], name string) *Bags[K, V] {
-	return &Bags[K, V]{NewValues[bagHead[V]](s, name), NewLists[V](s, "more "+name)}
+	heads := NewValues[bagHead[V]](s, name)
+	// Most records only add to a bag, or pass its value on unread.
+	heads.core.warmedPointers = nil
+	return &Bags[K, V]{heads, NewLists[V](s, "more "+name)}
 }
 
 // Add adds a copy of v.
 func (b *Bags[K, V]) Add(v V) {
-	head := b.heads.Get(none{})
-	if head == nil {
+	switch head := b.heads.Get(none{}); {
+	case head == nil:
 		b.heads.Put(none{}, b.heads.Clone(bagHead[V]{First: v}))
-		return
-	}
-	if !head.More {
+	case head.More:
+		b.rest.Append(0, v)
+	default:
 		head, _ = b.heads.Update(none{})
 		head.More = true
+		b.rest.Start(0, v)
 	}
-	b.rest.Append(0, v)
 }
 
 // Each calls visit with a copy of each value, oldest first.
@@ -40,7 +43,11 @@ func (b *Bags[K, V]) Each(visit func(V)) {
 		return
 	}
 	more := head.More
-	visit(b.heads.Clone(*head).First)
+	if b.heads.core.cloner == nil {
+		visit(head.First) // Clone would copy a wide row three times for nothing.
+	} else {
+		visit(b.heads.Clone(*head).First)
+	}
 	if more {
 		b.eachOfRest(visit)
 	}

@@ -22,6 +22,7 @@ import (
 //     key groups therefore adds changes of at most a quarter of the state, which bounds the chain's
 //     size and the time of a restore. An image that is replaced out of turn counts as changes. The
 //     barrier has to estimate the other changes, and the next checkpoint makes up for a shortfall.
+//     Growth makes nothing obsolete, so it counts as part of the image and not as changes.
 //   - However little changes, a round takes at most MaxChain links.
 //   - A key group that has had changes to half of its entries is rewritten out of turn. That covers
 //     state that all keeps changing, and state that shrinks.
@@ -40,9 +41,9 @@ const rewriteFactor = 4
 // An image is what a chain knows of the newest one of a key group.
 type image struct {
 	// link is an index into the chain's files.
-	link  int
-	bytes int64
-	// changes counts the entries that later links hold.
+	link int
+	// bytes includes the growth that later links hold, and changes counts their other entries.
+	bytes   int64
 	changes int
 	// resets is the space's count for the group at the image's barrier.
 	resets int
@@ -54,7 +55,7 @@ type increment struct {
 	next chain
 	// rewritten says which key groups get an image.
 	rewritten []bool
-	// counts has, for each, the number of entries that are frozen.
+	// counts has, for each, the number of entries that are frozen, without the growth.
 	counts []int
 	// shards are the frozen ones of each key group.
 	shards [][]*frozenShard
@@ -80,25 +81,26 @@ func (c *chain) plan(tallies []tally, resets []int, limits *threshold.Set) *incr
 		for g, t := range tallies {
 			im := c.images[g]
 			changed = changed || t.unsaved > 0 || im.resets != resets[g]
-			inc.rewritten[g] = im.resets != resets[g] || 2*(im.changes+t.unsaved) > t.entries
+			inc.rewritten[g] = im.resets != resets[g] || 2*(im.changes+t.changes()) > t.entries
 			if inc.rewritten[g] {
 				replaced += im.bytes
 			} else {
-				inc.expected += int64(t.unsaved) * c.entryBytes
+				inc.expected += int64(t.changes()) * c.entryBytes
 			}
 		}
 		if !changed {
 			return nil
 		}
 		inc.next.files = slices.Clone(c.files)
+		inc.next.entryBytes = c.entryBytes
 		copy(inc.next.images, c.images)
 		earned := max(rewriteFactor*(replaced+inc.expected), limits.MinRewrite)
 		inc.next.credit = c.takeTurns(inc.rewritten, c.credit+earned, limits.MaxChain)
 	}
 	for g, t := range tallies {
 		im := &inc.next.images[g]
-		im.changes += t.unsaved
-		inc.counts[g] = t.unsaved
+		im.changes += t.changes()
+		inc.counts[g] = t.changes()
 		if c == nil || inc.rewritten[g] {
 			inc.rewritten[g] = true
 			inc.counts[g] = t.entries
@@ -168,7 +170,7 @@ func (inc *increment) write(ctx context.Context, to Destination, limits *thresho
 		uploaded += f.Size
 	}
 	// Changes tell best what the next ones will be like.
-	next.entryBytes = cmp.Or(inc.changes.mean(), inc.images.mean())
+	next.entryBytes = cmp.Or(inc.changes.mean(), inc.images.mean(), next.entryBytes)
 	if whole {
 		next.credit = 0
 	} else {
@@ -186,13 +188,18 @@ func (inc *increment) writeGroup(out *entryFile, g int) error {
 	if err := out.addFrozen(inc.shards[g]); err != nil {
 		return err
 	}
+	var grown int64
+	for _, shard := range inc.shards[g] {
+		grown += shard.grownBytes.Load()
+	}
+	inc.next.images[g].bytes += grown
 	kind := &inc.changes
 	if inc.rewritten[g] {
 		kind = &inc.images
 		inc.next.images[g].link = len(inc.next.files)
 		inc.next.images[g].bytes = out.bytes - before
 	}
-	kind.bytes += out.bytes - before
+	kind.bytes += out.bytes - before - grown
 	kind.entries += int64(inc.counts[g])
 	return nil
 }

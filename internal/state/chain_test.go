@@ -210,6 +210,16 @@ func TestChainStaysSmallWithValuesOfAllSizes(t *testing.T) {
 		change     func(c *chained, checkpoint int)
 	}{
 		"a key group of one large value": {chainedGroups, 8 << 10, func(c *chained, _ int) { c.set(0, strings.Repeat(large, 5)) }},
+		"a large value among new keys": {100, 40, func(c *chained, _ int) {
+			c.set(0, strings.Repeat(large, 5))
+			for range 200 {
+				c.set(len(c.model), "small")
+			}
+		}},
+		"large values that come and go": {8000, 40, func(c *chained, checkpoint int) {
+			c.set(8000+checkpoint, strings.Repeat(large, 3))
+			c.set(8000+checkpoint-1, "")
+		}},
 		"large and small changes in turn": {8000, 40, func(c *chained, checkpoint int) {
 			c.set(largeKeys+checkpoint, "small")
 			for key := range checkpoint % 2 * largeKeys {
@@ -234,6 +244,24 @@ func TestChainStaysSmallWithValuesOfAllSizes(t *testing.T) {
 		}
 		c.restart()
 	}
+}
+
+// With a fifth of the state new at each barrier, counting that as changes would rewrite it all each time.
+func TestGrowthIsWrittenAboutOnce(t *testing.T) {
+	limits := threshold.Default()
+	limits.MinRewrite = 4 << 10
+	c := newChained(t, limits)
+	var written int64
+	for range 12 {
+		for range max(2000, len(c.model)/4) {
+			c.set(len(c.model), strings.Repeat("x", 40))
+		}
+		written += c.checkpoint(true, func() {})
+	}
+	if live := c.liveBytes(); written > live+live/5 || c.last.Size() > live+live/10 {
+		t.Errorf("for %d bytes of state, %d have been written, and the chain has %d", live, written, c.last.Size())
+	}
+	c.restart()
 }
 
 func TestBarrierEncodesNothing(t *testing.T) {

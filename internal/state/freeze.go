@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/weir/weir/internal/base/erased"
+	"github.com/weir/weir/internal/base/prefetch"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 )
@@ -23,6 +24,9 @@ type frozenShard struct {
 	entries erased.Slice
 	// settled is the shard's at the barrier. It is zero for an image, which has no use for deletes.
 	settled int
+	// The entries from position grownFrom on are growth; see [tally]. grownBytes counts them as they are encoded.
+	grownFrom  int
+	grownBytes atomic.Int64
 	// pending marks the entries that have yet to be encoded. A bit is cleared under the lock of its
 	// word, after the entry has been encoded, and so may be tested without the lock.
 	pending []atomic.Uint64
@@ -35,7 +39,10 @@ type frozenShard struct {
 }
 
 // encodeBuffers are those that a checkpoint streams through.
-type encodeBuffers struct{ entry, entries []byte }
+type encodeBuffers struct {
+	entry, entries []byte
+	prefetches     []uintptr
+}
 
 // stripedLocks has a lock for each word of a bitmap. Few words share one, so the task seldom waits
 // for the checkpoint.
@@ -47,10 +54,15 @@ func (l *stripedLocks) of(word int) *sync.Mutex { return &l[word%len(l)] }
 type tally struct {
 	// entries counts all that are cached, and unsaved those that differ from the base.
 	entries, unsaved int
+	// grown counts the unsaved entries that are growth: new in a table that has never had a delete.
+	grown int
 	// These estimate the bytes of the unsaved entries, and of those among them that have changed
 	// since the barrier before.
 	unsavedBytes, changedBytes int64
 }
+
+// changes counts the unsaved entries that are not growth.
+func (t tally) changes() int { return t.unsaved - t.grown }
 
 func (t *table) endInterval(group int, sum *tally) {
 	s := &t.shards[group]
@@ -72,8 +84,17 @@ func (t *table) endInterval(group int, sum *tally) {
 	size := int64(t.layout.entry.Size) + int64(t.indirect.average)
 	sum.entries += s.entries.Len
 	sum.unsaved += unsaved
+	sum.grown += min(s.entries.Len-t.grownFrom(s), unsaved)
 	sum.unsavedBytes += size * int64(unsaved)
 	sum.changedBytes += size * int64(changed)
+}
+
+// grownFrom returns the position at which a shard's growth since the last barrier starts.
+func (t *table) grownFrom(s *shard) int {
+	if t.deletes {
+		return s.entries.Len
+	}
+	return s.settled
 }
 
 func (t *table) freeze(group int, image bool) *frozenShard {
@@ -82,13 +103,14 @@ func (t *table) freeze(group int, image bool) *frozenShard {
 	if s.entries.Len == 0 || !image && s.unsaved == nil {
 		return nil
 	}
-	f := &frozenShard{table: t, group: group, entries: s.entries, pending: make([]atomic.Uint64, wordsFor(s.entries.Len))}
+	f := &frozenShard{table: t, group: group, entries: s.entries, grownFrom: s.entries.Len, pending: make([]atomic.Uint64, wordsFor(s.entries.Len))}
 	if image {
 		for word := range f.pending {
 			f.pending[word].Store(1<<min(s.entries.Len-word*wordBits, wordBits) - 1)
 		}
 	} else {
 		f.settled = s.settled
+		f.grownFrom = t.grownFrom(s)
 		for word, unsaved := range s.unsaved {
 			if unsaved != 0 {
 				f.pending[word].Store(unsaved)
@@ -165,7 +187,12 @@ func (f *frozenShard) appendEntry(dst []byte, scratch *[]byte, position int) ([]
 	if err != nil {
 		return dst, err
 	}
-	return snapshot.AppendEntry(dst, encoded), nil
+	before := len(dst)
+	dst = snapshot.AppendEntry(dst, encoded)
+	if position >= f.grownFrom {
+		f.grownBytes.Add(int64(len(dst) - before))
+	}
+	return dst, nil
 }
 
 // each passes the entries to put, several at a time and in the form of [snapshot.AppendEntry].
@@ -199,6 +226,7 @@ func (f *frozenShard) encodeSome(word int, buf *encodeBuffers) (err error) {
 	defer lock.Unlock()
 	buf.entries = buf.entries[:0]
 	pending := f.pending[word].Load()
+	f.prefetch(word, pending, buf)
 	for ; pending != 0 && len(buf.entries) < maxLockedBytes; pending &= pending - 1 {
 		buf.entries, err = f.appendEntry(buf.entries, &buf.entry, word*wordBits+bits.TrailingZeros64(pending))
 		if err != nil {
@@ -207,6 +235,19 @@ func (f *frozenShard) encodeSome(word int, buf *encodeBuffers) (err error) {
 	}
 	f.pending[word].Store(pending)
 	return nil
+}
+
+// prefetch starts to load the strings and slices of some pending entries, whose lock is held. They lie
+// all over the heap, and the encoder would wait for one after the other.
+func (f *frozenShard) prefetch(word int, pending uint64, buf *encodeBuffers) {
+	buf.prefetches = buf.prefetches[:0]
+	for ; pending != 0 && len(f.table.pointers) > 0; pending &= pending - 1 {
+		e := f.table.layout.entry.At(f.entries, word*wordBits+bits.TrailingZeros64(pending))
+		for _, offset := range f.table.pointers {
+			buf.prefetches = appendLines(buf.prefetches, unsafe.Add(e, offset))
+		}
+	}
+	prefetch.All(buf.prefetches)
 }
 
 // release lets go of the entries, which a shard that the task does not use again would keep alive.

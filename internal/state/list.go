@@ -24,6 +24,7 @@ type Lists[K comparable, V any] struct {
 	// item lets the codec take an address without an allocation.
 	item    V
 	scratch []byte
+	tails   Recycler
 	// drops counts the removals, which tell an iteration that the items it has decoded may be gone.
 	drops int
 }
@@ -61,15 +62,22 @@ func (l *Lists[K, V]) Append(list int64, v V) int64 {
 	}
 	l.scratch = item
 	h, _ := l.heads.Update(list)
-	h.tail = AppendSnugly(h.tail, item)
+	h.tail = l.tails.Append(h.tail, item)
 	index := h.next
 	if chunk := l.form.chunkOf(index); chunk < l.form.chunkOf(index+1) {
 		l.heads.space.limits.Cross(threshold.ChunkFilled)
 		l.putChunk(list, chunk, l.form.tailLen(h)+1, h.tail)
+		l.tails.Release(h.tail)
 		h.tail = nil
 	}
 	h.next++
 	return index
+}
+
+// Start is Append for a list that is known to be empty, which spares a read of the store.
+func (l *Lists[K, V]) Start(list int64, v V) {
+	l.heads.Put(list, listHead{})
+	l.Append(list, v)
 }
 
 func (l *Lists[K, V]) putChunk(list, chunk int64, n int, items []byte) {

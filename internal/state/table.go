@@ -42,14 +42,17 @@ type table struct {
 	// indirect estimates the bytes that an entry points to.
 	indirect sampler
 
-	// pointers are the offsets of the strings and slices in an entry, for Warm.
-	pointers []uintptr
+	// pointers are the offsets of the first strings and slices in an entry, for prefetching. Records
+	// and timers are taken to read only what the warmedPointers among them point to.
+	pointers, warmedPointers []uintptr
 	// hints are the positions at which warming has found the entries of the coming records or
 	// timers. A lookup checks its hint, so a wrong one costs only time.
 	hints [hintCount]uint32
 
 	ahead readAhead
 
+	// deletes says that an entry has been deleted. Until then, new entries are taken to stay.
+	deletes bool
 	// rearrangements counts the compactions and evictions.
 	rearrangements int
 	// accesses counts the calls of spill.
@@ -76,6 +79,7 @@ func (t *table) declare(s *Core, d snapshot.State, l *layout, ns namespace, valu
 		t.cloner = plan
 	}
 	t.pointers = appendPointers(nil, l.entry.Reflect, 0)
+	t.warmedPointers = t.pointers[:min(len(t.pointers), maxWarmedPointers)]
 	t.id = s.declare(d, t)
 }
 
@@ -167,6 +171,7 @@ func (t *table) remove(e unsafe.Pointer) {
 	m.flags &^= live
 	t.markChanged(m)
 	s.dead++
+	t.deletes = true
 	// Until a flush has reached the store, only the cache knows of the deletes in it.
 	if s.needsCompaction(t.space.limits.MinDead) && (!s.partial || !t.space.cutting()) {
 		t.compact(s)

@@ -18,8 +18,11 @@ const (
 	maxWarmedBytes = 4 * cacheLine
 )
 
-// maxPointers is the number of strings and slices of an entry that are warmed.
-const maxPointers = 2
+// These are the most strings and slices of an entry that are prefetched for a checkpoint, and for a record.
+const (
+	maxPointers       = 4
+	maxWarmedPointers = 2
+)
 
 // PaneHash returns the hash by which [Warmer.Warm] finds a key's numbered pane,
 // or its value in a [Schedule] at that time.
@@ -59,17 +62,23 @@ func (t *table) Warm(hashes []uint64) {
 // first.
 func (t *table) warmPointers(hashes []uint64, first uint8) {
 	s := t.space
-	for _, offset := range t.pointers {
+	for _, offset := range t.warmedPointers {
 		for i, h := range hashes {
 			if shard, hint := &t.shards[s.group(h)], int(t.hints[(first+uint8(i))%hintCount]); hint < shard.entries.Len {
-				// A string or a slice starts with its address and its length, which is at most its bytes.
-				header := (*[2]uintptr)(unsafe.Add(shard.entries.Base, uintptr(hint)*t.entrySize+offset))
-				for at := uintptr(0); at <= min(header[1], maxWarmedBytes-1); at += cacheLine {
-					s.Prefetches = append(s.Prefetches, header[0]+at)
-				}
+				s.Prefetches = appendLines(s.Prefetches, unsafe.Add(shard.entries.Base, uintptr(hint)*t.entrySize+offset))
 			}
 		}
 	}
+}
+
+// appendLines appends the addresses of the first cache lines of the string or slice at p.
+func appendLines(addresses []uintptr, p unsafe.Pointer) []uintptr {
+	// Both start with their address and their length, which is at most their bytes.
+	header := (*[2]uintptr)(p)
+	for at := uintptr(0); at <= min(header[1], maxWarmedBytes-1); at += cacheLine {
+		addresses = append(addresses, header[0]+at)
+	}
+	return addresses
 }
 
 // hintCount is the length of a table's ring of hints, which [Core.HintIndex] is an index into.

@@ -119,12 +119,11 @@ func IntervalJoin[K comparable, L, R any](k *operator.Keyed[K], join Join[L, R])
 func newJoinInput[K comparable, T any](k *operator.Keyed[K], name string, keep int64, late func(T, int64)) joinInput[K, T] {
 	name = waitingName + "/" + name + " pages"
 	form := newRowForm(state.CodecFor[T](&k.Space.Core, name))
-	return joinInput[K, T]{
-		pager: pager[K]{state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking[T]{form}), limitsOf(k), !form.plain},
-		form:  form,
-		keep:  keep,
-		late:  late,
+	p := pager[K]{pages: state.NewPackedMaps[pageKey, []stamped[T]](k.Space, name, pagePacking[T]{form}), limits: limitsOf(k)}
+	if !form.plain {
+		p.recycler = new(state.Recycler)
 	}
+	return joinInput[K, T]{pager: p, form: form, keep: keep, late: late}
 }
 
 // decode sets partner, or fails the task.

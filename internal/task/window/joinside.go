@@ -37,8 +37,8 @@ func (s *side) empty() bool { return len(s.head) == 0 && s.paged == nil }
 type pager[K comparable] struct {
 	pages  *state.Maps[K, pageKey, string]
 	limits *threshold.Set
-	// snug says to save memory rather than allocations, as suits rows that may be long.
-	snug bool
+	// recycler is set for rows that may be long, for which memory counts more than copying.
+	recycler *state.Recycler
 }
 
 // add adds a row.
@@ -49,7 +49,7 @@ func (p pager[K]) add(s *side, row rows) {
 		return
 	}
 	offset, _, _ := s.head.through(time, noLimit)
-	s.head = s.head.insertAt(offset, row, p.snug)
+	s.head = s.head.insertAt(offset, row, p.recycler)
 	// Most heads are too short for their rows to be worth counting.
 	if len(s.head) > 2*p.limits.JoinPage*rowHeader {
 		p.overflow(s)

@@ -50,10 +50,10 @@ func (r rows) through(t int64, limit int) (size, n int, last int64) {
 
 const noLimit = math.MaxInt
 
-// insertAt adds a row before the one at an offset. Unless snug is set, it leaves room as append does.
-func (r rows) insertAt(offset int, row rows, snug bool) rows {
-	if snug {
-		r = state.AppendSnugly(r, row)
+// insertAt adds a row before the one at an offset. Without a recycler, it leaves room as append does.
+func (r rows) insertAt(offset int, row rows, recycler *state.Recycler) rows {
+	if recycler != nil {
+		r = recycler.Append(r, row)
 	} else {
 		r = append(r, row...)
 	}
