@@ -1,6 +1,10 @@
 package weir
 
-import "github.com/weir/weir/internal/task/operator"
+import (
+	"hash/maphash"
+
+	"github.com/weir/weir/internal/task/operator"
+)
 
 // A Partial is what some of a key's records in one subtask have come to.
 type Partial[K comparable, A any] struct {
@@ -17,32 +21,25 @@ type Partial[K comparable, A any] struct {
 // use to windows.
 func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(acc A, v T) A) KeyedStream[K, Partial[K, A]] {
 	n := addLocal(s.stream.core.job, name, func(sc *scope, out *Emitter[Partial[K, A]]) {
-		var partials []Partial[K, A]
-		places := map[K]int{}
+		var partials operator.KeyBuffer[K, A]
 		flush := func() {
-			for _, p := range partials {
-				out.Emit(p)
+			for i := range partials.Entries {
+				out.Emit(Partial[K, A](partials.Entries[i]))
 			}
-			clear(partials)
-			clear(places)
-			partials = partials[:0]
+			partials.Reset()
 		}
 		sc.local.BeforeBarrier = append(sc.local.BeforeBarrier, func() error {
 			flush()
 			return nil
 		})
+		seed := maphash.MakeSeed()
 		operator.Input(sc.local, func(v T) {
 			key := s.key(v)
-			i, known := places[key]
-			if !known {
-				if len(partials) >= sc.local.Env.Thresholds.DeferredKeys {
-					flush()
-				}
-				i = len(partials)
-				places[key] = i
-				partials = append(partials, Partial[K, A]{Key: key})
+			acc, added := partials.At(key, maphash.Comparable(seed, key))
+			*acc = add(*acc, v)
+			if added && len(partials.Entries) >= sc.local.Env.Thresholds.PartialKeys {
+				flush()
 			}
-			partials[i].Value = add(partials[i].Value, v)
 		})
 	})
 	s.stream.core.checkKeyable(n)

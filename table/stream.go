@@ -50,6 +50,10 @@ func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, co
 		if at >= n {
 			return ranking
 		}
+		if len(ranking) == cap(ranking) && len(ranking) < n {
+			// Append would start with room for one, and go beyond n.
+			ranking = append(make([]T, 0, min(n, max(4, 2*len(ranking)))), ranking...)
+		}
 		return slices.Insert(ranking[:min(len(ranking), n-1)], at, v)
 	}
 	partials := weir.Combine(s, name+partialSuffix, admit)
@@ -72,6 +76,11 @@ func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, co
 			old := ranking.Get()
 			if waiting, first := before.Get(); first {
 				*waiting = old
+			}
+			// A ranking is never changed in place, so the first can be the record's own.
+			if len(old) == 0 {
+				ranking.Set(p.Value)
+				return nil
 			}
 			now := append(make([]T, 0, min(n, len(old)+len(p.Value))), old...)
 			for _, v := range p.Value {

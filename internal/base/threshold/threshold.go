@@ -37,9 +37,11 @@ type Set struct {
 	// at least 1.
 	InlineWindows int
 
-	// DeferredKeys is the number of keys with deferred work at which that is done ahead of the barrier,
-	// and the most for which a subtask keeps partial results before a shuffle.
+	// DeferredKeys is the number of keys with deferred work at which that is done ahead of the barrier.
 	DeferredKeys int
+	// PartialKeys is the most keys for which a subtask keeps partial results before a shuffle. They
+	// should stay in a core's own caches.
+	PartialKeys int
 
 	// JoinPage is the number of rows in a page of a join. A key keeps up to twice as many of its
 	// newest rows outside its pages.
@@ -121,6 +123,7 @@ func Default() Set {
 		WalkedSlices:  32,
 		InlineWindows: 128,
 		DeferredKeys:  1 << 14,
+		PartialKeys:   1 << 12,
 
 		MinRewrite:   512 << 10,
 		MaxChain:     128,

@@ -278,6 +278,7 @@ func randomThresholds(r *rand.Rand) *threshold.Set {
 	lower(r, &s.WalkedSlices, 1, 2)
 	lower(r, &s.InlineWindows, 1, 1, 2)
 	lower(r, &s.DeferredKeys, 1, 2, 8)
+	s.PartialKeys = min(s.PartialKeys, s.DeferredKeys)
 	return &s
 }
 
