@@ -47,9 +47,9 @@ func fold[K comparable, T, A any](w Windowed[K, T], name string, first func(T) A
 	emitter := func(c *Context[K, Result[K, A]]) func(window.Firing, A) {
 		return func(f window.Firing, acc A) { c.Emit(Result[K, A]{c.Key(), windowOf(f.Span), acc, f.Early, f.Late}) }
 	}
-	if w.plainTumbling() {
-		return addWindowOperator(w, name, func(s *Setup[K, Result[K, A]], late func(T, int64)) {
-			window.Tumbling(s.keyed, *w.grid, first, add, emitter(s.context), late)
+	if w.spec.plainTumbling() {
+		return addWindowOperator(w.keyed, w.spec, name, func(s *Setup[K, Result[K, A]], late func(T, int64)) {
+			window.Tumbling(s.keyed, *w.spec.grid, first, add, emitter(s.context), late)
 		})
 	}
 	return addWindows(w, name, merge != nil, func(s *Setup[K, Result[K, A]]) window.Contents[T] {

@@ -19,10 +19,14 @@ const (
 // Calendar cuts time into the days, weeks or months of a place. They follow its
 // clocks: the day on which daylight saving starts has 23 hours.
 func (s KeyedStream[K, T]) Calendar(period Period, place *time.Location) Windowed[K, T] {
-	w := s.windowed("windows of a %s in %v", period, place)
+	return s.windowed(calendarWindows(period, place))
+}
+
+func calendarWindows(period Period, place *time.Location) *windowSpec {
+	w := newWindowSpec("windows of a %s in %v", period, place)
 	w.require(period == Day || period == Week || period == Month, "%q is not a Period", period)
 	w.require(place != nil, "the calendar's location is nil")
-	w.rules.Assign = func(dst []window.Span, _ T, ts int64) []window.Span {
+	w.assignByTime = func(dst []window.Span, ts int64) []window.Span {
 		return append(dst, period.around(time.UnixMilli(ts).In(place)))
 	}
 	return w

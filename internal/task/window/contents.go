@@ -41,7 +41,7 @@ func stamp(l *operator.Local, s Span) {
 
 // limitsOf returns an operator's thresholds. One that is built only to be described has none set.
 func limitsOf[K comparable](k *operator.Keyed[K]) *threshold.Set {
-	return cmp.Or(k.Env.Keyed.Thresholds, new(threshold.Default()))
+	return cmp.Or(k.Env.Thresholds, new(threshold.Default()))
 }
 
 // Contents holds numbered panes of the current key's records. A window is one
@@ -55,8 +55,9 @@ type Contents[T any] interface {
 	// Merge moves the records of src after those of dst.
 	Merge(dst, src int64)
 	// Emit fires a window, unless its panes are empty. last says that the window has one pane,
-	// which is cleared next, so its value need not be copied.
-	Emit(panes []int64, f Firing, last bool)
+	// which is cleared next, so its value need not be copied. It returns the panes from the first to
+	// the last that has records.
+	Emit(panes []int64, f Firing, last bool) (used []int64)
 	Clear(pane int64)
 	// Warmer returns the table of panes, which takes hashes from [state.PaneHash].
 	Warmer() state.Warmer
@@ -119,10 +120,10 @@ func (f *Fold[K, T, A]) Merge(dst, src int64) {
 }
 
 // Emit implements [Contents].
-func (f *Fold[K, T, A]) Emit(panes []int64, firing Firing, last bool) {
+func (f *Fold[K, T, A]) Emit(panes []int64, firing Firing, last bool) []int64 {
 	var total A
-	found := false
-	for _, pane := range panes {
+	start, end := 0, 0
+	for i, pane := range panes {
 		acc := f.panes.Get(pane)
 		if acc == nil {
 			continue
@@ -131,14 +132,18 @@ func (f *Fold[K, T, A]) Emit(panes []int64, firing Firing, last bool) {
 		if !last {
 			part = f.panes.Clone(part) // The result leaves the task, while the pane lives on.
 		}
-		if found {
+		if end == 0 {
+			start = i
+		} else {
 			part = f.merge(total, part)
 		}
-		total, found = part, true
+		total = part
+		end = i + 1
 	}
-	if found {
+	if end > 0 {
 		f.emit(firing, total)
 	}
+	return panes[start:end]
 }
 
 // Clear implements [Contents].
@@ -180,9 +185,14 @@ func (b *Buffer[K, T]) Merge(dst, src int64) {
 }
 
 // Emit implements [Contents].
-func (b *Buffer[K, T]) Emit(panes []int64, f Firing, _ bool) {
-	if !slices.ContainsFunc(panes, b.Has) {
-		return
+func (b *Buffer[K, T]) Emit(panes []int64, f Firing, _ bool) []int64 {
+	start := slices.IndexFunc(panes, b.Has)
+	if start < 0 {
+		return nil
+	}
+	panes = panes[start:]
+	for !b.Has(panes[len(panes)-1]) {
+		panes = panes[:len(panes)-1]
 	}
 	b.emit(f, func(yield func(T) bool) {
 		for _, pane := range panes {
@@ -193,6 +203,7 @@ func (b *Buffer[K, T]) Emit(panes []int64, f Firing, _ bool) {
 			}
 		}
 	})
+	return panes
 }
 
 // Clear implements [Contents].

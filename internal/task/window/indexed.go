@@ -17,6 +17,13 @@ type Rules[T any] struct {
 	// Assign appends the windows of a record. If it is nil, each key has one
 	// window, which is [Timeless].
 	Assign func(dst []Span, v T, ts int64) []Span
+	// Trigger, unless nil, is asked after each record. n is the number of records in the window.
+	Trigger func(v T, n int64) (fire, purge bool)
+	Timing
+}
+
+// Timing is the part of the [Rules] that does not depend on the records.
+type Timing struct {
 	// Merge joins windows that overlap or touch, as sessions do. The contents must then be able to
 	// merge.
 	Merge    bool
@@ -25,8 +32,6 @@ type Rules[T any] struct {
 	// if EveryByClock is set.
 	Every        int64
 	EveryByClock bool
-	// Trigger, unless nil, is asked after each record. n is the number of records in the window.
-	Trigger func(v T, n int64) (fire, purge bool)
 }
 
 // index lists a key's open windows. A key without any has no index. So a stored index that lists
@@ -99,9 +104,13 @@ func (w *indexed[K, T]) add(v T) {
 	if (w.Assign != nil || w.Every > 0 && !w.EveryByClock) && !hasTime(w.keyed.Local) {
 		return
 	}
-	w.spans = append(w.spans[:0], Timeless)
+	spans := append(w.spans[:0], Timeless)
 	if w.Assign != nil {
-		w.spans = w.Assign(w.spans[:0], v, ts)
+		spans = w.Assign(spans[:0], v, ts)
+	}
+	// Storing a pointer for each record would cost a write barrier.
+	if cap(spans) > cap(w.spans) {
+		w.spans = spans
 	}
 	x, existed := w.indexes.Update(struct{}{})
 	if !existed {
@@ -109,7 +118,7 @@ func (w *indexed[K, T]) add(v T) {
 	}
 	overflowed := existed && len(x.Windows) == 0
 	used := false
-	for _, s := range w.spans {
+	for _, s := range spans {
 		if w.Assign != nil && (s.Start >= s.End || s.Start < -farthest || s.End > farthest) {
 			w.keyed.Env.Fail(restart.Permanent(fmt.Errorf("%w; this one is from %d to %d ms", errEmptyWindow, s.Start, s.End)))
 			return
@@ -216,12 +225,17 @@ func (w *indexed[K, T]) merge(x *index, s Span, watermark int64) (int, bool) {
 		into.EarlyAt = min(into.EarlyAt, o.EarlyAt)
 		into.Reopened = into.Reopened || o.Reopened
 	}
-	x.Windows = slices.Delete(x.Windows, i+1, j)
+	if j > i+1 {
+		x.Windows = slices.Delete(x.Windows, i+1, j)
+	}
 	return i, true
 }
 
 // firstEnding returns the position of the first window that ends at t or later.
 func firstEnding(windows []open, t int64) int {
+	if len(windows) > 0 && windows[0].End >= t {
+		return 0 // Most keys have one window.
+	}
 	i, _ := slices.BinarySearchFunc(windows, t, func(o open, t int64) int { return cmp.Compare(o.End, t) })
 	return i
 }

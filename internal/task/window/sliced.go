@@ -1,8 +1,6 @@
 package window
 
 import (
-	"slices"
-
 	"github.com/weir/weir/internal/state"
 	"github.com/weir/weir/internal/task/operator"
 )
@@ -116,33 +114,27 @@ func (w *sliced[K, T]) endingAt(time int64) Span { return Span{time + 1 - w.grid
 
 func (w *sliced[K, T]) onEnd(time int64) {
 	s := w.endingAt(time)
-	w.fire(Firing{Span: s}, w.expiries == nil && w.grid.Size <= w.grid.Slide)
-	if w.holds(Span{s.Start + w.grid.Slide, s.End}) {
+	used := w.fire(Firing{Span: s}, w.expiries == nil && w.grid.Size <= w.grid.Slide)
+	next := Span{s.Start + w.grid.Slide, s.End}
+	goesOn := len(used) > 0 && used[len(used)-1] >= next.Start
+	if goesOn || w.tree != nil && w.tree.holds(next) {
 		w.ends.Set(time + w.grid.Slide)
 	}
-	if w.expiries == nil {
+	if w.expiries == nil && (w.tree != nil || len(used) > 0 && used[0] < next.Start) {
 		w.drop(s)
 	}
 }
 
-// holds reports whether there are records in a span that starts where a window does.
-func (w *sliced[K, T]) holds(s Span) bool {
-	if w.tree != nil {
-		return w.tree.holds(s)
-	}
-	w.scratch = w.grid.appendSlices(w.scratch[:0], s)
-	slices.Reverse(w.scratch) // The newest slice is the likeliest to have records.
-	return slices.ContainsFunc(w.scratch, w.contents.Has)
-}
-
-func (w *sliced[K, T]) fire(f Firing, last bool) {
+// fire emits a window. Unless a tree does that, it returns the slices from the first to the last that
+// has records, which spares looking for them again.
+func (w *sliced[K, T]) fire(f Firing, last bool) (used []int64) {
 	stamp(w.keyed.Local, f.Span)
 	if w.tree != nil {
 		w.tree.emit(f.Span, f)
-		return
+		return nil
 	}
 	w.scratch = w.grid.appendSlices(w.scratch[:0], f.Span)
-	w.contents.Emit(w.scratch, f, last)
+	return w.contents.Emit(w.scratch, f, last)
 }
 
 // drop clears the slices that no window after s needs.
