@@ -36,21 +36,19 @@ func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		failed := onFailureFrom[string](n, env, outputs)
 		timeOf, _ := settings.timeOf.(func(T) time.Time)
-		return operator.NewSource(env, operator.SourceSpec[T]{
-			Open: func(split snapshot.Split, wake func()) (operator.SplitReader[T], error) {
-				return a.open(env.Context, split, wake)
+		out := operator.NewCollector(operator.Emitter[T](outputs, ""), operator.Emitter[T](outputs, futureSide), timeOf, settings.time.Ingestion)
+		return operator.NewSource(env, operator.SourceSpec{
+			Open: func(split snapshot.Split, wake func()) (operator.SplitReader, error) {
+				return a.open(env.Context, split, wake, out)
 			},
-			Emit:   operator.Emitter[T](outputs, ""),
-			Future: operator.Emitter[T](outputs, futureSide),
-			Reject: func(from operator.SplitReader[T], raw string, err error) {
+			Reject: func(from operator.SplitReader, raw string, err error) {
 				// Reading the same input again would find the same fault.
-				failed(raw, operator.NoTime, restart.Permanent(err), originOf(from.(readerAdapter[T, P]).Reader))
+				failed(raw, operator.NoTime, restart.Permanent(err), originOf(from.(*readerAdapter[T, P]).reader))
 			},
-			TimeOf:    timeOf,
 			Time:      settings.time,
 			Rate:      settings.rate,
 			Alignment: job.cfg.Checkpoints.Alignment,
-		})
+		}, out.Turn())
 	}
 	return outputOf[T](n, "")
 }
@@ -235,19 +233,25 @@ func (a *sourceAdapter[T, P]) Checkpointed(ctx context.Context, stored []snapsho
 
 func (a *sourceAdapter[T, P]) HasRecords(ctx context.Context, split snapshot.Split) (bool, error) {
 	signal := mailbox.NewSignal()
-	reader, err := a.open(ctx, split, signal.Wake)
+	out := operator.PausingCollector(func(T, int64) {}, func(string, error) {})
+	reader, err := a.open(ctx, split, signal.Wake, out)
 	if err != nil {
 		return false, err
 	}
+	return awaitRecord(ctx, reader, out.Turn(), signal)
+}
+
+// awaitRecord reports whether a reader shows a record, and closes it. What it reads is dropped.
+func awaitRecord(ctx context.Context, reader operator.SplitReader, turn *operator.Turn, signal *mailbox.Signal) (bool, error) {
 	patience, cancel := context.WithTimeout(ctx, fetchPatience)
 	defer cancel()
-	has, err := operator.HasRecords(reader)
+	has, err := turn.HasRecords(reader)
 	for _, fetches := reader.Unread(); fetches && !has && err == nil && patience.Err() == nil; {
 		select {
 		case <-signal.Woken():
 		case <-patience.Done():
 		}
-		has, err = operator.HasRecords(reader)
+		has, err = turn.HasRecords(reader)
 	}
 	return has, errors.Join(err, reader.Close())
 }
@@ -275,33 +279,33 @@ func (a *sourceAdapter[T, P]) MayIdle() bool { return a.settings.time.IdleAfter 
 func (a *sourceAdapter[T, P]) MaxLag() int64 { return a.settings.time.MaxLag }
 func (a *sourceAdapter[T, P]) ByClock() bool { return a.settings.time.Ingestion }
 
-func (a *sourceAdapter[T, P]) open(ctx context.Context, stored snapshot.Split, wake func()) (operator.SplitReader[T], error) {
+func (a *sourceAdapter[T, P]) open(ctx context.Context, stored snapshot.Split, wake func(), out *operator.Collector[T]) (operator.SplitReader, error) {
 	splits, err := a.decode(stored)
 	if err != nil {
 		return nil, err
 	}
 	reader, err := a.source.Open(ctx, splits[0], wake)
-	return readerAdapter[T, P]{reader, a.positions}, err
+	return &readerAdapter[T, P]{reader, (*Collector[T])(out), a.positions}, err
 }
 
 type readerAdapter[T, P any] struct {
-	Reader[T, P]
+	reader    Reader[T, P]
+	out       *Collector[T]
 	positions *codec.Codec[P]
 }
 
-func (r readerAdapter[T, P]) Read(c *operator.Collector[T]) error {
-	return r.Reader.Read((*Collector[T])(c))
-}
+func (r *readerAdapter[T, P]) Read() error  { return r.reader.Read(r.out) }
+func (r *readerAdapter[T, P]) Close() error { return r.reader.Close() }
 
-func (r readerAdapter[T, P]) Unread() (int64, bool) {
-	if lag, ok := r.Reader.(LagReporter); ok {
+func (r *readerAdapter[T, P]) Unread() (int64, bool) {
+	if lag, ok := r.reader.(LagReporter); ok {
 		return lag.Unread(), true
 	}
 	return 0, false
 }
 
-func (r readerAdapter[T, P]) Checkpointed(stored []byte) error {
-	listener, ok := r.Reader.(PositionListener[P])
+func (r *readerAdapter[T, P]) Checkpointed(stored []byte) error {
+	listener, ok := r.reader.(PositionListener[P])
 	if !ok {
 		return nil
 	}
@@ -313,6 +317,6 @@ func (r readerAdapter[T, P]) Checkpointed(stored []byte) error {
 	return nil
 }
 
-func (r readerAdapter[T, P]) Position() ([]byte, error) {
-	return r.positions.Append(nil, new(r.Reader.Position()))
+func (r *readerAdapter[T, P]) Position() ([]byte, error) {
+	return r.positions.Append(nil, new(r.reader.Position()))
 }

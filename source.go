@@ -155,21 +155,21 @@ func (c *Collector[T]) Emit(v T) bool { return c.inner().Emit(v, operator.NoTime
 func (c *Collector[T]) EmitAt(v T, t time.Time) bool { return c.inner().Emit(v, t.UnixMilli()) }
 
 // Watermark declares that the split has no further records at or before t.
-func (c *Collector[T]) Watermark(t time.Time) { c.inner().Watermark(t.UnixMilli()) }
+func (c *Collector[T]) Watermark(t time.Time) { c.inner().Turn().Watermark(t.UnixMilli()) }
 
 // CaughtUp declares that the reader has handed over all that had reached the split by age ago.
 // It is for a call of Read that finds no more input. A reader that looks for itself in that
 // call passes zero. [Stream.MaxLag] goes by this, and [Stream.IdleAfter] leaves age out of its count.
-func (c *Collector[T]) CaughtUp(age time.Duration) { c.inner().CaughtUp(age.Milliseconds()) }
+func (c *Collector[T]) CaughtUp(age time.Duration) { c.inner().Turn().CaughtUp(age.Milliseconds()) }
 
 // Stalled declares that the reader cannot tell whether the split has input, as while its server
 // is away. Such a split is not idle, and its silence is counted anew afterwards.
-func (c *Collector[T]) Stalled() { c.inner().Stalled() }
+func (c *Collector[T]) Stalled() { c.inner().Turn().Stalled() }
 
 // Busy is for a reader that passes over input without a record to show for it,
 // such as blank lines. It returns false when the reader should return from Read,
 // which is then called again without delay.
-func (c *Collector[T]) Busy() bool { return c.inner().Busy() }
+func (c *Collector[T]) Busy() bool { return c.inner().Turn().Busy() }
 
 // BeginUnit starts a unit, such as a transaction: records that are all in a checkpoint, or none.
 // It may span any number of calls of Read, and beginning it again has no effect.
@@ -177,13 +177,13 @@ func (c *Collector[T]) Busy() bool { return c.inner().Busy() }
 // Until it ends, the subtask reads no other split, and checkpoints, stops, drains and pauses for a
 // full sink wait. So a unit must not outlast the timeout of checkpoints. Records flow as ever,
 // under back-pressure. A job whose checkpoints are not aligned fails at its first unit.
-func (c *Collector[T]) BeginUnit() { c.inner().BeginUnit() }
+func (c *Collector[T]) BeginUnit() { c.inner().Turn().BeginUnit() }
 
 // EndUnit ends the unit, if there is one, as the end of the split does too. If it returns false,
 // the reader must return from Read before it begins another.
-func (c *Collector[T]) EndUnit() bool { return c.inner().EndUnit() }
+func (c *Collector[T]) EndUnit() bool { return c.inner().Turn().EndUnit() }
 
 // Reject reports input that is not a valid record; err should say where it is
 // and what is wrong. It goes to the source's [DeadLetters] if the job reads
 // them, and otherwise ends the job with err, without restarts.
-func (c *Collector[T]) Reject(raw string, err error) bool { return c.inner().Reject(raw, err) }
+func (c *Collector[T]) Reject(raw string, err error) bool { return c.inner().Turn().Reject(raw, err) }

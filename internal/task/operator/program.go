@@ -19,18 +19,22 @@ type Program struct {
 	// Codecs store the types that package codec cannot by itself.
 	Codecs []codec.Custom
 
-	compiled sync.Map // from graph.EdgeID to *RecordCodec
+	mu       sync.Mutex
+	compiled map[graph.EdgeID]*RecordCodec
 }
 
 // Codec returns the codec of an edge's records, which it compiles when first needed.
 func (p *Program) Codec(edge graph.EdgeID) (*RecordCodec, error) {
-	if c, ok := p.compiled.Load(edge); ok {
-		return c.(*RecordCodec), nil
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if c := p.compiled[edge]; c != nil {
+		return c, nil
+	}
+	if p.compiled == nil {
+		p.compiled = map[graph.EdgeID]*RecordCodec{}
 	}
 	c, err := p.Edges[edge].Codec(p.Codecs)
-	if err == nil {
-		p.compiled.Store(edge, c)
-	}
+	p.compiled[edge] = c
 	return c, err
 }
 

@@ -10,9 +10,9 @@ const maxGrace = 60_000
 func LagWatermark(caughtUp, maxLag int64) int64 { return Plus(caughtUp, -maxLag-1) }
 
 // countSilence takes a turn without a record. The split may turn idle, or follow the wall clock.
-func (s *Source[T]) countSilence(sp *split[T], now int64) {
-	c := &s.collector
-	if c.stalled {
+func (s *Source) countSilence(sp *split, now int64) {
+	t := s.turn
+	if t.stalled {
 		sp.quiet = 0
 		sp.provenSince = NoTime
 		s.setIdle(sp, false)
@@ -22,9 +22,9 @@ func (s *Source[T]) countSilence(sp *split[T], now int64) {
 	// time for which the task was held up.
 	sp.quiet += min(sp.wait, now-sp.polledAt)
 	silent := sp.quiet
-	if c.caughtUp != NoTime {
-		silent -= now - c.caughtUp
-		s.followClock(sp, c.caughtUp)
+	if t.caughtUp != NoTime {
+		silent -= now - t.caughtUp
+		s.followClock(sp, t.caughtUp)
 	}
 	if after := s.spec.Time.IdleAfter; after > 0 && silent >= after {
 		s.setIdle(sp, true)
@@ -32,7 +32,7 @@ func (s *Source[T]) countSilence(sp *split[T], now int64) {
 }
 
 // followClock raises the watermark of a split whose reader had read everything at caughtUp.
-func (s *Source[T]) followClock(sp *split[T], caughtUp int64) {
+func (s *Source) followClock(sp *split, caughtUp int64) {
 	maxLag := s.spec.Time.MaxLag
 	if maxLag == 0 {
 		return
@@ -53,7 +53,7 @@ func (s *Source[T]) followClock(sp *split[T], caughtUp int64) {
 }
 
 // setIdle also brings the split's place among the active ones up to date.
-func (s *Source[T]) setIdle(sp *split[T], idle bool) {
+func (s *Source) setIdle(sp *split, idle bool) {
 	sp.changed = sp.changed || sp.idle != idle
 	sp.idle = idle
 	if idle {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/weir/weir/checkpoint"
 	"github.com/weir/weir/internal/base/apart"
@@ -32,8 +31,9 @@ const (
 )
 
 // A SplitReader is a user's reader, with its position encoded.
-type SplitReader[T any] interface {
-	Read(*Collector[T]) error
+type SplitReader interface {
+	// Read has the reader emit into the source's [Collector].
+	Read() error
 	Position() ([]byte, error)
 	// Checkpointed takes a position that a complete checkpoint holds.
 	Checkpointed(position []byte) error
@@ -41,15 +41,10 @@ type SplitReader[T any] interface {
 	Close() error
 }
 
-// SourceSpec is what a source is built from. Emit takes its records, Future those that are dated
-// more than Time.MaxAhead ahead of the clock, and Reject the input that is no record.
-type SourceSpec[T any] struct {
-	Open   func(split snapshot.Split, wake func()) (SplitReader[T], error)
-	Emit   func(T, int64)
-	Future func(T, int64)
-	Reject func(from SplitReader[T], raw string, err error)
-	// TimeOf returns a record's event time. It is nil if the readers give timestamps and watermarks.
-	TimeOf func(T) time.Time
+// SourceSpec is what a source is built from. Reject takes the input that is no record.
+type SourceSpec struct {
+	Open   func(split snapshot.Split, wake func()) (SplitReader, error)
+	Reject func(from SplitReader, raw string, err error)
 	Time   SourceTime
 	Rate   *Rate // nil for no limit
 	// Alignment is that of the job's checkpoints.
@@ -93,15 +88,15 @@ type SourceOperator interface {
 
 // A Source reads the splits of one subtask, in turns. The scheduler assigns the splits. The source
 // reports their watermarks to it, and asks for another split when it has room for one.
-type Source[T any] struct {
-	env       *Env
-	spec      SourceSpec[T]
-	timeline  Timeline
-	collector Collector[T]
+type Source struct {
+	env      *Env
+	spec     SourceSpec
+	timeline Timeline
+	turn     *Turn
 
-	splits []*split[T]
-	// turn is the index of the split that was read last.
-	turn     int
+	splits []*split
+	// reading is the index of the split that was read last.
+	reading  int
 	finished []finishedSplit
 	// inUnit says that this split is in the middle of a unit, and yield that something waits for its end.
 	inUnit, yield bool
@@ -109,9 +104,9 @@ type Source[T any] struct {
 	overall message.Splits
 
 	// These subsets of splits spare a step from going through all of them.
-	active  Marks[*split[T]] // These are not idle.
-	bounded []*split[T]      // These will end.
-	changed []*split[T]      // These have changed since the last report.
+	active  Marks[*split] // These are not idle.
+	bounded []*split      // These will end.
+	changed []*split      // These have changed since the last report.
 
 	watermark int64
 	// overallChanged says that Assign has been called since the last step.
@@ -126,11 +121,11 @@ type Source[T any] struct {
 	resumeAt int64
 }
 
-type split[T any] struct {
+type split struct {
 	snapshot.Split
-	reader SplitReader[T]
+	reader SplitReader
 	woken  atomic.Bool
-	mark   Mark[*split[T]]
+	mark   Mark[*split]
 
 	// pollAt is the time of the next poll, and wait the pause before it. wait is zero unless the
 	// last turn was empty.
@@ -155,33 +150,28 @@ type finishedSplit struct {
 	firstIn snapshot.ID
 }
 
-// NewSource returns a source without splits.
-func NewSource[T any](env *Env, spec SourceSpec[T]) *Source[T] {
-	s := apart.Copy(Source[T]{env: env, spec: spec, watermark: NoTime})
+// NewSource returns a source without splits, whose readers emit into the collector that has this turn.
+func NewSource(env *Env, spec SourceSpec, turn *Turn) *Source {
+	s := apart.Copy(Source{env: env, spec: spec, turn: turn, watermark: NoTime})
 	// The scheduler assumes that every task has requested a split at the start.
 	s.requested = true
 	s.overall = message.Splits{Unassigned: NoTime, Watermark: NoTime}
-	c := &s.collector
-	*c = Collector[T]{next: spec.Emit, signal: env.Interrupts, current: env.CurrentOperator(), source: s, timeOf: spec.TimeOf}
-	if spec.Time.Ingestion {
-		// Even if the clock was set back, no record is late.
-		c.next = func(v T, _ int64) { spec.Emit(v, max(c.now, Plus(s.watermark, 1))) }
-	}
+	*turn = Turn{signal: env.Interrupts, current: env.CurrentOperator(), source: s}
 	return s
 }
 
 // Port implements [Operator].
-func (*Source[T]) Port(int) Port { return nil }
+func (*Source) Port(int) Port { return nil }
 
 // Open implements [Operator]. Splits come from the scheduler, also restored ones.
-func (*Source[T]) Open() error { return nil }
+func (*Source) Open() error { return nil }
 
 // Start implements [SourceOperator].
-func (s *Source[T]) Start(t Timeline) { s.timeline = t }
+func (s *Source) Start(t Timeline) { s.timeline = t }
 
 // Assign implements [SourceOperator].
-func (s *Source[T]) Assign(news message.Splits) error {
-	s.collector.current.Enter()
+func (s *Source) Assign(news message.Splits) error {
+	s.turn.current.Enter()
 	s.overall = news
 	s.overallChanged = true
 	s.requested = s.requested && !news.Answered
@@ -189,7 +179,7 @@ func (s *Source[T]) Assign(news message.Splits) error {
 		if s.env.Failed() {
 			break
 		}
-		sp := apart.New[split[T]]()
+		sp := apart.New[split]()
 		sp.Split = assigned
 		sp.provenSince = NoTime
 		var err error
@@ -210,16 +200,16 @@ func (s *Source[T]) Assign(news message.Splits) error {
 }
 
 // Drain implements [SourceOperator].
-func (s *Source[T]) Drain() { s.drained = true }
+func (s *Source) Drain() { s.drained = true }
 
 // InUnit implements [SourceOperator].
-func (s *Source[T]) InUnit() bool { return s.inUnit }
+func (s *Source) InUnit() bool { return s.inUnit }
 
 // YieldAfterUnit implements [SourceOperator].
-func (s *Source[T]) YieldAfterUnit() { s.yield = true }
+func (s *Source) YieldAfterUnit() { s.yield = true }
 
 // Step implements [SourceOperator].
-func (s *Source[T]) Step(now int64) (progress bool, next int64) {
+func (s *Source) Step(now int64) (progress bool, next int64) {
 	next = state.Never
 	if s.drained && !s.inUnit {
 		s.raise(EndOfTime)
@@ -236,9 +226,9 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 	for n := len(s.splits); n > 0 && now >= s.resumeAt && !progress && s.env.Err == nil; n-- {
 		// If units could overlap, there might never be a moment without one.
 		if !s.inUnit {
-			s.turn = (s.turn + 1) % len(s.splits)
+			s.reading = (s.reading + 1) % len(s.splits)
 		}
-		sp := s.splits[s.turn]
+		sp := s.splits[s.reading]
 		if s.ahead(sp) && !s.inUnit {
 			continue
 		}
@@ -252,23 +242,23 @@ func (s *Source[T]) Step(now int64) (progress bool, next int64) {
 }
 
 // read gives a split one turn.
-func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
+func (s *Source) read(sp *split, now int64) (progress bool) {
 	quota := s.spec.Rate.quota(2 * s.env.BatchSize)
-	c := &s.collector
-	c.split = sp
-	c.left = quota
-	c.now = now
-	c.plainUpTo = NoTime
-	c.paused = false
-	c.worked = false
-	c.stalled = false
-	c.caughtUp = NoTime
-	c.others, _ = s.lowest(sp)
+	t := s.turn
+	t.split = sp
+	t.left = quota
+	t.now = now
+	t.plainUpTo = NoTime
+	t.paused = false
+	t.worked = false
+	t.stalled = false
+	t.caughtUp = NoTime
+	t.others, _ = s.lowest(sp)
 	wasInUnit := s.inUnit
 	before, wasChanged := sp.Watermark, sp.changed
-	c.current.Enter()
-	err := sp.reader.Read(c)
-	n := quota - c.left
+	t.current.Enter()
+	err := sp.reader.Read()
+	n := quota - t.left
 	s.env.Counts.Read += int64(n)
 	s.resumeAt = s.spec.Rate.spend(now, n)
 	s.yield = false
@@ -280,7 +270,7 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 	case err != nil:
 		s.env.Fail(err)
 		return true
-	case n > 0 || c.worked || s.inUnit != wasInUnit || sp.Watermark > before:
+	case n > 0 || t.worked || s.inUnit != wasInUnit || sp.Watermark > before:
 		sp.pollAt = 0
 		sp.wait = 0
 		sp.quiet = 0
@@ -297,7 +287,7 @@ func (s *Source[T]) read(sp *split[T], now int64) (progress bool) {
 }
 
 // backOff sets the time of the next poll for a split that had no record.
-func (s *Source[T]) backOff(sp *split[T], now int64) {
+func (s *Source) backOff(sp *split, now int64) {
 	sp.wait = min(max(2*sp.wait, 1), max(maxPoll, int64(len(s.splits)/pollsPerMilli)))
 	sp.polledAt = now
 	sp.pollAt = now + sp.wait
@@ -309,11 +299,11 @@ func (s *Source[T]) backOff(sp *split[T], now int64) {
 }
 
 // finish closes the split whose turn it is.
-func (s *Source[T]) finish(sp *split[T]) {
+func (s *Source) finish(sp *split) {
 	s.inUnit = false
 	done, err := s.describe(sp)
-	s.splits = slices.Delete(s.splits, s.turn, s.turn+1)
-	s.bounded = slices.DeleteFunc(s.bounded, func(o *split[T]) bool { return o == sp })
+	s.splits = slices.Delete(s.splits, s.reading, s.reading+1)
+	s.bounded = slices.DeleteFunc(s.bounded, func(o *split) bool { return o == sp })
 	s.active.Remove(&sp.mark)
 	sp.changed = false // Its last report is added below.
 	err = errors.Join(err, sp.reader.Close())
@@ -326,7 +316,7 @@ func (s *Source[T]) finish(sp *split[T]) {
 }
 
 // describe returns the split with its current position, as a checkpoint stores it.
-func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
+func (s *Source) describe(sp *split) (snapshot.Split, error) {
 	d := sp.Split
 	var err error
 	d.Position, err = sp.reader.Position()
@@ -340,7 +330,7 @@ func (s *Source[T]) describe(sp *split[T]) (snapshot.Split, error) {
 }
 
 // Gauges implements [Gauger].
-func (s *Source[T]) Gauges() (g message.Gauges) {
+func (s *Source) Gauges() (g message.Gauges) {
 	for _, sp := range s.splits {
 		n, known := sp.reader.Unread()
 		g.Unread += n
@@ -350,7 +340,7 @@ func (s *Source[T]) Gauges() (g message.Gauges) {
 }
 
 // Snapshot implements [Operator].
-func (s *Source[T]) Snapshot(b message.Barrier) (Snapshot, error) {
+func (s *Source) Snapshot(b message.Barrier) (Snapshot, error) {
 	s.finished = slices.DeleteFunc(s.finished, func(f finishedSplit) bool {
 		return !f.firstIn.IsZero() && f.firstIn.Compare(b.Completed) <= 0
 	})
@@ -379,7 +369,7 @@ func (s *Source[T]) Snapshot(b message.Barrier) (Snapshot, error) {
 }
 
 // Close implements [Operator].
-func (s *Source[T]) Close() error {
+func (s *Source) Close() error {
 	var closers []func() error
 	for _, sp := range s.splits {
 		closers = append(closers, sp.reader.Close)

@@ -9,8 +9,8 @@ import (
 
 // lowest returns the watermark that the splits other than except allow, and
 // whether any of them is active.
-func (s *Source[T]) lowest(except *split[T]) (watermark int64, active bool) {
-	var mark *Mark[*split[T]]
+func (s *Source) lowest(except *split) (watermark int64, active bool) {
+	var mark *Mark[*split]
 	if except != nil {
 		mark = &except.mark
 	}
@@ -19,13 +19,13 @@ func (s *Source[T]) lowest(except *split[T]) (watermark int64, active bool) {
 }
 
 // ahead reports whether a split must wait for the slowest of the source.
-func (s *Source[T]) ahead(sp *split[T]) bool {
+func (s *Source) ahead(sp *split) bool {
 	drift := s.spec.Time.MaxDrift
 	return drift > 0 && sp.Watermark > Plus(s.overall.Watermark, drift)
 }
 
 // raise moves the task's watermark forward, which also ends its idleness.
-func (s *Source[T]) raise(watermark int64) {
+func (s *Source) raise(watermark int64) {
 	if watermark > s.watermark {
 		s.watermark = watermark
 		s.timeline.Idle(false)
@@ -35,7 +35,7 @@ func (s *Source[T]) raise(watermark int64) {
 
 // updateWatermark brings the task's watermark up to date between turns, and returns when it must do
 // so again.
-func (s *Source[T]) updateWatermark(now int64) (next int64) {
+func (s *Source) updateWatermark(now int64) (next int64) {
 	watermark, active := s.lowest(nil)
 	switch {
 	case s.overall.NoMore && len(s.splits) == 0:
@@ -56,8 +56,8 @@ func (s *Source[T]) updateWatermark(now int64) (next int64) {
 
 // report tells the scheduler how the splits are doing: now and then, and at
 // once when the task depends on the answer. It returns when to call it again.
-func (s *Source[T]) report(now int64, stalled bool) (next int64) {
-	requested := !s.requested && !s.overall.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split[T]) bool {
+func (s *Source) report(now int64, stalled bool) (next int64) {
+	requested := !s.requested && !s.overall.NoMore && !slices.ContainsFunc(s.bounded, func(sp *split) bool {
 		return sp.wait == 0 && !s.ahead(sp)
 	})
 	changed := len(s.changed) > 0
