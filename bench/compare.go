@@ -182,6 +182,9 @@ func (c contest) caveats(who string, r report) (notes []string) {
 	if (c.figure == speed || c.figure == checkpointTime) && r.Checkpoints < 3 {
 		notes = append(notes, who+" had fewer than three checkpoints")
 	}
+	if strings.HasPrefix(c.name, "nexmark") && r.BarrierGap > milliseconds(maxMerging) {
+		notes = append(notes, fmt.Sprint(who, " went for over ", maxMerging, " without a barrier"))
+	}
 	if r.SourceWaited {
 		notes = append(notes, who+"'s source waited for the failure")
 	}

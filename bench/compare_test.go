@@ -49,6 +49,14 @@ In 'slide', weir had fewer than three checkpoints.
 	}
 }
 
+func TestNexmarkNotesChangesThatWereKeptTooLong(t *testing.T) {
+	for gap, want := range map[float64]int{2000: 0, 2001: 1} {
+		if notes := contests[0].caveats("weir", report{Checkpoints: 3, BarrierGap: gap}); len(notes) != want {
+			t.Errorf("with %v ms between barriers, the notes are %q", gap, notes)
+		}
+	}
+}
+
 func TestUnequalResultsAreRefused(t *testing.T) {
 	for _, other := range []report{{EventsPerSecond: 1, Rows: 1}, {EventsPerSecond: 1, Checksum: "1"}} {
 		_, err := contests[0].hold(1, playing(report{EventsPerSecond: 1}), playing(other), io.Discard)

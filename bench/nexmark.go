@@ -2,32 +2,32 @@ package main
 
 import (
 	"context"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/bench/nexmark"
 )
 
-// nexmarkSizes has the default events of each query, as flink/NEXMARK.md lists them, and those with
-// which compare runs it. Those last until Flink's compiler has settled. Only the queries that keep
-// much state are compared on disk, with enough events to outgrow the budget.
+// nexmarkSizes has the default events of each query, as flink/NEXMARK.md lists them. Only the queries
+// that keep much state are compared on disk, with enough events to outgrow the budget.
 var nexmarkSizes = []struct {
-	query                                string
-	memory, disk, compared, comparedDisk int64
+	query                      string
+	memory, disk, comparedDisk int64
 }{
-	{"q1", 20_000_000, 20_000_000, 40_000_000, 0},
-	{"q2", 20_000_000, 20_000_000, 40_000_000, 0},
-	{"q3", 25_000_000, 10_000_000, 50_000_000, 0},
-	{"q4", 2_000_000, 1_000_000, 5_000_000, 10_000_000},
-	{"q5", 4_000_000, 1_500_000, 10_000_000, 0},
-	{"q7", 2_000_000, 1_000_000, 4_000_000, 0},
-	{"q8", 20_000_000, 10_000_000, 40_000_000, 0},
-	{"q9", 1_500_000, 500_000, 3_000_000, 3_000_000},
-	{"q11", 3_000_000, 1_000_000, 8_000_000, 0},
-	{"q15", 8_000_000, 4_000_000, 20_000_000, 0},
-	{"q17", 6_000_000, 3_000_000, 15_000_000, 0},
-	{"q18", 2_000_000, 1_000_000, 5_000_000, 5_000_000},
-	{"q19", 1_500_000, 1_000_000, 4_000_000, 0},
-	{"q20", 2_000_000, 1_000_000, 4_000_000, 3_000_000},
+	{"q1", 20_000_000, 20_000_000, 0},
+	{"q2", 20_000_000, 20_000_000, 0},
+	{"q3", 25_000_000, 10_000_000, 0},
+	{"q4", 2_000_000, 1_000_000, 10_000_000},
+	{"q5", 4_000_000, 1_500_000, 0},
+	{"q7", 2_000_000, 1_000_000, 0},
+	{"q8", 20_000_000, 10_000_000, 0},
+	{"q9", 1_500_000, 500_000, 3_000_000},
+	{"q11", 3_000_000, 1_000_000, 0},
+	{"q15", 8_000_000, 4_000_000, 0},
+	{"q17", 6_000_000, 3_000_000, 0},
+	{"q18", 2_000_000, 1_000_000, 5_000_000},
+	{"q19", 1_500_000, 1_000_000, 0},
+	{"q20", 2_000_000, 1_000_000, 3_000_000},
 }
 
 // withNexmark adds a scenario for each query in memory and on disk, and one for the generator alone.
@@ -44,10 +44,15 @@ func withNexmark(scenarios map[string]scenario) map[string]scenario {
 	return scenarios
 }
 
+// maxMerging is how long a query may keep changes from its sink. weir's keep them until a barrier at most.
+const maxMerging = 2 * time.Second
+
 func nexmarkContests() []contest {
+	// With this many times the default events, Flink's compiler has settled.
+	const settled = 3
 	var inMemory, onDisk []contest
 	for _, s := range nexmarkSizes {
-		inMemory = append(inMemory, contest{"nexmark-" + s.query, s.compared, speed})
+		inMemory = append(inMemory, contest{"nexmark-" + s.query, settled * s.memory, speed})
 		if s.comparedDisk > 0 {
 			onDisk = append(onDisk, contest{"nexmark-" + s.query + "-disk", s.comparedDisk, speed})
 		}

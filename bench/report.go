@@ -29,7 +29,9 @@ type report struct {
 	Recover            float64  `json:"recover_ms,omitempty"`
 	RecoverAll         float64  `json:"recover_all_ms,omitempty"`
 
-	Allocations  float64 `json:"allocations_per_event"`
+	Allocations float64 `json:"allocations_per_event"`
+	// BarrierGap is the longest time without the start of a checkpoint.
+	BarrierGap   float64 `json:"longest_barrier_gap_ms,omitempty"`
 	Job          float64 `json:"job_ms,omitempty"`
 	SourceWaited bool    `json:"source_waited,omitempty"`
 	peaks
@@ -58,12 +60,17 @@ func (p *probe) report() report {
 		r.Allocations = round(float64(p.done.objects-p.halfway.objects)/float64(events), 6)
 	}
 	var underLoad []float64
+	lastBarrier := p.started.at
 	for _, c := range p.checkpoints {
 		r.CheckpointMaxBytes = max(r.CheckpointMaxBytes, c.Size)
 		if c.Started.Before(p.started.at) {
 			continue
 		}
 		r.Checkpoints++
+		if lastBarrier.Before(p.sourceEnded) {
+			r.BarrierGap = max(r.BarrierGap, milliseconds(c.Started.Sub(lastBarrier)))
+		}
+		lastBarrier = c.Started
 		if c.Started.Before(p.sourceEnded) {
 			underLoad = append(underLoad, milliseconds(c.Acknowledged))
 		}
