@@ -44,7 +44,7 @@ func withNexmark(scenarios map[string]scenario) map[string]scenario {
 	return scenarios
 }
 
-// maxMerging is how long a query may keep changes from its sink. weir's keep them until a barrier at most.
+// maxMerging is how long an updating query may keep changes from its sink. weir's keep them until a barrier at most.
 const maxMerging = 2 * time.Second
 
 func nexmarkContests() []contest {

@@ -77,8 +77,8 @@ func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, co
 			if waiting, first := before.Get(); first {
 				*waiting = old
 			}
-			// A ranking is never changed in place, so the first can be the record's own.
-			if len(old) == 0 {
+			// A ranking is never changed in place, so the first can be the record's own, unless that wastes room.
+			if len(old) == 0 && len(p.Value) == cap(p.Value) {
 				ranking.Set(p.Value)
 				return nil
 			}

@@ -17,7 +17,7 @@ const (
 	// There are four size classes to each doubling, from minClassSize to 8 KiB.
 	minClassSize    = 32
 	recycledClasses = 4*8 + 1
-	// spareArrays is the most that are kept of one class.
+	// spareArrays is the most that are kept of one class, which makes about 400 KiB in all.
 	spareArrays = 8
 )
 

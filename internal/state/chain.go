@@ -34,6 +34,9 @@ type chain struct {
 	credit int64
 	// entryBytes is the mean size of the latest changes, by which the barrier estimates the next.
 	entryBytes int64
+	// growthBytes is the mean size of the latest growth. A change is taken to make at least as much
+	// obsolete, since it may be a small value that replaces a large one.
+	growthBytes int64
 }
 
 const rewriteFactor = 4
@@ -62,7 +65,7 @@ type increment struct {
 	// expected is the barrier's estimate of the bytes of changes.
 	expected int64
 	// These sum up what has been written.
-	images, changes volume
+	images, changes, growth volume
 }
 
 type volume struct{ bytes, entries int64 }
@@ -85,7 +88,7 @@ func (c *chain) plan(tallies []tally, resets []int, limits *threshold.Set) *incr
 			if inc.rewritten[g] {
 				replaced += im.bytes
 			} else {
-				inc.expected += int64(t.changes()) * c.entryBytes
+				inc.expected += int64(t.changes()) * max(c.entryBytes, c.growthBytes)
 			}
 		}
 		if !changed {
@@ -93,6 +96,7 @@ func (c *chain) plan(tallies []tally, resets []int, limits *threshold.Set) *incr
 		}
 		inc.next.files = slices.Clone(c.files)
 		inc.next.entryBytes = c.entryBytes
+		inc.next.growthBytes = c.growthBytes
 		copy(inc.next.images, c.images)
 		earned := max(rewriteFactor*(replaced+inc.expected), limits.MinRewrite)
 		inc.next.credit = c.takeTurns(inc.rewritten, c.credit+earned, limits.MaxChain)
@@ -105,6 +109,8 @@ func (c *chain) plan(tallies []tally, resets []int, limits *threshold.Set) *incr
 			inc.rewritten[g] = true
 			inc.counts[g] = t.entries
 			*im = image{resets: resets[g]}
+		} else {
+			inc.growth.entries += int64(t.grown)
 		}
 	}
 	return inc
@@ -171,6 +177,7 @@ func (inc *increment) write(ctx context.Context, to Destination, limits *thresho
 	}
 	// Changes tell best what the next ones will be like.
 	next.entryBytes = cmp.Or(inc.changes.mean(), inc.images.mean(), next.entryBytes)
+	next.growthBytes = cmp.Or(inc.growth.mean(), next.growthBytes)
 	if whole {
 		next.credit = 0
 	} else {
@@ -192,6 +199,7 @@ func (inc *increment) writeGroup(out *entryFile, g int) error {
 	for _, shard := range inc.shards[g] {
 		grown += shard.grownBytes.Load()
 	}
+	inc.growth.bytes += grown
 	inc.next.images[g].bytes += grown
 	kind := &inc.changes
 	if inc.rewritten[g] {

@@ -216,6 +216,10 @@ func TestChainStaysSmallWithValuesOfAllSizes(t *testing.T) {
 				c.set(len(c.model), "small")
 			}
 		}},
+		"new large values that turn small": {8000, 40, func(c *chained, checkpoint int) {
+			c.set(8000+checkpoint, strings.Repeat(large, 3))
+			c.set(8000+checkpoint-1, "done")
+		}},
 		"large values that come and go": {8000, 40, func(c *chained, checkpoint int) {
 			c.set(8000+checkpoint, strings.Repeat(large, 3))
 			c.set(8000+checkpoint-1, "")

@@ -2,13 +2,14 @@
 //
 // Go collects whenever the heap has doubled. A job with little state and records of some size has a few
 // megabytes that are live and allocates a gigabyte a second, so it spends a quarter of its time in
-// collections. While that is so, this package holds a block that nothing touches and the collector
-// need not scan, and which lets as much more garbage gather. It changes none of the runtime's settings,
+// collections. While that is so, this package holds a block that the collector need not scan, and
+// which lets as much more garbage gather. It changes none of the runtime's settings,
 // and leaves a process alone that has set GOGC or GOMEMLIMIT.
 package ballast
 
 import (
 	"math"
+	"os"
 	"runtime"
 	"runtime/metrics"
 	"sync"
@@ -108,5 +109,5 @@ func readHeap() heap {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/gogc:percent"}, {Name: "/gc/gomemlimit:bytes"}}
 	metrics.Read(samples)
 	live, percent, limit := samples[0].Value.Uint64(), samples[1].Value.Uint64(), samples[2].Value.Uint64()
-	return heap{live: live, tuned: percent != defaultPercent || limit != math.MaxInt64}
+	return heap{live: live, tuned: percent != defaultPercent || limit != math.MaxInt64 || os.Getenv("GOGC") != ""}
 }

@@ -1,6 +1,7 @@
 package ballast
 
 import (
+	"math"
 	"runtime"
 	"runtime/debug"
 	"testing"
@@ -42,8 +43,10 @@ func TestEitherSettingCountsAsTuning(t *testing.T) {
 	for _, c := range []struct {
 		percent int
 		limit   int64
+		env     string
 		tuned   bool
-	}{{100, 1<<63 - 1, false}, {400, 1<<63 - 1, true}, {-1, 1<<63 - 1, true}, {100, 1 << 30, true}} {
+	}{{100, math.MaxInt64, "", false}, {100, math.MaxInt64, "100", true}, {400, math.MaxInt64, "", true}, {-1, math.MaxInt64, "", true}, {100, 1 << 30, "", true}} {
+		t.Setenv("GOGC", c.env)
 		debug.SetGCPercent(c.percent)
 		debug.SetMemoryLimit(c.limit)
 		if got := readHeap().tuned; got != c.tuned {

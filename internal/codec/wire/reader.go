@@ -95,7 +95,7 @@ func SmallInteger(src []byte) (v uint64, size int) {
 }
 
 // Natural is a short cut that reads into v most integers that fit both an int64 and a uint64. Otherwise
-// it reads nothing, and returns false.
+// it reads nothing, makes *v zero, and returns false.
 func (r *Reader) Natural(v *uint64) bool {
 	src := r.Rest()
 	n, size := SmallInteger(src)

@@ -20,7 +20,7 @@ type KeyEntry[K comparable, P any] struct {
 // At returns the P of a key, valid until the next call, and whether it has been added just now.
 func (b *KeyBuffer[K, P]) At(key K, hash uint64) (p *P, added bool) {
 	if 2*len(b.Entries) >= len(b.index) {
-		b.index = indexOf(b.Hashes)
+		b.index = indexOf(b.Hashes, max(2*len(b.index), 16))
 	}
 	mask := uint32(len(b.index) - 1)
 	i := uint32(hash) & mask
@@ -35,9 +35,9 @@ func (b *KeyBuffer[K, P]) At(key K, hash uint64) (p *P, added bool) {
 	return &b.Entries[len(b.Entries)-1].Value, true
 }
 
-// indexOf returns an index of entries with these hashes, which has room for as many again.
-func indexOf(hashes []uint64) []uint32 {
-	index := make([]uint32, max(4*len(hashes), 16))
+// indexOf returns an index of entries with these hashes, whose size must be a power of two.
+func indexOf(hashes []uint64, size int) []uint32 {
+	index := make([]uint32, size)
 	mask := uint32(len(index) - 1)
 	for position, hash := range hashes {
 		i := uint32(hash) & mask

@@ -159,7 +159,10 @@ func (t *task) start() {
 	stopHalting := context.AfterFunc(t.Context, t.Halt)
 	safe.Go(func() error {
 		pprof.SetGoroutineLabels(t.Context)
-		defer ballast.Allow()()
+		// A backend on disk has a budget for memory, which the ballast would exceed.
+		if !t.Backend.OnDisk() {
+			defer ballast.Allow()()
+		}
 		watch = t.Watchdog.Watch(t)
 		t.watch <- watch
 		failure = t.run()
