@@ -109,12 +109,19 @@ func (s *shard) reserve(n int) int64 {
 	if n > s.entries.Cap {
 		// It grows by half, since the quarter by which append grows would copy each entry four
 		// times.
-		s.entries = s.layout.entry.Append(s.layout.entry.Make(max(n, s.entries.Cap*3/2)), s.entries)
-		s.changed = s.changed.grown(s.entries.Cap)
+		s.reserveEntries(max(n, s.entries.Cap*3/2))
 	}
 	if size := max(minIndex, 1<<bits.Len(uint(2*max(n, 1)-1))); size > len(s.index) {
 		s.reindex(size)
 	}
+	return s.bytes() - before
+}
+
+// reserveEntries moves the entries to an array with room for n, and returns by how many bytes that is larger.
+func (s *shard) reserveEntries(n int) int64 {
+	before := s.bytes()
+	s.entries = s.layout.entry.Append(s.layout.entry.Make(n), s.entries)
+	s.changed = s.changed.grown(n)
 	return s.bytes() - before
 }
 

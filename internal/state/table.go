@@ -2,8 +2,10 @@ package state
 
 import (
 	"fmt"
+	"reflect"
 	"unsafe"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/threshold"
 	"github.com/weir/weir/internal/checkpoint/snapshot"
 	"github.com/weir/weir/internal/codec"
@@ -78,8 +80,9 @@ func (t *table) declare(s *Core, d snapshot.State, l *layout, ns namespace, valu
 	if plan, _ := values.(*codec.Plan); plan != nil && !plan.Immutable() {
 		t.cloner = plan
 	}
-	t.pointers = appendPointers(nil, l.entry.Reflect, 0)
-	t.warmedPointers = t.pointers[:min(len(t.pointers), maxWarmedPointers)]
+	pointers := erased.Offsets(l.entry.Reflect, reflect.String, reflect.Slice)
+	t.pointers = pointers[:min(len(pointers), maxPointers)]
+	t.warmedPointers = pointers[:min(len(pointers), maxWarmedPointers)]
 	t.id = s.declare(d, t)
 }
 
@@ -145,7 +148,13 @@ func (t *table) add() unsafe.Pointer {
 // grow makes room for one more entry.
 func (t *table) grow(s *shard) {
 	slots := len(s.index)
-	t.bytes += s.reserve(s.entries.Len + 1)
+	n := s.entries.Len + 1
+	// Entries with pointers are costly to copy while the collector runs, and are the smaller part of
+	// their state. So unless memory is on a budget, they get twice the room.
+	if n > s.entries.Cap && len(t.pointers) > 0 && t.space.budget == 0 {
+		t.bytes += s.reserveEntries(2 * n)
+	}
+	t.bytes += s.reserve(n)
 	if slots > 0 && len(s.index) > slots {
 		t.space.limits.Cross(threshold.IndexGrown)
 	}

@@ -2,7 +2,6 @@ package state
 
 import (
 	"math"
-	"reflect"
 	"unsafe"
 
 	"github.com/weir/weir/internal/base/prefetch"
@@ -141,21 +140,6 @@ func (s *shard) guess(hash uint32) uint32 {
 		slot = s.index[i&mask]
 	}
 	return slot&mask - 1
-}
-
-// appendPointers appends the offsets of the first strings and slices in a value
-// that lies at base.
-func appendPointers(offsets []uintptr, t reflect.Type, base uintptr) []uintptr {
-	switch kind := t.Kind(); {
-	case len(offsets) == maxPointers:
-	case kind == reflect.String || kind == reflect.Slice:
-		offsets = append(offsets, base)
-	case kind == reflect.Struct:
-		for f := range t.Fields() {
-			offsets = appendPointers(offsets, f.Type, base+f.Offset)
-		}
-	}
-	return offsets
 }
 
 // A Warmer is a table whose entries can be loaded into the CPU's cache before they are used.

@@ -7,6 +7,7 @@ package erased
 
 import (
 	"reflect"
+	"slices"
 	"unsafe"
 )
 
@@ -84,3 +85,18 @@ func (t *Type) Append(s, more Slice) Slice {
 
 // Clear is clear(s).
 func (t *Type) Clear(s Slice) { t.clear(s.Base, s.Len) }
+
+// Offsets returns where a value has something of these kinds: as a whole, or in the fields of its structs.
+func Offsets(t reflect.Type, kinds ...reflect.Kind) (offsets []uintptr) {
+	if slices.Contains(kinds, t.Kind()) {
+		return []uintptr{0}
+	}
+	if t.Kind() == reflect.Struct {
+		for f := range t.Fields() {
+			for _, offset := range Offsets(f.Type, kinds...) {
+				offsets = append(offsets, f.Offset+offset)
+			}
+		}
+	}
+	return offsets
+}
