@@ -1,8 +1,6 @@
 package weir
 
 import (
-	"hash/maphash"
-
 	"github.com/weir/weir/internal/task/operator"
 )
 
@@ -32,10 +30,10 @@ func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(
 			flush()
 			return nil
 		})
-		seed := maphash.MakeSeed()
+		hasher := operator.NewLocalHasher[K]()
 		operator.Input(sc.local, func(v T) {
 			key := s.key(v)
-			acc, added := partials.At(key, maphash.Comparable(seed, key))
+			acc, added := partials.At(key, hasher.Hash(key))
 			*acc = add(*acc, v)
 			if added && len(partials.Entries) >= sc.local.Env.Thresholds.PartialKeys {
 				flush()

@@ -97,8 +97,11 @@ func rewrite[K comparable, T, V any](s weir.KeyedStream[K, T], name string, next
 		row := weir.NewValue[V](s, "row")
 		fold := newFold(s, func() version[V] { return versionOf(row.Lookup()) })
 		return func(_ *weir.Context[K, update[K, V]], v T) error {
-			fold.touch()
-			next(versionOf(row.Lookup()), v).store(row)
+			now := versionOf(row.Lookup())
+			if old, first := fold.old.Get(); first {
+				*old = now
+			}
+			next(now, v).store(row)
 			return nil
 		}
 	})}
