@@ -2,7 +2,6 @@ package nexmark
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -217,30 +216,32 @@ func q11(events weir.Stream[Event]) weir.Stream[Row] {
 }
 
 // banded is a count over all bids, and one each over those of low, middle and high price.
-type banded [4]uint64
+type banded struct{ All, Low, Middle, High uint64 }
 
 func (c banded) with(q quote) banded {
-	c[0]++
-	switch {
-	case q.Price < 10_000:
-		c[1]++
-	case q.Price < 1_000_000:
-		c[2]++
-	default:
-		c[3]++
+	low, high := oneIf(q.Price < 10_000), oneIf(q.Price >= 1_000_000)
+	return c.plus(banded{1, low, 1 - low - high, high})
+}
+
+func oneIf(condition bool) uint64 {
+	if condition {
+		return 1
 	}
-	return c
+	return 0
 }
 
 func (c banded) plus(d banded) banded {
-	return banded{c[0] + d[0], c[1] + d[1], c[2] + d[2], c[3] + d[3]}
+	return banded{c.All + d.All, c.Low + d.Low, c.Middle + d.Middle, c.High + d.High}
 }
+
 func (c banded) minus(d banded) banded {
-	return banded{c[0] - d[0], c[1] - d[1], c[2] - d[2], c[3] - d[3]}
+	return banded{c.All - d.All, c.Low - d.Low, c.Middle - d.Middle, c.High - d.High}
 }
 
 // once counts each band that has any bid as one.
-func (c banded) once() banded { return banded{min(c[0], 1), min(c[1], 1), min(c[2], 1), min(c[3], 1)} }
+func (c banded) once() banded {
+	return banded{min(c.All, 1), min(c.Low, 1), min(c.Middle, 1), min(c.High, 1)}
+}
 
 // A daily is a bidder or an auction on one day.
 type daily struct{ ID, Day uint64 }
@@ -263,8 +264,8 @@ func q15(events weir.Stream[Event]) weir.Stream[Row] {
 	}
 	bidders := distinct("bidders", func(q quote) daily { return daily{q.Bidder, q.Time / day} })
 	lots := distinct("auctions", func(q quote) daily { return daily{q.Auction, q.Time / day} })
-	days := table.Join(bidders, lots, "days", func(b, a totals) []uint64 { return slices.Concat(b.Bids[:], b.Distinct[:], a.Distinct[:]) })
-	return updates(days, func(day uint64, counts []uint64) digest { return hash(day).and(counts...) })
+	days := table.Join(bidders, lots, "days", func(b, a totals) [3]banded { return [3]banded{b.Bids, b.Distinct, a.Distinct} })
+	return updates(days, func(day uint64, c [3]banded) digest { return hash(day).andBands(c[0]).andBands(c[1]).andBands(c[2]) })
 }
 
 // q17 keeps statistics of each auction's prices on each day.
@@ -282,7 +283,7 @@ func q17(events weir.Stream[Event]) weir.Stream[Row] {
 			return stats{a.Bids.plus(b.Bids), min(a.Min, b.Min), max(a.Max, b.Max), a.Sum + b.Sum}
 		})
 	return updates(statistics, func(d daily, s stats) digest {
-		return hash(d.ID, d.Day).and(s.Bids[:]...).and(s.Min, s.Max, s.Sum/s.Bids[0], s.Sum)
+		return hash(d.ID, d.Day).andBands(s.Bids).and(s.Min, s.Max, s.Sum/s.Bids.All, s.Sum)
 	})
 }
 

@@ -36,6 +36,8 @@ func (d digest) andBid(b Bid) digest {
 	return d.and(b.Auction, b.Bidder, b.Price, sample(b.Channel), sample(b.URL), b.Time, sample(b.Extra))
 }
 
+func (d digest) andBands(c banded) digest { return d.and(c.All, c.Low, c.Middle, c.High) }
+
 // andAuction adds all columns but the id.
 func (d digest) andAuction(a Auction) digest {
 	return d.and(sample(a.Item), sample(a.Description), a.InitialBid, a.Reserve, a.Time, a.Expires, a.Seller, a.Category, sample(a.Extra))
