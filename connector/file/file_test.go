@@ -1,12 +1,16 @@
 package file_test
 
 import (
+	"compress/gzip"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/klauspost/compress/zstd"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/checkpoint"
@@ -66,6 +70,29 @@ c,,2024-01-02T03:04:05Z
 	}
 }
 
+func TestCompressedFilesAreThePlainOnesPacked(t *testing.T) {
+	record := alert{Card: "=1"}
+	dir := t.TempDir()
+	want := strings.TrimPrefix(published(t, dir, file.CSVSink[alert](dir).ForSpreadsheet(), record), ".csv ")
+	for extension, c := range map[string]struct {
+		compress func(*file.Sink[alert]) *file.Sink[alert]
+		unpack   func(io.Reader) (io.Reader, error)
+	}{
+		".gz":  {(*file.Sink[alert]).Gzip, func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) }},
+		".zst": {(*file.Sink[alert]).Zstd, func(r io.Reader) (io.Reader, error) { return zstd.NewReader(r, zstd.WithDecoderConcurrency(1)) }},
+	} {
+		dir := t.TempDir()
+		packed, named := strings.CutPrefix(published(t, dir, c.compress(file.CSVSink[alert](dir)).ForSpreadsheet(), record), extension+" ")
+		r, err := c.unpack(strings.NewReader(packed))
+		if err != nil || !named {
+			t.Fatalf("%s: got %q, error %v", extension, packed, err)
+		}
+		if got, err := io.ReadAll(r); err != nil || string(got) != want {
+			t.Errorf("%s: got %q, error %v; want %q", extension, got, err, want)
+		}
+	}
+}
+
 func firstListing[T, P any](t *testing.T, source weir.Source[T, P]) error {
 	_, err := source.Splits(t.Context(), nil)
 	return err
@@ -82,6 +109,7 @@ func TestMistakesInADefinitionArePermanent(t *testing.T) {
 		"do not apply to lines":        firstListing(t, file.Lines("in").TimeFormat("unix")),
 		"SplitSize must be positive":   firstListing(t, file.Lines("in").SplitSize(0)),
 		"RollSize must be positive":    file.LinesSink("out").RollSize(0).Recover(t.Context(), weir.Start{}, nil),
+		"exclude each other":           file.LinesSink("out").Gzip().Zstd().Recover(t.Context(), weir.Start{}, nil),
 		"applies only to a CSVSink":    file.LinesSink("out").ForSpreadsheet().Recover(t.Context(), weir.Start{}, nil),
 		"which does not fit in a cell": file.CSVSink[nested]("out").Recover(t.Context(), weir.Start{}, nil),
 	} {

@@ -17,7 +17,7 @@ var (
 )
 
 // Rows reads columns that are known only when the program runs. The extension
-// picks the format: .csv, .tsv, .jsonl, .ndjson or .json, each optionally with .gz.
+// picks the format: .csv, .tsv, .jsonl, .ndjson or .json, each optionally with .gz or .zst.
 // Other files in a folder are left out.
 //
 // convert makes a record of a row, or returns why the row is bad. Subtasks call

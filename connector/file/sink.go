@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/connector/file/internal/output"
 	"github.com/weir/weir/restart"
@@ -26,6 +27,8 @@ type Sink[T any] struct {
 	rolling  output.Rolling
 	encoding format.Encoding[T]
 	err      error // why T cannot be encoded
+	// conflict says that two methods of compression have been asked for.
+	conflict bool
 }
 
 // Txn is how a checkpoint stores files that await their commit. Its fields are
@@ -66,8 +69,20 @@ func (s *Sink[T]) ForSpreadsheet() *Sink[T] {
 	return s
 }
 
-// RollSize ends a file with the record that brings it to the given size. The
-// default is 256 MiB.
+// Gzip compresses the files, whose names then end in .gz.
+func (s *Sink[T]) Gzip() *Sink[T] { return s.compress(compression.Gzip) }
+
+// Zstd compresses the files, whose names then end in .zst.
+func (s *Sink[T]) Zstd() *Sink[T] { return s.compress(compression.Zstd) }
+
+func (s *Sink[T]) compress(method *compression.Method) *Sink[T] {
+	s.conflict = s.conflict || s.rolling.Compression != nil && s.rolling.Compression != method
+	s.rolling.Compression = method
+	return s
+}
+
+// RollSize ends a file with the record that brings it to the given size, or a compressed
+// one at about that size. The default is 256 MiB.
 func (s *Sink[T]) RollSize(bytes int64) *Sink[T] {
 	s.rolling.MaxBytes = bytes
 	return s
@@ -86,6 +101,8 @@ func (s *Sink[T]) Recover(_ context.Context, start weir.Start, pending []weir.Tx
 	switch {
 	case s.folder.Dir == "":
 		err = errors.New("the path is empty")
+	case s.conflict:
+		err = errors.New("Gzip and Zstd exclude each other")
 	case s.rolling.MaxBytes <= 0 || s.rolling.Age < 0:
 		err = errors.New("RollSize must be positive, and RollAge not negative")
 	}

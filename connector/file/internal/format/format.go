@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weir/weir/connector/file/internal/cell"
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/scan"
 )
 
@@ -93,7 +94,7 @@ func Rows[T any](columns []string, convert func(*Row) (T, error), options Option
 			case isJSON(f.Name):
 				return openJSONRows(f, newRow(columns, style), convert)
 			}
-			return Decoder[T]{}, permanentf("the name does not tell the format: it must end in .csv, .tsv, .jsonl or .json, optionally with .gz")
+			return Decoder[T]{}, permanentf("the name does not tell the format: it must end in .csv, .tsv, .jsonl or .json, optionally with .gz or .zst")
 		},
 	}, err
 }
@@ -122,7 +123,7 @@ func validDelimiter(r rune) bool {
 }
 
 func extension(name string) string {
-	return filepath.Ext(strings.TrimSuffix(strings.ToLower(name), ".gz"))
+	return filepath.Ext(compression.TrimExtension(strings.ToLower(name)))
 }
 
 func anyName(string) bool          { return true }

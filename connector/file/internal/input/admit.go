@@ -5,8 +5,9 @@ import (
 	"context"
 	"path"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/weir/weir/connector/file/internal/compression"
 )
 
 // admitNew lists the files that no history has claimed.
@@ -160,7 +161,7 @@ func (l *listing) reasonToSkip(e *entry, p Position, like likeness) string {
 	case cameWithLog:
 		return ""
 	case like.startOf != nil: // a backup
-	case like.original != nil || !copySince.IsZero() || path.Ext(strings.TrimSuffix(e.name, ".gz")) != path.Ext(p.Name):
+	case like.original != nil || !copySince.IsZero() || path.Ext(compression.TrimExtension(e.name)) != path.Ext(p.Name):
 		// A rotation goes unseen if the new log starts with all that was seen of the old one.
 		// Only a name like sales-202401.csv is likelier to be a file of its own.
 		return ""

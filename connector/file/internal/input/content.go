@@ -7,7 +7,7 @@ import (
 	"math"
 	"os"
 
-	"github.com/klauspost/compress/gzip"
+	"github.com/weir/weir/connector/file/internal/compression"
 )
 
 // A content is an open file, as the bytes that stamps count.
@@ -61,7 +61,7 @@ func openFile(path string) (*os.File, os.FileInfo, error) {
 // close has no error to report, since the file is only ever read.
 func (c *content) close() { _ = c.file.Close() }
 
-// unpackFor turns to the text in a gzip file, if a position counts in plain text. It
+// unpackFor turns to the text in a compressed file, if a position counts in plain text. It
 // returns a mismatch if that text starts otherwise, or is not all there.
 func (c *content) unpackFor(p Position) error {
 	if p.Packed {
@@ -70,10 +70,10 @@ func (c *content) unpackFor(p Position) error {
 	t, err := newText(c.file, c.size, 0)
 	if errors.Is(err, io.EOF) {
 		return errShrank
-	} else if err != nil || t.packing != gzipped {
+	} else if err != nil || t.packing != compressed {
 		return err
 	}
-	text := &unpacker{file: c.file}
+	text := &unpacker{file: c.file, method: t.method}
 	err = p.Lead.check(text)
 	if err == nil {
 		c.ReaderAt, c.unpacked = text, true
@@ -85,9 +85,10 @@ func (c *content) unpackFor(p Position) error {
 	return err
 }
 
-// An unpacker reads the text of a gzip file at any offset. To go back, it starts over.
+// An unpacker reads the text of a compressed file at any offset. To go back, it starts over.
 type unpacker struct {
 	file   io.ReaderAt
+	method *compression.Method
 	text   io.Reader
 	offset int64
 }
@@ -110,11 +111,11 @@ func (u *unpacker) ReadAt(p []byte, offset int64) (n int, err error) {
 
 func (u *unpacker) seek(offset int64) error {
 	if u.text == nil || offset < u.offset {
-		unzipped, err := gzip.NewReader(io.NewSectionReader(u.file, 0, math.MaxInt64))
+		text, err := decompress(u.method, io.NewSectionReader(u.file, 0, math.MaxInt64))
 		if err != nil {
-			return gzipError(err)
+			return err
 		}
-		u.text, u.offset = gzipReader{unzipped}, 0
+		u.text, u.offset = text, 0
 	}
 	skipped, err := io.CopyN(io.Discard, u.text, offset-u.offset)
 	u.offset += skipped

@@ -18,14 +18,14 @@ import (
 
 var (
 	errFollowUTF16 = restart.Permanent(errors.New("a UTF-16 file cannot be followed; save it as UTF-8"))
-	errCompression = restart.Permanent(errors.New("only gzip is unpacked; unpack the file, or choose a path that leaves it out"))
+	errCompression = restart.Permanent(errors.New("only gzip and zstd are unpacked; unpack the file, or choose a path that leaves it out"))
 )
 
 // divide returns splits for the part of a file that follows the split at last,
 // whose stamp is empty if the file is new. There are none until that part
 // holds a complete record.
 func (s finder) divide(ctx context.Context, where place, c *content, last Position) ([]Split, error) {
-	if _, compressed := cutOtherCompression(c.name); compressed {
+	if _, unreadable := cutOtherCompression(c.name); unreadable {
 		return nil, errCompression
 	}
 	t, err := newText(c, c.size, s.MaxRecordBytes)
@@ -35,7 +35,7 @@ func (s finder) divide(ctx context.Context, where place, c *content, last Positi
 		return nil, err
 	case s.Follow && t.packing == utf16:
 		return nil, errFollowUTF16
-	case s.Follow && t.packing == gzipped && t.halfWritten():
+	case s.Follow && t.packing == compressed && t.halfWritten():
 		return nil, nil
 	}
 	t.config.Growing = s.Follow && t.packing == plain
@@ -110,8 +110,8 @@ func splitID(p Position) string {
 // if it is truncated under a writer that did not open it for appending.
 func holeSize(t text) (int64, error) {
 	file := t.file
-	if t.packing == gzipped {
-		file = &unpacker{file: file}
+	if t.packing == compressed {
+		file = &unpacker{file: file, method: t.method}
 	}
 	buf := make([]byte, 1)
 	for size := int64(0); ; {

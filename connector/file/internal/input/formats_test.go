@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/connector/file/internal/scan"
 	"github.com/weir/weir/restart"
@@ -41,6 +42,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"clean.jsonl":        `{"the_key":"é","n":1}` + "\n" + `{"the_key":"","n":2}` + "\n",
 		"array.json":         "\ufeff[\r\n  {\r\n    \"the_key\": \"é\",\r\n    \"n\": 1\r\n  },\r\n  {\"the_key\": \"\", \"n\": 2}\r\n]\r\n",
 		"array.json.gz":      zipped(`[{"the_key":"é","n":1,"x":["]"]},{"the_key":"","n":2}]`),
+		"frames.CSV.ZST":     zstdOf("the_key,n\né,") + zstdOf("1\n,2\n"),
+		"pzstd.csv.zst":      "\x50\x2a\x4d\x18\x04\x00\x00\x00size" + zstdOf("the_key,n\né,1\n,2\n"),
 		"lines.json":         `{"the_key":"é","n":1}` + "\n" + `{"the_key":"","n":2}`,
 		"loose.jsonl":        "\ufeff" + `{ "N": "1", "x": {"n": [3]}, "the_key": "\u00e9" }` + "\r\n\r\n" + `{"n":2,"the_key":null}`,
 		"unused-bytes.jsonl": `{"the_key":"é","n":1,"x":"` + "\xff" + `"}` + "\n" + `{"the_key":"","n":2}`,
@@ -63,6 +66,11 @@ func TestUnreadableFilesSayWhy(t *testing.T) {
 		{long, "line 2: the record is longer than the limit of 1 MiB"},
 		{zipped(long), "line 2: the record is longer than the limit of 1 MiB"},
 		{zipped("a,b\n1,2\n")[:30], "the gzip data is damaged or cut short"},
+		{zstdOf(long), "line 2: the record is longer than the limit of 1 MiB"},
+		{zstdOf("a,b\n1,2\n")[:12], "the zstd data is damaged or cut short"},
+		{strings.Replace(zstdOf("a,b\n1,2\n"), "1,2", "1,3", 1), "the zstd data is damaged or cut short"},
+		// This frame asks for a window of 256 MiB.
+		{"\x28\xb5\x2f\xfd\x00\x90\x01\x00\x00", "window size exceeded"},
 	} {
 		expectRefusal(t, textJob(write(t, t.TempDir(), "in.csv", c.text), "a", "b").run(-1), c.want)
 	}
@@ -238,7 +246,7 @@ func TestUnpackingEndsWithItsContext(t *testing.T) {
 	defer cancel()
 	file := strings.NewReader(strings.Repeat(zipped(strings.Repeat("\n", 1<<20)), 1000))
 	reads := 0
-	packed := text{size: file.Size(), packing: gzipped, config: scan.Config{MaxRecordBytes: 1 << 20}}
+	packed := text{size: file.Size(), packing: compressed, method: compression.Gzip, config: scan.Config{MaxRecordBytes: 1 << 20}}
 	packed.file = readerFunc(func(p []byte, offset int64) (int, error) {
 		reads++
 		cancel()

@@ -17,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/restart"
 )
@@ -216,3 +217,15 @@ func zipped(text string) string {
 	_ = w.Close()
 	return buf.String()
 }
+
+func zstdOf(text string) string {
+	var buf bytes.Buffer
+	w, _ := compression.Zstd.NewWriter()
+	w.Reset(&buf)
+	_, _ = io.WriteString(w, text)
+	_ = w.Close()
+	return buf.String()
+}
+
+// packers has a way to compress for each extension.
+var packers = map[string]func(string) string{".gz": zipped, ".zst": zstdOf}

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/connector/file/internal/compression"
 )
 
 // generationMark matches what rotation adds to a name: a number after a dot, or a
@@ -14,7 +16,7 @@ var generationMark = regexp.MustCompile(`^(\.\d+|[._-]\d{4}-?\d\d[\d._T:Z-]*)$`)
 // rotatedFrom returns the names of the logs that a file could be an older generation
 // of, longest first. It gives app.log for app.log.1, app.log-20240131.gz and app.2.log.
 func rotatedFrom(name string) (logs []string) {
-	name = strings.TrimSuffix(name, ".gz")
+	name = compression.TrimExtension(name)
 	base, extension := strings.LastIndexByte(name, '/')+1, path.Ext(name)
 	stem := strings.TrimSuffix(name, extension)
 	for i := len(name) - 2; i > base; i-- {
@@ -45,7 +47,7 @@ func readsAs(name string, reads func(name string) bool) (string, bool) {
 // cutOtherCompression returns a name without an extension such as .xz, and whether it had one.
 func cutOtherCompression(name string) (string, bool) {
 	extension := path.Ext(name)
-	if !slices.Contains([]string{".bz2", ".lz4", ".xz", ".zip", ".zst", ".Z"}, extension) {
+	if !slices.Contains([]string{".bz2", ".lz4", ".xz", ".zip", ".Z"}, extension) {
 		return name, false
 	}
 	return strings.TrimSuffix(name, extension), true

@@ -57,7 +57,7 @@ func TestPaths(t *testing.T) {
 func TestWhatIsPassedOverIsNamedOnce(t *testing.T) {
 	dir := t.TempDir()
 	tree(t, dir, map[string]string{
-		"1.csv": "1", "2.csv.zst": "x", "3.txt": "x", "_staging/x.csv": "x", "out/.weir/ledger.json": "x", "out/part-1.csv": "x",
+		"1.csv": "1", "2.csv.lz4": "x", "3.txt": "x", "_staging/x.csv": "x", "out/.weir/ledger.json": "x", "out/part-1.csv": "x",
 		"saved/metadata": "x", "saved/data/x.csv": "x",
 		"state/.lock": "x", "state/epochs/x.csv": "x", "state/checkpoints/x.csv": "x", "state/weir-scratch/x.csv": "x",
 	})
@@ -67,7 +67,7 @@ func TestWhatIsPassedOverIsNamedOnce(t *testing.T) {
 	j.source.Follow = true
 	defer j.stop()
 	j.expect(t, j.poll(), "1")
-	j.expectWarnings(t, "2.csv.zst and 1 more: the name does not have the extension", "_staging: a name with an underscore",
+	j.expectWarnings(t, "2.csv.lz4 and 1 more: the name does not have the extension", "_staging: a name with an underscore",
 		"link.csv: the link leads nowhere", "out: a sink's output", "saved: the folder is taken for a savepoint")
 	j.expect(t, j.poll())
 	j.expectWarnings(t)

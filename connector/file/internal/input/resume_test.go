@@ -44,8 +44,8 @@ func TestAnySplitsAndStopsEqualEncodingCSV(t *testing.T) {
 			text = strings.TrimRight(text, "\r\n")
 		}
 		want := referenceRows(t, text)
-		if rapid.Bool().Draw(t, "gzip") {
-			text = zipped(text)
+		if rapid.Bool().Draw(t, "compressed") {
+			text = drawPacker(t)(text)
 		}
 		j := textJob(write(t, dir, "in.csv", text), "a", "b")
 		j.source.SplitBytes = rapid.Int64Range(1, 100).Draw(t, "split size")
@@ -59,13 +59,18 @@ func TestAnySplitsAndStopsEqualEncodingCSV(t *testing.T) {
 	})
 }
 
+func drawPacker(t *rapid.T) func(string) string {
+	return packers[rapid.SampledFrom([]string{".gz", ".zst"}).Draw(t, "extension")]
+}
+
 func TestAnyGrowthEqualsEncodingCSV(t *testing.T) {
 	dir := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		text := drawCSV(t)
 		want := referenceRows(t, text)
-		if cut := strings.Index(text, "\n") + 1; rapid.Bool().Draw(t, "gzip") {
-			text = zipped(text[:cut]) + zipped(text[cut:])
+		if cut := strings.Index(text, "\n") + 1; rapid.Bool().Draw(t, "compressed") {
+			pack := drawPacker(t)
+			text = pack(text[:cut]) + pack(text[cut:])
 		} else if rapid.Bool().Draw(t, "title") {
 			text = "\ufeffA title\n" + text
 		}

@@ -21,6 +21,8 @@ type rotator struct {
 	path string
 	// oldDir is the folder that the generations go to, relative to the log's.
 	oldDir string
+	// extension is that of its compressed generations.
+	extension string
 	// between is called wherever a job could get to look.
 	between func()
 }
@@ -45,11 +47,11 @@ func exists(path string) bool {
 // shift makes room for a new first generation.
 func (r rotator) shift() {
 	n := 1
-	for exists(r.generation(n)) || exists(r.generation(n)+".gz") {
+	for exists(r.generation(n)) || exists(r.generation(n)+r.extension) {
 		n++
 	}
 	for ; n > 1; n-- {
-		for _, suffix := range []string{"", ".gz"} {
+		for _, suffix := range []string{"", r.extension} {
 			if from := r.generation(n-1) + suffix; exists(from) {
 				must(r.t, os.Rename(from, r.generation(n)+suffix))
 				r.between()
@@ -81,13 +83,13 @@ func (r rotator) copyTruncate() {
 
 func (r rotator) compress(n int) {
 	if path := r.generation(n); exists(path) {
-		r.writeInHalves(path+".gz", zipped(readFile(r.t, path)))
+		r.writeInHalves(path+r.extension, packers[r.extension](readFile(r.t, path)))
 		must(r.t, os.Remove(path))
 	}
 }
 
 func newRotator(t *testing.T, dir string) rotator {
-	return rotator{t: t, path: filepath.Join(dir, "app.log"), between: func() {}}
+	return rotator{t: t, path: filepath.Join(dir, "app.log"), extension: ".gz", between: func() {}}
 }
 
 // oldDirs are a subfolder, a deeper one, a sibling and the parent.
@@ -155,6 +157,9 @@ func rotateAtRandom(t *testing.T, dir string, seed uint64) {
 	path := []string{log.path, dir, filepath.Join(dir, "*.log"), log.path + "*"}[random.IntN(4)]
 	if path == dir {
 		log = newArchiver(t, dir, "app", append(oldDirs, ".")[seed%5])
+	}
+	if seed%3 == 0 {
+		log.extension = ".zst"
 	}
 	j := &crashingJob{job: follower(t, path), live: map[string]Split{}}
 	j.source.SplitBytes = []int64{30, 1 << 20}[random.IntN(2)]
@@ -413,7 +418,7 @@ func TestGenerationsThatCannotBeUnpackedAreNamed(t *testing.T) {
 			must(t, os.Remove(log.generation(1)))
 			appendTo(t, log.path, "2\n")
 			j.expect(t, j.follow(5*time.Second), "2")
-			j.expectWarnings(t, "app.log.1.xz: only gzip is unpacked")
+			j.expectWarnings(t, "app.log.1.xz: only gzip and zstd are unpacked")
 
 			j.stop()
 			j.source.Follow = false
@@ -421,7 +426,7 @@ func TestGenerationsThatCannotBeUnpackedAreNamed(t *testing.T) {
 		})
 	}
 	j := follower(t, write(t, t.TempDir(), "export.txt.xz", xz))
-	expectRefusal(t, j.run(-1), "only gzip is unpacked")
+	expectRefusal(t, j.run(-1), "only gzip and zstd are unpacked")
 }
 
 func TestALogIsFollowedThroughALink(t *testing.T) {
@@ -495,7 +500,7 @@ func (j *job[T]) expectLoss(t tester, err error, loss string, want ...T) {
 
 func TestEachGenerationHasItsOwnHeader(t *testing.T) {
 	simulate(t, "", func(t *testing.T, dir string) {
-		log := rotator{t: t, path: write(t, dir, "app.csv", "a,b\n1,x\n"), between: func() {}}
+		log := rotator{t: t, path: write(t, dir, "app.csv", "a,b\n1,x\n"), extension: ".gz", between: func() {}}
 		j := textJob(dir, "a")
 		j.source.Follow = true
 		defer j.stop()

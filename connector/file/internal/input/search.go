@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/weir/weir/connector/file/internal/compression"
 )
 
 // copyTime is how long a rotation may take from the end of its copy until it has
@@ -55,7 +56,7 @@ func (v *survey) exists(name string) bool { return len(v.filesAt(name)) > 0 }
 // could have made this one from.
 func (v *survey) originalsOf(name string) []string {
 	originals := v.possibleLogs(name)
-	if plain, ok := strings.CutSuffix(name, ".gz"); ok {
+	if plain, ok := compression.CutExtension(name); ok {
 		originals = append(originals, plain)
 	}
 	return originals
@@ -123,13 +124,13 @@ func (v *survey) substitutes(p Position) []suspect {
 
 	var first, rest []suspect
 	for _, e := range copies {
-		compressed := strings.HasSuffix(e.name, ".gz")
+		plainName, packed := compression.CutExtension(e.name)
 		nearest := nearness(v.home(p), e.name) == nearness(v.home(p), copies[0].name)
 		switch {
-		case compressed && nearest && e.name != v.home(p)+".gz" && e.modTime() >= p.Stamp.ModTime:
+		case packed && nearest && plainName != v.home(p) && e.modTime() >= p.Stamp.ModTime:
 			// The log that has taken the name may start with the same banner.
 			first = append(first, suspect{e, fullCopy})
-		case compressed || replaced || v.wasTruncated(p, e):
+		case packed || replaced || v.wasTruncated(p, e):
 			rest = append(rest, suspect{e, fullCopy})
 		}
 	}

@@ -45,7 +45,7 @@ type Position struct {
 	// Stamp counts in the file. The split ends where it does, unless OpenEnded.
 	Stamp     Stamp
 	OpenEnded bool
-	// Packed says that the file is gzip or UTF-16, and read from its start.
+	// Packed says that the file is compressed or UTF-16, and read from its start.
 	Packed bool
 
 	// The fields below are zero in the positions of the first release.

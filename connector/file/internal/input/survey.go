@@ -190,7 +190,7 @@ func (w *walk) visit(e *entry, child os.DirEntry) error {
 	if hidden && w.kind != oneFile {
 		e.role = bystander
 	} else if w.isUnreadableGeneration(e.name) {
-		w.omit(e, "only gzip is unpacked, so lines of a rotated log that were not read before it was compressed are left out")
+		w.omit(e, "only gzip and zstd are unpacked, so lines of a rotated log that were not read before it was compressed are left out")
 		return nil
 	}
 	mayBeFolder := (child.IsDir() || e.link) && !hidden && w.reaches(e.name)

@@ -8,10 +8,10 @@ import (
 	"io/fs"
 	"math"
 
-	"github.com/klauspost/compress/gzip"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/connector/file/internal/scan"
 	"github.com/weir/weir/restart"
@@ -23,7 +23,7 @@ type packing int
 
 const (
 	plain packing = iota
-	gzipped
+	compressed
 	utf16
 )
 
@@ -32,17 +32,20 @@ type text struct {
 	file    io.ReaderAt
 	size    int64
 	packing packing
-	config  scan.Config
+	// method is set for a compressed text.
+	method *compression.Method
+	config scan.Config
 }
 
 func newText(file io.ReaderAt, size int64, maxRecordBytes int) (text, error) {
 	t := text{file: file, size: size, config: scan.Config{MaxRecordBytes: maxRecordBytes}}
-	magic := make([]byte, min(size, 2))
+	magic := make([]byte, min(size, compression.MagicBytes))
 	_, err := file.ReadAt(magic, 0)
-	switch string(magic) {
-	case "\x1f\x8b":
-		t.packing = gzipped
-	case "\xff\xfe", "\xfe\xff":
+	t.method = compression.Of(string(magic))
+	switch mark := string(magic[:min(size, 2)]); {
+	case t.method != nil:
+		t.packing = compressed
+	case mark == "\xff\xfe" || mark == "\xfe\xff":
 		t.packing = utf16
 	}
 	return t, err
@@ -91,12 +94,12 @@ func (t text) entry(at scan.Cursor) int64 {
 
 // scanBytes is scan, given the file's bytes from the entry on.
 func (t text) scanBytes(r io.Reader, at scan.Cursor, comma byte) (*scan.Scanner, error) {
-	if t.packing == gzipped {
-		unzipped, err := gzip.NewReader(r)
+	if t.packing == compressed {
+		var err error
+		r, err = decompress(t.method, r)
 		if err != nil {
-			return nil, gzipError(err)
+			return nil, err
 		}
-		r = gzipReader{unzipped}
 	}
 	config := t.config
 	config.Comma = comma
@@ -127,27 +130,39 @@ func (t text) end(at scan.Cursor, comma byte) (scan.Cursor, error) {
 	return scanner.Cursor(), nil
 }
 
-// halfWritten reports whether a gzip file ends before its stream does.
+// halfWritten reports whether a compressed file ends before its stream does.
 func (t text) halfWritten() bool {
-	unzipped, err := gzip.NewReader(io.NewSectionReader(t.file, 0, t.size))
+	unpacked, err := decompress(t.method, io.NewSectionReader(t.file, 0, t.size))
 	if err == nil {
-		_, err = io.Copy(io.Discard, gzipReader{unzipped})
+		_, err = io.Copy(io.Discard, unpacked)
 	}
-	return errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF)
+	return errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-type gzipReader struct{ unzipped io.Reader }
+// decompress returns the text in r, with errors that say what is wrong.
+func decompress(method *compression.Method, r io.Reader) (io.Reader, error) {
+	unpacked, err := method.NewReader(r)
+	if err != nil {
+		return nil, damageIn(method, err)
+	}
+	return decompressor{method, unpacked}, nil
+}
 
-func (r gzipReader) Read(p []byte) (int, error) {
-	n, err := r.unzipped.Read(p)
+type decompressor struct {
+	method   *compression.Method
+	unpacked io.Reader
+}
+
+func (r decompressor) Read(p []byte) (int, error) {
+	n, err := r.unpacked.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = gzipError(err)
+		err = damageIn(r.method, err)
 	}
 	return n, err
 }
 
-// gzipError marks what a second try would not cure.
-func gzipError(err error) error {
+// damageIn marks what a second try would not cure.
+func damageIn(method *compression.Method, err error) error {
 	_, failedRead := errors.AsType[*fs.PathError](err)
 	stopped := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 	if failedRead || stopped || restart.IsPermanent(err) {
@@ -156,5 +171,5 @@ func gzipError(err error) error {
 	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
-	return restart.Permanent(fmt.Errorf("the gzip data is damaged or cut short: %w", err))
+	return restart.Permanent(fmt.Errorf("the %s data is damaged or cut short: %w", method.Name, err))
 }

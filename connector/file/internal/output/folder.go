@@ -69,7 +69,7 @@ func partName(s Start, subtask, counter int, extension string) string {
 }
 
 // partPattern captures the lineage, the epoch and the subtask.
-var partPattern = regexp.MustCompile(`^part-([a-z0-9]+)-(\d+)-(\d+)-\d+\.\w+$`)
+var partPattern = regexp.MustCompile(`^part-([a-z0-9]+)-(\d+)-(\d+)-\d+\.\w+(?:\.gz|\.zst)?$`)
 
 func (f Folder) visible(name string) string { return filepath.Join(f.Dir, name) }
 func (f Folder) staged(name string) string  { return filepath.Join(f.Dir, "."+name) }

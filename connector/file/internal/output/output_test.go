@@ -3,7 +3,9 @@ package output
 import (
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/format"
 	"github.com/weir/weir/restart"
 )
@@ -87,12 +90,26 @@ func files(t *testing.T, dir, pattern string) map[string]string {
 	return contents
 }
 
+// textOf unpacks the content of a compressed file.
+func textOf(t *testing.T, content string) string {
+	t.Helper()
+	method := compression.Of(content)
+	if method == nil {
+		return content
+	}
+	r, err := method.NewReader(strings.NewReader(content))
+	must(t, err)
+	text, err := io.ReadAll(r)
+	must(t, err)
+	return string(text)
+}
+
 // consume takes the visible files away, and returns their contents in order of name.
 func consume(t *testing.T, dir string) (contents []string) {
 	t.Helper()
 	found := files(t, dir, "part-*")
 	for _, path := range slices.Sorted(maps.Keys(found)) {
-		contents = append(contents, found[path])
+		contents = append(contents, textOf(t, found[path]))
 		must(t, os.Remove(path))
 	}
 	return contents
@@ -122,12 +139,17 @@ func expectRefusal(t *testing.T, j *job, want string) {
 func TestCrashAtEveryStep(t *testing.T) {
 	batches := [][]string{{"a", "b", "c"}, {"d", "e"}}
 	errCrash := errors.New("crash")
-	for _, age := range []time.Duration{0, time.Hour} {
-		t.Run(fmt.Sprint("age=", age), func(t *testing.T) {
+	for name, rolling := range map[string]Rolling{
+		"plain":      {MaxBytes: 4},
+		"plain, old": {MaxBytes: 4, Age: time.Hour},
+		"gzip, old":  {MaxBytes: 1 << 20, Age: time.Hour, Compression: compression.Gzip},
+		"zstd, old":  {MaxBytes: 1 << 20, Age: time.Hour, Compression: compression.Zstd},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			for first, crashed := 1, true; crashed; first++ {
 				j := newJob(filepath.Join(t.TempDir(), "out"), "x")
-				j.rolling = Rolling{MaxBytes: 4, Age: age}
+				j.rolling = rolling
 				steps, done := 0, 0
 				j.folder.beforeChange = func() error {
 					// The second crash falls on varying steps of the recovery.
@@ -200,6 +222,38 @@ func TestFilesRollByAge(t *testing.T) {
 		must(t, j.restart())
 		expectOutput(t, dir, "c\n")
 	})
+}
+
+func TestCompressedFilesAreCutBackWholeAndRollByTheirOwnSize(t *testing.T) {
+	for _, method := range []*compression.Method{compression.Gzip, compression.Zstd} {
+		const limit = 300 << 10
+		j := newJob(t.TempDir(), "x")
+		j.rolling = Rolling{MaxBytes: limit, Age: time.Hour, Compression: method}
+		must(t, j.restart())
+		random := rand.New(rand.NewPCG(1, 0))
+		line := func() string { return fmt.Sprint("a line that repeats much, and then ", random.Uint64()) }
+		var want strings.Builder
+		for _, n := range []int{1, 0, 50_000, 3} {
+			lines := make([]string, n)
+			for i := range lines {
+				lines[i] = line()
+				want.WriteString(lines[i] + "\n")
+			}
+			must(t, j.commit(lines...))
+		}
+		for range 6000 {
+			must(t, j.writer.Write(line()))
+		}
+		must(t, j.restart())
+		published := files(t, j.folder.Dir, "part-*.txt"+method.Extension)
+		first := published[slices.Min(slices.Collect(maps.Keys(published)))]
+		if len(published) < 2 || len(first) < limit*3/4 || len(first) > limit*5/4 {
+			t.Errorf("%s: there are %d files, and the first has %d bytes", method.Name, len(published), len(first))
+		}
+		if strings.Join(consume(t, j.folder.Dir), "") != want.String() {
+			t.Errorf("%s: the files have other lines than the checkpoints", method.Name)
+		}
+	}
 }
 
 func TestLostStagedFilesAreAnError(t *testing.T) {

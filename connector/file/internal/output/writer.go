@@ -4,22 +4,26 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/format"
 )
 
 const flushBytes = 64 << 10
 
-// Rolling says when a file is complete.
+// Rolling says when a file is complete, and how its bytes are stored.
 type Rolling struct {
 	// MaxBytes completes a file with the record that reaches it.
 	MaxBytes int64
 	// Age keeps a younger file open at a checkpoint.
 	Age time.Duration
+	// Compression is nil for plain text.
+	Compression *compression.Method
 }
 
 // A Writer stages the files of one subtask.
@@ -31,6 +35,9 @@ type Writer[T any] struct {
 	encoding format.Encoding[T]
 	encode   func(T) error
 	buf      bytes.Buffer
+	// compressor is made with the first compressed file. inStream says that it has begun a stream in file.
+	compressor compression.Writer
+	inStream   bool
 
 	created  int
 	file     *os.File // nil between files
@@ -126,6 +133,9 @@ func (w *Writer[T]) create() error {
 		}
 	}
 	name := partName(w.start, w.subtask, w.created, w.encoding.Extension)
+	if method := w.rolling.Compression; method != nil {
+		name += method.Extension
+	}
 	dir, err := filepath.Abs(w.folder.Dir)
 	if err != nil {
 		return err
@@ -143,17 +153,62 @@ func (w *Writer[T]) create() error {
 	return nil
 }
 
+// flush moves the buffered records to the file, or on their way there.
 func (w *Writer[T]) flush() error {
 	return w.folder.change(func() error {
-		n, err := w.buf.WriteTo(w.file)
-		w.part.Size += n
+		var out io.Writer = counted{w.file, &w.part.Size}
+		if w.rolling.Compression != nil && w.buf.Len() > 0 {
+			if err := w.beginStream(out); err != nil {
+				return err
+			}
+			out = w.compressor
+		}
+		_, err := w.buf.WriteTo(out)
 		return err
 	})
 }
 
+// beginStream has the compressor write to out, unless it does already.
+func (w *Writer[T]) beginStream(out io.Writer) error {
+	if w.compressor == nil {
+		compressor, err := w.rolling.Compression.NewWriter()
+		if err != nil {
+			return err
+		}
+		w.compressor = compressor
+	}
+	if !w.inStream {
+		w.compressor.Reset(out)
+		w.inStream = true
+	}
+	return nil
+}
+
+// counted adds the bytes that it writes to a size.
+type counted struct {
+	file *os.File
+	size *int64
+}
+
+func (c counted) Write(p []byte) (int, error) {
+	n, err := c.file.Write(p)
+	*c.size += int64(n)
+	return n, err
+}
+
+// sync makes the file durable, and one that can be read to its end.
 func (w *Writer[T]) sync() error {
-	if err := w.flush(); err != nil || w.synced == w.part.Size {
+	if err := w.flush(); err != nil {
 		return err
+	}
+	if w.inStream {
+		w.inStream = false
+		if err := w.folder.change(w.compressor.Close); err != nil {
+			return err
+		}
+	}
+	if w.synced == w.part.Size {
+		return nil
 	}
 	w.synced = w.part.Size
 	return w.folder.change(w.file.Sync)
