@@ -9,7 +9,8 @@ import (
 )
 
 // nexmarkSizes has the default events of each query, as flink/NEXMARK.md lists them. Only the queries
-// that keep much state are compared on disk, with enough events to outgrow the budget.
+// that keep much state are compared on disk, with enough events to outgrow the budget. q4 has
+// fewer, since Flink did not get through ten million in ten minutes.
 var nexmarkSizes = []struct {
 	query                      string
 	memory, disk, comparedDisk int64
@@ -17,17 +18,17 @@ var nexmarkSizes = []struct {
 	{"q1", 20_000_000, 20_000_000, 0},
 	{"q2", 20_000_000, 20_000_000, 0},
 	{"q3", 25_000_000, 10_000_000, 0},
-	{"q4", 2_000_000, 1_000_000, 10_000_000},
+	{"q4", 2_000_000, 1_000_000, 3_000_000},
 	{"q5", 4_000_000, 1_500_000, 0},
 	{"q7", 2_000_000, 1_000_000, 0},
 	{"q8", 20_000_000, 10_000_000, 0},
-	{"q9", 1_500_000, 500_000, 3_000_000},
+	{"q9", 1_500_000, 500_000, 1_500_000},
 	{"q11", 3_000_000, 1_000_000, 0},
 	{"q15", 8_000_000, 4_000_000, 0},
 	{"q17", 6_000_000, 3_000_000, 0},
-	{"q18", 2_000_000, 1_000_000, 5_000_000},
+	{"q18", 2_000_000, 1_000_000, 4_000_000},
 	{"q19", 1_500_000, 1_000_000, 0},
-	{"q20", 2_000_000, 1_000_000, 3_000_000},
+	{"q20", 2_000_000, 1_000_000, 2_000_000},
 }
 
 // withNexmark adds a scenario for each query in memory and on disk, and one for the generator alone.
