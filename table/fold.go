@@ -35,3 +35,10 @@ func (f fold[V]) touch() {
 		*old = f.current()
 	}
 }
+
+// touchAt is touch for a caller that has read the current row already.
+func (f fold[V]) touchAt(now version[V]) {
+	if old, first := f.old.Get(); first {
+		*old = now
+	}
+}

@@ -98,9 +98,7 @@ func rewrite[K comparable, T, V any](s weir.KeyedStream[K, T], name string, next
 		fold := newFold(s, func() version[V] { return versionOf(row.Lookup()) })
 		return func(_ *weir.Context[K, update[K, V]], v T) error {
 			now := versionOf(row.Lookup())
-			if old, first := fold.old.Get(); first {
-				*old = now
-			}
+			fold.touchAt(now)
 			next(now, v).store(row)
 			return nil
 		}

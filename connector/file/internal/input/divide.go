@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weir/weir/connector/file/internal/compression"
 	"github.com/weir/weir/connector/file/internal/scan"
 	"github.com/weir/weir/restart"
 )
@@ -35,7 +36,7 @@ func (s finder) divide(ctx context.Context, where place, c *content, last Positi
 		return nil, err
 	case s.Follow && t.packing == utf16:
 		return nil, errFollowUTF16
-	case s.Follow && t.packing == compressed && t.halfWritten():
+	case s.Follow && t.packing == compressed && t.halfWritten(), s.Follow && lacksMagic(c):
 		return nil, nil
 	}
 	t.config.Growing = s.Follow && t.packing == plain
@@ -100,6 +101,12 @@ func (s finder) divide(ctx context.Context, where place, c *content, last Positi
 		at, from = next, to
 	}
 	return splits, stampAll(ctx, c, splits)
+}
+
+// lacksMagic reports whether a file is named as compressed, but is too short yet to show it.
+func lacksMagic(c *content) bool {
+	_, named := compression.CutExtension(c.name)
+	return named && !c.unpacked && c.size < compression.MagicBytes
 }
 
 func splitID(p Position) string {

@@ -43,7 +43,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"array.json":         "\ufeff[\r\n  {\r\n    \"the_key\": \"é\",\r\n    \"n\": 1\r\n  },\r\n  {\"the_key\": \"\", \"n\": 2}\r\n]\r\n",
 		"array.json.gz":      zipped(`[{"the_key":"é","n":1,"x":["]"]},{"the_key":"","n":2}]`),
 		"frames.CSV.ZST":     zstdOf("the_key,n\né,") + zstdOf("1\n,2\n"),
-		"pzstd.csv.zst":      "\x50\x2a\x4d\x18\x04\x00\x00\x00size" + zstdOf("the_key,n\né,1\n,2\n"),
+		"pzstd.csv.zst":      skippableFrame + zstdOf("the_key,n\né,1\n,2\n"),
 		"lines.json":         `{"the_key":"é","n":1}` + "\n" + `{"the_key":"","n":2}`,
 		"loose.jsonl":        "\ufeff" + `{ "N": "1", "x": {"n": [3]}, "the_key": "\u00e9" }` + "\r\n\r\n" + `{"n":2,"the_key":null}`,
 		"unused-bytes.jsonl": `{"the_key":"é","n":1,"x":"` + "\xff" + `"}` + "\n" + `{"the_key":"","n":2}`,

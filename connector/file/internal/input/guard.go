@@ -42,7 +42,7 @@ func (g *guard) Read(p []byte) (int, error) {
 // recheck compares the file with the stamp, if it was written since the last time.
 func (g *guard) recheck() error {
 	if g.unpacked {
-		return nil // The compressed file has a checksum of its own.
+		return nil // Unpacking finds the damage in a compressed file.
 	}
 	info, err := g.file.Stat()
 	if err != nil || unchanged(g.info, info) {

@@ -1,6 +1,8 @@
 package input
 
 import (
+	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -141,22 +143,38 @@ func (t text) halfWritten() bool {
 
 // decompress returns the text in r, with errors that say what is wrong.
 func decompress(method *compression.Method, r io.Reader) (io.Reader, error) {
-	unpacked, err := method.NewReader(r)
+	file := &watchedReader{Reader: r}
+	unpacked, err := method.NewReader(bufio.NewReader(file))
 	if err != nil {
-		return nil, damageIn(method, err)
+		return nil, damageIn(method, cmp.Or(file.failure, err))
 	}
-	return decompressor{method, unpacked}, nil
+	return decompressor{method, file, unpacked}, nil
+}
+
+// A watchedReader remembers a failed read, which zstd may report as the end of the file.
+type watchedReader struct {
+	io.Reader
+	failure error
+}
+
+func (r *watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.failure = err
+	}
+	return n, err
 }
 
 type decompressor struct {
 	method   *compression.Method
+	file     *watchedReader
 	unpacked io.Reader
 }
 
 func (r decompressor) Read(p []byte) (int, error) {
 	n, err := r.unpacked.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = damageIn(r.method, err)
+		err = damageIn(r.method, cmp.Or(r.file.failure, err))
 	}
 	return n, err
 }

@@ -196,7 +196,7 @@ func (c counted) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// sync makes the file durable, and one that can be read to its end.
+// sync ends the compressed stream, so that the file is whole, and makes the file durable.
 func (w *Writer[T]) sync() error {
 	if err := w.flush(); err != nil {
 		return err
