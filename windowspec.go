@@ -35,29 +35,33 @@ func (w *windowSpec) require(ok bool, format string, args ...any) {
 	}
 }
 
-// millis returns a duration in milliseconds. It records a mistake if that is not whole, or below
-// least.
-func (w *windowSpec) millis(what string, d, least time.Duration) int64 {
+// millis returns a duration in milliseconds. It records a mistake if that is not whole, or not positive.
+func (w *windowSpec) millis(what string, d time.Duration) int64 {
+	return w.millisFrom(time.Millisecond, what, d)
+}
+
+// millisFrom is millis for a duration that may be as low as least.
+func (w *windowSpec) millisFrom(least time.Duration, what string, d time.Duration) int64 {
 	w.require(d >= least && d%time.Millisecond == 0, "the %s is %v; it must be whole milliseconds, at least %v", what, d, least)
 	return d.Milliseconds()
 }
 
 func tumblingWindows(size time.Duration) *windowSpec {
 	w := newWindowSpec("tumbling windows of %v", size)
-	ms := w.millis("window size", size, time.Millisecond)
+	ms := w.millis("window size", size)
 	w.grid = &window.Grid{Size: ms, Slide: ms}
 	return w
 }
 
 func slidingWindows(size, slide time.Duration) *windowSpec {
 	w := newWindowSpec("sliding windows of %v every %v", size, slide)
-	w.grid = &window.Grid{Size: w.millis("window size", size, time.Millisecond), Slide: w.millis("slide", slide, time.Millisecond)}
+	w.grid = &window.Grid{Size: w.millis("window size", size), Slide: w.millis("slide", slide)}
 	return w
 }
 
 func fixedSessions(gap time.Duration) *windowSpec {
 	w := newWindowSpec("sessions with a gap of %v", gap)
-	ms := w.millis("gap", gap, time.Millisecond)
+	ms := w.millis("gap", gap)
 	w.timing.Merge = true
 	w.assignByTime = func(dst []window.Span, ts int64) []window.Span {
 		return append(dst, window.Span{Start: ts, End: ts + ms})
@@ -96,7 +100,7 @@ func (w *windowSpec) withOffset(d time.Duration) *windowSpec {
 	w.require(w.grid != nil && !w.counted, "only tumbling and sliding windows have an offset")
 	if w.grid != nil && d != 0 {
 		w.settings += fmt.Sprintf(", offset by %v", d)
-		w.grid = &window.Grid{Size: w.grid.Size, Slide: w.grid.Slide, Offset: w.millis("offset", d, -Forever)}
+		w.grid = &window.Grid{Size: w.grid.Size, Slide: w.grid.Slide, Offset: w.millisFrom(-Forever, "offset", d)}
 	}
 	return w
 }
@@ -106,7 +110,7 @@ func (w *windowSpec) withLateness(d time.Duration) *windowSpec {
 	if d != 0 {
 		w.require(w.timed(), "count and global windows have no lateness")
 		w.settings += fmt.Sprintf(", kept for %v", d)
-		w.timing.Lateness = w.millis("allowed lateness", d, 0)
+		w.timing.Lateness = w.millisFrom(0, "allowed lateness", d)
 	}
 	return w
 }
@@ -116,7 +120,7 @@ func (w *windowSpec) withEarlyFirings(period time.Duration, byClock bool) *windo
 	w.require(!w.counted, "count windows cannot fire early")
 	w.require(w.timing.Every == 0, "the window is given two periods at which to fire early")
 	w.settings += ", firing early"
-	w.timing.Every = w.millis("period of early firings", period, time.Millisecond)
+	w.timing.Every = w.millis("period of early firings", period)
 	if byClock {
 		w.settings += " by the clock"
 		w.timing.EveryByClock = true
