@@ -121,6 +121,7 @@ type List[V any] struct {
 		Bounds(list int64) (first, next int64)
 		All(list int64) iter.Seq[V]
 		DropBefore(list, index int64)
+		Replace(list int64, items []V)
 	}
 	ttl *lifetime
 }
@@ -176,6 +177,19 @@ func (l List[V]) All() iter.Seq[V] {
 
 // Clear removes all items.
 func (l List[V]) Clear() { l.dropBefore(state.Never) }
+
+// Replace makes copies of items the list's only ones.
+func (l List[V]) Replace(items []V) {
+	mustBeMade(l.lists != nil)
+	if l.ttl == nil {
+		l.lists.Replace(0, items)
+		return
+	}
+	l.Clear()
+	for _, v := range items {
+		l.Append(v)
+	}
+}
 
 func (l List[V]) dropBefore(index int64) {
 	mustBeMade(l.lists != nil)

@@ -52,42 +52,46 @@ func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, co
 		}
 		if len(ranking) == cap(ranking) && len(ranking) < n {
 			// Append would start with room for one, and go beyond n.
-			ranking = append(make([]T, 0, min(n, max(4, 2*len(ranking)))), ranking...)
+			ranking = append(make([]T, 0, min(n, max(16, 2*len(ranking)))), ranking...)
 		}
 		return slices.Insert(ranking[:min(len(ranking), n-1)], at, v)
 	}
 	partials := weir.Combine(s, name+partialSuffix, admit)
 	return Table[Place[G], T]{updates: weir.Process(partials, name, func(s *weir.Setup[G, output]) processor[G, weir.Partial[G, []T], output] {
 		requireRanks(s, n)
-		ranking := weir.NewValue[[]T](s, fmt.Sprint("first ", n))
-		before := weir.NewDeferred(s, func(c *weir.Context[G, output], old *[]T) error {
-			now := ranking.Get()
+		// A list keeps its items as bytes, which the garbage collector need not scan.
+		ranking := weir.NewList[T](s, fmt.Sprint("first ", n))
+		changing := weir.NewDeferred(s, func(c *weir.Context[G, output], r *reranking[T]) error {
 			// Records only come in ahead of worse ones, so all places have changed from the first that has.
 			moved := 0
-			for moved < len(*old) && compare((*old)[moved], now[moved]) == 0 {
+			for moved < len(r.old) && compare(r.old[moved], r.now[moved]) == 0 {
 				moved++
 			}
-			for i := moved; i < len(now); i++ {
-				c.Emit(output{Place[G]{c.Key(), i + 1}, versionAt(*old, i), versionAt(now, i)})
+			if moved < len(r.now) {
+				ranking.Replace(r.now)
+			}
+			for i := moved; i < len(r.now); i++ {
+				c.Emit(output{Place[G]{c.Key(), i + 1}, versionAt(r.old, i), versionAt(r.now, i)})
 			}
 			return nil
 		})
 		return func(_ *weir.Context[G, output], p weir.Partial[G, []T]) error {
-			old := ranking.Get()
-			if waiting, first := before.Get(); first {
-				*waiting = old
-			}
-			// A ranking is never changed in place, so the first can be the record's own, unless that wastes room.
-			if len(old) == 0 && len(p.Value) == cap(p.Value) {
-				ranking.Set(p.Value)
+			r, first := changing.Get()
+			if first && ranking.Len() == 0 {
+				r.now = p.Value
 				return nil
 			}
-			now := append(make([]T, 0, min(n, len(old)+len(p.Value))), old...)
-			for _, v := range p.Value {
-				now = admit(now, v)
+			if first {
+				r.old = slices.Collect(ranking.All())
+				r.now = slices.Clone(r.old)
 			}
-			ranking.Set(now)
+			for _, v := range p.Value {
+				r.now = admit(r.now, v)
+			}
 			return nil
 		}
 	})}
 }
+
+// A reranking is a key's first records as its state has them, and as they are by now.
+type reranking[T any] struct{ old, now []T }

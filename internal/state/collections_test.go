@@ -223,6 +223,31 @@ func TestListOfBytesIsStoredAsItsSliceIs(t *testing.T) {
 	}
 }
 
+func TestReplacedListHasOnlyItsNewItems(t *testing.T) {
+	s := newIntSpace()
+	l := NewLists[byte](s, "list")
+	openOnDisk(t, s, 1, threshold.Default())
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 200 {
+		want := make([]byte, []int{0, 1, 10, 31, 32, 100}[random.IntN(6)])
+		for i := range want {
+			want[i] = byte(random.Int())
+		}
+		l.Replace(0, want)
+		s.Trim()
+		for range 2 * random.IntN(20) {
+			l.Append(0, 200)
+			want = append(want, 200)
+		}
+		if got := slices.Collect(l.All(0)); !slices.Equal(got, want) {
+			t.Fatalf("the list has %v, not %v", got, want)
+		}
+		if _, left := peek(l.chunks, [2]int64{0, l.form.chunkOf(int64(len(want)))}); left {
+			t.Fatalf("a list of %d items has a chunk too many", len(want))
+		}
+	}
+}
+
 func TestHotKeyIsEvictedInPieces(t *testing.T) {
 	const budget = 16 << 20
 	s := newIntSpace()

@@ -21,8 +21,9 @@ type Lists[K comparable, V any] struct {
 	// chunks is by the list's number and the chunk's. Each is the stored form of a []V.
 	chunks *Table[K, [2]int64, string]
 	form   listForm[V]
-	// item lets the codec take an address without an allocation.
+	// item and items let the codec take an address without an allocation.
 	item    V
+	items   []V
 	scratch []byte
 	tails   Recycler
 	// drops counts the removals, which tell an iteration that the items it has decoded may be gone.
@@ -160,11 +161,7 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 	if index <= first {
 		return
 	}
-	l.drops++
-	for chunk := l.form.chunkOf(first); chunk < l.form.chunkOf(index); chunk++ {
-		l.chunks.Delete([2]int64{list, chunk})
-		l.chunks.core.spill()
-	}
+	l.dropChunks(list, first, index)
 	if index == next {
 		l.heads.Delete(list)
 		return
@@ -182,6 +179,43 @@ func (l *Lists[K, V]) DropBefore(list, index int64) {
 	if err != nil {
 		l.fail(err)
 	}
+}
+
+// dropChunks removes the chunks whose items from first on all lie before an index.
+func (l *Lists[K, V]) dropChunks(list, first, index int64) {
+	l.drops++
+	for chunk := l.form.chunkOf(first); chunk < l.form.chunkOf(index); chunk++ {
+		l.chunks.Delete([2]int64{list, chunk})
+		l.chunks.core.spill()
+	}
+}
+
+// Replace is [Lists.Clear], and then an Append of each item. It encodes a short list in one go. And it
+// deletes no head, after which checkpoints would take all new entries for changes.
+func (l *Lists[K, V]) Replace(list int64, items []V) {
+	if len(items) == 0 || l.form.chunkOf(int64(len(items))) > 0 {
+		l.Clear(list)
+		for _, v := range items {
+			l.Append(list, v)
+		}
+		return
+	}
+	first, next := l.Bounds(list)
+	l.dropChunks(list, first, next)
+	l.items = items
+	stored, err := l.form.slices.Append(l.scratch[:0], &l.items)
+	l.items = nil
+	var tail []byte
+	if err == nil {
+		l.scratch = stored
+		_, tail, err = l.form.cutSlice(stored)
+	}
+	if err != nil {
+		l.fail(err)
+		return
+	}
+	h, _ := l.heads.Update(list)
+	*h = listHead{next: int64(len(items)), tail: l.tails.Append(h.tail[:0], tail)}
 }
 
 // cutChunk removes the first items of a full chunk.
