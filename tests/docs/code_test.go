@@ -58,8 +58,9 @@ func TestGoBlocksOccurInCompiledFiles(t *testing.T) {
 		files = append(files, tokens(code))
 	}
 	for _, p := range manual(t) {
-		for _, b := range p.blocks {
-			if b.language != "go" || p.name == "docs/tutorial.md" { // TestCommands builds the tutorial
+		for i, b := range p.blocks {
+			// TestCommands builds the tutorial, and the program that a page opens with.
+			if b.language != "go" || p.name == "docs/tutorial.md" || i == slices.IndexFunc(p.blocks, block.isProgram) {
 				continue
 			}
 			parts := gap.Split(b.text, -1)

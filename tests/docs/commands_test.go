@@ -105,14 +105,24 @@ var buildPrograms = sync.OnceValue(func() error {
 func TestCommands(t *testing.T) {
 	t.Parallel()
 	must(t, buildPrograms())
-	for _, p := range manual(t) {
+	pages := manual(t)
+	buildPagePrograms(t, pages)
+	for _, p := range pages {
 		t.Run(filepath.Base(p.name), func(t *testing.T) {
 			t.Parallel()
 			left := commandsOf(p)
-			if walk := walks[p.name]; walk != nil {
+			// Each walk has a shell and a folder of its own.
+			take := func(walk func(*shell)) {
 				sh := newShell(t, p, binDir)
+				sh.left = left
 				walk(sh)
 				left = sh.left
+			}
+			if p.name != "docs/tutorial.md" && slices.ContainsFunc(p.blocks, block.isProgram) {
+				take(walkOpening)
+			}
+			if walk := walks[p.name]; walk != nil {
+				take(walk)
 			}
 			for _, c := range left {
 				checkUntyped(t, c)

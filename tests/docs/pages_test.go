@@ -30,7 +30,17 @@ type page struct {
 	anchors []string
 }
 
-type block struct{ language, text string }
+type block struct {
+	language, text string
+	// file is what follows the language, as in "csv in/orders.csv".
+	file string
+	// section is the number of headings before the block.
+	section int
+}
+
+func (b block) isProgram() bool {
+	return b.language == "go" && strings.HasPrefix(b.text, "package main")
+}
 
 var must = testutil.NoError
 
@@ -67,9 +77,13 @@ func readPage(t *testing.T, name string) page {
 		}
 		switch n := node.(type) {
 		case *ast.FencedCodeBlock:
-			p.blocks = append(p.blocks, block{string(n.Language(source)), string(n.Lines().Value(source))})
+			b := block{text: string(n.Lines().Value(source)), section: len(p.anchors)}
+			if n.Info != nil {
+				b.language, b.file, _ = strings.Cut(string(n.Info.Value(source)), " ")
+			}
+			p.blocks = append(p.blocks, b)
 		case *ast.CodeBlock:
-			p.blocks = append(p.blocks, block{"indented", string(n.Lines().Value(source))})
+			p.blocks = append(p.blocks, block{language: "indented", text: string(n.Lines().Value(source)), section: len(p.anchors)})
 		case *ast.CodeSpan:
 			var span []byte
 			for c := n.FirstChild(); c != nil; c = c.NextSibling() {

@@ -39,7 +39,7 @@ type shell struct {
 const patience = 5 * time.Minute
 
 func newShell(t *testing.T, p page, bin string) *shell {
-	sh := &shell{t: t, dir: t.TempDir(), page: p, left: commandsOf(p), logPath: filepath.Join(t.TempDir(), "log")}
+	sh := &shell{t: t, dir: t.TempDir(), page: p, logPath: filepath.Join(t.TempDir(), "log")}
 	sh.swaps = []string{"127.0.0.1:8081", testserver.FreeAddress(t), "go run ./examples/rollup", "rollup", " ... ", " "}
 
 	testserver.Program(t, "curl")

@@ -5,9 +5,6 @@ package docs
 import (
 	"os"
 	"path/filepath"
-	"strings"
-
-	"github.com/weir/weir/internal/testing/testserver"
 )
 
 // walks type the commands of each page, as its reader would.
@@ -53,12 +50,6 @@ func useRollup(sh *shell) {
 	sh.do(`ln -s "$(type -p rollup)" job && ln -s job job-v2`)
 	sh.do(`export WEIR_INPUT='` + root + `/examples/rollup/orders.csv' WEIR_OUTPUT=out WEIR_KEY=city WEIR_TIME=placed WEIR_VALUE=total`)
 	sh.do("export WEIR_FOLLOW=true WEIR_MAX_DELAY=24h")
-}
-
-func useS3(sh *shell) {
-	server := testserver.StartMinIO(sh.t)
-	sh.swaps = append(sh.swaps, "s3://bucket", server.Bucket(sh.t))
-	sh.do("export " + strings.Join(server.Env(), " "))
 }
 
 func walkS3(sh *shell) {
