@@ -48,7 +48,7 @@ func fold[K comparable, T, A any](w Windowed[K, T], name string, first func(T) A
 		return func(f window.Firing, acc A) { c.Emit(Result[K, A]{c.Key(), windowOf(f.Span), acc, f.Early, f.Late}) }
 	}
 	if w.spec.plainTumbling() {
-		return addWindowOperator(w.keyed, w.spec, name, func(s *Setup[K, Result[K, A]], late func(T, int64)) {
+		return addWindowOperator(w, w.spec, name, func(s *Setup[K, Result[K, A]], late func(T, int64)) {
 			window.Tumbling(s.keyed, *w.spec.grid, first, add, emitter(s.context), late)
 		})
 	}

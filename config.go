@@ -51,7 +51,7 @@ type Config struct {
 	// MaxParallelism is the number of key groups, among which keyed subtasks
 	// divide the keys. The default is 128, or more if Parallelism is above 85.
 	MaxParallelism int
-	// DisableChaining gives every operator tasks of its own.
+	// DisableChaining gives every operator tasks of its own, but for those between a source and its EventTime.
 	DisableChaining bool
 	// BufferTimeout is the longest that a busy task keeps a record in a batch
 	// that is not full. The default is 5ms.

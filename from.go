@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"time"
 	"unicode/utf8"
 
@@ -38,8 +37,11 @@ func From[T, P any](job *Job, name string, source Source[T, P]) Stream[T] {
 	}
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		failed := onFailureFrom[string](n, env, outputs)
-		timeOf, _ := settings.timeOf.(func(T) time.Time)
+		timeOf, _ := n.timeOf.(func(T) time.Time)
 		out := operator.NewCollector(operator.Emitter[T](outputs, ""), operator.Emitter[T](outputs, futureSide), timeOf, settings.time.Ingestion)
+		if settings.stamper != nil && settings.stamper != n {
+			out.StampLater()
+		}
 		return operator.NewSource(env, operator.SourceSpec{
 			Open: func(split snapshot.Split, wake func()) (operator.SplitReader, error) {
 				return a.open(env.Context, split, wake, out)
@@ -65,10 +67,10 @@ func originOf[T, P any](reader Reader[T, P]) *Origin {
 
 type sourceSettings struct {
 	time operator.SourceTime
-	// timeOf is nil or a func(T) time.Time.
-	timeOf any
-	rate   *operator.Rate
-	clock  clock.Clock
+	// stamper is the operator that is given EventTime, and setsAside the one that is given SetAsideFuture.
+	stamper, setsAside *node
+	rate               *operator.Rate
+	clock              clock.Clock
 }
 
 // watermarkSince returns the watermark that a [Split.Since] stands for, or unset if that is zero.
@@ -82,89 +84,6 @@ func (s *sourceSettings) watermarkSince(since time.Time, unset int64) int64 {
 	return operator.Plus(since.UnixMilli(), -s.time.MaxDelay-1)
 }
 
-// settings returns those of the source that the named method applies to.
-func (s stream) settings(method string) (*node, *sourceSettings) {
-	n := s.emitter(method)
-	if n.source == nil || s.taps[0].side != "" {
-		n.mistake("%s applies only to the stream that From returns", method)
-		return n, new(sourceSettings)
-	}
-	return n, n.source
-}
-
-// timeSettings is like settings, for a method that takes a duration.
-func (s stream) timeSettings(method string, d, least time.Duration) *sourceSettings {
-	n, settings := s.settings(method)
-	if s.job.cfg.Time != EventTime {
-		n.mistake("%s has no effect, since Config.Time is not EventTime", method)
-	}
-	if d < least || d%time.Millisecond != 0 && d != Forever {
-		n.mistake("%s is given %v; it must be whole milliseconds, at least %v", method, d, least)
-	}
-	return settings
-}
-
-// Forever is the delay with which no record is late: time ends with the input.
-const Forever time.Duration = math.MaxInt64
-
-// EventTime gives a source's records their timestamps, and the source its
-// watermarks: a record may be up to maxDelay older than the newest before it in
-// its split. Time goes on as far as the slowest split allows.
-//
-// The zero time is taken for a missing one: it fails the job, or makes the record one
-// of the source's [DeadLetters].
-func (s Stream[T]) EventTime(timeOf func(T) time.Time, maxDelay time.Duration) Stream[T] {
-	s.core.setEventTime(timeOf, maxDelay)
-	return s
-}
-
-func (s stream) setEventTime(timeOf any, maxDelay time.Duration) {
-	settings := s.timeSettings("EventTime", maxDelay, 0)
-	if settings.timeOf != nil {
-		s.taps[0].node.mistake("it is given EventTime twice; all who read a source share its timestamps")
-	}
-	settings.timeOf = timeOf
-	settings.time.MaxDelay = maxDelay.Milliseconds()
-	if maxDelay == Forever {
-		settings.time.MaxDelay = operator.EndOfTime
-	}
-}
-
-// IdleAfter lets time go on without a split that has had no record for d. Time
-// for which the job could not read does not count. When the split resumes, its
-// records may be late.
-func (s Stream[T]) IdleAfter(d time.Duration) Stream[T] {
-	s.core.timeSettings("IdleAfter", d, time.Millisecond).time.IdleAfter = d.Milliseconds()
-	return s
-}
-
-// MaxLag lets windows and timers fire when traffic stops. It declares that every record
-// reaches the source within d of its timestamp, by the wall clock. Once a split's reader has
-// shown that it had read everything at some moment, the split's watermark goes to d before that.
-// Without such proof, as while a broker is away, time stands.
-//
-// A record that takes longer may be late. History that is in the input already is safe, but not
-// history that a producer replays into it.
-func (s Stream[T]) MaxLag(d time.Duration) Stream[T] {
-	s.core.timeSettings("MaxLag", d, time.Millisecond).time.MaxLag = d.Milliseconds()
-	return s
-}
-
-// Align pauses a split whose watermark is more than maxDrift ahead of the
-// source's slowest. That bounds the open windows during a backfill.
-func (s Stream[T]) Align(maxDrift time.Duration) Stream[T] {
-	s.core.timeSettings("Align", maxDrift, time.Millisecond).time.MaxDrift = maxDrift.Milliseconds()
-	return s
-}
-
-// SetAsideFuture takes out of a source's stream the records that are dated more
-// than maxAhead after the wall clock, before they move the watermark and make
-// all others late. It returns those records, and the job must read them.
-func (s Stream[T]) SetAsideFuture(maxAhead time.Duration) Stream[T] {
-	s.core.timeSettings("SetAsideFuture", maxAhead, time.Millisecond).time.MaxAhead = maxAhead.Milliseconds()
-	return Stream[T]{core: s.core.taps[0].node.output(futureSide).required()}
-}
-
 // RateLimit caps the records per second of all the source's subtasks together.
 // It goes by the wall clock, and changes no timestamp of event time.
 func (s Stream[T]) RateLimit(perSecond float64) Stream[T] {
@@ -172,12 +91,16 @@ func (s Stream[T]) RateLimit(perSecond float64) Stream[T] {
 	return s
 }
 
-func (s stream) setRateLimit(perSecond float64) {
-	n, settings := s.settings("RateLimit")
+func (s *stream) setRateLimit(perSecond float64) {
+	n := s.emitter("RateLimit")
+	if n.source == nil || s.taps[0].side != "" {
+		n.mistake("RateLimit applies only to the stream that From returns")
+		return
+	}
 	if !(perSecond > 0) {
 		n.mistake("its rate limit is %v; it must be above zero", perSecond)
 	}
-	settings.rate = operator.NewRate(perSecond)
+	n.source.rate = operator.NewRate(perSecond)
 }
 
 // sourceAdapter turns a source's positions into bytes and back.

@@ -36,7 +36,7 @@ func connectKeyed[K comparable, T any](s KeyedStream[K, T], n *node, input int) 
 }
 
 // checkKeyable reports a partitioner on an input that n takes by key.
-func (s stream) checkKeyable(n *node) {
+func (s *stream) checkKeyable(n *node) {
 	for _, t := range s.taps {
 		if t.partitioner != graph.Unspecified {
 			n.mistake("its input is partitioned by %v, which KeyBy would override", t.partitioner)
@@ -125,6 +125,22 @@ func ProcessFunc[K comparable, I, V, O any](s KeyedStream[K, I], name string, f 
 	n := addKeyed(s.stream.core.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
 		state := NewValue[V](setup, "value", options...)
 		addInput(setup, func(c *Context[K, O], v I) error { return f(c, state, v) })
+	})
+	connectKeyed(s, n, 1)
+	return outputOf[O](n, "")
+}
+
+// ProcessTimerFunc is [ProcessFunc] with a [Timer], named "timer". It calls onRecord for each record,
+// and onTimer at each time that is set for a key, as [NewTimer] describes.
+func ProcessTimerFunc[K comparable, I, V, O any](s KeyedStream[K, I], name string,
+	onRecord func(c *Context[K, O], state Value[V], timer Timer, v I) error,
+	onTimer func(c *Context[K, O], state Value[V], timer Timer) error, options ...StateOption,
+) Stream[O] {
+	n := addKeyed(s.stream.core.job, name, snapshot.ProcessKind, func(setup *Setup[K, O]) {
+		state := NewValue[V](setup, "value", options...)
+		var timer Timer
+		timer = NewTimer(setup, "timer", func(c *Context[K, O]) error { return onTimer(c, state, timer) })
+		addInput(setup, func(c *Context[K, O], v I) error { return onRecord(c, state, timer, v) })
 	})
 	connectKeyed(s, n, 1)
 	return outputOf[O](n, "")

@@ -41,6 +41,12 @@ type node struct {
 	mistakes []error
 	// source is nil unless the operator is one.
 	source *sourceSettings
+	// windows are those that the operator is made of, if any.
+	windows *windowSpec
+	// timeOf is nil, or the func(T) time.Time that gives the operator's output its timestamps.
+	timeOf any
+	// follows is the source in whose tasks the operator must run, to move the watermarks of its splits.
+	follows *node
 }
 
 type edge struct {
@@ -57,6 +63,7 @@ func (j *Job) addNode(kind graph.Kind, name, what string) *node {
 	return n
 }
 
+//go:noinline
 func (n *node) mistake(format string, args ...any) {
 	n.mistakes = append(n.mistakes, fmt.Errorf(format, args...))
 }
@@ -140,11 +147,15 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		}
 		taken[described.Name] = true
 		code.Signature.Name = described.Name
+		if n.follows != nil {
+			described.Parallelism = cmp.Or(n.Parallelism, n.follows.Parallelism)
+			described.Chaining = cmp.Or(n.Chaining, graph.AlwaysChain)
+		}
 		described.Description = cmp.Or(n.described, n.Description)
 		for _, s := range slices.Concat(code.Signature.States, code.Signature.Local) {
 			described.States = append(described.States, s.Name)
 		}
-		for _, err := range flatten(slices.Concat(j.check(n), j.checkMetrics(n), j.checkMigrations(n), n.mistakes)) {
+		for _, err := range flatten(slices.Concat(j.check(n), n.checkTime(), j.checkMetrics(n), j.checkMigrations(n), n.mistakes)) {
 			errs = append(errs, fmt.Errorf("operator %q: %w", described.Name, err))
 		}
 		stream.Nodes = append(stream.Nodes, described)
@@ -156,7 +167,7 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 	}
 	plan, err := stream.JobGraph()
 	if err == nil {
-		err = errors.Join(checkStorable(plan.Stream, program, c.Checkpoints.Alignment), j.checkStaged(plan, program), j.checkDistributed(plan, program))
+		err = errors.Join(checkStorable(plan.Stream, program, c.Checkpoints.Alignment), j.checkStaged(plan, program), j.checkDistributed(plan, program), j.checkFollowers(plan))
 	}
 	err = errors.Join(append(errs, err)...)
 	if err != nil {

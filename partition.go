@@ -3,7 +3,7 @@ package weir
 import "github.com/weir/weir/graph"
 
 //go:noinline
-func (s stream) partitioned(p graph.Partitioner, choose any) stream {
+func (s *stream) partitioned(p graph.Partitioner, choose any) *stream {
 	return s.withTaps(func(t *tap) {
 		t.partitioner = p
 		t.choose = choose

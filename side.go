@@ -53,7 +53,7 @@ func Side[T, O any](s Stream[O], tag Tag[T]) Stream[T] {
 //
 //	late := weir.Late[Payment](totals)
 //
-// Late records are counted in the job's status whether or not they are read.
+// [Windowed.Late] needs no type argument. Late records are counted in the job's status whether or not they are read.
 func Late[T, O any](s Stream[O]) Stream[T] {
 	return sideOf[T](s.core.emitter("Late"), s.core.job, lateSide)
 }
@@ -138,5 +138,5 @@ func sideOf[T any](n *node, job *Job, name string) Stream[T] {
 	case !slices.Contains(types, reflect.TypeFor[T]()):
 		n.mistake("its %s are of type %v, not %v", name, types[0], reflect.TypeFor[T]())
 	}
-	return Stream[T]{core: stream{job, []tap{{node: n, side: typedSide[T](n, name)}}}}
+	return Stream[T]{core: &stream{job, []tap{{node: n, side: typedSide[T](n, name)}}}}
 }

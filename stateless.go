@@ -11,7 +11,7 @@ func stateless[I, O any](s Stream[I], what string, port func(current operator.Cu
 	n := s.core.job.addNode(graph.Operator, "", what)
 	n.stateless = true
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
-		return operator.Stateless{Input: port(env.CurrentOperator(), operator.Emitter[O](outputs, ""), onFailure[I](n, env, outputs))}
+		return operator.Stateless{Input: port(env.CurrentOperator(), stamped[O](n, env, outputs), onFailure[I](n, env, outputs))}
 	}
 	connect(s, n, 1)
 	return outputOf[O](n, "")

@@ -16,11 +16,12 @@ import (
 // stream, and return the same stream.
 type Stream[T any] struct {
 	_ [0]*T // This keeps streams of different types from being converted.
-	// A job compiles the methods once for each type of record, so what needs no T is in here.
-	core stream
+	// A job compiles each method four times for each type of record. So what needs no T is in here,
+	// behind a pointer, which is the least to pass on.
+	core *stream
 }
 
-// A stream is a [Stream] without its type.
+// A stream is a [Stream] without its type. It never changes.
 type stream struct {
 	job  *Job
 	taps []tap
@@ -40,17 +41,17 @@ type tap struct {
 
 func outputOf[T any](n *node, side string) Stream[T] { return Stream[T]{core: n.output(side)} }
 
-func (n *node) output(side string) stream { return stream{n.job, []tap{{node: n, side: side}}} }
+func (n *node) output(side string) *stream { return &stream{n.job, []tap{{node: n, side: side}}} }
 
 // required makes it a mistake to leave a side output unread.
-func (s stream) required() stream {
+func (s *stream) required() *stream {
 	t := s.taps[0]
 	t.node.mustRead = append(t.node.mustRead, t.side)
 	return s
 }
 
 // connect makes s an input of n.
-func (s stream) connect(n *node, input int, code func(tap) operator.Edge) {
+func (s *stream) connect(n *node, input int, code func(tap) operator.Edge) {
 	if s.job != n.job {
 		n.mistake("it reads a stream of another job")
 		return
@@ -73,14 +74,17 @@ func connect[T any](s Stream[T], n *node, input int) {
 }
 
 // emitter returns the operator that the named method applies to. If the stream has several, it
-// reports a mistake and returns a dummy that is not in the job.
-func (s stream) emitter(method string) *node {
+// reports a mistake and returns a placeholder.
+func (s *stream) emitter(method string) *node {
 	if len(s.taps) == 1 {
 		return s.taps[0].node
 	}
 	s.job.mistake("%s needs the stream of one operator, not the union that starts with operator %q", method, s.taps[0].node.label())
-	return new(Job).addNode(graph.Operator, "", "")
+	return placeholder()
 }
+
+// placeholder returns an operator that is in no job, for building to go on with after a mistake.
+func placeholder() *node { return new(Job).addNode(graph.Operator, "", "") }
 
 func (n *node) label() string { return cmp.Or(n.Name, n.Description) }
 
@@ -90,6 +94,7 @@ func (s Stream[T]) Name(name string) Stream[T] {
 	return s
 }
 
+//go:noinline
 func (n *node) setName(name string) {
 	if n.stateless {
 		n.Name = name
@@ -139,21 +144,27 @@ func (s Stream[T]) CoLocationGroup(name string) Stream[T] {
 // Resources says what each subtask needs of its slot, and what it would rather have.
 // See [Config.Workers].
 func (s Stream[T]) Resources(least, preferred graph.Resources) Stream[T] {
-	n := s.core.emitter("Resources")
+	s.core.emitter("Resources").setResources(least, preferred)
+	return s
+}
+
+func (n *node) setResources(least, preferred graph.Resources) {
 	n.MinResources = least
 	n.PreferredResources = preferred
-	return s
 }
 
 // MemoryWeight sets a keyed operator's share of [Config.StateMemory], against those of
 // the others in its slot. The default is 1.
 func (s Stream[T]) MemoryWeight(weight int) Stream[T] {
-	n := s.core.emitter("MemoryWeight")
+	s.core.emitter("MemoryWeight").setMemoryWeight(weight)
+	return s
+}
+
+func (n *node) setMemoryWeight(weight int) {
 	n.MemoryWeight = weight
 	if weight == 0 {
 		n.mistake("its memory weight is 0; it must be above zero")
 	}
-	return s
 }
 
 // InputConstraint says how much of its blocking input must be finished before a lazy
@@ -183,22 +194,21 @@ func (s Stream[T]) Union(others ...Stream[T]) Stream[T] {
 	return s
 }
 
-func (s stream) union(other stream) stream {
+func (s *stream) union(other *stream) *stream {
 	if other.job != s.job {
 		s.job.mistake("the union that starts with operator %q has a stream of another job", s.taps[0].node.label())
 		return s
 	}
-	s.taps = slices.Concat(s.taps, other.taps)
-	return s
+	return &stream{s.job, slices.Concat(s.taps, other.taps)}
 }
 
 //go:noinline
-func (s stream) withTaps(change func(*tap)) stream {
-	s.taps = slices.Clone(s.taps)
-	for i := range s.taps {
-		change(&s.taps[i])
+func (s *stream) withTaps(change func(*tap)) *stream {
+	taps := slices.Clone(s.taps)
+	for i := range taps {
+		change(&taps[i])
 	}
-	return s
+	return &stream{s.job, taps}
 }
 
 // A Selector is a stream whose records carry labels, by which to select them.
@@ -222,7 +232,7 @@ func (s Selector[T]) Select(labels ...string) Stream[T] {
 }
 
 // selecting returns s with a selection of labels. narrow returns a tap's new keep, given its old one.
-func (s stream) selecting(labels []string, narrow func(wanted func([]string) bool, keep any) any) stream {
+func (s *stream) selecting(labels []string, narrow func(wanted func([]string) bool, keep any) any) *stream {
 	labels = slices.Clone(labels)
 	wanted := func(has []string) bool {
 		return slices.ContainsFunc(has, func(label string) bool { return slices.Contains(labels, label) })

@@ -26,24 +26,16 @@ func To[T, X any](s Stream[T], name string, sink Sink[T, X]) Outlet {
 		n.mistake("its transaction: %w", err)
 		return Outlet{n}
 	}
-	a := &sinkAdapter[T, X]{name, sink, txns, s.core.job.cfg.Schemes}
-	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: txns.Plan().Schema(), UpgradeValue: txns.Plan().Upgrade}}
-	_, divisible := sink.(SubtaskRecoverer[X])
-	n.code.Committer = a
-	n.Indivisible = !divisible
-	if _, early := sink.(EarlyCommitter[X]); early {
-		n.code.CommitEarly = a.commitEarly
-	}
-	if keeper, ok := sink.(ConnectionKeeper); ok {
-		n.code.KeepConnections = keeper.KeepConnections
-	}
-	if c, ok := sink.(Confirmer); ok {
-		n.code.Confirm = func(ctx context.Context, last snapshot.CommitID) error {
-			return c.Confirm(a.context(ctx), CommitID(last))
-		}
-	}
+	a := &commitAdapter[X]{name, sink, txns, s.core.job.cfg.Schemes}
+	a.register(n)
 	n.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
-		open := func() (operator.SinkWriter[T], error) { return a.open(env) }
+		open := func() (operator.SinkWriter[T], error) {
+			w, err := sink.Open(a.context(env.Context), a.start(env.Restore), env.Subtask)
+			if err != nil {
+				return operator.SinkWriter[T]{}, err
+			}
+			return operator.SinkWriter[T]{Writer: w, SinkHooks: a.hooks(w)}, nil
+		}
 		return operator.NewSink(env, open, onWriteFailure[T](n, env, outputs))
 	}
 	return Outlet{n}
@@ -150,8 +142,7 @@ func (o Outlet) CoLocationGroup(name string) Outlet {
 
 // Resources says what each subtask needs, and what it would rather have.
 func (o Outlet) Resources(least, preferred graph.Resources) Outlet {
-	o.node.MinResources = least
-	o.node.PreferredResources = preferred
+	o.node.setResources(least, preferred)
 	return o
 }
 
@@ -167,19 +158,52 @@ func (o Outlet) DisableChaining() Outlet {
 	return o
 }
 
-// sinkAdapter turns a sink's transactions into bytes and back.
-type sinkAdapter[T, X any] struct {
+// A committer is the part of a [Sink] that does not depend on its records, and a preparer that of a [Writer].
+type (
+	committer[X any] interface {
+		Recover(ctx context.Context, start Start, pending []Txn[X]) error
+		Commit(ctx context.Context, txns []Txn[X]) error
+	}
+	preparer[X any] interface {
+		Prepare(id TxnID, last bool) (txn X, ok bool, err error)
+	}
+)
+
+// commitAdapter turns a sink's transactions into bytes and back. Sinks of one kind share its code.
+type commitAdapter[X any] struct {
 	name    string
-	sink    Sink[T, X]
+	sink    committer[X]
 	txns    *codec.Codec[X]
 	schemes []storage.Scheme
 }
 
-func (a *sinkAdapter[T, X]) context(ctx context.Context) context.Context {
+// register gives the sink's node all its code but the operator.
+//
+//go:noinline
+func (a *commitAdapter[X]) register(n *node) {
+	plan := a.txns.Plan()
+	n.code.Signature.Local = []snapshot.State{{Name: "transactions", Kind: snapshot.TxnState, Value: plan.Schema(), UpgradeValue: plan.Upgrade}}
+	_, divisible := a.sink.(SubtaskRecoverer[X])
+	n.code.Committer = a
+	n.Indivisible = !divisible
+	if _, early := a.sink.(EarlyCommitter[X]); early {
+		n.code.CommitEarly = a.commitEarly
+	}
+	if keeper, ok := a.sink.(ConnectionKeeper); ok {
+		n.code.KeepConnections = keeper.KeepConnections
+	}
+	if c, ok := a.sink.(Confirmer); ok {
+		n.code.Confirm = func(ctx context.Context, last snapshot.CommitID) error {
+			return c.Confirm(a.context(ctx), CommitID(last))
+		}
+	}
+}
+
+func (a *commitAdapter[X]) context(ctx context.Context) context.Context {
 	return storage.WithSchemes(ctx, a.schemes)
 }
 
-func (a *sinkAdapter[T, X]) start(first *snapshot.Metadata) Start {
+func (a *commitAdapter[X]) start(first *snapshot.Metadata) Start {
 	return Start{
 		Job: first.Job, Sink: a.name, Lineage: first.Lineage, Ancestors: first.Ancestors,
 		Epoch: first.ID.Epoch, Resumed: first.Origin, Rewound: first.Restored.Rewound,
@@ -189,11 +213,7 @@ func (a *sinkAdapter[T, X]) start(first *snapshot.Metadata) Start {
 
 func txnID(t snapshot.Txn) TxnID { return TxnID{t.Lineage, t.Checkpoint, t.Subtask} }
 
-func (a *sinkAdapter[T, X]) open(env *operator.Env) (operator.SinkWriter[T], error) {
-	w, err := a.sink.Open(a.context(env.Context), a.start(env.Restore), env.Subtask)
-	if err != nil {
-		return operator.SinkWriter[T]{}, err
-	}
+func (a *commitAdapter[X]) hooks(w preparer[X]) operator.SinkHooks {
 	prepare := func(t snapshot.Txn, last bool, room []byte) ([]byte, bool, error) {
 		txn, ok, err := w.Prepare(txnID(t), last)
 		if !ok || err != nil {
@@ -202,20 +222,20 @@ func (a *sinkAdapter[T, X]) open(env *operator.Env) (operator.SinkWriter[T], err
 		value, err := a.txns.Append(room, &txn)
 		return value, true, err
 	}
-	writer := operator.SinkWriter[T]{Writer: w, Prepare: prepare}
+	hooks := operator.SinkHooks{Prepare: prepare}
 	if b, ok := w.(BufferingWriter); ok {
-		writer.Full = b.Full
+		hooks.Full = b.Full
 	}
 	if listener, ok := w.(WatermarkListener); ok {
-		writer.Watermark = func(watermark int64) { listener.Watermark(timeAt(watermark)) }
+		hooks.Watermark = func(watermark int64) { listener.Watermark(timeAt(watermark)) }
 	}
 	if listener, ok := w.(SavepointListener); ok {
-		writer.Savepoint = listener.Savepoint
+		hooks.Savepoint = listener.Savepoint
 	}
-	return writer, nil
+	return hooks
 }
 
-func (a *sinkAdapter[T, X]) decode(previous snapshot.CommitID, stored []snapshot.Txn) ([]Txn[X], error) {
+func (a *commitAdapter[X]) decode(previous snapshot.CommitID, stored []snapshot.Txn) ([]Txn[X], error) {
 	txns := make([]Txn[X], len(stored))
 	for i, t := range stored {
 		txns[i].ID, txns[i].Previous = txnID(t), CommitID(previous)
@@ -226,7 +246,7 @@ func (a *sinkAdapter[T, X]) decode(previous snapshot.CommitID, stored []snapshot
 	return txns, nil
 }
 
-func (a *sinkAdapter[T, X]) Recover(ctx context.Context, first *snapshot.Metadata, subtasks []int, stored []snapshot.Txn) error {
+func (a *commitAdapter[X]) Recover(ctx context.Context, first *snapshot.Metadata, subtasks []int, stored []snapshot.Txn) error {
 	txns, err := a.decode(first.Operator(a.name).Previous, stored)
 	if err != nil {
 		return err
@@ -237,7 +257,7 @@ func (a *sinkAdapter[T, X]) Recover(ctx context.Context, first *snapshot.Metadat
 	return a.sink.Recover(a.context(ctx), a.start(first), txns)
 }
 
-func (a *sinkAdapter[T, X]) Commit(ctx context.Context, previous snapshot.CommitID, stored []snapshot.Txn) error {
+func (a *commitAdapter[X]) Commit(ctx context.Context, previous snapshot.CommitID, stored []snapshot.Txn) error {
 	txns, err := a.decode(previous, stored)
 	if err != nil {
 		return err
@@ -245,7 +265,7 @@ func (a *sinkAdapter[T, X]) Commit(ctx context.Context, previous snapshot.Commit
 	return a.sink.Commit(a.context(ctx), txns)
 }
 
-func (a *sinkAdapter[T, X]) commitEarly(ctx context.Context, previous snapshot.CommitID, stored []snapshot.Txn, complete func() error) error {
+func (a *commitAdapter[X]) commitEarly(ctx context.Context, previous snapshot.CommitID, stored []snapshot.Txn, complete func() error) error {
 	txns, err := a.decode(previous, stored)
 	if err != nil {
 		return err

@@ -115,10 +115,20 @@ func (w Windowed[K, T]) Trigger(decide func(v T, n int) Action) Windowed[K, T] {
 	}))
 }
 
+// Late returns the records that came too late for the operator that has been made of these very
+// windows. It is [Late] without the type argument:
+//
+//	hours := byCard.Tumbling(time.Hour)
+//	totals := weir.Aggregate(hours, "totals", add, nil)
+//	late := hours.Late()
+func (w Windowed[K, T]) Late() Stream[T] {
+	return Stream[T]{core: w.spec.late(w.keyed.stream.core.job)}
+}
+
 // addWindows adds the operator that suits the windows and their contents.
 func addWindows[K comparable, T, O any](w Windowed[K, T], name string, merges bool, newContents func(*Setup[K, O]) window.Contents[T]) Stream[O] {
 	spec := w.spec.forContents(merges)
-	return addWindowOperator(w.keyed, spec, name, func(s *Setup[K, O], late func(T, int64)) {
+	return addWindowOperator(w, spec, name, func(s *Setup[K, O], late func(T, int64)) {
 		contents := newContents(s)
 		switch {
 		case spec.counted:
@@ -141,14 +151,16 @@ func rulesOf[T any](spec *windowSpec) window.Rules[T] {
 	return rules
 }
 
-func addWindowOperator[K comparable, T, O any](keyed KeyedStream[K, T], spec *windowSpec, name string, build func(s *Setup[K, O], late func(T, int64))) Stream[O] {
-	n := addKeyed(keyed.stream.core.job, name, "window", func(s *Setup[K, O]) { build(s, operator.Emitter[T](s.base().outputs, lateSide)) })
+// addWindowOperator adds an operator for w, whose completed settings are spec.
+func addWindowOperator[K comparable, T, O any](w Windowed[K, T], spec *windowSpec, name string, build func(s *Setup[K, O], late func(T, int64))) Stream[O] {
+	n := addKeyed(w.keyed.stream.core.job, name, "window", func(s *Setup[K, O]) { build(s, operator.Emitter[T](s.base().outputs, lateSide)) })
 	n.Description = spec.settings
 	n.code.Signature.Settings = spec.settings
 	n.mistakes = append(n.mistakes, spec.mistakes...)
 	if spec.timed() {
 		declareSide[T](n, lateSide)
 	}
-	connectKeyed(keyed, n, 1)
+	n.windows = w.spec
+	connectKeyed(w.keyed, n, 1)
 	return outputOf[O](n, "")
 }

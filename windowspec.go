@@ -151,6 +151,16 @@ func (w *windowSpec) forContents(merges bool) *windowSpec {
 	return w
 }
 
+// late returns the late records of the one operator that is made of these windows.
+func (w *windowSpec) late(job *Job) *stream {
+	made := slices.DeleteFunc(slices.Clone(job.nodes), func(n *node) bool { return n.windows != w })
+	if len(made) != 1 || !w.timed() {
+		job.mistake("Late is called on %s, of which %d operators have been made so far; it needs windows of time, and one operator", w.settings, len(made))
+		return &stream{job, []tap{{node: placeholder()}}}
+	}
+	return made[0].output(lateSide)
+}
+
 func (w *windowSpec) timed() bool {
 	return !w.counted && (w.grid != nil || w.assignByTime != nil || w.assignByRecord != nil)
 }

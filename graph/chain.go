@@ -43,11 +43,10 @@ func chain(g *StreamGraph) (vertices []Vertex, vertexOf []VertexID) {
 // that it comes from.
 func chainable(g *StreamGraph, e Edge, v Vertex) bool {
 	from, to := g.Nodes[e.From], g.Nodes[e.To]
-	return !g.DisableChaining &&
+	return (to.Chaining == AlwaysChain || to.Chaining == ChainDefault && !g.DisableChaining) &&
 		e.Partitioner == Forward && e.Shuffle == Pipelined &&
 		from.Parallelism == to.Parallelism &&
 		from.SlotSharingGroup == to.SlotSharingGroup &&
 		(v.CoLocationGroup == "" || to.CoLocationGroup == "" || v.CoLocationGroup == to.CoLocationGroup) &&
-		from.Chaining != DisableChaining &&
-		to.Chaining == ChainDefault
+		from.Chaining != DisableChaining
 }

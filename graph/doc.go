@@ -11,7 +11,7 @@
 //   - it is a pipelined [Forward] edge, and the only one into its target;
 //   - both ends are in the same slot sharing group, and not in different
 //     co-location groups;
-//   - neither the job nor either end disables chaining;
+//   - neither end disables chaining, and the job does not, unless the target has [AlwaysChain];
 //   - the target does not start a new chain.
 //
 // Side outputs chain like any other, so a chain may branch.

@@ -27,12 +27,14 @@ const (
 	ChainDefault    Chaining = iota // chain wherever possible
 	StartNewChain                   // chain to outputs only
 	DisableChaining                 // chain to nothing
+	AlwaysChain                     // chain to the input wherever possible, even if the job disables chaining
 )
 
 var chainingNames = []string{
 	ChainDefault:    "default",
 	StartNewChain:   "start-new-chain",
 	DisableChaining: "disabled",
+	AlwaysChain:     "always",
 }
 
 func (c Chaining) String() string { return enumName(chainingNames, c) }

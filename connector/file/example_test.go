@@ -30,7 +30,7 @@ func Example() {
 	job := weir.NewJob("large", weir.Config{CheckpointDir: filepath.Join(dir, "state")})
 	payments := weir.From(job, "payments", file.CSV[Payment](in))
 	large := weir.Filter(payments, func(p Payment) bool { return p.Cents > 1000 })
-	weir.To(large, "large", file.JSONLinesSink[Payment](out))
+	file.ToJSONLines(large, "large", out)
 	if err := job.Run(context.Background()); err != nil {
 		log.Panic(err)
 	}

@@ -174,9 +174,9 @@ func (s *Sink[T]) Open(ctx context.Context, start weir.Start, subtask int) (weir
 		return nil, err
 	}
 	if s.bulk == nil && len(s.levels) == 0 && !storage.IsURL(s.dir) {
-		return writer[T]{output.NewWriter(f, outputStart(start), subtask, s.rolling, s.encoding), new(completing)}, nil
+		return &writer[T]{files: output.NewWriter(f, outputStart(start), subtask, s.rolling, s.encoding)}, nil
 	}
-	return spooler[T]{output.NewSpooler(f, outputStart(start), subtask, s.rolling, output.DefaultLimits, s.encoding, s.levels), new(completing)}, nil
+	return &writer[T]{files: output.NewSpooler(f, outputStart(start), subtask, s.rolling, output.DefaultLimits, s.encoding, s.levels)}, nil
 }
 
 // Commit implements [weir.Sink].
@@ -200,34 +200,33 @@ func outputTxns(txns []weir.Txn[Txn]) []output.Txn {
 	return converted
 }
 
-// completing notes that the next transaction must leave no file open.
-type completing struct{ due bool }
+// A writer adapts an [output.Writer] or an [output.Spooler]. It does not embed that, since each job
+// would then compile a wrapper for every method, exported or not.
+type writer[T any] struct {
+	files interface {
+		Write(T) error
+		Prepare(closeAll bool) (output.Prepared, bool, error)
+		Close() error
+	}
+	// saving says that the next transaction is for a savepoint, and so must leave no file open.
+	saving bool
+}
+
+func (w *writer[T]) Write(v T) error { return w.files.Write(v) }
+func (w *writer[T]) Close() error    { return w.files.Close() }
 
 // Savepoint implements [weir.SavepointListener].
-func (c *completing) Savepoint() { c.due = true }
+func (w *writer[T]) Savepoint() { w.saving = true }
 
-func (c *completing) take(last bool) bool {
-	due := c.due
-	c.due = false
-	return due || last
+// Watermark implements [weir.WatermarkListener].
+func (w *writer[T]) Watermark(t time.Time) {
+	if listener, ok := w.files.(weir.WatermarkListener); ok {
+		listener.Watermark(t)
+	}
 }
 
-type writer[T any] struct {
-	*output.Writer[T]
-	*completing
-}
-
-func (w writer[T]) Prepare(_ weir.TxnID, last bool) (Txn, bool, error) {
-	parts, err := w.Writer.Prepare(w.take(last))
-	return Txn{Parts: parts}, len(parts) > 0, err
-}
-
-type spooler[T any] struct {
-	*output.Spooler[T]
-	*completing
-}
-
-func (w spooler[T]) Prepare(_ weir.TxnID, last bool) (Txn, bool, error) {
-	prepared, ok, err := w.Spooler.Prepare(w.take(last))
+func (w *writer[T]) Prepare(_ weir.TxnID, last bool) (Txn, bool, error) {
+	prepared, ok, err := w.files.Prepare(last || w.saving)
+	w.saving = false
 	return Txn(prepared), ok, err
 }

@@ -146,24 +146,27 @@ func (s *Source[T]) Open(ctx context.Context, split weir.Split[Position], _ func
 	}
 	if storage.IsURL(s.config.Path) {
 		r, err := in.OpenObject(ctx, input.Position(split.Position))
-		return objectReader[T]{r}, err
+		return &objectReader[T]{r}, err
 	}
-	return reader[T]{in.Open(input.Position(split.Position), &s.pool)}, nil
+	return &reader[T]{in.Open(input.Position(split.Position), &s.pool)}, nil
 }
 
-type reader[T any] struct{ *input.Reader[T] }
+// The readers embed nothing, for the reason that [writer] gives.
+type reader[T any] struct{ file *input.Reader[T] }
 
-func (r reader[T]) Read(out *weir.Collector[T]) error {
-	err := r.Reader.Read(out)
-	if at, ok := r.CaughtUp(); ok {
+func (r *reader[T]) Read(out *weir.Collector[T]) error {
+	err := r.file.Read(out)
+	if at, ok := r.file.CaughtUp(); ok {
 		out.CaughtUp(time.Since(at))
 	}
 	return err
 }
 
-func (r reader[T]) Position() Position { return Position(r.Reader.Position()) }
+func (r *reader[T]) Position() Position { return Position(r.file.Position()) }
+func (r *reader[T]) Close() error       { return r.file.Close() }
 
-type objectReader[T any] struct{ *input.ObjectReader[T] }
+type objectReader[T any] struct{ object *input.ObjectReader[T] }
 
-func (r objectReader[T]) Read(out *weir.Collector[T]) error { return r.ObjectReader.Read(out) }
-func (r objectReader[T]) Position() Position                { return Position(r.ObjectReader.Position()) }
+func (r *objectReader[T]) Read(out *weir.Collector[T]) error { return r.object.Read(out) }
+func (r *objectReader[T]) Position() Position                { return Position(r.object.Position()) }
+func (r *objectReader[T]) Close() error                      { return r.object.Close() }

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"reflect"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/connector/parquet/internal/write"
 )
@@ -18,6 +19,12 @@ import (
 func Sink[T any](dir string) *file.Sink[T] {
 	schema, err := write.NewSchema(reflect.TypeFor[T]())
 	return file.BulkSink(dir, bulkFormat[T]{schema, err})
+}
+
+// To writes a stream to a [Sink]. Unlike [weir.To], it needs no type argument.
+func To[T any](s weir.Stream[T], name, dir string) file.Target[T] {
+	sink := Sink[T](dir)
+	return file.Target[T]{Sink: sink, Outlet: weir.To(s, name, sink)}
 }
 
 // bulkFormat implements [file.BulkFormat].

@@ -91,7 +91,7 @@ func app() cli.App {
 		},
 		Required: []string{"input", "output"},
 		Build: func(job *weir.Job) error {
-			weir.To(components(weir.From(job, "edges", file.CSV[edge](input))), "members", file.JSONLinesSink[member](output))
+			file.ToJSONLines(components(weir.From(job, "edges", file.CSV[edge](input))), "members", output)
 			return nil
 		},
 	}

@@ -67,10 +67,10 @@ func (o *options) build(job *weir.Job) error {
 	results := weir.Map(windows, func(w weir.Result[string, totals]) result {
 		return result{w.Key, w.Window.Start, w.Value}
 	})
-	weir.To(results, "output", file.JSONLinesSink[result](o.output))
-	weir.To(weir.Late[row](windows), "late", file.JSONLinesSink[row](strings.TrimRight(o.output, "/")+"/late"))
+	file.ToJSONLines(results, "output", o.output)
+	file.ToJSONLines(weir.Late[row](windows), "late", strings.TrimRight(o.output, "/")+"/late")
 	if o.deadLetters != "" {
-		weir.To(badRows(), "dead-letters", file.JSONLinesSink[weir.DeadLetter[string]](o.deadLetters))
+		file.ToJSONLines(badRows(), "dead-letters", o.deadLetters)
 	}
 
 	// With other values for these, the totals in a checkpoint would mean something else.

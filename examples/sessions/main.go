@@ -54,11 +54,12 @@ func (t trail) merge(other trail) trail {
 func visits(clicks weir.Stream[click]) (done weir.Stream[visit], late weir.Stream[click]) {
 	clicks.EventTime(func(c click) time.Time { return c.Time }, maxDelay)
 	byVisitor := weir.KeyBy(clicks, func(c click) string { return c.Visitor })
-	trails := weir.Aggregate(byVisitor.Sessions(gap), "trails", trail.add, trail.merge)
+	sessions := byVisitor.Sessions(gap)
+	trails := weir.Aggregate(sessions, "trails", trail.add, trail.merge)
 	done = weir.Map(trails, func(r weir.Result[string, trail]) visit {
 		return visit{r.Key, r.Window.Start, r.Window.End.Add(-gap), r.Value.Clicks, r.Value.First.Page}
 	})
-	return done, weir.Late[click](trails)
+	return done, sessions.Late()
 }
 
 func app() cli.App {
@@ -73,8 +74,8 @@ func app() cli.App {
 		Required: []string{"input", "output"},
 		Build: func(job *weir.Job) error {
 			done, late := visits(weir.From(job, "clicks", file.CSV[click](input)))
-			weir.To(done, "visits", file.JSONLinesSink[visit](output))
-			weir.To(late, "late", file.JSONLinesSink[click](filepath.Join(output, "late")))
+			file.ToJSONLines(done, "visits", output)
+			file.ToJSONLines(late, "late", filepath.Join(output, "late"))
 			return nil
 		},
 	}

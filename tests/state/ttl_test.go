@@ -174,3 +174,24 @@ func TestAdoptedTTLIgnoresItemsThatWereCleared(t *testing.T) {
 		})
 	})
 }
+
+func TestReplacedItemsLiveFromThenOn(t *testing.T) {
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		in, _ := weirtest.Operator(h, func(s weir.Stream[int]) weir.Stream[int] {
+			return weir.Process(byParity(s), "log", func(s *weir.Setup[int, int]) processor[int, int, int] {
+				list := weir.NewList[int](s, "items", weir.TTL(time.Second))
+				return func(_ *weir.Context[int, int], n int) error {
+					list.Replace([]int{n, n + 1})
+					return nil
+				}
+			})
+		})
+		in.Watermark(at(0))
+		in.SendAt(2, at(0))
+		in.SendAt(4, at(900))
+		in.Watermark(at(1500))
+		testutil.Equal(t, weirtest.List[int](h, "log", "items", 0), []int{4, 5})
+		in.Watermark(at(2000))
+		testutil.Equal(t, len(weirtest.List[int](h, "log", "items", 0)), 0)
+	})
+}

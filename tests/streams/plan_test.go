@@ -47,7 +47,8 @@ func TestAllMistakesComeBackTogether(t *testing.T) {
 	epoch := func(int) time.Time { return time.Unix(0, 0) }
 	in.EventTime(epoch, 0).EventTime(epoch, 5)
 	weir.Late[int](in)
-	weir.Map(in, itself).Name("mapped").EventTime(func(int) time.Time { return time.Time{} }, 0)
+	weir.Map(in.Rebalance(), itself).Name("mapped").EventTime(epoch, 0)
+	weir.KeyBy(in, itself).Tumbling(time.Hour).Late()
 	weir.ProcessFunc(weir.KeyBy(in, func(int) float64 { return 0 }), "floats", func(*weir.Context[float64, int], weir.Value[int], int) error { return nil })
 	weir.ProcessFunc(weir.KeyBy(in, itself), "brief", func(*weir.Context[int, int], weir.Value[int], int) error { return nil }, weir.TTL(30))
 	secrets := weir.ProcessFunc(weir.KeyBy(in, itself), "secrets", func(_ *weir.Context[int, int], v weir.Value[secret], n int) error {
@@ -68,6 +69,7 @@ func TestAllMistakesComeBackTogether(t *testing.T) {
 		`operator "in": it has no output for late records; Late takes`,
 		`operator "brief": state "value" has a time to live of 30ns`,
 		`operator "mapped": EventTime applies only`,
+		"Late is called on tumbling windows of 1h0m0s, of which 0 operators have been made",
 		`operator "floats": its key`,
 		`operator "secrets": state "value"`, "hidden",
 		`operator "secrets": it has no output for side negative`,

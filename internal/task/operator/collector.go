@@ -24,6 +24,37 @@ func NewCollector[T any](emit, future func(T, int64), timeOf func(T) time.Time, 
 	return c
 }
 
+// StampLater leaves the timestamps to a [Stamp] further down the chain. The watermark moves only once
+// all that is made of a record has passed.
+func (c *Collector[T]) StampLater() {
+	t, emit := &c.turn, c.next
+	// The reader's own timestamps would not go with those watermarks.
+	c.timeOf = func(T) time.Time { return time.UnixMilli(NoTime) }
+	c.next = func(v T, ts int64) {
+		t.stamped = NoTime
+		emit(v, ts)
+		if t.stamped > t.plainUpTo {
+			t.sawNewest(t.stamped, true)
+		}
+	}
+}
+
+// Stamp returns what gives records their timestamps in a source's chain, as a [Collector] with timeOf does.
+func Stamp[T any](env *Env, timeOf func(T) time.Time, next, future func(T, int64)) func(T, int64) {
+	return func(v T, _ int64) {
+		switch t, ts := env.Turn, timeOf(v).UnixMilli(); {
+		case ts == zeroTime:
+			t.setAsideUndated(fmt.Sprintf("%+v", v))
+		case t.inFuture(ts):
+			env.Counts.Future++
+			future(v, ts)
+		default:
+			t.stamped = max(t.stamped, ts)
+			next(v, ts)
+		}
+	}
+}
+
 // PausingCollector returns a collector for use outside a job. Its turn is over after every record.
 func PausingCollector[T any](emit func(T, int64), reject func(raw string, err error)) *Collector[T] {
 	c := NewCollector(emit, nil, nil, false)
@@ -42,7 +73,8 @@ func (c *Collector[T]) Emit(v T, ts int64) bool {
 	}
 	switch {
 	case ts == zeroTime && !t.source.spec.Time.Ingestion:
-		return t.rejectUndated(fmt.Sprintf("%+v", v))
+		t.left--
+		t.setAsideUndated(fmt.Sprintf("%+v", v))
 	case ts <= t.plainUpTo:
 		t.left--
 		c.next(v, ts)

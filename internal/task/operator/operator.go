@@ -132,6 +132,8 @@ type Task struct {
 	Restore *snapshot.Metadata
 	// Parameters are the job's. Artifacts are the paths of its artifacts, by name.
 	Parameters, Artifacts map[string]string
+	// Turn is set if the chain starts with a source.
+	Turn *Turn
 	// Feedback is set if the chain has the head or the tail of a loop.
 	Feedback Feedback
 	// Throttled reports whether a [Throttle] in the chain is full.

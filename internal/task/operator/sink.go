@@ -13,6 +13,11 @@ type SinkWriter[T any] struct {
 		Write(T) error
 		Close() error
 	}
+	SinkHooks
+}
+
+// SinkHooks are the methods of a writer that take no record.
+type SinkHooks struct {
 	// Prepare ends the transaction, and appends its encoding to buffer. ok is false if there is
 	// nothing to commit.
 	Prepare func(txn snapshot.Txn, last bool, buffer []byte) (value []byte, ok bool, err error)

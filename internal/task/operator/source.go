@@ -157,6 +157,7 @@ func NewSource(env *Env, spec SourceSpec, turn *Turn) *Source {
 	s.requested = true
 	s.overall = message.Splits{Unassigned: NoTime, Waiting: NoTime, Watermark: NoTime}
 	*turn = Turn{signal: env.Interrupts, current: env.CurrentOperator(), source: s}
+	env.Turn = turn
 	return s
 }
 

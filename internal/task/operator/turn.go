@@ -20,6 +20,8 @@ type Turn struct {
 	// plainUpTo is the newest timestamp in this turn. A record that is no newer needs
 	// only passing on.
 	plainUpTo int64
+	// stamped is the newest timestamp that a [Stamp] has given to what was made of the current record.
+	stamped int64
 
 	source *Source
 	split  *split
@@ -45,10 +47,11 @@ func (t *Turn) ingestionTime() int64 { return max(t.now, Plus(t.source.watermark
 // zeroTime is the zero [time.Time] in Unix milliseconds.
 const zeroTime = -62135596800000
 
-// rejectUndated rejects a record whose event time is zero, which would otherwise pass for a late
+// setAsideUndated rejects a record whose event time is zero, which would otherwise pass for a late
 // one.
-func (t *Turn) rejectUndated(raw string) bool {
-	return t.Reject(raw, fmt.Errorf("split %q: the event time of %.200s is zero; is its field missing or misnamed?", t.split.ID, raw))
+func (t *Turn) setAsideUndated(raw string) {
+	err := fmt.Errorf("split %q: the event time of %.200s is zero; is its field missing or misnamed?", t.split.ID, raw)
+	t.source.spec.Reject(t.split.reader, raw, err)
 }
 
 // inFuture reports whether a timestamp is too far ahead of the clock.

@@ -59,13 +59,13 @@ func TestRecoveryOfOneSubtaskVouchesForNoOther(t *testing.T) {
 	j := started(t, t.TempDir(), "x")
 	other := NewWriter(j.folder, j.start, 1, j.rolling, format.LinesEncoding())
 	must(t, other.Write("b"))
-	parts, err := other.Prepare(false)
+	prepared, _, err := other.Prepare(false)
 	must(t, errors.Join(err, j.checkpoint(false, "a")))
 
 	j.start.Epoch++
 	must(t, j.folder.Recover(j.start, []int{0}, j.pending))
 	sweep(t, j.folder.Dir)
-	j.pending = append(j.pending, Txn{Lineage: "x", Checkpoint: j.start.Resumed, Prepared: Prepared{Parts: parts}})
+	j.pending = append(j.pending, Txn{Lineage: "x", Checkpoint: j.start.Resumed, Prepared: prepared})
 	if err := j.folder.Commit(j.pending); !restart.IsPermanent(err) {
 		t.Errorf("the commit says %v", err)
 	}

@@ -49,11 +49,11 @@ func (j *job) checkpoint(last bool, lines ...string) error {
 			return err
 		}
 	}
-	parts, err := j.writer.Prepare(last)
+	prepared, _, err := j.writer.Prepare(last)
 	if err == nil {
 		j.seq++
 		j.start.Resumed = checkpoint.ID{Epoch: j.start.Epoch, Seq: j.seq}
-		j.pending = []Txn{{Lineage: j.start.Lineage, Checkpoint: j.start.Resumed, Prepared: Prepared{Parts: parts}}}
+		j.pending = []Txn{{Lineage: j.start.Lineage, Checkpoint: j.start.Resumed, Prepared: prepared}}
 	}
 	return err
 }
@@ -362,9 +362,9 @@ func TestRecoveryOfOneSubtaskSparesTheOthers(t *testing.T) {
 	restarted := NewWriter(j.folder, j.start, 0, j.rolling, format.LinesEncoding())
 	must(t, errors.Join(restarted.Write("again"), idle.Write("late")))
 	for _, w := range []*Writer[string]{restarted, busy, idle} {
-		parts, err := w.Prepare(false)
+		prepared, _, err := w.Prepare(false)
 		must(t, err)
-		must(t, j.folder.Commit([]Txn{{Lineage: "a", Checkpoint: checkpoint.ID{Epoch: 2, Seq: 1}, Prepared: Prepared{Parts: parts}}}))
+		must(t, j.folder.Commit([]Txn{{Lineage: "a", Checkpoint: checkpoint.ID{Epoch: 2, Seq: 1}, Prepared: prepared}}))
 	}
 	expectOutput(t, dir, "spared\n", "late\n", "again\n")
 	if left := files(t, dir, ".part-*"); len(left) > 0 {

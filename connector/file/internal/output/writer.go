@@ -94,16 +94,16 @@ func (f Folder) badRecord(err error) error {
 }
 
 // Prepare makes all records durable, and returns the files that hold them.
-func (w *Writer[T]) Prepare(closeAll bool) ([]Part, error) {
+func (w *Writer[T]) Prepare(closeAll bool) (txn Prepared, ok bool, _ error) {
 	if w.file != nil && (closeAll || time.Since(w.opened) >= w.rolling.Age) {
 		if err := w.roll(); err != nil {
-			return nil, err
+			return txn, false, err
 		}
 	}
 	parts := w.complete
 	if w.file != nil {
 		if err := w.sync(); err != nil {
-			return nil, err
+			return txn, false, err
 		}
 		open := w.part
 		open.Open = true
@@ -112,16 +112,16 @@ func (w *Writer[T]) Prepare(closeAll bool) ([]Part, error) {
 	// So far a restart would write the records again. Once the checkpoint is complete, none would.
 	for _, p := range parts {
 		if _, err := os.Stat(w.folder.staged(p.Name)); err != nil {
-			return nil, fmt.Errorf("an unfinished file has vanished: %w", err)
+			return txn, false, fmt.Errorf("an unfinished file has vanished: %w", err)
 		}
 	}
 	if len(w.unprepared) > 0 {
 		if err := w.folder.sync(w.folder.Dir); err != nil {
-			return nil, err
+			return txn, false, err
 		}
 	}
 	w.complete, w.unprepared = nil, nil
-	return parts, nil
+	return Prepared{Parts: parts}, len(parts) > 0, nil
 }
 
 // Close removes the files that were never prepared. An open file that was may
