@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 
 	"github.com/weir/weir/internal/testing/testserver"
 )
@@ -16,8 +17,14 @@ func startServers(sh *shell, opening string) {
 	if strings.Contains(opening, "KAFKA_BROKERS") {
 		useKafka(sh)
 	}
+	if strings.Contains(opening, "SCHEMA_REGISTRY_URL") {
+		useRegistry(sh)
+	}
 	if strings.Contains(opening, "DATABASE_URL") {
-		usePostgres(sh)
+		server := usePostgres(sh)
+		if strings.Contains(opening, "postgres/cdc") {
+			server.Configure(sh.t, map[string]string{"postgresql.auto.conf": "wal_level = logical\n"})
+		}
 	}
 	if strings.Contains(opening, "s3://bucket") {
 		useS3(sh)
@@ -31,9 +38,16 @@ func useKafka(sh *shell) {
 	sh.do("export KAFKA_BROKERS=" + broker.ListenAddrs()[0])
 }
 
-func usePostgres(sh *shell) {
+func useRegistry(sh *shell) {
+	registry := srfake.New()
+	sh.t.Cleanup(registry.Close)
+	sh.do("export SCHEMA_REGISTRY_URL=" + registry.URL())
+}
+
+func usePostgres(sh *shell) *testserver.Postgres {
 	server := testserver.StartPostgres(sh.t)
 	sh.do("export DATABASE_URL='" + server.URL() + "' PATH=$PATH:" + filepath.Dir(server.Program("psql")))
+	return server
 }
 
 func useS3(sh *shell) {
