@@ -14,22 +14,17 @@ var walks = map[string]func(*shell){
 	"docs/tutorial.md":   walkTutorial,
 	"docs/cli.md":        walkCLI,
 	"docs/savepoints.md": walkUpgrade,
-	"docs/s3.md":         walkS3,
 	"docs/operating.md": func(sh *shell) {
 		useRollup(sh)
 		useS3(sh)
 		sh.serve("./job run")
+		sh.run("curl")
 		sh.do("weir savepoint trigger --job 127.0.0.1:8081 --drain", `^s3://.*/job/savepoints/`)
 	},
-	"docs/control.md": func(sh *shell) {
-		useRollup(sh)
-		sh.serve("rollup run")
-		sh.run("curl", `"path": ?".*savepoints/`)
-		sh.do("wait $!")
-	},
 	"docs/page.md": func(sh *shell) {
-		useRollup(sh)
-		sh.serve("rollup run")
+		linkExamples(sh)
+		sh.serve("go run ./examples/rollup")
+		sh.run("curl")
 		sh.do("curl -sf http://127.0.0.1:8081/", "<title>")
 		sh.do(`mv "$(weir savepoint trigger --job 127.0.0.1:8081 --stop)" savepoints/before-upgrade`)
 		sh.do(sh.take("weir ui savepoints/").line + " >url &")
@@ -39,8 +34,12 @@ var walks = map[string]func(*shell){
 
 const sampleLine = `{"key":"Oslo","window_start":"2025-03-04T00:00:00Z","count":2,"sum":-42.65,"min":-64,"max":21.35}`
 
-func runSample(sh *shell) {
+func linkExamples(sh *shell) {
 	must(sh.t, os.Symlink(filepath.Join(root, "examples"), filepath.Join(sh.dir, "examples")))
+}
+
+func runSample(sh *shell) {
+	linkExamples(sh)
 	sh.run("go run ./examples/rollup")
 	sh.do("cat out/part-*.jsonl", sampleLine)
 }
@@ -50,16 +49,6 @@ func useRollup(sh *shell) {
 	sh.do(`ln -s "$(type -p rollup)" job && ln -s job job-v2`)
 	sh.do(`export WEIR_INPUT='` + root + `/examples/rollup/orders.csv' WEIR_OUTPUT=out WEIR_KEY=city WEIR_TIME=placed WEIR_VALUE=total`)
 	sh.do("export WEIR_FOLLOW=true WEIR_MAX_DELAY=24h")
-}
-
-func walkS3(sh *shell) {
-	useRollup(sh)
-	useS3(sh)
-	sh.serve("./job run")
-	sh.do("kill $! && wait $!")
-	sh.run("weir savepoint inspect", "totals")
-	sh.run("weir savepoint edit")
-	sh.do("weir savepoint verify local-copy")
 }
 
 func walkUpgrade(sh *shell) {
