@@ -25,6 +25,13 @@ func listenForBarriers[F, O any](s *scope, out *Emitter[O], f F) F {
 	return f
 }
 
+func (s *scope) OnBarrier(f func()) {
+	s.local.BeforeBarrier = append(s.local.BeforeBarrier, func() error {
+		f()
+		return nil
+	})
+}
+
 func (s *scope) RequireAlignment() {
 	if a := s.node.job.cfg.Checkpoints.Alignment; a != checkpoint.Aligned {
 		s.local.Mistake(fmt.Errorf("its output is consistent only if checkpoints are %v, but they are %v", checkpoint.Aligned, a))

@@ -26,10 +26,7 @@ func Combine[K comparable, T, A any](s KeyedStream[K, T], name string, add func(
 			}
 			partials.Reset()
 		}
-		sc.local.BeforeBarrier = append(sc.local.BeforeBarrier, func() error {
-			flush()
-			return nil
-		})
+		sc.OnBarrier(flush)
 		hasher := operator.NewLocalHasher[K]()
 		operator.Input(sc.local, func(v T) {
 			key := s.key(v)

@@ -25,6 +25,9 @@ type Scope interface {
 	// OnClose adds a hook that runs when the subtask ends for any reason, also
 	// if an open hook has failed. It cannot emit, and its error is only logged.
 	OnClose(func() error)
+	// OnBarrier adds a hook that runs before the subtask takes its part of a checkpoint, after its
+	// [Deferred] work. It may change a [SubtaskList]. To emit then, be a [BarrierListener].
+	OnBarrier(func())
 	// RequireAlignment refuses a job whose checkpoints are not aligned. Only an aligned barrier
 	// follows all that the operators upstream have emitted before it.
 	RequireAlignment()

@@ -34,6 +34,7 @@ func addSubtask(sum *api.OperatorMetrics, op execution.OperatorMetrics, taskBusy
 	sum.DeadLetters += op.DeadLetters
 	sum.StateMemory += op.StateMemory
 	sum.StateStored += op.StateStored
+	sum.StateDownloading += op.StateDownloading
 	sum.CacheHits += op.CacheHits
 	sum.CacheMisses += op.CacheMisses
 	ms := op.Watermark.UnixMilli()

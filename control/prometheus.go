@@ -127,6 +127,7 @@ func (s series) operator(op execution.OperatorMetrics) {
 	if op.Keyed {
 		s.gauge("state_memory_bytes", "An estimate of the keyed state that is cached.", float64(op.StateMemory))
 		s.gauge("state_stored_bytes", "The keyed state in the last checkpoint.", float64(op.StateStored))
+		s.gauge("state_downloading_bytes", "Restored state that has yet to reach the local disk.", float64(op.StateDownloading))
 		s.counter("state_cache_hits_total", "Records and timers for which a backend on disk was not read.", float64(op.CacheHits))
 		s.counter("state_cache_misses_total", "Records and timers for which a backend on disk was read.", float64(op.CacheMisses))
 	}

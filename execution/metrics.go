@@ -46,11 +46,14 @@ type OperatorMetrics struct {
 	// Both are zero before time has begun, and after it has ended.
 	Watermark    time.Time
 	WatermarkLag time.Duration
-	// Keyed says that it has keyed state, which the next four are about.
+	// Keyed says that it has keyed state, which the next five are about.
 	Keyed bool
 	// StateMemory estimates the bytes of the state that is cached, or with the memory backend
 	// of all but maps. StateStored is its size in the task's last checkpoint.
 	StateMemory, StateStored int64
+	// StateDownloading is about how many bytes of its restored state are still only in the checkpoint.
+	// Records that need those wait for the storage.
+	StateDownloading int64
 	// CacheMisses are the records and timers for which a backend on disk was read, and
 	// CacheHits the others.
 	CacheHits, CacheMisses int64

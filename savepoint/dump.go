@@ -116,40 +116,44 @@ func (s *Savepoint) keyedLines(ctx context.Context, op *snapshot.Operator, state
 }
 
 // localLines visits the state that the metadata itself holds.
-func localLines(op *snapshot.Operator, state string, visit lineVisitor) (err error) {
+func localLines(op *snapshot.Operator, state string, visit lineVisitor) error {
 	for _, s := range op.Signature.Local {
 		if state != "" && s.Name != state {
 			continue
 		}
 		form := jsonform.New(s.Value)
-		start := slices.Clip(lineStart(op.Signature.Name, s.Name))
-		emit := func(place, value, more []byte) {
+		for _, e := range localEntries(op, s.Name) {
+			place := e.appendPlace(lineStart(op.Signature.Name, s.Name))
+			line, err := form.JSON(append(place, `,"value":`...), e.value)
 			if err != nil {
-				return
+				return fmt.Errorf("operator %q: state %q: %w", op.Signature.Name, s.Name, err)
 			}
-			var line []byte
-			line, err = form.JSON(append(place, `,"value":`...), value)
-			if err != nil {
-				err = fmt.Errorf("operator %q: state %q: %w", op.Signature.Name, s.Name, err)
-			} else {
-				err = visit(append(append(line, more...), '}'), len(place))
-			}
-		}
-		for _, split := range op.Splits {
-			var more []byte
-			if split.Watermark != noTime {
-				more = appendNumber(more, "watermark", split.Watermark)
-			}
-			emit(jsonform.AppendText(append(start, `,"split":`...), []byte(split.ID)), split.Position, fmt.Appendf(more, `,"done":%v`, split.Done))
-		}
-		for _, txn := range op.Txns {
-			emit(jsonform.AppendText(append(start, `,"txn":`...), []byte(txnName(txn))), txn.Value, nil)
-		}
-		for subtask, lists := range op.Lists {
-			for i, item := range lists[s.Name] {
-				emit(appendNumber(appendNumber(start, "subtask", int64(subtask)), "index", int64(i)), item, nil)
+			if err := visit(append(e.appendProgress(line), '}'), len(place)); err != nil {
+				return err
 			}
 		}
 	}
-	return err
+	return nil
+}
+
+func (e localEntry) appendPlace(line []byte) []byte {
+	switch {
+	case e.split != nil:
+		return jsonform.AppendText(append(line, `,"split":`...), []byte(e.split.ID))
+	case e.txn != nil:
+		return jsonform.AppendText(append(line, `,"txn":`...), []byte(txnName(*e.txn)))
+	default:
+		return appendNumber(appendNumber(line, "subtask", int64(e.subtask)), "index", int64(e.index))
+	}
+}
+
+// appendProgress appends what a split has beside its position.
+func (e localEntry) appendProgress(line []byte) []byte {
+	if e.split == nil {
+		return line
+	}
+	if e.split.Watermark != noTime {
+		line = appendNumber(line, "watermark", e.split.Watermark)
+	}
+	return fmt.Appendf(line, `,"done":%v`, e.split.Done)
 }

@@ -47,6 +47,31 @@ func (s *Savepoint) scan(ctx context.Context, op *snapshot.Operator, visit func(
 	return nil
 }
 
+// A localEntry is one piece of the state that the metadata itself holds.
+type localEntry struct {
+	value []byte
+	// split and txn are nil for an item of a subtask's list.
+	split          *snapshot.Split
+	txn            *snapshot.Txn
+	subtask, index int
+}
+
+// localEntries is [Savepoint.scan] for a state that is not keyed.
+func localEntries(op *snapshot.Operator, state string) (entries []localEntry) {
+	for i, split := range op.Splits {
+		entries = append(entries, localEntry{value: split.Position, split: &op.Splits[i]})
+	}
+	for i, txn := range op.Txns {
+		entries = append(entries, localEntry{value: txn.Value, txn: &op.Txns[i]})
+	}
+	for subtask, lists := range op.Lists {
+		for index, item := range lists[state] {
+			entries = append(entries, localEntry{value: item, subtask: subtask, index: index})
+		}
+	}
+	return entries
+}
+
 // ErrSwept says that a checkpoint was removed by its job, in favour of a newer one, after it had been opened.
 var ErrSwept = errors.New("its job has replaced it with a newer one; try again, or take a savepoint")
 

@@ -74,7 +74,8 @@ func optionalTime(ms int64) *int64 {
 	return &ms
 }
 
-// Inspect reads all state, and describes it.
+// Inspect reads all state, and describes it. Each entry that it counts is a line of [Savepoint.Dump],
+// but its sizes are those of the stored form.
 func (s *Savepoint) Inspect(ctx context.Context) (Report, error) {
 	report := Report{Summary: s.Summary(), Pinned: s.snap.Pinned, Operators: []OperatorReport{}}
 	for i := range s.snap.Operators {
@@ -108,22 +109,17 @@ func newStateReport(s snapshot.State) StateReport {
 func inspectLocal(op *snapshot.Operator, r *OperatorReport) error {
 	for _, s := range op.Signature.Local {
 		state := newStateReport(s)
-		count := func(value []byte) { state.Entries, state.Bytes = state.Entries+1, state.Bytes+int64(len(value)) }
-		for _, split := range op.Splits {
-			position, err := jsonform.New(s.Value).JSON(nil, split.Position)
+		for _, e := range localEntries(op, s.Name) {
+			state.Entries++
+			state.Bytes += int64(len(e.value))
+			if e.split == nil {
+				continue
+			}
+			position, err := jsonform.New(s.Value).JSON(nil, e.value)
 			if err != nil {
 				return err
 			}
-			r.Splits = append(r.Splits, SplitReport{split.ID, position, optionalTime(split.Watermark), split.Done})
-			count(split.Position)
-		}
-		for _, txn := range op.Txns {
-			count(txn.Value)
-		}
-		for _, lists := range op.Lists {
-			for _, item := range lists[s.Name] {
-				count(item)
-			}
+			r.Splits = append(r.Splits, SplitReport{e.split.ID, position, optionalTime(e.split.Watermark), e.split.Done})
 		}
 		r.States = append(r.States, state)
 	}

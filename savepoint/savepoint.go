@@ -75,7 +75,7 @@ type Summary struct {
 	Job        string    `json:"job,omitzero"`
 	Checkpoint string    `json:"checkpoint,omitzero"`
 	Created    time.Time `json:"created,omitzero"`
-	// Bytes is the size of the keyed state.
+	// Bytes is the size of its data files. Those of a checkpoint may hold older versions of an entry too.
 	Bytes int64 `json:"bytes"`
 	// Terminal says that the job had finished, or was drained.
 	Terminal bool `json:"terminal"`

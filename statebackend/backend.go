@@ -90,6 +90,12 @@ type Adopter interface {
 	Adopt(ctx context.Context, o Options, from Inheritance) (Store, error)
 }
 
+// A Downloader is a store from an [Adopter] that tells how far its download has come, for the job's metrics.
+type Downloader interface {
+	// Downloading returns about how many inherited bytes have yet to reach the local disk.
+	Downloading() int64
+}
+
 // An Inheritance is some key groups of earlier snapshots.
 type Inheritance struct {
 	// The key groups are those from Start up to End.

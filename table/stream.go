@@ -61,6 +61,7 @@ func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, co
 		requireRanks(s, n)
 		// A list keeps its items as bytes, which the garbage collector need not scan.
 		ranking := weir.NewList[T](s, fmt.Sprint("first ", n))
+		count := newRowCount(s)
 		changing := weir.NewDeferred(s, func(c *weir.Context[G, output], r *reranking[T]) error {
 			// Records only come in ahead of worse ones, so all places have changed from the first that has.
 			moved := 0
@@ -71,6 +72,7 @@ func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, co
 				ranking.Replace(r.now)
 			}
 			for i := moved; i < len(r.now); i++ {
+				count.note(i < len(r.old), true)
 				c.Emit(output{Place[G]{c.Key(), i + 1}, versionAt(r.old, i), versionAt(r.now, i)})
 			}
 			return nil

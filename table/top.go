@@ -36,7 +36,7 @@ func rank[G, K comparable, V any, N cmp.Ordered](g Groups[G, K, V], name string,
 	type output = update[Place[G], Ranked[K, V]]
 	return Table[Place[G], Ranked[K, V]]{updates: weir.Process(byGroup(g.members()), name, func(s *weir.Setup[G, output]) *ranker[G, K, V] {
 		requireRanks(s, n)
-		r := &ranker[G, K, V]{n: n, sortKey: func(row V) string { return sortKey(d, by(row)) }}
+		r := &ranker[G, K, V]{n: n, count: newRowCount(s), sortKey: func(row V) string { return sortKey(d, by(row)) }}
 		// With another n, the tables downstream would lack places, or keep some for good.
 		r.rows = weir.NewOrderedMap[standing[K], V](s, fmt.Sprint("first ", n, " ", d))
 		r.before = weir.NewDeferred(s, r.flush)
@@ -67,6 +67,7 @@ type podium[K comparable, V any] struct {
 
 type ranker[G, K comparable, V any] struct {
 	n       int
+	count   *rowCount
 	sortKey func(V) string
 	rows    weir.OrderedMap[standing[K], V]
 	before  weir.Deferred[podium[K, V]]
@@ -114,6 +115,7 @@ func (r *ranker[G, K, V]) flush(c *weir.Context[G, update[Place[G], Ranked[K, V]
 	for i := range max(len(before.rows), len(after)) {
 		old, now := versionAt(before.rows, i), versionAt(after, i)
 		if old.Exists != now.Exists || old.Row.Key != now.Row.Key || before.changed[old.Row.Key] {
+			r.count.note(old.Exists, now.Exists)
 			c.Emit(update[Place[G], Ranked[K, V]]{Place[G]{c.Key(), i + 1}, old, now})
 		}
 	}

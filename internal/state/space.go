@@ -287,6 +287,14 @@ func (s *Core) Cached() (bytes int64) {
 	return bytes
 }
 
+// Downloading returns about how many bytes of the restored state have yet to reach the local disk.
+func (s *Core) Downloading() int64 {
+	if store, ok := s.store.(statebackend.Downloader); ok {
+		return store.Downloading()
+	}
+	return 0
+}
+
 // miss counts a read of the store, once for each selection.
 func (s *Core) miss() {
 	if s.budget > 0 && s.missSelection != s.selection {

@@ -112,19 +112,32 @@ func (r *run) fetch(ctx context.Context) error {
 // downloadAll fetches the store's runs in these segments, in the background. It leaves out those of
 // other stores, and the garbage.
 func (s *store) downloadAll(segments []*segment) {
-	s.downloads.Store(int64(len(segments)))
+	sizes := make([]int64, len(segments))
+	s.mu.Lock()
+	for i, g := range segments {
+		for r := range g.runs {
+			sizes[i] += r.size()
+		}
+		s.downloading.Add(sizes[i])
+	}
+	s.mu.Unlock()
 	s.work(func() error {
 		var group errgroup.Group
 		group.SetLimit(downloaders)
-		for _, g := range segments {
-			group.Go(func() error { return s.fail(s.downloadSegment(g)) })
+		for i, g := range segments {
+			group.Go(func() error {
+				defer s.downloading.Add(-sizes[i])
+				return s.fail(s.downloadSegment(g))
+			})
 		}
 		return group.Wait()
 	})
 }
 
+// Downloading implements [statebackend.Downloader].
+func (s *store) Downloading() int64 { return s.downloading.Load() }
+
 func (s *store) downloadSegment(g *segment) error {
-	defer s.downloads.Add(-1)
 	s.mu.Lock()
 	runs := slices.Collect(maps.Keys(g.runs))
 	if len(runs) == 0 || s.err() != nil {

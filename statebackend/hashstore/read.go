@@ -186,7 +186,7 @@ func (r *reader) judge(began time.Time, lookups int) {
 
 // fetchAll downloads what the lookups will need, by doing them side by side.
 func (s *store) fetchAll(lookups []lookup) error {
-	if s.downloads.Load() == 0 {
+	if s.Downloading() == 0 {
 		return nil
 	}
 	var group errgroup.Group

@@ -151,7 +151,7 @@ func TestCloseEndsADownload(t *testing.T) {
 		r, err := adopt(t, tiny(), 0, groups, s)
 		must(t, err)
 		synctest.Wait()
-		if r.downloads.Load() == 0 {
+		if r.Downloading() == 0 {
 			t.Error("nothing is being downloaded")
 		}
 	})

@@ -30,8 +30,8 @@ type store struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
-	// downloads counts the segments that have yet to arrive.
-	downloads atomic.Int64
+	// downloading is the size of the runs in the segments that have yet to arrive whole.
+	downloading atomic.Int64
 
 	mu         sync.Mutex
 	partitions btree.Map[uint32, *partition]

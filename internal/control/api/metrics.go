@@ -35,13 +35,14 @@ type OperatorMetrics struct {
 	// Busy is the largest share of its recent time that any subtask has spent in it.
 	Busy float64 `json:"busy"`
 	// Watermark is the lowest among the subtasks that have one, in milliseconds since 1970.
-	Watermark   *int64   `json:"watermark,omitzero"`
-	StateMemory int64    `json:"state_memory_bytes,omitzero"`
-	StateStored int64    `json:"state_stored_bytes,omitzero"`
-	CacheHits   int64    `json:"cache_hits,omitzero"`
-	CacheMisses int64    `json:"cache_misses,omitzero"`
-	Unread      *int64   `json:"unread,omitzero"`
-	Custom      []Custom `json:"custom,omitzero"`
+	Watermark        *int64   `json:"watermark,omitzero"`
+	StateMemory      int64    `json:"state_memory_bytes,omitzero"`
+	StateStored      int64    `json:"state_stored_bytes,omitzero"`
+	StateDownloading int64    `json:"state_downloading_bytes,omitzero"`
+	CacheHits        int64    `json:"cache_hits,omitzero"`
+	CacheMisses      int64    `json:"cache_misses,omitzero"`
+	Unread           *int64   `json:"unread,omitzero"`
+	Custom           []Custom `json:"custom,omitzero"`
 }
 
 // Custom is an operator's own metric. Its value is nil unless it is finite. That of a

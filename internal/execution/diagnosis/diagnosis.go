@@ -10,7 +10,6 @@ import (
 	"github.com/weir/weir/execution"
 	"github.com/weir/weir/graph"
 	"github.com/weir/weir/internal/task/message"
-	"github.com/weir/weir/internal/task/operator"
 )
 
 // These are the thresholds of the findings.
@@ -34,7 +33,7 @@ const (
 )
 
 // Diagnose returns what holds the job back now. inProcess says that its tasks run in this process.
-func (m *Monitor) Diagnose(status execution.Status, program *operator.Program, inProcess bool) []execution.Finding {
+func (m *Monitor) Diagnose(status execution.Status, inProcess bool) []execution.Finding {
 	now := m.clock.Now()
 	var findings []execution.Finding
 	for _, stuck := range status.Stuck {
@@ -48,15 +47,16 @@ func (m *Monitor) Diagnose(status execution.Status, program *operator.Program, i
 	if status.State != execution.Running && status.State != execution.Stopping {
 		return findings
 	}
-	e := evidence{now: now, program: program, stuck: status.Stuck, cores: runtime.GOMAXPROCS(0)}
+	e := evidence{now: now, stuck: status.Stuck, cores: runtime.GOMAXPROCS(0)}
 	if inProcess {
 		waiting := []metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}}
 		metrics.Read(waiting)
 		e.runnable = int(waiting[0].Value.Uint64())
 	}
 	e.view, e.samples = m.sample()
-	held := e.heldWatermarks()
-	return slices.Concat(findings, e.bottlenecks(), e.skews(), held, e.quietInputs(held), e.slowCheckpoint())
+	awaiting := e.awaitingWatermarks()
+	held := e.heldWatermarks(awaiting)
+	return slices.Concat(findings, e.bottlenecks(), e.skews(), held, e.quietInputs(awaiting, held), e.slowCheckpoint())
 }
 
 // evidence is all that a diagnosis goes by.
@@ -64,7 +64,6 @@ type evidence struct {
 	view
 	samples []message.Sample
 	now     time.Time
-	program *operator.Program
 	stuck   []execution.Stuck
 	// runnable counts the goroutines that wait for one of the cores.
 	cores, runnable int

@@ -42,6 +42,7 @@ func fill(m *execution.OperatorMetrics, s message.OperatorSample, now time.Time)
 	m.Busy = s.Share
 	m.StateMemory = s.StateMemory
 	m.StateStored = s.StateStored
+	m.StateDownloading = s.StateDownloading
 	m.CacheHits = s.CacheHits
 	m.CacheMisses = s.CacheMisses
 	if s.Watermark != operator.NoTime && s.Watermark != operator.EndOfTime {

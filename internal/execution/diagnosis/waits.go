@@ -16,11 +16,11 @@ import (
 
 // heldWatermarks finds the windows and timers that wait for a split which has fallen behind and stands
 // still. One that moves is only delayed, and they fire in their time.
-func (e *evidence) heldWatermarks() (findings []execution.Finding) {
+func (e *evidence) heldWatermarks(awaiting []graph.NodeID) (findings []execution.Finding) {
 	if e.graph.Job.Staged {
 		return nil // Time stands still at a blocking edge, whatever the splits do.
 	}
-	for _, node := range e.awaitingWatermarks() {
+	for _, node := range awaiting {
 		sources := e.sourcesOf(node)
 		if len(sources) == 0 {
 			continue
@@ -72,12 +72,12 @@ func (e *evidence) sourcesOf(node graph.NodeID) []SourceTime {
 
 // quietInputs finds the windows and timers that wait for a source whose traffic has stopped. It
 // leaves out the sources that other findings name.
-func (e *evidence) quietInputs(others []execution.Finding) (findings []execution.Finding) {
+func (e *evidence) quietInputs(awaiting []graph.NodeID, others []execution.Finding) (findings []execution.Finding) {
 	named := map[string]bool{}
 	for _, f := range others {
 		named[f.Operator] = true
 	}
-	for _, node := range e.awaitingWatermarks() {
+	for _, node := range awaiting {
 		sources := slices.DeleteFunc(e.sourcesOf(node), func(s SourceTime) bool { return s.MovedAt.IsZero() })
 		if len(sources) == 0 {
 			continue

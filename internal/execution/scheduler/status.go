@@ -129,7 +129,7 @@ func (s *Scheduler) Metrics() execution.Metrics { return s.monitor.Metrics() }
 
 // Diagnose returns what holds the job back now.
 func (s *Scheduler) Diagnose() []execution.Finding {
-	return s.monitor.Diagnose(s.Status(), s.spec.Program, s.spec.Cluster == nil)
+	return s.monitor.Diagnose(s.Status(), s.spec.Cluster == nil)
 }
 
 // Latest returns the newest checkpoint that the job has completed or resumed.

@@ -53,6 +53,7 @@ type OperatorSample struct {
 // Gauges are the figures that are too costly to update for each record.
 type Gauges struct {
 	StateMemory, StateStored int64
+	StateDownloading         int64
 	CacheHits, CacheMisses   int64
 	// Unread is the number of records that a source has yet to read, if that is known.
 	Unread      int64

@@ -224,7 +224,10 @@ func (k *Keyed[K]) Gauges() message.Gauges {
 	}
 	_, due, ok := earliest(k.event)
 	awaits := ok && due < EndOfTime && !k.spec.ByClock
-	return message.Gauges{StateMemory: k.Space.Cached(), CacheHits: k.hits, CacheMisses: misses, AwaitsWatermark: awaits}
+	return message.Gauges{
+		StateMemory: k.Space.Cached(), StateDownloading: k.Space.Downloading(),
+		CacheHits: k.hits, CacheMisses: misses, AwaitsWatermark: awaits,
+	}
 }
 
 // Snapshot implements [Operator].

@@ -137,13 +137,14 @@ func (t *task) updateGauges(now int64) (next int64) {
 	progress := t.chain.progress()
 	switch {
 	case now >= t.gaugeAt:
-	case progress != t.gauged:
+	case progress != t.gauged, t.downloading:
 		return t.gaugeAt
 	default:
 		return state.Never
 	}
 	t.gauged = progress
 	t.gaugeAt = now + countPeriod
+	t.downloading = false
 	for i, l := range t.chain.links {
 		if g, ok := l.Operator.(operator.Gauger); ok {
 			l.env.CurrentOperator().Enter()
@@ -153,7 +154,11 @@ func (t *task) updateGauges(now int64) (next int64) {
 			gauges.StateStored = op.StateStored
 			op.Gauges = gauges
 			t.meter.mu.Unlock()
+			t.downloading = t.downloading || gauges.StateDownloading > 0
 		}
+	}
+	if t.downloading {
+		return t.gaugeAt
 	}
 	return state.Never
 }

@@ -99,6 +99,8 @@ type task struct {
 	// the earliest time for the next update.
 	gauged  progress
 	gaugeAt int64
+	// downloading says that restored state is still arriving, which changes a gauge without any progress.
+	downloading bool
 }
 
 func newTask(ctx context.Context, d *deployment, a message.Assignment) *task {

@@ -40,12 +40,24 @@ function moving(reading) {
   const rateOf = (chains) => sum(chains, (chain) => chain.rate);
   const chains = [...reading.chains.values()];
   const read = rateOf(reading.ofKind("source").map((source) => source.chain));
-  if (read > 0) return { tone: "good", headline: `Yes, ${rate(read, "records")}`, lines: [totals] };
-  if (rateOf(chains) > 0) return { tone: "good", headline: "Yes, on earlier input", lines: ["The sources read nothing now.", totals] };
+  const lines = [...backlog(reading), totals];
+  if (read > 0) return { tone: "good", headline: `Yes, ${rate(read, "records")}`, lines };
+  if (rateOf(chains) > 0) return { tone: "good", headline: "Yes, on earlier input", lines: ["The sources read nothing now.", ...lines] };
   if (reading.status.stuck.length > 0 || chains.some((chain) => ["busy", "blocked"].includes(loadOf(chain.subtasks).level))) {
-    return { tone: "bad", headline: "No, it is held up", lines: ["Its tasks are busy or blocked, but take no records.", totals] };
+    return { tone: "bad", headline: "No, it is held up", lines: ["Its tasks are busy or blocked, but take no records.", ...lines] };
   }
-  return { headline: "It waits for input", lines: [totals] };
+  return { headline: "It waits for input", lines };
+}
+
+// backlog says what a running job has yet to catch up on.
+function backlog(reading) {
+  const operators = [...reading.operators.values()];
+  const unread = sum(operators, (o) => o.unread ?? 0);
+  const downloading = sum(operators, (o) => o.state_downloading_bytes ?? 0);
+  return [
+    unread > 0 && `Its sources are ${plural(unread, "record")} behind.`,
+    downloading > 0 && `Its restore has ${bytes(downloading)} of state still to download, and is slower until then.`,
+  ];
 }
 
 function checkpointing({ status, checkpoints: { history }, stream, now }) {

@@ -1,6 +1,6 @@
 // Describes the node that is selected in the graph.
 import { byId, html, render } from "./dom.js";
-import { bytes, compact, count, lag, moment, percent, rate } from "./format.js";
+import { bytes, compact, count, lag, moment, percent, plural, rate } from "./format.js";
 import { facts, meter, muted, table } from "./parts.js";
 
 export function showDetails(reading, { node }) {
@@ -30,18 +30,21 @@ export function showDetails(reading, { node }) {
 function operatorFacts(o, { now, status }) {
   const lookups = (o.cache_hits ?? 0) + (o.cache_misses ?? 0);
   const timed = o.watermark !== undefined;
+  const rows = o.custom?.find(({ name }) => name === "table_rows");
   const totals = status.operators.find(({ name }) => name === o.name) ?? {};
   const counted = [[totals.read, "read"], [totals.written, "written"], [totals.late, "late"], [totals.dead_letters, "dead letters"]];
   return facts(
     ["Over all runs", counted.filter(([n]) => n).map(([n, what]) => `${count(n)} ${what}`).join(", ")],
     ["Since its tasks started", `${count(o.in)} in, ${count(o.out)} out`],
-    ["Unread", o.unread !== undefined && count(o.unread)],
+    ["Rows", rows && `${count(rows.value)} at the last checkpoint`],
+    ["Lag", o.unread !== undefined && `${plural(o.unread, "record")} unread`],
     ["Watermark", timed && [moment(o.watermark), html("br", {}), lag(now - o.watermark)]],
     ["States", o.node?.states?.join(", ")],
     ["State size", (o.state_memory_bytes || o.state_stored_bytes) && `${bytes(o.state_memory_bytes ?? 0)} in memory, ${bytes(o.state_stored_bytes ?? 0)} stored`],
+    ["Restore", o.state_downloading_bytes && `${bytes(o.state_downloading_bytes)} still to download`],
     ["Cache hits", o.cache_misses && percent(1 - o.cache_misses / lookups)],
     ["Chain", o.chain.operators.length > 1 && o.chain.name],
-    ...(o.custom ?? []).map((metric) => [metric.name, custom(metric)]));
+    ...(o.custom ?? []).filter((metric) => metric !== rows).map((metric) => [metric.name, custom(metric)]));
 }
 
 function custom({ kind, value, count: observed }) {

@@ -38,8 +38,11 @@ function summary(report, operators, keyed) {
       lines: [report.checkpoint && `At checkpoint ${report.checkpoint}.`, report.edited && "It has been edited since."],
     }),
     answer("How large is its state?", {
-      headline: bytes(report.bytes),
-      lines: [`${plural(sum(keyed, (operator) => operator.keys), "key")} in ${plural(keyed.length, "keyed operator")}.`],
+      headline: bytes(sum(operators, sizeOf)),
+      lines: [
+        `${plural(sum(keyed, (operator) => operator.keys), "key")} in ${plural(keyed.length, "keyed operator")}.`,
+        `Sizes are of entries as they are stored, not as JSON. Its data files have ${bytes(report.bytes)}.`,
+      ],
     }),
     answer("What takes the most?", {
       headline: operators[0]?.name ?? "Nothing",
