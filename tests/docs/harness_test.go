@@ -10,10 +10,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/spf13/pflag"
-
 	"github.com/weir/weir"
-	"github.com/weir/weir/cli"
 	"github.com/weir/weir/connector/file"
 	"github.com/weir/weir/weirtest"
 )
@@ -22,24 +19,6 @@ type Payment struct {
 	Card  string
 	Cents int
 }
-
-// docs/cli.md
-
-func main() {
-	var input string
-	cli.Main(cli.App{
-		Name:     "card-limits",
-		Flags:    func(f *pflag.FlagSet) { f.StringVar(&input, "input", "", "folder of payments") },
-		Required: []string{"input"},
-		Build: func(job *weir.Job) error {
-			payments := weir.From(job, "payments", file.JSONLines[Payment](input))
-			weir.To(limit(payments), "alerts", file.JSONLinesSink[Alert]("out"))
-			return nil
-		},
-	})
-}
-
-var _ = main
 
 // docs/testing.md
 

@@ -106,10 +106,13 @@ func (sh *shell) await(line, want string) {
 	}
 }
 
-// take returns the page's first command with this prefix, which now counts as typed.
+// take returns the page's first command that is this prefix, or else has it. That now counts as typed.
 func (sh *shell) take(prefix string) command {
 	sh.t.Helper()
-	i := slices.IndexFunc(sh.left, func(c command) bool { return strings.HasPrefix(c.line, prefix) })
+	i := slices.IndexFunc(sh.left, func(c command) bool { return c.line == prefix })
+	if i < 0 {
+		i = slices.IndexFunc(sh.left, func(c command) bool { return strings.HasPrefix(c.line, prefix) })
+	}
 	if i < 0 {
 		sh.t.Fatalf("the page has no further command that starts with %q", prefix)
 	}

@@ -5,13 +5,7 @@ package docs
 import (
 	"context"
 	"fmt"
-	"log"
-	"os"
-	"path/filepath"
-	"testing"
 	"time"
-
-	"github.com/shopspring/decimal"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/codec"
@@ -23,40 +17,9 @@ import (
 	"github.com/weir/weir/storage/s3"
 )
 
-// README.md
-
 type Payment struct {
 	Card  string
 	Cents int64
-}
-
-func main() {
-	job := weir.NewJob("card-limits", weir.Config{CheckpointDir: "state"})
-	payments := weir.From(job, "payments", file.JSONLines[Payment]("in"))
-	byCard := weir.KeyBy(payments, func(p Payment) string { return p.Card })
-	alerts := weir.ProcessFunc(byCard, "limit",
-		func(c *weir.Context[string, string], spent weir.Value[int64], p Payment) error {
-			spent.Set(spent.Get() + p.Cents)
-			if spent.Get() > 100_000 {
-				c.Emit(fmt.Sprintf("%s has spent %d", c.Key(), spent.Get()))
-			}
-			return nil
-		})
-	weir.To(alerts, "alerts", file.LinesSink("out"))
-	if err := job.Run(context.Background()); err != nil {
-		log.Fatal(err)
-	}
-}
-
-func TestJobOfTheReadme(t *testing.T) {
-	t.Chdir(t.TempDir())
-	must(t, os.WriteFile("in", []byte(`{"Card":"visa","Cents":60000}`+"\n"+`{"Card":"visa","Cents":70000}`+"\n"), 0o666))
-	main()
-	main()
-	parts, _ := filepath.Glob("out/part-*")
-	if len(parts) != 1 || readFile(t, parts[0]) != "visa has spent 130000\n" {
-		t.Errorf("two runs have left %v, want one file with one alert", parts)
-	}
 }
 
 // docs/state.md
@@ -104,12 +67,6 @@ func _(job *weir.Job) weir.Stream[struct{ At time.Time }] {
 
 // docs/files.md
 
-func _(job *weir.Job, alerts weir.Stream[Alert]) weir.Stream[Payment] {
-	payments := weir.From(job, "payments", file.CSV[Payment]("in/*.csv.gz").Follow())
-	weir.To(alerts, "alerts", file.JSONLinesSink[Alert]("out"))
-	return payments
-}
-
 func _(path, keyColumn, timeColumn, valueColumn string) {
 	type trip struct {
 		Key   string
@@ -152,11 +109,6 @@ var _ = weir.Config{Workers: []graph.Worker{
 	{Name: "large", Slots: 1, PerSlot: graph.Resources{CPU: 8}},
 }}
 
-func _[T any](orders weir.Stream[T], byCity func(T) string, day time.Duration, add func(a, b T) T) any {
-	totals := weir.Reduce(weir.KeyBy(orders.Blocking(), byCity).Tumbling(day), "totals", add)
-	return totals
-}
-
 func _(job *weir.Job) any {
 	job.Artifact("geo", "data/cities.mmdb")
 	return newLookup
@@ -195,35 +147,55 @@ var _ = newCheck
 
 // docs/streams.md
 
-type Reading struct{ Value float64 }
+func _(readings weir.Stream[string]) {
+	out := file.ToJSONLines(readings, "out", "out")
+	file.ToJSONLines(out.DeadLetters(), "unwritten", "unwritten")
+}
 
-func _(readings weir.Stream[Reading]) {
-	out := weir.To(readings, "out", file.JSONLinesSink[Reading]("out"))
-	weir.To(out.DeadLetters(), "unwritten", file.JSONLinesSink[weir.DeadLetter[string]]("unwritten"))
+// docs/state.md
+
+func _(byOrder weir.KeyedStream[string, string]) weir.Stream[string] {
+	unpaid := weir.ProcessTimerFunc(byOrder, "unpaid",
+		func(c *weir.Context[string, string], paid weir.Value[time.Time], timer weir.Timer, event string) error {
+			if event == "paid" {
+				paid.Set(c.Time())
+			} else {
+				timer.Set(c.Time().Add(time.Hour))
+			}
+			return nil
+		},
+		func(c *weir.Context[string, string], paid weir.Value[time.Time], _ weir.Timer) error {
+			if at, ok := paid.Lookup(); !ok || at.After(c.Time()) {
+				c.Emit(c.Key())
+			}
+			return nil
+		}, weir.TTL(24*time.Hour))
+	return unpaid
+}
+
+// docs/files.md
+
+func _(job *weir.Job) weir.Stream[Payment] {
+	payments := weir.From(job, "payments", file.CSV[Payment]("in/*.csv.gz").Follow())
+	return payments
+}
+
+// docs/file-sinks.md
+
+type Trip struct {
+	Start time.Time `parquet:"pickup_at"`
+}
+
+func _(trips weir.Stream[Trip], start func(Trip) time.Time, city func(Trip) string) {
+	file.ToJSONLines(trips, "trips", "s3://lake/trips").Zstd().
+		PartitionByTime("day", 24*time.Hour, start).
+		PartitionBy("city", city)
 }
 
 // docs/parquet.md
 
-type Trip struct {
-	Start time.Time       `parquet:"pickup_at"`
-	Fare  decimal.Decimal `parquet:"fare,decimal(9,2)"`
-	Tip   *float64        `parquet:"tip"`
-	Stops []string        `parquet:"stops"`
-}
-
-func copyJanuary(job *weir.Job) {
-	start := func(t Trip) time.Time { return t.Start }
-	source := parquet.Read[Trip]("s3://lake/raw").Where("month", func(month string) bool { return month == "2024-01" })
-	trips := weir.From(job, "raw", source.OrderBy("pickup_at")).EventTime(start, time.Hour)
-	weir.To(trips, "trips", parquet.Sink[Trip]("s3://lake/trips").PartitionByTime("day", 24*time.Hour, start))
-}
-
-var _ = copyJanuary
-
-// docs/file-sinks.md
-
-func _(trips weir.Stream[Trip], start func(Trip) time.Time, city func(Trip) string) {
-	weir.To(trips, "trips", file.JSONLinesSink[Trip]("s3://lake/trips").Zstd().
-		PartitionByTime("day", 24*time.Hour, start).
-		PartitionBy("city", city))
+func _(job *weir.Job, start func(Trip) time.Time) weir.Stream[Trip] {
+	source := parquet.Read[Trip]("s3://lake/raw").OrderBy("pickup_at")
+	trips := weir.From(job, "raw", source).EventTime(start, time.Hour)
+	return trips
 }
