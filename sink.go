@@ -68,7 +68,8 @@ type Confirmer interface {
 }
 
 // KeyedSink is an optional part of a [Sink] that needs the records of one key in one subtask,
-// since those of different subtasks have no order.
+// since those of different subtasks have no order. A job can see to that by itself, with
+// [Stream.Forward], [Stream.Global] or [Stream.PartitionBy]. Other partitioners are refused.
 type KeyedSink[T any] interface {
 	// Partitioner returns what [To] passes to [Stream.PartitionBy], or nil if any subtask
 	// will do. Subtasks call that function concurrently.

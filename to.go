@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -51,12 +52,20 @@ func partitionFor[T, X any](n *node, s Stream[T], sink Sink[T, X]) Stream[T] {
 	if choose == nil {
 		return s
 	}
+	if !slices.ContainsFunc(s.core.taps, mayScatterKeys) {
+		return s
+	}
 	for _, t := range s.core.taps {
 		if t.partitioner != graph.Unspecified {
 			n.mistake("its input is partitioned by %v, but the sink partitions it by key; leave that out", t.partitioner)
 		}
 	}
 	return s.PartitionBy(choose)
+}
+
+// mayScatterKeys reports whether a tap lacks a partitioner with which a job keeps each key together by itself.
+func mayScatterKeys(t tap) bool {
+	return t.partitioner != graph.Forward && t.partitioner != graph.Global && t.partitioner != graph.Custom
 }
 
 // onWriteFailure returns what handles a record that a sink's writer has not taken.

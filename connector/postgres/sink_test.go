@@ -159,6 +159,29 @@ func TestUpsertOfKeysAlone(t *testing.T) {
 	d.want("SELECT * FROM items ORDER BY id", "(1,a)", "(2,b)")
 }
 
+func TestUpsertKeepsEachKeyInOrder(t *testing.T) {
+	t.Parallel()
+	type stream = weir.Stream[item]
+	var rising []item
+	for i := range 10 {
+		rising = append(rising, item{1, fmt.Sprint(i)})
+	}
+	for name, partition := range map[string]func(stream) stream{
+		"by the sink": func(s stream) stream { return s },
+		"by the job":  func(s stream) stream { return s.PartitionBy(func(v item, n int) int { return v.ID % n }) },
+		"not at all":  stream.Global,
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := newDB(t, keyedItems)
+			job := weir.NewJob("job", weir.Config{Parallelism: 4, Logger: slog.New(slog.DiscardHandler)})
+			in := weir.From(job, "in", weirtest.Records(rising)).Parallelism(1)
+			weir.To(partition(in), "out", postgres.Upsert[item](d.url, "items", "id"))
+			d.ok(job.Run(t.Context()))
+			d.want("SELECT * FROM items", "(1,9)")
+		})
+	}
+}
+
 func TestMistakesFailTheStart(t *testing.T) {
 	t.Parallel()
 	d := newDB(t, items+"CREATE TABLE narrow (id int PRIMARY KEY)")
