@@ -53,12 +53,21 @@ func (c Cluster) With(options ...kgo.Opt) Cluster {
 	return c
 }
 
-var errNoBroker = restart.Permanent(errors.New("no broker is given"))
+// checkBrokers refuses an empty address, which the client would take for port 9092 of this machine.
+func (c Cluster) checkBrokers() error {
+	switch {
+	case len(c.brokers) == 0:
+		return restart.Permanent(errors.New("no broker is given"))
+	case slices.ContainsFunc(c.brokers, func(address string) bool { return strings.TrimSpace(address) == "" }):
+		return restart.Permanent(errors.New("a broker's address is empty; give each as host:port"))
+	}
+	return nil
+}
 
 // client returns a client with the user's options and, over those, the given ones.
 func (c Cluster) client(own ...kgo.Opt) (*kgo.Client, error) {
-	if len(c.brokers) == 0 {
-		return nil, errNoBroker
+	if err := c.checkBrokers(); err != nil {
+		return nil, err
 	}
 	defaults := []kgo.Opt{
 		kgo.SeedBrokers(c.brokers...),
@@ -89,8 +98,8 @@ func setting[V any](client *kgo.Client, option any) V {
 
 // check refuses the options that the connector would override, or be broken by.
 func (c Cluster) check() error {
-	if len(c.brokers) == 0 {
-		return errNoBroker
+	if err := c.checkBrokers(); err != nil {
+		return err
 	}
 	c.known.checking.Do(func() { c.known.mistake = c.checkOptions() })
 	return c.known.mistake
