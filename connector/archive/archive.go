@@ -25,6 +25,9 @@ import (
 type Entry[T any] struct {
 	Partition int32 `parquet:"partition"`
 	Offset    int64 `parquet:"offset"`
+	// SpanStart and SpanEnd are the record's [kafka.Span]. With them a backfill tells a harmless gap from a loss.
+	SpanStart int64 `parquet:"span_start"`
+	SpanEnd   int64 `parquet:"span_end"`
 	// Time is the record's timestamp, unless the topic has been given [Topic.DatedBy].
 	Time  time.Time `parquet:"time"`
 	Value T         `parquet:"value"`
@@ -62,8 +65,8 @@ func (t Topic[T]) DatedBy(timeOf func(T) time.Time) Topic[T] {
 	return t
 }
 
-// SkipLost returns the topic with [kafka.Source.SkipLost]. A backfill then goes on with what the topic has,
-// even if that is not the next offset after the archive.
+// SkipLost returns the topic with [kafka.Source.SkipLost]. A backfill then goes on with what is left,
+// even if the archive lacks a file, or the topic lacks the next offset after the archive.
 func (t Topic[T]) SkipLost() Topic[T] {
 	t.skipLost = true
 	return t
@@ -73,7 +76,7 @@ func (t Topic[T]) SkipLost() Topic[T] {
 func (t Topic[T]) Live() *kafka.Source[Entry[T]] {
 	source := kafka.Decode(t.cluster, func(r kafka.Record) (Entry[T], error) {
 		value, err := t.decode(r)
-		e := Entry[T]{r.Partition, r.Offset, r.Time, value}
+		e := Entry[T]{Partition: r.Partition, Offset: r.Offset, Time: r.Time, Value: value}
 		if err == nil && t.timeOf != nil {
 			e.Time = t.timeOf(value)
 		}
@@ -81,6 +84,7 @@ func (t Topic[T]) Live() *kafka.Source[Entry[T]] {
 		e.Time = e.Time.UTC().Truncate(time.Microsecond)
 		return e, err
 	}, t.name)
+	source.Spans(func(e *Entry[T], span kafka.Span) { e.SpanStart, e.SpanEnd = span.Start, span.End })
 	if t.skipLost {
 		source.SkipLost()
 	}

@@ -17,6 +17,8 @@ import (
 const (
 	partitionColumn = "partition"
 	offsetColumn    = "offset"
+	spanStartColumn = "span_start"
+	spanEndColumn   = "span_end"
 	timeColumn      = "time"
 )
 
@@ -24,15 +26,15 @@ const (
 type Position = weir.Either[parquet.Position, kafka.Position]
 
 // Backfill returns a source that reads the archive in a folder as the job's first start finds it, and then
-// the topic from the next offset of each partition on. If the topic has deleted records that the archive
-// lacks, the job ends with [kafka.ErrLost].
+// the topic from the next offset of each partition on. If a file has been removed, or the topic has deleted
+// records that the archive lacks, the job ends with [kafka.ErrLost].
 //
 // The archive is read in the order of time, so windows close on the way. Event time goes no further than
 // the slowest partition's end in the archive until the topic has been reached.
 func (t Topic[T]) Backfill(dir string) weir.Source[Entry[T], Position] {
-	files := parquet.Read[Entry[T]](dir).OrderBy(timeColumn).Statistics(partitionColumn, offsetColumn, timeColumn)
+	files := parquet.Read[Entry[T]](dir).OrderBy(timeColumn).Statistics(partitionColumn, offsetColumn, timeColumn, spanStartColumn, spanEndColumn)
 	b := &backfill[T]{topic: t, dir: dir, live: t.Live()}
-	b.concatenation = weir.Concat(history[T]{files}, b.live).(concatenation[T])
+	b.concatenation = weir.Concat(history[T]{files, t.skipLost}, b.live).(concatenation[T])
 	return b
 }
 
@@ -46,7 +48,10 @@ type concatenation[T any] interface {
 }
 
 // history is an archive as it was first listed. To list it again would be to chase its writer.
-type history[T any] struct{ *parquet.Source[Entry[T]] }
+type history[T any] struct {
+	*parquet.Source[Entry[T]]
+	skipLost bool
+}
 
 func (h history[T]) Splits(ctx context.Context, known []weir.Split[parquet.Position]) (weir.Listing[parquet.Position], error) {
 	if len(known) > 0 {
@@ -66,38 +71,40 @@ func (h history[T]) Splits(ctx context.Context, known []weir.Split[parquet.Posit
 		}
 	}
 	slices.SortStableFunc(first.Splits, func(a, b weir.Split[parquet.Position]) int { return a.Since.Compare(b.Since) })
-	return first, cmp.Or(err, checkOrder(first.Splits))
+	return first, cmp.Or(err, checkOrder(first.Splits, h.skipLost))
 }
 
 // An extent is what a row group has of the topic.
 type extent struct {
 	partition      int32
 	offsets, times parquet.Range
+	span           kafka.Span
 }
 
 func extentOf(p parquet.Position) extent {
-	return extent{int32(p.Ranges[0].Min), p.Ranges[1], p.Ranges[2]}
+	return extent{int32(p.Ranges[0].Min), p.Ranges[1], p.Ranges[2], kafka.Span{Start: p.Ranges[3].Min, End: p.Ranges[4].Max}}
 }
 
-// checkOrder refuses files that are not those of one archive, since records would be repeated or left out.
-func checkOrder(splits []weir.Split[parquet.Position]) error {
+// checkOrder refuses files that are not all those of one archive, since records would be repeated or left out.
+func checkOrder(splits []weir.Split[parquet.Position], skipLost bool) error {
 	splits = slices.SortedFunc(slices.Values(splits), func(a, b weir.Split[parquet.Position]) int {
 		x, y := extentOf(a.Position), extentOf(b.Position)
 		return cmp.Or(cmp.Compare(x.partition, y.partition), cmp.Compare(x.offsets.Min, y.offsets.Min))
 	})
+	next := map[int32]int64{}
 	for i, split := range splits {
-		p := split.Position
-		if p.Ranges[0].Min != p.Ranges[0].Max {
+		p, e := split.Position, extentOf(split.Position)
+		switch {
+		case p.Ranges[0].Min != p.Ranges[0].Max:
 			return restart.Permanent(fmt.Errorf("%s has records of several partitions, so it is not from an archive's sink", p.File))
-		}
-		if i == 0 {
-			continue
-		}
-		before := splits[i-1].Position
-		if x, y := extentOf(before), extentOf(p); x.partition == y.partition && x.offsets.Max >= y.offsets.Min {
+		case e.offsets.Min < next[e.partition]:
 			return restart.Permanent(fmt.Errorf("%s and %s both cover offset %d of partition %d; has the archive's job been rewound, or the topic created anew?",
-				before.File, p.File, y.offsets.Min, y.partition))
+				splits[i-1].Position.File, p.File, e.offsets.Min, e.partition))
+		case e.span.Start > next[e.partition] && !skipLost:
+			return restart.Permanent(fmt.Errorf("%w: the archive lacks records of partition %d from offset %d to %d, before %s; "+
+				"put their files back or, to go on with what is left, use SkipLost", kafka.ErrLost, e.partition, next[e.partition], e.span.Start-1, p.File))
 		}
+		next[e.partition] = e.offsets.Max + 1
 	}
 	return nil
 }
@@ -117,7 +124,7 @@ func endsOf(splits []weir.Split[parquet.Position]) map[int32]end {
 	for _, split := range splits {
 		e := extentOf(split.Position)
 		last := cmp.Or(ends[e.partition], end{newest: longAgo})
-		last.next = max(last.next, e.offsets.Max+1)
+		last.next = max(last.next, e.offsets.Max+1, e.span.End)
 		// A record that is dated in the future says nothing of those that follow it.
 		for _, t := range []time.Time{time.UnixMilli(e.times.Min), time.UnixMilli(e.times.Max)} {
 			if t.After(last.newest) && !t.After(now) {

@@ -26,3 +26,13 @@ type Record struct {
 	Partition int32
 	Offset    int64
 }
+
+// A Span is the offsets that a record accounts for: its own, and those around it at which the source
+// has nothing to emit. Offsets alone do not show that a record is missing, since transactions and
+// compaction leave gaps.
+type Span struct {
+	// Start is the offset after the record that was emitted before, or zero for a partition's first.
+	Start int64
+	// End is the offset after the record, and after the markers of transactions that were fetched with it.
+	End int64
+}

@@ -31,6 +31,8 @@ type Position struct {
 	Offset, End int64
 	// Epoch is the leader's at the last record. With it a broker can tell of truncation.
 	Epoch int32
+	// Emitted is the offset after the last record that was emitted, or zero.
+	Emitted int64
 }
 
 // A topicRef is one life of a topic.

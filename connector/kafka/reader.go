@@ -62,6 +62,10 @@ func (r *reader[T]) emit(out *weir.Collector[T], k *kgo.Record) (more bool, err 
 	r.record = Record{Message{k.Key, k.Value, k.Headers, k.Timestamp}, k.Topic, k.Partition, k.Offset}
 	err = r.source.mapping.decode(r.ctx, &r.record, &r.value)
 	if err == nil {
+		if r.source.setSpan != nil {
+			r.source.setSpan(&r.value, r.spanOf(k))
+		}
+		r.at.Emitted = k.Offset + 1
 		return out.EmitAt(r.value, k.Timestamp), nil
 	}
 	err = fmt.Errorf("topic %q partition %d offset %d: %w", k.Topic, k.Partition, k.Offset, err)
@@ -69,6 +73,18 @@ func (r *reader[T]) emit(out *weir.Collector[T], k *kgo.Record) (more bool, err 
 		return false, err
 	}
 	return out.Reject(asText(k.Value), err), nil
+}
+
+// spanOf returns the span of the record that was taken last.
+func (r *reader[T]) spanOf(k *kgo.Record) Span {
+	span := Span{Start: r.at.Emitted, End: k.Offset + 1}
+	for _, next := range r.records {
+		if !next.Attrs.IsControl() {
+			break
+		}
+		span.End = next.Offset + 1
+	}
+	return span
 }
 
 func (r *reader[T]) reportSilence(out *weir.Collector[T], provenAt *time.Time) {

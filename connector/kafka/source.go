@@ -26,6 +26,7 @@ const (
 type Source[T any] struct {
 	subscription
 	mapping mapping[T]
+	setSpan func(*T, Span) // may be nil
 }
 
 // A subscription is the part of a source that does not depend on its records' type.
@@ -84,6 +85,12 @@ func newSource[T any](cluster Cluster, m mapping[T], topics []string) *Source[T]
 // Fields sets fields of each record from its message's key or headers.
 func (s *Source[T]) Fields(fields ...Field[T]) *Source[T] {
 	s.mapping.add(fields)
+	return s
+}
+
+// Spans calls set with each record and its [Span], before the record is emitted. Subtasks call it concurrently.
+func (s *Source[T]) Spans(set func(*T, Span)) *Source[T] {
+	s.setSpan = set
 	return s
 }
 

@@ -29,9 +29,11 @@ func (o *topic) archived() archive.Topic[order] {
 	return archive.JSON[order](kafka.Brokers(o.address), "orders").DatedBy(func(o order) time.Time { return o.Placed })
 }
 
-func quickJob(name string) *weir.Job {
+func quickJob(name string) *weir.Job { return quickJobIn(name, storage.Memory()) }
+
+func quickJobIn(name string, state storage.Storage) *weir.Job {
 	return weir.NewJob(name, weir.Config{
-		Storage: storage.Memory(), Parallelism: 2, Logger: slog.New(slog.DiscardHandler),
+		Storage: state, Parallelism: 2, Logger: slog.New(slog.DiscardHandler),
 		Checkpoints: checkpoint.Config{Interval: 20 * time.Millisecond},
 	})
 }
@@ -78,6 +80,12 @@ func (o *topic) backfillOf(source archive.Topic[order], dir string, n int) ([]si
 	// The limit keeps the queues from deciding how far the watermark is behind.
 	byShop := weir.KeyBy(orders.RateLimit(5000), func(e entry) string { return e.Value.Shop })
 	out.Collect(weir.Process(byShop, "sight", func(*weir.Setup[string, sighting]) sighter { return sighter{} }))
+	err := o.runUntil(job, func() bool { return len(out.Committed()) >= n })
+	return out.Committed(), err
+}
+
+// runUntil runs a job until it has done enough, or has failed.
+func (o *topic) runUntil(job *weir.Job, enough func() bool) error {
 	ctx, stop := context.WithCancel(o.t.Context())
 	var err error
 	var running sync.WaitGroup
@@ -85,13 +93,13 @@ func (o *topic) backfillOf(source archive.Topic[order], dir string, n int) ([]si
 		err = job.Run(ctx)
 		stop()
 	})
-	testserver.Eventually(o.t, "the entries", func() bool { return ctx.Err() != nil || len(out.Committed()) >= n })
+	testserver.Eventually(o.t, "the entries", func() bool { return ctx.Err() != nil || enough() })
 	stop()
 	running.Wait()
 	if errors.Is(err, context.Canceled) {
-		err = nil
+		return nil
 	}
-	return out.Committed(), err
+	return err
 }
 
 func TestBackfillCrossesTheSeamWithOffsetsAndTime(t *testing.T) {
@@ -184,4 +192,53 @@ func TestBackfillRefusesWhatDoesNotJoinUp(t *testing.T) {
 	must(t, os.WriteFile(filepath.Join(dir, "partition=2", "copy.parquet"), testutil.Must(os.ReadFile(part)), 0o666))
 	_, err = o.backfill(dir, 1)
 	testutil.ErrorContains(t, err, "copy.parquet", "both cover offset 0 of partition 2")
+}
+
+func TestBackfillRefusesAnArchiveThatLacksAFile(t *testing.T) {
+	t.Parallel()
+	o := newTopic(t, 6)
+	// The markers leave gaps between the files, in which nothing is lost.
+	dir, state := t.TempDir(), storage.Memory()
+	for range 3 {
+		o.feedInTransaction(0, 5)
+		o.archiveOneFile(dir, state)
+	}
+	seen, err := o.backfill(dir, o.count())
+	must(t, err)
+	testutil.Equal(t, len(seen), o.count())
+
+	files := testutil.Must(filepath.Glob(filepath.Join(dir, "partition=0", "part-*")))
+	testutil.Equal(t, len(files), 3)
+	for i, lacking := range []string{"from offset 5 to 10", "from offset 0 to 10"} {
+		must(t, os.Remove(files[1-i]))
+		_, err = o.backfill(dir, 1)
+		testutil.ErrorContains(t, err, kafka.ErrLost.Error(), lacking, "SkipLost")
+	}
+	seen, err = o.backfillOf(o.archived().SkipLost(), dir, 5)
+	must(t, err)
+	testutil.Equal(t, len(seen), 5)
+}
+
+// archiveOneFile resumes the job that keeps an archive, and ends it once it has published one more file.
+func (o *topic) archiveOneFile(dir string, state storage.Storage) {
+	count := func() int { return len(testutil.Must(filepath.Glob(filepath.Join(dir, "*", "part-*")))) }
+	before, job := count(), quickJobIn("archive", state)
+	weir.To(weir.From(job, "orders", o.archived().Live()), "archive", archive.NewSink[order](dir).RollAge(time.Millisecond))
+	must(o.t, o.runUntil(job, func() bool { return count() > before }))
+}
+
+func TestDeletedCommitMarkerIsNoLoss(t *testing.T) {
+	t.Parallel()
+	o := newTopic(t, 7)
+	o.feedInTransaction(0, 5)
+	dir := o.archive()
+	o.forget(0, 6)
+	o.feedInTransaction(0, 1)
+	seen, err := o.backfill(dir, o.count())
+	must(t, err)
+	testutil.Equal(t, len(seen), o.count())
+
+	o.forget(0, 7)
+	_, err = o.backfill(dir, o.count())
+	testutil.ErrorContains(t, err, kafka.ErrLost.Error())
 }

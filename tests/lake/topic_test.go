@@ -40,17 +40,40 @@ func newTopic(t *testing.T, seed uint64) *topic {
 	cluster := testutil.Must(kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(partitions, "orders")))
 	t.Cleanup(cluster.Close)
 	o := &topic{t: t, address: cluster.ListenAddrs()[0], random: rand.New(rand.NewPCG(seed, 0))}
-	o.client = testutil.Must(kgo.NewClient(kgo.SeedBrokers(o.address), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableClientMetrics()))
-	t.Cleanup(o.client.Close)
+	o.client = o.connect()
 	for p := range o.clocks {
 		o.clocks[p] = midnight.Add(-10 * time.Minute)
 	}
 	return o
 }
 
-// feed sends n orders to a partition. They are a second apart, but out of order by up to nine.
+func (o *topic) connect(options ...kgo.Opt) *kgo.Client {
+	options = append(options, kgo.SeedBrokers(o.address), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DisableClientMetrics())
+	client := testutil.Must(kgo.NewClient(options...))
+	o.t.Cleanup(client.Close)
+	return client
+}
+
+// feed sends n orders to a partition.
 func (o *topic) feed(partition, n int) {
-	var records []*kgo.Record
+	must(o.t, o.client.ProduceSync(o.t.Context(), o.next(partition, n)...).FirstErr())
+}
+
+// feedInTransaction sends n orders in one batch. Their commit marker takes one more offset.
+func (o *topic) feedInTransaction(partition, n int) {
+	client := o.connect(kgo.TransactionalID("orders"), kgo.ManualFlushing())
+	must(o.t, client.BeginTransaction())
+	sent := kgo.AbortingFirstErrPromise(client)
+	for _, record := range o.next(partition, n) {
+		client.Produce(o.t.Context(), record, sent.Promise())
+	}
+	must(o.t, client.Flush(o.t.Context()))
+	must(o.t, sent.Err())
+	must(o.t, client.EndTransaction(o.t.Context(), kgo.TryCommit))
+}
+
+// next returns a partition's next n orders. They are a second apart, but out of order by up to nine.
+func (o *topic) next(partition, n int) (records []*kgo.Record) {
 	for range n {
 		o.clocks[partition] = o.clocks[partition].Add(time.Second)
 		placed := o.clocks[partition].Add(-time.Duration(o.random.IntN(9000)) * time.Millisecond)
@@ -58,7 +81,7 @@ func (o *topic) feed(partition, n int) {
 		o.sent[partition] = append(o.sent[partition], next)
 		records = append(records, &kgo.Record{Topic: "orders", Partition: int32(partition), Value: testutil.Must(json.Marshal(next))})
 	}
-	must(o.t, o.client.ProduceSync(o.t.Context(), records...).FirstErr())
+	return records
 }
 
 // feedUnevenly lets the partitions drift apart in time.
