@@ -14,6 +14,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage/internal/admit"
 )
 
@@ -89,6 +90,9 @@ func (w *writer) finish() error {
 	if err == nil {
 		err = w.store.complete(w.ctx, w.name, w.upload.id, etags)
 		w.upload.done = err == nil
+	}
+	if errors.Is(err, errConflict) {
+		err = restart.Outage(err) // The parts are not kept, so only the caller can write them again.
 	}
 	return w.store.settle(w.ctx, w.name, w.id, err)
 }

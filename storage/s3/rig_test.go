@@ -53,6 +53,7 @@ func TestAgainstMinIO(t *testing.T) {
 			"a lost reply to a create":           lostReply,
 			"a lost reply to a loser":            lostReplyToLoser,
 			"conflicts and broken replies":       conflictsAndBrokenReplies,
+			"a conflict at a completion":         conflictAtCompletion,
 			"bodies are checked":                 bodiesAreChecked,
 			"no upload is abandoned":             noUploadIsAbandoned,
 			"a store that ignores the condition": ignoredCondition,

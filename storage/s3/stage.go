@@ -10,6 +10,7 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
+	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage/internal/admit"
 )
 
@@ -76,7 +77,11 @@ func (s *store) Publish(ctx context.Context, name, text string) error {
 		return s.failed("publish", name, err)
 	}
 	err = s.settle(ctx, name, t.Writer, s.complete(ctx, name, t.Upload, t.ETags))
-	if isNoSuchUpload(err) {
+	switch {
+	case errors.Is(err, errConflict):
+		// A restart would come back with the same ticket.
+		err = restart.Permanent(fmt.Errorf("%w; the object has not been published, so restore an earlier savepoint to write it again", err))
+	case isNoSuchUpload(err):
 		// Only a store that answers can tell that the object is not there either.
 		_, err = s.head(ctx, name)
 	}

@@ -15,6 +15,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 	"github.com/weir/weir/storage/internal/contract"
 	"github.com/weir/weir/storage/s3"
@@ -186,6 +187,35 @@ func conflictsAndBrokenReplies(r *rig) {
 	_, err := s.Open(r.Context(), "echo")
 	r.wantError(err, "400 Bad Request")
 	r.wantNoSecret("a proxy's error", err.Error())
+}
+
+// The store here does not know an upload again once it has answered with a conflict.
+func conflictAtCompletion(r *rig) {
+	var spoiled sync.Map
+	r.intercept(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
+		if !publishes(req) {
+			server.ServeHTTP(w, req)
+		} else if _, again := spoiled.LoadOrStore(req.URL.Query().Get("uploadId"), true); again {
+			refuse(w, http.StatusNotFound, "NoSuchUpload")
+		} else {
+			refuse(w, http.StatusConflict, "ConditionalRequestConflict")
+		}
+	})
+	s := r.open("").(storage.Bucket)
+	err := s.Create(r.Context(), "x", contract.Text(noise(0, s3.PartBytes+1)))
+	r.wantError(err, "wants a new upload")
+	if !restart.IsOutage(err) || r.uploads("x") != 0 {
+		r.Errorf("got %v and %d uploads, want an outage and none", err, r.uploads("x"))
+	}
+
+	ticket, err := s.Stage(r.Context(), "x", contract.Text("staged"))
+	r.must(err)
+	err = s.Publish(r.Context(), "x", ticket)
+	r.wantError(err, "wants a new upload")
+	if !restart.IsPermanent(err) {
+		r.Errorf("got %v, want a permanent error", err)
+	}
+	contract.WantList(r.T, s, ".")
 }
 
 func bodiesAreChecked(r *rig) {

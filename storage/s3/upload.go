@@ -117,8 +117,12 @@ func (u *upload) sendLast(last []byte) (etags []string, _ error) {
 	return etags, nil
 }
 
+var errConflict = errors.New("another request wrote or deleted the object as its upload was being completed, and the store wants a new upload")
+
 // complete makes the object of an upload appear, unless its name is taken. The client's own
 // PutObject would drop that condition.
+//
+// The error is [errConflict] if the store has answered with a conflict, and later tries have not helped.
 func (s *store) complete(ctx context.Context, name, id string, etags []string) error {
 	parts := make([]minio.CompletePart, len(etags))
 	for i, etag := range etags {
@@ -126,10 +130,16 @@ func (s *store) complete(ctx context.Context, name, id string, etags []string) e
 	}
 	var opts minio.PutObjectOptions
 	opts.SetMatchETagExcept("*")
-	return s.do(ctx, func(ctx context.Context, c *minio.Core) error {
+	conflicted := false
+	err := s.do(ctx, func(ctx context.Context, c *minio.Core) error {
 		_, err := c.CompleteMultipartUpload(ctx, s.bucket(), s.key(name), id, parts, opts)
+		conflicted = conflicted || status(explain(err)) == http.StatusConflict
 		return err
 	})
+	if status(err) == http.StatusConflict || conflicted && isNoSuchUpload(err) {
+		return errConflict
+	}
+	return err
 }
 
 // close aborts an upload that is not done. If that fails, the note stays for a sweep.
