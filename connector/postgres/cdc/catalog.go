@@ -38,7 +38,7 @@ type tableMark struct {
 	// TRUNCATE changes only the file, and SET NOT NULL only the versions of the columns.
 	File     uint32
 	Versions string
-	// Labels are those of the columns' enums. Renaming one changes values.
+	// Labels are those of the columns' enums, however deep in another type. Renaming one changes values.
 	Labels []string
 }
 
@@ -80,6 +80,7 @@ type attribute struct {
 }
 
 // From version 18 on, a generated column in the replica identity blocks the updates of a published table.
+// Before version 14 there is no column rngmultitypid, so it is read by way of JSON.
 const attributesQuery = `SELECT t.n - 1, c.oid, c.relfilenode, coalesce(pg_relation_filenode(c.oid), 0),
 	format('%s.%I', c.relnamespace::regnamespace, c.relname), c.relkind::text, c.relreplident::text,
 	c.relpersistence = 'p', EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid), row_security_active(c.oid),
@@ -89,7 +90,13 @@ const attributesQuery = `SELECT t.n - 1, c.oid, c.relfilenode, coalesce(pg_relat
 		AND CASE c.relreplident WHEN 'i' THEN i.indisreplident ELSE i.indisprimary END
 		AND a.attnum = ANY ((i.indkey::int2[])[0:i.indnkeyatts - 1])),
 	coalesce(has_column_privilege(c.oid, a.attnum, 'SELECT'), false),
-	ARRAY (SELECT l.oid || ' ' || l.enumlabel FROM pg_enum l WHERE l.enumtypid IN (e.oid, e.typbasetype))
+	ARRAY (WITH RECURSIVE within (oid) AS (SELECT a.atttypid UNION
+			SELECT part FROM within w, LATERAL (
+				SELECT unnest(ARRAY [typelem, typbasetype]) FROM pg_type WHERE oid = w.oid
+				UNION ALL SELECT f.atttypid FROM pg_type o JOIN pg_attribute f ON f.attrelid = o.typrelid WHERE o.oid = w.oid AND f.attnum > 0
+				UNION ALL SELECT rngsubtype FROM pg_range r WHERE w.oid IN (rngtypid, (to_jsonb(r) ->> 'rngmultitypid')::oid)) parts (part)
+			WHERE part <> 0)
+		SELECT l.oid || ' ' || l.enumlabel FROM within w JOIN pg_enum l ON l.enumtypid = w.oid)
 FROM unnest($1::text[]) WITH ORDINALITY t (name, n)
 JOIN pg_class c ON c.oid = to_regclass(t.name)
 JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped

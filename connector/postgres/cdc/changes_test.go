@@ -144,6 +144,23 @@ func TestTablesAreReadAgainAfterDDLThatChangesRows(t *testing.T) {
 	}
 }
 
+func TestTablesAreReadAgainAfterANestedEnumIsRenamed(t *testing.T) {
+	t.Parallel()
+	for column, value := range map[string]string{"pair": "(a,1)", "span": "[a,b)", "pairs": `{"(a,1)"}`} {
+		t.Run(column, func(t *testing.T) {
+			t.Parallel()
+			d := newDB(t, `CREATE TYPE letter AS ENUM ('a', 'b'); CREATE TYPE pair AS (l letter, n int);
+				CREATE TYPE span AS RANGE (subtype = letter); CREATE DOMAIN pairs AS pair[];
+				CREATE TABLE items (id bigint PRIMARY KEY, name `+column+"); INSERT INTO items VALUES (1, '"+value+"')")
+			v := newView[int64, item]()
+			d.start(itemsInto(v))
+			v.want(d, map[int64]item{1: {1, value}})
+			d.exec("ALTER TYPE letter RENAME VALUE 'a' TO 'z'")
+			v.want(d, map[int64]item{1: {1, strings.Replace(value, "a", "z", 1)}})
+		})
+	}
+}
+
 func TestChangeToARowWhoseKeyHasBeenRewritten(t *testing.T) {
 	t.Parallel()
 	d, v := newDB(t, items), newView[int64, item]()
