@@ -440,6 +440,59 @@ func TestFollowingWaitsForAWholeFileAndReadsItOnce(t *testing.T) {
 	})
 }
 
+func TestRenamedFileIsNotReadAgain(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	rename := func(from, to string) { must(t, os.Rename(filepath.Join(dir, from), filepath.Join(dir, to))) }
+	first, second := written(t, one[string]{"a"}), written(t, one[string]{"a"})
+	third := written(t, one[string]{"b"})
+	must(t, os.Chtimes(second, time.Time{}, time.Unix(1, 0)))
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		out := weirtest.NewOutput[one[string]]("out")
+		h.Start(func(job *weir.Job) { out.Collect(weir.From(job, "in", parquet.Read[one[string]](dir).Follow())) })
+		expect := func(want ...one[string]) {
+			t.Helper()
+			h.Advance(2 * time.Second)
+			h.Checkpoint()
+			testutil.Equal(t, out.Take(), want)
+		}
+		must(t, os.Rename(first, filepath.Join(dir, "a")))
+		expect(one[string]{"a"})
+		rename("a", "b")
+		expect()
+
+		h.Advance(2 * time.Minute)
+		h.Checkpoint()
+		h.Crash()
+		rename("b", "c")
+		h.Restore()
+		expect()
+
+		must(t, os.Chtimes(filepath.Join(dir, "c"), time.Time{}, time.Unix(2, 0)))
+		expect()
+		rename("c", "d")
+		expect()
+
+		// Another file is new, though it has the same rows.
+		must(t, errors.Join(os.Remove(filepath.Join(dir, "d")), os.Rename(second, filepath.Join(dir, "e"))))
+		expect(one[string]{"a"})
+
+		// Strings have no statistics, so this one has the same footer.
+		must(t, os.Rename(third, filepath.Join(dir, "e")))
+		expect(one[string]{"b"})
+	})
+}
+
+func TestToTakesOptions(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	job := weir.NewJob("write", weir.Config{Storage: storage.Memory()})
+	rows := weir.From(job, "in", weirtest.Records([]one[string]{{"a"}, {"b"}}))
+	parquet.To(rows, "out", dir).PartitionBy("key", func(r one[string]) string { return r.V })
+	must(t, job.Run(t.Context()))
+	same(t, mustRead(t, parquet.Read[one[string]](filepath.Join(dir, "key=b"))), []one[string]{{"b"}})
+}
+
 func TestOrderByLetsTimeGoOnDuringTheRead(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

@@ -82,6 +82,8 @@ type listing[P any] struct {
 	survey
 	// known has the known splits by the names of their files.
 	known map[string][]weir.Split[P]
+	// departed has the stamps, without names, of the known files that are no longer where they were.
+	departed map[Stamp]bool
 }
 
 // Splits is [weir.Source.Splits].
@@ -92,7 +94,7 @@ func (l *Lister[P]) Splits(ctx context.Context, q Query, format Format[P], known
 	if err != nil {
 		return result, err
 	}
-	now := listing[P]{q, format, survey{set: s, reads: format.Reads, filters: q.Filters}, map[string][]weir.Split[P]{}}
+	now := listing[P]{Query: q, Format: format, survey: survey{set: s, reads: format.Reads, filters: q.Filters}, known: map[string][]weir.Split[P]{}}
 	if err := now.look(ctx); err != nil {
 		return result, err
 	}
@@ -104,6 +106,7 @@ func (l *Lister[P]) Splits(ctx context.Context, q Query, format Format[P], known
 		name := format.Stamp(split.Position).Name
 		now.known[name] = append(now.known[name], split)
 	}
+	now.findDeparted(l.examined)
 
 	fresh, verdicts, err := now.examineAll(ctx, l.examined)
 	if err != nil {
@@ -139,6 +142,35 @@ func (l *Lister[P]) goneForLong(ids []string) []string {
 	}
 	l.goneSince = since
 	return slices.DeleteFunc(ids, func(id string) bool { return now.Sub(since[id]) < forgetTime })
+}
+
+// findDeparted notes the known files that may have been renamed. An earlier verdict has the version of
+// one that was touched.
+func (l *listing[P]) findDeparted(earlier map[storage.Object]verdict) {
+	// Objects cannot be renamed, and a copy cannot be told from new input with the same bytes.
+	if storage.IsURL(l.Path) {
+		return
+	}
+	l.departed = map[Stamp]bool{}
+	versions := make(map[string]string, len(l.files))
+	for _, o := range l.files {
+		versions[o.Name] = o.Version
+	}
+	consider := func(s Stamp) {
+		if versions[s.Name] != s.Version {
+			l.departed[Stamp{Version: s.Version, Sum: s.Sum}] = true
+		}
+	}
+	for _, splits := range l.known {
+		for _, split := range splits {
+			consider(l.Stamp(split.Position))
+		}
+	}
+	for o, v := range earlier {
+		if l.knowsSum(o.Name, v.sum) {
+			consider(Stamp{o.Name, o.Version, v.sum})
+		}
+	}
 }
 
 // examineAll returns, for each file, its splits if they are new, and a verdict unless a known split has
@@ -197,6 +229,8 @@ func (l *listing[P]) examine(ctx context.Context, o storage.Object) (splits []we
 	}
 	for i := range splits {
 		splits[i].ID = fmt.Sprintf("%s#%s@%d", strings.ToValidUTF8(o.Name, "?"), v.sum, i)
+		// The rows of a renamed file belong to the splits of its old name. These only remember the new one.
+		splits[i].Done = l.departed[Stamp{Version: o.Version, Sum: v.sum}]
 	}
 	return splits, v, nil
 }

@@ -1,5 +1,6 @@
 // Package objects finds and reads files that are written once and never grow: the objects of a bucket,
-// and Parquet files anywhere. It knows a file by its name, and follows none that is renamed.
+// and Parquet files anywhere. It knows a file by its name, and a local one that is renamed by its
+// size, time and sum.
 package objects
 
 import (

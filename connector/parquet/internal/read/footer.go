@@ -77,8 +77,9 @@ func ReadFooter(f *objects.File) (*Footer, error) {
 			return nil, err
 		}
 	}
-	tail = tail[int64(len(tail))-size:]
+	// The sum covers all that has been read, since small files with other rows may have equal footers.
 	footer := &Footer{Of: f.Object, Sum: strconv.FormatUint(xxh3.Hash(tail), 36)}
+	tail = tail[int64(len(tail))-size:]
 	err = guarded(func() (err error) {
 		// The reader has only the tail, at its place in the file. Pages are read through others.
 		onlyTail := shifted{bytes.NewReader(tail), f.Size - size}
