@@ -98,7 +98,7 @@ func (c counting[P]) Splits(ctx context.Context, known []weir.Split[P]) (weir.Li
 	return c.Source.Splits(ctx, known)
 }
 
-func TestFilesThatHaveGoneLeaveTheCheckpoint(t *testing.T) {
+func TestFilesThatHaveGoneLeaveOneSplitEach(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
@@ -122,7 +122,7 @@ func TestFilesThatHaveGoneLeaveTheCheckpoint(t *testing.T) {
 		}
 
 		start().expect(t)
-		if known > 2 {
+		if known > 2+20 {
 			t.Errorf("the checkpoint has %d splits", known)
 		}
 	})

@@ -220,3 +220,20 @@ func TestSourcesTakeColumnsFromFoldersAndSkipPartitions(t *testing.T) {
 		})
 	}
 }
+
+func TestFolderThatDoesNotFitItsJSONFieldMakesABadRow(t *testing.T) {
+	type row struct {
+		Day  int
+		Paid bool
+	}
+	read := func(folder, text string) ([]row, error) {
+		dir := filepath.Join(t.TempDir(), folder)
+		check(t, os.MkdirAll(dir, 0o777), put(filepath.Join(dir, "a.jsonl"), text))
+		return tryReadAll(t, file.JSONLines[row](dir))
+	}
+	_, err := read("day=abc", "{}")
+	testutil.ErrorContains(t, err, "line 1", `column "day": value "abc"`)
+	testutil.Equal(t, testutil.Must(read("day=abc/other=x", `{"DAY":3}`)), []row{{Day: 3}})
+	testutil.Equal(t, testutil.Must(read("day=abc/day=0/paid=true", "{}")), []row{{Paid: true}})
+	testutil.Equal(t, testutil.Must(read("day=__HIVE_DEFAULT_PARTITION__", "{}")), []row{{}})
+}

@@ -24,11 +24,11 @@ func JSONLines[T any](options Options) (Format[T], error) {
 	strict := jsonrules.For[T](always)
 	lenient := jsonrules.For[T](always, json.UnmarshalFromFunc(unmarshalLooseNumber))
 	open := func(f File) (Decoder[T], error) {
-		ofFolders := partitionObject[T](f, lenient)
+		ofFolders := newFolderMembers[T](f, lenient)
 		unmarshal := func(record []byte, v *T, options json.Options) error {
 			*v = *new(T) // or it would be merged with the last record
-			if ofFolders != nil {
-				if err := json.Unmarshal(ofFolders, v, lenient); err != nil {
+			if ofFolders.object != nil {
+				if err := json.Unmarshal(ofFolders.object, v, lenient); err != nil {
 					return err
 				}
 			}
@@ -46,7 +46,7 @@ func JSONLines[T any](options Options) (Format[T], error) {
 			if err != nil {
 				return jsonError(record, err)
 			}
-			return nil
+			return ofFolders.check(record)
 		}
 		if arrayIsRecord(reflect.TypeFor[T](), f.Name) {
 			return Decoder[T]{Blank: isBlank, Decode: decode}, nil

@@ -23,10 +23,51 @@ func TestFollowedFilesMayLeaveTheirFolder(t *testing.T) {
 		j.expect(t, j.poll(), "3")
 		must(t, os.Remove(path))
 		j.expectLoss(t, j.follow(5*time.Second), "vanished before the job had finished reading it: bytes 2 to 6, from line 2 on")
-		if len(j.known) != 1 || len(j.memory.traces) != 0 {
+		if len(j.present()) != 1 || len(j.memory.traces) != 0 {
 			t.Errorf("the job remembers %+v and %+v", j.known, j.memory.traces)
 		}
 	})
+}
+
+func TestAFileThatComesBackIsNotReadAgain(t *testing.T) {
+	simulate(t, "", func(t *testing.T, dir string) {
+		j := follower(t, dir)
+		path, away := write(t, dir, "a", "1\n"), filepath.Join(t.TempDir(), "away")
+		j.expect(t, j.poll(), "1")
+		leave := func() {
+			must(t, os.Rename(path, away))
+			j.expect(t, j.follow(12*time.Second))
+		}
+		for range 2 {
+			leave()
+			must(t, os.Rename(away, path))
+			j.expect(t, j.follow(time.Second))
+		}
+
+		leave()
+		j.stop()
+		appendTo(t, away, "2\n")
+		path = filepath.Join(dir, "b")
+		must(t, os.Rename(away, path))
+		j.expect(t, j.follow(5*time.Second), "2")
+
+		// Another file is new, whatever it holds.
+		leave()
+		j.stop()
+		write(t, dir, "b", "1\n2\n")
+		j.expect(t, j.follow(time.Second), "1", "2")
+	})
+}
+
+func TestOnlyTheLatestGoneFilesAreRemembered(t *testing.T) {
+	j := follower(t, t.TempDir())
+	for i := range maxGone + 1 {
+		j.known = append(j.known, Split{ID: strconv.Itoa(i), Position: Position{File: i + 1, GoneAt: int64(i + 1)}, Done: true})
+	}
+	listing, err := j.source.Splits(t.Context(), j.known, &j.memory)
+	if err != nil || !slices.Equal(listing.Forget, []string{"0"}) {
+		t.Errorf("error %v, forgotten %q", err, listing.Forget)
+	}
 }
 
 func TestAFileThatStartsLikeADeletedOneIsNew(t *testing.T) {
@@ -190,8 +231,8 @@ func TestManyFilesAreFollowedCheaply(t *testing.T) {
 				surveys = append(surveys, r.tail.survey)
 			}
 		}
-		if n := len(slices.Compact(surveys)); len(j.known) != 2 || n > 30 {
-			t.Errorf("%d splits are left, after %d surveys", len(j.known), n)
+		if n := len(slices.Compact(surveys)); len(j.present()) != 2 || n > 30 {
+			t.Errorf("%d splits are left, after %d surveys", len(j.present()), n)
 		}
 	})
 }

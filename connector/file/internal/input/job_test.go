@@ -136,6 +136,11 @@ func (j *job[T]) follow(d time.Duration) error {
 	return nil
 }
 
+// present returns the known splits but for the notes of gone files.
+func (j *job[T]) present() []Split {
+	return slices.DeleteFunc(slices.Clone(j.known), func(s Split) bool { return s.Position.GoneAt != 0 })
+}
+
 // stop forgets all but the checkpoint.
 func (j *job[T]) stop() {
 	for _, r := range j.readers {

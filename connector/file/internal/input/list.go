@@ -14,8 +14,8 @@ const (
 	// startID names the split that a job gets when it first follows its files. Rotated files
 	// that turn up after that are input. It has the ID of the source's folder.
 	startID = "start"
-	// forgetTime is how long a file that has been read must be gone to be forgotten.
-	forgetTime = 2 * time.Second
+	// retireTime is how long a file that has been read must be missing to count as gone.
+	retireTime = 2 * time.Second
 )
 
 // A Listing mirrors the root package's.
@@ -108,10 +108,17 @@ func (v *survey) rootInode() uint64 {
 // findKnown pairs histories with files. Each kind of suspect is tried for all histories
 // before the next, so that a guess never takes the file of a history that is sure of it.
 func (l *listing) findKnown(ctx context.Context, all []history) error {
+	var missing, gone []history
 	for _, h := range all {
+		if h.isGone() {
+			gone = append(gone, h)
+			continue
+		}
 		l.positions = append(l.positions, h.end())
+		if !l.isUnchanged(h) {
+			missing = append(missing, h)
+		}
 	}
-	missing := slices.DeleteFunc(all, l.isUnchanged)
 	// The generations of a log that is truncated have one ID, and the file is the newest.
 	slices.Reverse(missing)
 	for _, suspects := range []func(Position) []suspect{l.renames, l.substitutes, l.shortCopies, l.lookalikes} {
@@ -128,6 +135,9 @@ func (l *listing) findKnown(ctx context.Context, all []history) error {
 		// Of two files that start alike, the shorter could pass for the longer.
 		slices.SortStableFunc(rest, func(a, b history) int { return cmp.Compare(b.last().Position.Stamp.To, a.last().Position.Stamp.To) })
 		missing = rest
+	}
+	if err := l.findReturned(ctx, gone); err != nil {
+		return err
 	}
 	for _, h := range missing {
 		if err := l.miss(h); err != nil {
@@ -244,8 +254,11 @@ func (l *listing) resume(ctx context.Context, h history, s suspect, c *content) 
 			return err
 		}
 	}
-	if len(splits) == 0 && last.Done && (c.renamed || l.Follow && p.ID != last.Position.ID) {
+	if len(splits) == 0 && last.Done && (c.renamed || h.isGone() || l.Follow && p.ID != last.Position.ID) {
 		splits = append(splits, note(p))
+		if h.isGone() {
+			splits[0].ID = last.ID + "-back" // The usual ID may be a forgotten one.
+		}
 		if l.Follow && last.Position.Stamp.From == last.Position.Stamp.To && splits[0].ID != last.ID {
 			l.result.Forget = append(l.result.Forget, last.ID) // an earlier note
 		}
@@ -301,12 +314,10 @@ func (l *listing) miss(h history) error {
 	switch {
 	case !p.Followed && (!h.mayVanish() || h.isOpen() && l.kind == oneFile && home == nil):
 		return objects.InFile(l.locate(l.home(p)), objects.ErrVanished)
-	case !l.Follow || !h.isDone() || time.Since(t.missedAt) < forgetTime:
+	case !l.Follow || !h.isDone() || time.Since(t.missedAt) < retireTime:
 		return nil
 	}
-	for _, split := range h {
-		l.result.Forget = append(l.result.Forget, split.ID)
-	}
+	l.retire(h)
 	if home != nil && home.role == wanted && !p.Vacated && p.MovedTo == "" && !p.Packed {
 		l.omissions = append(l.omissions, objects.Omission{
 			Path:   fmt.Sprintf("whatever the earlier %s held after byte %d", home.path, p.Stamp.To),

@@ -23,7 +23,7 @@
 //     reader might choose.
 //   - Once a checkpoint has that split as done, the listing does. It lists what the
 //     file has gained, notes a move in an empty split that is done from the start,
-//     and has the job forget a file that has gone.
+//     and keeps only such a note of a file that has gone (gone.go).
 package input
 
 import (
@@ -67,6 +67,8 @@ type Position struct {
 	// Skipped says that the file is no input, and is known only so that it is not
 	// taken for some under a later name.
 	Skipped bool
+	// GoneAt is when the file was found to have left the input, in Unix nanoseconds, or zero.
+	GoneAt int64
 	// Object is zero for a local file. An object in a bucket has only this, the cursor, and the
 	// range of the stamp.
 	Object objects.Stamp
@@ -78,6 +80,7 @@ func (p Position) home() string { return cmp.Or(p.MovedTo, p.Name) }
 // moveTo makes p a position in c, which holds its bytes or, as a copy, the first of them.
 func (p *Position) moveTo(c *content) (err error) {
 	p.ID, p.Vacated = c.id, false
+	p.GoneAt = 0
 	if c.renamed {
 		p.MovedTo = c.name
 	}
