@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/big"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/connector/file"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/weirtest"
 )
 
@@ -181,4 +183,36 @@ func TestCSVForASpreadsheetHasNoFormulas(t *testing.T) {
 	if got != want {
 		t.Errorf("got %s\nwant %s", got, want)
 	}
+}
+
+func TestRepeatedHeaderIsNoRecordOfStrings(t *testing.T) {
+	t.Parallel()
+	type person struct{ Name, City string }
+	path := fileWith(t, "in.csv", "name,city\nann,Oslo\nname,city\nname,Rome\n\ufeffname,city\n")
+	expectRecords(t, file.CSV[person](path), person{"ann", "Oslo"}, person{"name", "Rome"})
+
+	likeHeader := person{"Name", "City"}
+	expectRoundTrip(t, likeHeader)
+	dir := t.TempDir()
+	published(t, dir, file.CSVSink[person](dir).ForSpreadsheet(), likeHeader)
+	expectRecords(t, file.CSV[person](dir), likeHeader)
+}
+
+func TestLoneNilStringIsABadRecord(t *testing.T) {
+	t.Parallel()
+	type lone struct{ Name *string }
+	expectRoundTrip(t, lone{new("")}, lone{new("a")})
+	job := weir.NewJob("write", quietConfig())
+	file.ToCSV(weir.From(job, "in", weirtest.Records([]lone{{}})), "out", t.TempDir())
+	testutil.ErrorContains(t, job.Run(t.Context()), `column "Name"`, "add a second column")
+}
+
+func TestToCSVTakesOptions(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	sales := []sale{{Shop: "a"}}
+	job := weir.NewJob("write", quietConfig())
+	file.ToCSV(weir.From(job, "in", weirtest.Records(sales)), "out", dir).Gzip()
+	check(t, job.Run(t.Context()))
+	expectRecords(t, file.CSV[sale](filepath.Join(dir, "part-*.csv.gz")), sales...)
 }

@@ -59,7 +59,7 @@ func JSONLinesSink[T any](dir string) *Sink[T] { return newSink(dir, format.JSON
 // CSVSink writes the struct T as rows, with a header in each file. Fields are
 // as for [CSV], and times are written in RFC 3339. An empty string is written
 // as "" and nil as nothing. What [CSV] would not read back is a bad record: NaN,
-// an infinity or invalid UTF-8.
+// an infinity, invalid UTF-8, or a nil *string in the only column.
 func CSVSink[T any](dir string) *Sink[T] {
 	encoding, err := format.CSVEncoding[T](false)
 	return newSink(dir, encoding, err)

@@ -3,6 +3,12 @@ package file
 import "github.com/weir/weir"
 
 // A Target is a sink that is in a job already. It has the options of both.
+//
+// The options of the sink return the [Sink], so keep the Target in a variable to use both kinds:
+//
+//	out := file.ToJSONLines(totals, "totals", "out")
+//	out.Gzip()
+//	refused := out.DeadLetters()
 type Target[T any] struct {
 	*Sink[T]
 	weir.Outlet

@@ -79,7 +79,7 @@ func openCSV[T any](f File, row *Row, convert func(*Row) (T, error), allPointers
 	blank := func(record []byte) bool {
 		if !blankRow(splitter, record) {
 			// Files that were joined have a header each.
-			return repeats(record, h.text) && unreadable(record)
+			return repeats(record, h.text)
 		}
 		// Spreadsheets leave rows of bare delimiters behind, but a program may write a record
 		// whose values are all empty. It shows that by quoting them, unless they are all nil.

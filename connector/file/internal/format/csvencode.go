@@ -22,37 +22,58 @@ func CSVEncoding[T any](spreadsheet bool) (Encoding[T], error) {
 	if err != nil {
 		return Encoding[T]{}, err
 	}
-	var header bytes.Buffer
-	if spreadsheet {
-		header.WriteRune('\ufeff')
-	}
-	names := rowWriter{buf: &header, spreadsheet: spreadsheet}
-	for _, f := range fields {
-		names.value(f.column, true)
-	}
-	names.end()
+	header := headerRow(fields, spreadsheet, spreadsheet)
+	// Readers skip a row that repeats the header, so a record with those values is quoted otherwise.
+	twin := headerRow(fields, spreadsheet, !spreadsheet)
+	// A lone cell is quoted even if it is nil, and in quotes it is a string.
+	refusesNil := len(fields) == 1 && fields[0].pointer && fields[0].text && !spreadsheet
 
 	newEncoder := func(buf *bytes.Buffer) func(T) error {
 		scratch, values := bind[T](fields)
 		return func(v T) error {
 			*scratch = v
-			row := rowWriter{buf: buf, spreadsheet: spreadsheet}
+			if refusesNil && values[0].IsNil() {
+				return fmt.Errorf("column %q: %w", fields[0].column, errLoneNil)
+			}
+			start := buf.Len()
+			row := rowWriter{buf: buf, spreadsheet: spreadsheet, quotesText: spreadsheet}
 			for i := range fields {
 				if err := row.field(&fields[i], values[i]); err != nil {
 					return fmt.Errorf("column %q: %w", fields[i].column, err)
 				}
 			}
 			row.end()
+			if bytes.Equal(buf.Bytes()[start:], header) {
+				buf.Truncate(start)
+				buf.Write(twin)
+			}
 			return nil
 		}
 	}
-	return Encoding[T]{Extension: ".csv", Header: header.Bytes(), NewEncoder: newEncoder}, nil
+	encoding := Encoding[T]{Extension: ".csv", Header: header, NewEncoder: newEncoder}
+	if spreadsheet {
+		encoding.Header = append([]byte("\ufeff"), header...)
+	}
+	return encoding, nil
+}
+
+var errLoneNil = errors.New("nil in a file's only column would be read back as an empty string; add a second column, or write a string in its place")
+
+func headerRow(fields []structField, spreadsheet, quotesText bool) []byte {
+	row := rowWriter{buf: new(bytes.Buffer), spreadsheet: spreadsheet, quotesText: quotesText}
+	for _, f := range fields {
+		row.value(f.column, true)
+	}
+	row.end()
+	return row.buf.Bytes()
 }
 
 // A rowWriter appends one row to a buffer.
 type rowWriter struct {
 	buf         *bytes.Buffer
 	spreadsheet bool
+	// quotesText is for a spreadsheet, which may be set to split at other characters than the comma too.
+	quotesText  bool
 	cells, nils int
 }
 
@@ -83,15 +104,11 @@ func (w *rowWriter) startCell() {
 // value adds a cell. isString says that it is text even if it looks like a number.
 func (w *rowWriter) value(text string, isString bool) {
 	w.startCell()
-	quoted := needsQuotes(text)
-	if w.spreadsheet && (isString || !isNumber(text)) {
-		if startsLikeFormula(text) {
-			text = "'" + text
-		}
-		// A spreadsheet may be set to split at other characters than the comma too.
-		quoted = true
+	isText := (w.spreadsheet || w.quotesText) && (isString || !isNumber(text))
+	if isText && w.spreadsheet && startsLikeFormula(text) {
+		text = "'" + text
 	}
-	if !quoted {
+	if quoted := isText && w.quotesText || needsQuotes(text); !quoted {
 		w.buf.WriteString(text)
 		return
 	}

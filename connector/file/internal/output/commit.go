@@ -220,33 +220,6 @@ func (f Folder) refuseGone(p txnPart) error {
 	return f.refusef("%s, whose records checkpoint %v counts as written, is gone; if the output folder has changed, go back to the old one; else put the file back, or start afresh", what, p.checkpoint)
 }
 
-// checkFormerFolders refuses a job that is restored into a new folder while complete
-// files of its checkpoint still wait in the old one, where nobody would publish them.
-// Open files are left to their writer, which may still run.
-func (f Folder) checkFormerFolders(l ledger, parts []txnPart) error {
-	for _, p := range parts {
-		if _, wroteHere := l.Progress[p.lineage]; wroteHere || p.Open || p.Dir == "" {
-			continue
-		}
-		former, err := Open(f.ctx, p.Dir, nil)
-		if err != nil {
-			return err
-		}
-		formerLedger, err := former.loadLedger()
-		if err != nil {
-			return err
-		}
-		waiting, err := former.unpublished(formerLedger, []txnPart{p})
-		if err != nil {
-			return err
-		}
-		if len(waiting) > 0 {
-			return f.refusef("%s, which checkpoint %v counts as written, has not been published in %s; start the job once with that folder", p.Name, p.checkpoint, p.Dir)
-		}
-	}
-	return nil
-}
-
 // publish holds parts, records them in the ledger, and then makes them visible.
 func (f Folder) publish(l *ledger, parts []txnPart) error {
 	for _, p := range parts {

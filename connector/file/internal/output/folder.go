@@ -53,7 +53,7 @@ type Part struct {
 
 	// The fields below are zero in the parts of the first release.
 
-	// Dir is the absolute path or the URL of the sink's folder. A spooled part has none.
+	// Dir is the absolute path or the URL of the sink's folder. A spooled part leaves it to its [Spool].
 	Dir string
 	// Partition is the subfolder in which the file is to appear.
 	Partition string

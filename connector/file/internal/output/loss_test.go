@@ -7,8 +7,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/connector/file/internal/format"
+	"github.com/weir/weir/internal/testing/testutil"
 	"github.com/weir/weir/restart"
 )
 
@@ -87,15 +89,41 @@ func TestFileThatVanishesBeforeItsCheckpointIsWrittenAgain(t *testing.T) {
 
 func TestRestoreIntoAnotherFolderLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
-	old := started(t, t.TempDir(), "x")
-	must(t, old.checkpoint(false, "a"))
-	fork := *old
-	fork.folder.Dir, fork.start.Lineage, fork.start.Ancestors = t.TempDir(), "y", []string{"x"}
-	expectRefusal(t, &fork, "has not been published in "+old.folder.Dir)
+	for _, age := range []time.Duration{0, time.Hour} {
+		old := newJob(t.TempDir(), "x")
+		old.rolling.Age = age
+		must(t, old.restart())
+		must(t, old.checkpoint(false, "a"))
+		fork := *old
+		fork.folder.Dir, fork.start.Lineage, fork.start.Ancestors = t.TempDir(), "y", []string{"x"}
+		expectRefusal(t, &fork, "has not been published in "+old.folder.Dir)
 
-	must(t, old.restart())
-	expectOutput(t, old.folder.Dir, "a\n")
-	must(t, fork.restart())
+		must(t, old.restart())
+		expectOutput(t, old.folder.Dir, "a\n")
+		must(t, fork.restart())
+	}
+}
+
+func TestRestoreIntoAnotherFolderLeavesNoSpoolBehind(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		for _, publish := range []func(*lake) error{
+			func(l *lake) error { return l.restart(1) },
+			func(l *lake) error { return errors.Join(l.checkpoint(true), l.folder.Commit(l.pending)) },
+		} {
+			old := newLake(t)
+			must(t, old.restart(1))
+			old.commit("1a")
+			fork := &lake{t: t, start: old.start, pending: old.pending}
+			fork.start.Lineage = "y"
+			fork.start.Ancestors = []string{"x"}
+			fork.folder = testutil.Must(Open(old.folder.ctx, t.TempDir(), nil))
+			testutil.ErrorContains(t, fork.restart(0), "has not been published in "+old.folder.Dir)
+
+			must(t, publish(old))
+			testutil.Equal(t, old.consume(), [][]string{{"1a"}})
+			must(t, fork.restart(0))
+		}
+	})
 }
 
 func TestLedgerOfVersion1Opens(t *testing.T) {

@@ -33,6 +33,8 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type Spool struct {
 	// Header is that of the writer's format. A later version of the job may have another.
 	Header []byte
+	// Dir is as for a [Part].
+	Dir string
 	// End is the offset before which the frames count.
 	End int64
 	// Spent names the segments that are needed no more once the transaction is committed.

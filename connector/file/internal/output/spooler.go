@@ -352,7 +352,8 @@ func (f Folder) checkStaged(p Part) error {
 // persist makes the frames durable that unfinished parts have gained.
 func (w *spooling) persist() (spool Spool, err error) {
 	spool.Spent, err = w.segments.persist(w.needed())
-	if len(w.unfinished) > 0 {
+	if err == nil && len(w.unfinished) > 0 {
+		spool.Dir, err = w.folder.medium().location()
 		spool.Header = w.header
 		spool.End = w.scratch.end
 	}
