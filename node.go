@@ -45,6 +45,10 @@ type node struct {
 	windows *windowSpec
 	// timeOf is nil, or the func(T) time.Time that gives the operator's output its timestamps.
 	timeOf any
+	// needsOrder says that the operator has called RequireOrder.
+	needsOrder bool
+	// needsHistory has the inputs for which it has called RequireHistory.
+	needsHistory []int
 	// follows is the source in whose tasks the operator must run, to move the watermarks of its splits.
 	follows *node
 }
@@ -62,6 +66,8 @@ func (j *Job) addNode(kind graph.Kind, name, what string) *node {
 	j.nodes = append(j.nodes, n)
 	return n
 }
+
+func (n *node) isKeyed() bool { return n.code.Signature.Key != nil }
 
 //go:noinline
 func (n *node) mistake(format string, args ...any) {
@@ -137,6 +143,8 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 	for _, n := range j.nodes {
 		taken[n.Name] = true
 	}
+	keepsOrder := j.keepersOfOrder()
+	parallelisms := j.parallelisms(keepsOrder)
 	for _, n := range j.nodes {
 		described, code := n.Node, n.code
 		for i := 1; n.stateless && n.Name == "" && taken[described.Name]; i++ {
@@ -147,8 +155,13 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		}
 		taken[described.Name] = true
 		code.Signature.Name = described.Name
+		code.Signature.Origins = n.origins()
+		described.Parallelism = parallelisms[n.id]
+		if keepsOrder[n.id] && n.spreadsInput(parallelisms) {
+			errs = append(errs, fmt.Errorf("operator %q: it spreads records over its subtasks, but a later operator needs them in order; "+
+				"give it no parallelism of its own, or partition its input by key", described.Name))
+		}
 		if n.follows != nil {
-			described.Parallelism = cmp.Or(n.Parallelism, n.follows.Parallelism)
 			described.Chaining = cmp.Or(n.Chaining, graph.AlwaysChain)
 		}
 		described.Description = cmp.Or(n.described, n.Description)

@@ -146,8 +146,8 @@ type Start struct {
 	// Job and Sink are the names of the job and of the sink in it.
 	Job, Sink string
 	// Lineage identifies one history of the job: it lasts across restarts, and
-	// changes when the job starts from nothing or is rewound. It is made of
-	// lower-case letters and digits.
+	// changes when the job starts from nothing, is rewound, or is restored into a new folder
+	// or from an edited savepoint. It is made of lower-case letters and digits.
 	Lineage string
 	// Ancestors are the lineages that this one branched from, its parent first.
 	Ancestors []string

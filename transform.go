@@ -31,6 +31,13 @@ type Scope interface {
 	// RequireAlignment refuses a job whose checkpoints are not aligned. Only an aligned barrier
 	// follows all that the operators upstream have emitted before it.
 	RequireAlignment()
+	// RequireOrder is for a keyed operator whose result depends on the order of each key's records. The
+	// operators before it, back to a source or a keyed one, then take the parallelism of their input,
+	// so that no record overtakes another. A job that tells one of them to spread its input is refused.
+	RequireOrder()
+	// RequireHistory is for an operator that is wrong unless it has seen all that ever came on its input
+	// 1 or 2. A restore is refused if the operator is new, and the keyed one that feeds that input has state.
+	RequireHistory(input int)
 	// Refuse reports a mistake in the operator's settings, which comes back with the job's others.
 	Refuse(error)
 	// Durable reports whether the job's checkpoints outlive its process, so that it can come back

@@ -50,6 +50,7 @@ const partialSuffix = "/partial"
 // channel, so a group whose count is zero has no rows, also between two barriers.
 func accumulate[G comparable, I, A any](s weir.KeyedStream[G, I], name string, apply func(tally[A], I) tally[A]) Table[G, A] {
 	return Table[G, A]{updates: weir.Process(s, name, func(s *weir.Setup[G, update[G, A]]) processor[G, I, update[G, A]] {
+		s.RequireHistory(1)
 		state := weir.NewValue[tally[A]](s, "group")
 		fold := newFold(s, func() version[A] {
 			t, ok := state.Lookup()

@@ -20,6 +20,7 @@ func Max[G, K comparable, V any, N cmp.Ordered](g Groups[G, K, V], name string, 
 // extreme returns the first value of each group in a direction.
 func extreme[G, K comparable, N cmp.Ordered](members weir.Stream[member[G, K, N]], name string, d direction) Table[G, N] {
 	return Table[G, N]{updates: weir.Process(byGroup(members), name, func(s *weir.Setup[G, update[G, N]]) processor[G, member[G, K, N], update[G, N]] {
+		s.RequireHistory(1)
 		values := weir.NewOrderedMap[string, tally[N]](s, string(d))
 		fold := newFold(s, func() version[N] {
 			for _, first := range values.All() {

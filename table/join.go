@@ -27,6 +27,8 @@ func LeftJoin[K comparable, L, R, O any](left Table[K, L], right Table[K, R], na
 
 func joinByKey[K comparable, L, R, O any](left Table[K, L], right Table[K, R], name string, match matcher[L, R, O]) Table[K, O] {
 	return Table[K, O]{updates: weir.CoProcess(left.keyed(), right.keyed(), name, func(s *weir.Setup[K, update[K, O]]) *keyJoin[K, L, R, O] {
+		s.RequireHistory(1)
+		s.RequireHistory(2)
 		j := &keyJoin[K, L, R, O]{left: weir.NewValue[L](s, "left"), right: weir.NewValue[R](s, "right")}
 		j.fold = newFold(s, func() version[O] {
 			row, ok := j.left.Lookup()
@@ -74,6 +76,8 @@ func joinByForeignKey[K, F comparable, L, R, O any](left Table[K, L], right Tabl
 	const suffix = "/by-foreign-key"
 	referrers := GroupBy(left, func(_ K, row L) F { return foreignKey(row) }).members()
 	matches := weir.CoProcess(byGroup(referrers), right.keyed(), name+suffix, func(s *weir.Setup[F, member[K, F, O]]) *foreignJoin[K, F, L, R, O] {
+		s.RequireHistory(1)
+		s.RequireHistory(2)
 		j := &foreignJoin[K, F, L, R, O]{left: weir.NewOrderedMap[K, L](s, "left"), right: weir.NewValue[R](s, "right"), match: match}
 		j.rightChanged = weir.NewDeferred(s, j.rematch)
 		return j

@@ -9,6 +9,7 @@ import "github.com/weir/weir"
 // of a job may find the table empty. For a result that does not depend on timing, use [LookupAsOf].
 func Lookup[K comparable, T, V, O any](s weir.KeyedStream[K, T], t Table[K, V], name string, combine func(T, *V) O) weir.Stream[O] {
 	return weir.CoProcess(s, t.keyed(), name, func(s *weir.Setup[K, O]) *lookup[K, T, V, O] {
+		s.RequireHistory(2)
 		return &lookup[K, T, V, O]{weir.NewValue[V](s, "row"), combine}
 	})
 }
@@ -32,6 +33,7 @@ func (l *lookup[K, T, V, O]) ProcessRight(_ *weir.Context[K, O], u update[K, V])
 // as the state "row" in the control API. Its name is its identity in checkpoints.
 func Queryable[K comparable, V any](t Table[K, V], name string) {
 	weir.Process(t.keyed(), name, func(s *weir.Setup[K, struct{}]) processor[K, update[K, V], struct{}] {
+		s.RequireHistory(1)
 		row := weir.NewValue[V](s, "row", weir.Queryable())
 		return func(_ *weir.Context[K, struct{}], u update[K, V]) error {
 			u.New.store(row)

@@ -37,6 +37,7 @@ type settler[K, Path comparable, V any] struct {
 }
 
 func newSettler[K, Path comparable, V any](s *weir.Setup[K, update[K, V]]) *settler[K, Path, V] {
+	s.RequireHistory(1)
 	claims := weir.NewValue[[]claim[Path, V]](s, "row")
 	fold := newFold(s, func() version[V] {
 		all := claims.Get()

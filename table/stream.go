@@ -14,7 +14,7 @@ import (
 // the outcome must not depend on the order of the records. add may change acc in place, but merge
 // must not change what its arguments point to.
 func Fold[K comparable, T, A any](s weir.KeyedStream[K, T], name string, add func(acc A, v T) A, merge func(a, b A) A) Table[K, A] {
-	return rewrite(weir.Combine(s, name+partialSuffix, add), name, func(row version[A], p weir.Partial[K, A]) version[A] {
+	return rewrite(weir.Combine(s, name+partialSuffix, add), name, inAnyOrder, func(row version[A], p weir.Partial[K, A]) version[A] {
 		return row.merged(p.Value, merge)
 	})
 }
@@ -23,7 +23,7 @@ func Fold[K comparable, T, A any](s weir.KeyedStream[K, T], name string, add fun
 // its arguments point to.
 func Reduce[K comparable, T any](s weir.KeyedStream[K, T], name string, reduce func(a, b T) T) Table[K, T] {
 	partials := weir.Combine(s, name+partialSuffix, func(acc version[T], v T) version[T] { return acc.merged(v, reduce) })
-	return rewrite(partials, name, func(row version[T], p weir.Partial[K, version[T]]) version[T] {
+	return rewrite(partials, name, inAnyOrder, func(row version[T], p weir.Partial[K, version[T]]) version[T] {
 		return row.merged(p.Value.Row, reduce)
 	})
 }

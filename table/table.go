@@ -76,8 +76,8 @@ func (f processor[K, I, O]) Process(c *weir.Context[K, O], v I) error { return f
 
 // FromChanges returns the table of each key's latest change. Its name is its identity in checkpoints.
 //
-// Latest means the last to arrive. So the changes of one key must come from one split, and must not
-// be spread over subtasks on the way, as they are where the parallelism changes.
+// Latest means the last to arrive, so the changes of one key must come from one split. They stay in
+// order on the way, as [weir.Scope.RequireOrder] describes.
 func FromChanges[K comparable, V any](changes weir.Stream[Change[K, V]], name string) Table[K, V] {
 	return From(changes, name, func(c Change[K, V]) Change[K, V] { return c })
 }
@@ -85,15 +85,23 @@ func FromChanges[K comparable, V any](changes weir.Stream[Change[K, V]], name st
 // From is [FromChanges] for a stream whose records stand for changes.
 func From[T any, K comparable, V any](s weir.Stream[T], name string, change func(T) Change[K, V]) Table[K, V] {
 	byKey := weir.KeyBy(s, func(v T) K { return change(v).Key })
-	return rewrite(byKey, name, func(_ version[V], v T) version[V] {
+	return rewrite(byKey, name, inOrder, func(_ version[V], v T) version[V] {
 		c := change(v)
 		return versionOf(c.Row, !c.Deleted)
 	})
 }
 
+// An ordering says whether a table depends on the order of each key's records.
+type ordering bool
+
+const inOrder, inAnyOrder ordering = true, false
+
 // rewrite returns the table in which each record takes its key's row to the next version.
-func rewrite[K comparable, T, V any](s weir.KeyedStream[K, T], name string, next func(version[V], T) version[V]) Table[K, V] {
+func rewrite[K comparable, T, V any](s weir.KeyedStream[K, T], name string, order ordering, next func(version[V], T) version[V]) Table[K, V] {
 	return Table[K, V]{updates: weir.Process(s, name, func(s *weir.Setup[K, update[K, V]]) processor[K, T, update[K, V]] {
+		if order == inOrder {
+			s.RequireOrder()
+		}
 		row := weir.NewValue[V](s, "row")
 		fold := newFold(s, func() version[V] { return versionOf(row.Lookup()) })
 		return func(_ *weir.Context[K, update[K, V]], v T) error {

@@ -228,6 +228,35 @@ func TestFunctionThatHasChangedIsNoticed(t *testing.T) {
 	}
 }
 
+func TestQueryThatIsAddedToATableWithRowsIsRefused(t *testing.T) {
+	type query = func(numbers) weir.Stream[string]
+	sum := func(a, b int) int { return a + b }
+	for name, added := range map[string]query{
+		"count":       func(t numbers) weir.Stream[string] { return shown(table.Count(byParity(t), "new")) },
+		"min":         func(t numbers) weir.Stream[string] { return shown(table.Min(byParity(t), "new", itself)) },
+		"top":         func(t numbers) weir.Stream[string] { return shown(table.Top(byParity(t), "new", 1, itself)) },
+		"join":        func(t numbers) weir.Stream[string] { return shown(table.Join(t, t, "new", sum)) },
+		"foreign key": func(t numbers) weir.Stream[string] { return shown(table.JoinOn(t, t, "new", itself, sum)) },
+		"rekey":       func(t numbers) weir.Stream[string] { return shown(table.Rekey(t, "new", sum)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			run(t, shown[int, int], func(r rig) {
+				dryRun := func() error {
+					job := weir.NewJob("test", r.Config)
+					r.out.Collect(added(table.FromChanges(r.in.Stream(job), "rows")))
+					_, err := job.DryRun(r.Context())
+					return err
+				}
+				r.Checkpoint()
+				testutil.NoError(t, dryRun())
+				r.in.Send(set(1, 1))
+				r.Stop()
+				testutil.ErrorContains(t, dryRun(), `is new, and would miss what "rows" has emitted`)
+			})
+		})
+	}
+}
+
 func TestMistakes(t *testing.T) {
 	for want, c := range map[string]struct {
 		alignment checkpoint.Alignment

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/weir/weir"
@@ -22,44 +21,7 @@ type Payment struct {
 
 // docs/testing.md
 
-type Alert struct{ Spent int }
-
-type limiter struct{ spent weir.Value[int] }
-
-func (l limiter) Process(c *weir.Context[string, Alert], p Payment) error {
-	l.spent.Set(l.spent.Get() + p.Cents)
-	if l.spent.Get() > 100 {
-		c.Emit(Alert{l.spent.Get()})
-	}
-	return nil
-}
-
 func card(p Payment) string { return p.Card }
-
-func limit(s weir.Stream[Payment]) weir.Stream[Alert] {
-	return weir.Process(weir.KeyBy(s, card), "limit", func(s *weir.Setup[string, Alert]) limiter {
-		return limiter{weir.NewValue[int](s, "spent")}
-	})
-}
-
-func TestLimit(t *testing.T) {
-	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
-		payments, alerts := weirtest.Operator(h, limit)
-		payments.Send(Payment{"visa", 60})
-		h.Checkpoint()
-
-		h.Crash()
-		h.Config.Parallelism = 3
-		h.Restore()
-
-		payments.Send(Payment{"visa", 70})
-		got := alerts.Take()
-		spent, ok := weirtest.Value[int](h, "limit", "spent", "visa")
-		if !slices.Equal(got, []Alert{{130}}) || spent != 130 || !ok {
-			t.Errorf("got alerts %v, and the state %d, %t", got, spent, ok)
-		}
-	})
-}
 
 type Total = weir.Result[string, int]
 

@@ -54,17 +54,6 @@ func _(byCard weir.KeyedStream[string, Payment]) {
 		Migrate(codec.Migrate(func(cents int64) (Money, error) { return Money{cents, "EUR"}, nil }))
 }
 
-// docs/time.md
-
-func _(job *weir.Job) weir.Stream[struct{ At time.Time }] {
-	type Payment = struct{ At time.Time }
-	source := file.JSONLines[Payment]("in")
-	payments := weir.From(job, "payments", source).
-		EventTime(func(p Payment) time.Time { return p.At }, 5*time.Second).
-		IdleAfter(time.Minute)
-	return payments
-}
-
 // docs/files.md
 
 func _(path, keyColumn, timeColumn, valueColumn string) {
@@ -85,21 +74,6 @@ func _(ctx context.Context) {
 	job := weir.NewJob("card-limits", weir.Config{CheckpointDir: "s3://bucket/job/state", Schemes: []storage.Scheme{scheme}})
 	s, err := savepoint.Open(ctx, "s3://bucket/job/state", scheme)
 	fmt.Println(job, s, err)
-}
-
-// docs/loops.md
-
-type Letter struct{ Done bool }
-
-func (l Letter) ShouldRetry() bool { return !l.Done }
-func (l Letter) Settled() bool     { return l.Done }
-
-func _(letters weir.Stream[Letter], send func(context.Context, Letter) (Letter, error)) weir.Stream[Letter] {
-	delivered := weir.Loop(letters, "retry", func(s weir.Stream[Letter]) (again, out weir.Stream[Letter]) {
-		tried := weir.Async(s, "send", weir.AsyncOptions{}, send)
-		return weir.Filter(tried, Letter.ShouldRetry), weir.Filter(tried, Letter.Settled)
-	})
-	return delivered
 }
 
 // docs/scheduling.md

@@ -111,6 +111,7 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 			}
 		}
 	}
+	p.checkOrigins(m, successors, job)
 	for _, sig := range job.Operators {
 		for _, s := range slices.Concat(sig.States, sig.Local) {
 			if s.Owner() == s.Name && !p.settled(sig.Name, s.Name) {
@@ -119,6 +120,22 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 		}
 	}
 	return p, errors.Join(p.refusals...)
+}
+
+// checkOrigins refuses the new operators that have missed output which they need.
+func (p *plan) checkOrigins(m *snapshot.Metadata, successors map[string]snapshot.Signature, job Job) {
+	// hasState has all the job's operators that take over a stored one.
+	hasState := map[string]bool{}
+	for stored, sig := range successors {
+		hasState[sig.Name] = holdsState(*m.Operator(stored))
+	}
+	for _, sig := range job.Operators {
+		_, restored := hasState[sig.Name]
+		if i := slices.IndexFunc(sig.Origins, func(name string) bool { return hasState[name] }); i >= 0 && !restored {
+			p.refuse("operator %q is new, and would miss what %q has emitted so far; declare its former name, or read the input again "+
+				"with a new checkpoint folder", sig.Name, sig.Origins[i])
+		}
+	}
 }
 
 // settled reports whether the plan already says what becomes of a state that the job declares.

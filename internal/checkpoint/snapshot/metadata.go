@@ -98,6 +98,8 @@ type Signature struct {
 	UpgradeKey Upgrader          `json:"-"`
 	Migrations []codec.Migration `json:"-"`
 	Formerly   []string          `json:"-"`
+	// Origins are the operators whose whole output this one must have seen.
+	Origins []string `json:"-"`
 	// FormerStates maps former names of states to today's.
 	FormerStates map[string]string `json:"-"`
 	// Queryable gives the form of the answers for each state that can be queried.

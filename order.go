@@ -1,0 +1,78 @@
+package weir
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/weir/weir/graph"
+)
+
+func (s *scope) RequireOrder() {
+	if s.outputs == nil {
+		s.node.needsOrder = true
+	}
+}
+
+// parallelisms returns that of each operator, which is zero for the job's. An operator without one of its
+// own takes its source's on the way to an EventTime, and its input's where it has to keep records in order.
+func (j *Job) parallelisms(keepsOrder []bool) []int {
+	of := make([]int, len(j.nodes))
+	for _, n := range j.nodes {
+		of[n.id] = n.Parallelism
+		switch {
+		case n.follows != nil:
+			of[n.id] = cmp.Or(n.Parallelism, n.follows.Parallelism)
+		case keepsOrder[n.id] && n.Parallelism == 0:
+			of[n.id] = n.parallelismInOrder(of)
+		}
+	}
+	return of
+}
+
+// keepersOfOrder marks the operators that lie before one that needs order, back to a source or a keyed one.
+func (j *Job) keepersOfOrder() []bool {
+	keeps := make([]bool, len(j.nodes))
+	for _, n := range slices.Backward(j.nodes) {
+		if !n.needsOrder && !keeps[n.id] {
+			continue
+		}
+		for _, e := range n.inputs {
+			from := j.nodes[e.From]
+			keeps[from.id] = from.source == nil && !from.isKeyed()
+		}
+	}
+	return keeps
+}
+
+// parallelismInOrder returns the one at which no input of n is rebalanced by default. For inputs
+// that differ in theirs, only a single subtask does that.
+func (n *node) parallelismInOrder(of []int) int {
+	var senders []int
+	for _, e := range n.inputs {
+		if e.Partitioner == graph.Unspecified {
+			senders = append(senders, of[e.From])
+		}
+	}
+	switch senders = slices.Compact(senders); len(senders) {
+	case 0:
+		return 0
+	case 1:
+		return senders[0]
+	default:
+		return 1
+	}
+}
+
+// spreadsInput reports whether the records of one sender go to several subtasks of n, whatever their keys.
+func (n *node) spreadsInput(of []int) bool {
+	return of[n.id] != 1 && slices.ContainsFunc(n.inputs, func(e edge) bool {
+		switch e.Partitioner {
+		case graph.Unspecified:
+			return of[e.From] != of[n.id]
+		case graph.Rebalance, graph.Rescale, graph.Shuffle:
+			return true
+		default:
+			return false
+		}
+	})
+}
