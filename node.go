@@ -45,8 +45,9 @@ type node struct {
 	windows *windowSpec
 	// timeOf is nil, or the func(T) time.Time that gives the operator's output its timestamps.
 	timeOf any
-	// needsOrder says that the operator has called RequireOrder.
-	needsOrder bool
+	// needsOrder says that the operator has called RequireOrder. prefersOrder is the same for a sink,
+	// before which a job may still spread the records on purpose, as when each key comes only once.
+	needsOrder, prefersOrder bool
 	// needsHistory has the inputs for which it has called RequireHistory.
 	needsHistory []int
 	// follows is the source in whose tasks the operator must run, to move the watermarks of its splits.
@@ -143,8 +144,8 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 	for _, n := range j.nodes {
 		taken[n.Name] = true
 	}
-	keepsOrder := j.keepersOfOrder()
-	parallelisms := j.parallelisms(keepsOrder)
+	parallelisms := j.parallelisms()
+	keepsOrder := j.leadingTo(func(n *node) bool { return n.needsOrder })
 	for _, n := range j.nodes {
 		described, code := n.Node, n.code
 		for i := 1; n.stateless && n.Name == "" && taken[described.Name]; i++ {

@@ -15,7 +15,8 @@ func (s *scope) RequireOrder() {
 
 // parallelisms returns that of each operator, which is zero for the job's. An operator without one of its
 // own takes its source's on the way to an EventTime, and its input's where it has to keep records in order.
-func (j *Job) parallelisms(keepsOrder []bool) []int {
+func (j *Job) parallelisms() []int {
+	keepsOrder := j.leadingTo(func(n *node) bool { return n.needsOrder || n.prefersOrder })
 	of := make([]int, len(j.nodes))
 	for _, n := range j.nodes {
 		of[n.id] = n.Parallelism
@@ -29,19 +30,18 @@ func (j *Job) parallelisms(keepsOrder []bool) []int {
 	return of
 }
 
-// keepersOfOrder marks the operators that lie before one that needs order, back to a source or a keyed one.
-func (j *Job) keepersOfOrder() []bool {
-	keeps := make([]bool, len(j.nodes))
+// leadingTo marks the chosen operators and those before them, back to a source or a keyed one.
+func (j *Job) leadingTo(chosen func(*node) bool) []bool {
+	marked := make([]bool, len(j.nodes))
 	for _, n := range slices.Backward(j.nodes) {
-		if !n.needsOrder && !keeps[n.id] {
-			continue
-		}
+		marked[n.id] = marked[n.id] || chosen(n)
 		for _, e := range n.inputs {
-			from := j.nodes[e.From]
-			keeps[from.id] = from.source == nil && !from.isKeyed()
+			if from := j.nodes[e.From]; marked[n.id] && from.source == nil && !from.isKeyed() {
+				marked[from.id] = true
+			}
 		}
 	}
-	return keeps
+	return marked
 }
 
 // parallelismInOrder returns the one at which no input of n is rebalanced by default. For inputs

@@ -67,9 +67,16 @@ type Confirmer interface {
 	Confirm(ctx context.Context, last CommitID) error
 }
 
+// OrderedSink is an optional part of a [Sink] in which the last record for a key wins.
+type OrderedSink interface {
+	// NeedsOrder reports whether it does. The sink and the operators before it, back to a source or a
+	// keyed one, then take the parallelism of their input unless they are given one. So no record
+	// overtakes another, as it could after a rebalance.
+	NeedsOrder() bool
+}
+
 // KeyedSink is an optional part of a [Sink] that needs the records of one key in one subtask,
-// since those of different subtasks have no order. A job can see to that by itself, with
-// [Stream.Forward], [Stream.Global] or [Stream.PartitionBy]. Other partitioners are refused.
+// since those of different subtasks have no order. It is an [OrderedSink] too, unless it has no partitioner.
 type KeyedSink[T any] interface {
 	// Partitioner returns what [To] passes to [Stream.PartitionBy], or nil if any subtask
 	// will do. Subtasks call that function concurrently.

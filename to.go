@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -52,20 +51,13 @@ func partitionFor[T, X any](n *node, s Stream[T], sink Sink[T, X]) Stream[T] {
 	if choose == nil {
 		return s
 	}
-	if !slices.ContainsFunc(s.core.taps, mayScatterKeys) {
-		return s
-	}
+	n.prefersOrder = true
 	for _, t := range s.core.taps {
 		if t.partitioner != graph.Unspecified {
 			n.mistake("its input is partitioned by %v, but the sink partitions it by key; leave that out", t.partitioner)
 		}
 	}
 	return s.PartitionBy(choose)
-}
-
-// mayScatterKeys reports whether a tap lacks a partitioner with which a job keeps each key together by itself.
-func mayScatterKeys(t tap) bool {
-	return t.partitioner != graph.Forward && t.partitioner != graph.Global && t.partitioner != graph.Custom
 }
 
 // onWriteFailure returns what handles a record that a sink's writer has not taken.
@@ -197,6 +189,9 @@ func (a *commitAdapter[X]) register(n *node) {
 	n.Indivisible = !divisible
 	if _, early := a.sink.(EarlyCommitter[X]); early {
 		n.code.CommitEarly = a.commitEarly
+	}
+	if ordered, ok := a.sink.(OrderedSink); ok && ordered.NeedsOrder() {
+		n.prefersOrder = true
 	}
 	if keeper, ok := a.sink.(ConnectionKeeper); ok {
 		n.code.KeepConnections = keeper.KeepConnections

@@ -31,9 +31,9 @@ type Scope interface {
 	// RequireAlignment refuses a job whose checkpoints are not aligned. Only an aligned barrier
 	// follows all that the operators upstream have emitted before it.
 	RequireAlignment()
-	// RequireOrder is for a keyed operator whose result depends on the order of each key's records. The
-	// operators before it, back to a source or a keyed one, then take the parallelism of their input,
-	// so that no record overtakes another. A job that tells one of them to spread its input is refused.
+	// RequireOrder is for an operator whose result depends on the order of each key's records. It and
+	// the operators before it, back to a source or a keyed one, are then not rebalanced: they take the
+	// parallelism of their input. A job that tells one of them to spread its input is refused.
 	RequireOrder()
 	// RequireHistory is for an operator that is wrong unless it has seen all that ever came on its input
 	// 1 or 2. A restore is refused if the operator is new, and the keyed one that feeds that input has state.

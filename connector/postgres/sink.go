@@ -25,7 +25,7 @@ const bufferBytes = 16 << 20
 type Sink[T any] struct {
 	target
 	layout *copytext.Layout[T]
-	// keyLayout has only the key columns, and is nil unless the sink upserts. deleted is nil unless it deletes.
+	// keyLayout has only the key columns. deleted is nil unless the sink deletes.
 	keyLayout *copytext.Layout[T]
 	deleted   func(T) bool
 	err       error // why the sink cannot work
@@ -58,23 +58,18 @@ func Append[T any](conn, table string) *Sink[T] {
 
 // Upsert is like [Append], but a record replaces the row that has its values in the key
 // columns. The table needs a primary key or unique index on just those.
-//
-// The last record for a key wins. So that there is a last one, the sink partitions its input by
-// the key columns, as a [weir.KeyedSink].
 func Upsert[T any](conn, table string, key ...string) *Sink[T] {
 	s := Append[T](conn, table)
 	s.key = slices.Clone(key)
 	if len(key) == 0 {
 		s.err = errors.New("an upsert needs at least one key column")
 	}
-	if s.err == nil {
-		s.keyLayout = s.layout.Only(s.key)
-	}
 	return s
 }
 
 // DeleteIf makes an [Upsert] delete the row with a record's key if deleted is true of the record,
-// whose other fields are then ignored.
+// whose other fields are then ignored. The last record for a key wins. So that there is a last
+// one, the sink partitions its input by the key columns; set the option before [weir.To].
 func (s *Sink[T]) DeleteIf(deleted func(T) bool) *Sink[T] {
 	switch {
 	case s.err != nil:
@@ -85,6 +80,7 @@ func (s *Sink[T]) DeleteIf(deleted func(T) bool) *Sink[T] {
 	default:
 		s.deleted = deleted
 		s.columns = withChange(s.layout.Columns)
+		s.keyLayout = s.layout.Only(s.key)
 	}
 	return s
 }
@@ -121,9 +117,12 @@ func (s *Sink[T]) check() error {
 	return nil
 }
 
+// NeedsOrder implements [weir.OrderedSink].
+func (s *Sink[T]) NeedsOrder() bool { return len(s.key) > 0 }
+
 // Partitioner implements [weir.KeyedSink].
 func (s *Sink[T]) Partitioner() func(v T, n int) int {
-	if s.keyLayout == nil || s.check() != nil {
+	if s.deleted == nil || s.check() != nil {
 		return nil
 	}
 	return func(v T, n int) int {

@@ -167,9 +167,9 @@ func TestUpsertKeepsEachKeyInOrder(t *testing.T) {
 		rising = append(rising, item{1, fmt.Sprint(i)})
 	}
 	for name, partition := range map[string]func(stream) stream{
-		"by the sink": func(s stream) stream { return s },
-		"by the job":  func(s stream) stream { return s.PartitionBy(func(v item, n int) int { return v.ID % n }) },
-		"not at all":  stream.Global,
+		"straight":    func(s stream) stream { return s },
+		"after a map": func(s stream) stream { return weir.Map(s, func(v item) item { return v }) },
+		"by key":      func(s stream) stream { return s.PartitionBy(func(v item, n int) int { return v.ID % n }) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newDB(t, keyedItems)
