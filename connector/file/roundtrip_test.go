@@ -191,6 +191,9 @@ func TestRepeatedHeaderIsNoRecordOfStrings(t *testing.T) {
 	path := fileWith(t, "in.csv", "name,city\nann,Oslo\nname,city\nname,Rome\n\ufeffname,city\n")
 	expectRecords(t, file.CSV[person](path), person{"ann", "Oslo"}, person{"name", "Rome"})
 
+	type word struct{ Word string }
+	expectRecords(t, file.CSV[word](fileWith(t, "words.csv", "word\nwool\nword\n")), word{"wool"}, word{"word"})
+
 	likeHeader := person{"Name", "City"}
 	expectRoundTrip(t, likeHeader)
 	dir := t.TempDir()

@@ -83,6 +83,11 @@ func (p *planner) planNew(now *node, stored *Schema, path string) (converter, er
 	if refusal == nil {
 		return copyValue, nil
 	}
+	if now.op == opPointer && !now.elem.nullable && !stored.Nullable {
+		// Such a pointer is stored as what it points to.
+		p.note(path, "made a pointer")
+		return p.plan(now.elem, stored, path)
+	}
 	if kinds[now.op] != stored.Kind || now.len != stored.Len || now.nullable != stored.Nullable {
 		return nil, refusal
 	}

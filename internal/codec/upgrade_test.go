@@ -70,6 +70,19 @@ func TestUpgradeMatchesFieldsByName(t *testing.T) {
 	checkUpgrade(t, (*before)(nil), (*other)(nil))
 }
 
+func TestValueCanBecomeAPointer(t *testing.T) {
+	type optional struct {
+		A *int64
+		B *string
+	}
+	u := checkUpgrade(t, before{-1, ""}, optional{new(int64(-1)), new("")})
+	checkEqual(t, u.Changes, []string{"A: made a pointer", "B: made a pointer"})
+	checkUpgrade(t, int16(0), (*int16)(nil), codec.Migrate(func(int16) (*int16, error) { return nil, nil }))
+	if upgradeError[*string](t, int16(1)) == nil || upgradeError[int16](t, new(int16)) == nil {
+		t.Error("a pointer to another type, or a pointer's end, needs no migration")
+	}
+}
+
 func TestUpgradeLeavesAloneWhatCanBeRead(t *testing.T) {
 	checkEqual(t, checkUpgrade(t, int16(3), int64(3), spell).Convert == nil, true)
 	checkEqual(t, checkUpgrade(t, float32(1.5), 1.5).Convert == nil, true)

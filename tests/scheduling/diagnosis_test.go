@@ -1,9 +1,11 @@
 package scheduling
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -210,6 +212,22 @@ func TestHeldWatermarkNamesTheSplit(t *testing.T) {
 		h.Advance(time.Second)
 		testutil.Equal(t, h.Handle().Diagnose(), nil)
 	})
+}
+
+func TestEmptySplitThatHoldsTimeBackIsLoggedOnce(t *testing.T) {
+	var log bytes.Buffer
+	weirtest.Run(t, weir.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, func(_ *testing.T, h *weirtest.Harness) {
+		in := weirtest.NewInput[int](h, "in")
+		in.AddSplit()
+		h.Start(func(job *weir.Job) {
+			timed := in.Stream(job).EventTime(func(n int) time.Time { return time.Unix(int64(n), 0) }, 0)
+			weir.Reduce(weir.KeyBy(timed, itself).Tumbling(time.Minute), "sum", func(a, _ int) int { return a })
+		})
+		in.Send(100)
+		h.Advance(2 * time.Minute)
+	})
+	testutil.Equal(t, strings.Count(log.String(), "event time stands still"), 1)
+	testutil.Equal(t, strings.Count(log.String(), "no watermark yet"), 1)
 }
 
 func TestSourceThatIsDelayedButMovesIsNoTrouble(t *testing.T) {

@@ -160,6 +160,7 @@ func (s *Scheduler) main() {
 	ctx := s.guard.WorkContext()
 	helpers.Go(func() { s.spec.Watchdog.Run(ctx) })
 	helpers.Go(func() { s.enforceGrace(ctx) })
+	helpers.Go(func() { s.warnOfWaits(ctx) })
 
 	s.status.announce()
 	state, err := s.lead()

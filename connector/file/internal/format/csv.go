@@ -78,8 +78,8 @@ func openCSV[T any](f File, row *Row, convert func(*Row) (T, error), allPointers
 	unreadable := func(record []byte) bool { return decode(record, new(T)) != nil }
 	blank := func(record []byte) bool {
 		if !blankRow(splitter, record) {
-			// Files that were joined have a header each.
-			return repeats(record, h.text)
+			// Files that were joined have a header each. But a list of words may well have its own heading in it.
+			return repeats(record, h.text) && (len(h.names) > 1 || unreadable(record))
 		}
 		// Spreadsheets leave rows of bare delimiters behind, but a program may write a record
 		// whose values are all empty. It shows that by quoting them, unless they are all nil.

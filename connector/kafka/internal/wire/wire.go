@@ -109,7 +109,7 @@ func schemaID(part kafka.Part, data []byte) (int, error) {
 		return 0, fmt.Errorf("it has the header %s; %s", idHeader, unsupported)
 	}
 	if len(data) < prefixSize {
-		return 0, fmt.Errorf("it has %d bytes, too few for the prefix of Confluent's wire format; %s", len(data), unsupported)
+		return 0, fmt.Errorf("it has %d bytes, too few for the prefix of Confluent's wire format", len(data))
 	}
 	if data[0] != 0 {
 		return 0, fmt.Errorf("its magic byte is 0x%02x, but Confluent's wire format starts with 0; %s", data[0], unsupported)
