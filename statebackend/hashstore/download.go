@@ -142,7 +142,7 @@ func (s *store) downloadSegment(g *segment) error {
 	runs := slices.Collect(maps.Keys(g.runs))
 	if len(runs) == 0 || s.err() != nil {
 		s.mu.Unlock()
-		return nil
+		return s.err()
 	}
 	g.refs++
 	s.mu.Unlock()
