@@ -45,6 +45,7 @@ func Async[I, O any](s Stream[I], name string, options AsyncOptions, call func(c
 		n.mistake("its concurrency and timeout are %d and %v; they cannot be negative", options.Concurrency, options.Timeout)
 	}
 	n.mistakes = append(n.mistakes, validateStrategy(options.Retry))
+	n.reorders = options.Unordered
 	declareDeadLetters[I](n)
 	n.define(func(env *operator.Env, outputs operator.Outputs) declarer {
 		return operator.NewAsync(operator.NewLocal(env, s.core.job.cfg.Codecs), operator.AsyncSpec[I, O]{

@@ -34,7 +34,12 @@ func (s *stream) pathFromSource(method string) []*node {
 
 // timeSettings returns those of the source that the named method applies to, which takes a duration.
 func (s *stream) timeSettings(method string, d, least time.Duration) *sourceSettings {
-	n, path := s.taps[0].node, s.pathFromSource(method)
+	return s.settingsAt(s.pathFromSource(method), method, d, least)
+}
+
+// settingsAt is timeSettings for a caller that has the path from the source.
+func (s *stream) settingsAt(path []*node, method string, d, least time.Duration) *sourceSettings {
+	n := s.taps[0].node
 	if path == nil {
 		n.mistake("%s applies only to a source, and to what Map, TryMap, FlatMap and Filter make of one before a shuffle, "+
 			"since watermarks go by the order within each split", method)
@@ -58,7 +63,8 @@ const Forever time.Duration = math.MaxInt64
 //
 // If the time has to be parsed first, call it on what [Map], [TryMap], [FlatMap] or [Filter]
 // make of a source. Those operators then run in the source's tasks, and the
-// watermarks are still those of its splits. So it is for the methods that follow.
+// watermarks are still those of its splits. So it is for the methods that follow. Only that stream
+// and those made of it have timestamps then; other readers of the source have none.
 //
 // The zero time is taken for a missing one: it fails the job, or makes the record one
 // of the source's [DeadLetters].
@@ -68,17 +74,16 @@ func (s Stream[T]) EventTime(timeOf func(T) time.Time, maxDelay time.Duration) S
 }
 
 func (s *stream) setEventTime(timeOf any, maxDelay time.Duration) {
-	settings := s.timeSettings("EventTime", maxDelay, 0)
+	path := s.pathFromSource("EventTime")
+	settings := s.settingsAt(path, "EventTime", maxDelay, 0)
 	n := s.taps[0].node
 	if settings.stamper != nil {
 		n.mistake("it is given EventTime twice; all who read a source share its watermarks")
 	}
 	settings.stamper = n
 	n.timeOf = timeOf
-	if path := s.pathFromSource("EventTime"); path != nil {
-		for _, follower := range path[1:] {
-			follower.follows = path[0]
-		}
+	for i := 1; i < len(path); i++ {
+		path[i].follows = path[0]
 	}
 	settings.time.MaxDelay = maxDelay.Milliseconds()
 	if maxDelay == Forever {

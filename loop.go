@@ -29,6 +29,7 @@ func LoopTimeout(d time.Duration) LoopOption { return LoopOption{d} }
 func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again Stream[T], out Stream[O]), options ...LoopOption) Stream[O] {
 	job := input.core.job
 	head := job.addNode(graph.Operator, name, "loop")
+	head.reorders = true
 	head.code.NewFeedback = operator.NewFeedback[T]
 	head.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		current, next := env.CurrentOperator(), operator.Emitter[T](outputs, "")

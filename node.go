@@ -48,6 +48,8 @@ type node struct {
 	// needsOrder says that the operator has called RequireOrder. prefersOrder is the same for a sink,
 	// before which a job may still spread the records on purpose, as when each key comes only once.
 	needsOrder, prefersOrder bool
+	// reorders says that a subtask emits in another order than that of its input.
+	reorders bool
 	// needsHistory has the inputs for which it has called RequireHistory.
 	needsHistory []int
 	// follows is the source in whose tasks the operator must run, to move the watermarks of its splits.
@@ -158,9 +160,9 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		code.Signature.Name = described.Name
 		code.Signature.Origins = n.origins()
 		described.Parallelism = parallelisms[n.id]
-		if keepsOrder[n.id] && n.spreadsInput(parallelisms) {
-			errs = append(errs, fmt.Errorf("operator %q: it spreads records over its subtasks, but a later operator needs them in order; "+
-				"give it no parallelism of its own, or partition its input by key", described.Name))
+		if keepsOrder[n.id] && (n.reorders || n.spreadsInput(parallelisms)) {
+			errs = append(errs, fmt.Errorf("operator %q: it lets records overtake each other, but a later operator needs them in order; "+
+				"leave out what reorders them, such as a parallelism of its own, or partition its input by key", described.Name))
 		}
 		if n.follows != nil {
 			described.Chaining = cmp.Or(n.Chaining, graph.AlwaysChain)

@@ -1,7 +1,6 @@
 package weir
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/weir/weir/graph"
@@ -20,10 +19,17 @@ func (j *Job) parallelisms() []int {
 	of := make([]int, len(j.nodes))
 	for _, n := range j.nodes {
 		of[n.id] = n.Parallelism
+		forward := slices.IndexFunc(n.inputs, func(e edge) bool {
+			return e.Partitioner == graph.Forward && of[e.From] != j.nodes[e.From].Parallelism
+		})
 		switch {
+		case n.Parallelism != 0:
 		case n.follows != nil:
-			of[n.id] = cmp.Or(n.Parallelism, n.follows.Parallelism)
-		case keepsOrder[n.id] && n.Parallelism == 0:
+			of[n.id] = n.follows.Parallelism
+		case forward >= 0:
+			// The edge was right for the parallelism that the job had given its sender.
+			of[n.id] = of[n.inputs[forward].From]
+		case keepsOrder[n.id]:
 			of[n.id] = n.parallelismInOrder(of)
 		}
 	}

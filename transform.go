@@ -36,7 +36,8 @@ type Scope interface {
 	// parallelism of their input. A job that tells one of them to spread its input is refused.
 	RequireOrder()
 	// RequireHistory is for an operator that is wrong unless it has seen all that ever came on its input
-	// 1 or 2. A restore is refused if the operator is new, and the keyed one that feeds that input has state.
+	// 1 or 2. A restore is refused if the operator is new or loses a state, while the
+	// keyed one that feeds that input has state.
 	RequireHistory(input int)
 	// Refuse reports a mistake in the operator's settings, which comes back with the job's others.
 	Refuse(error)

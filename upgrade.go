@@ -51,8 +51,9 @@ func (n *node) stateFormerly(state string, names []string) {
 
 // Migrate tells the operator how to convert what it has stored under former
 // types, be they keys, values, or parts of them. A field that is added, removed or
-// moved, a widened number and a value that has become a pointer need no migration, but one
-// whose old type is the stored one runs all the same; [codec.Migrate] has the rule. A renamed field needs one.
+// moved needs no migration. Nor does a widened number, or a value other than a slice
+// or a map that has become a pointer. But one whose old type is the stored one runs
+// all the same; [codec.Migrate] has the rule. A renamed field needs one.
 //
 //	totals.Migrate(codec.Migrate(func(cents int64) (Money, error) { return Money{cents, "EUR"}, nil }))
 //

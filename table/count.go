@@ -10,9 +10,10 @@ import (
 // count its keys. A rescale deals the parts out regardless of the keys, so only their sum means anything.
 type rowCount struct{ Rows int64 }
 
-func newRowCount(s weir.Scope) *rowCount {
+// newRowCount declares the count under a name, which must change whenever that of the rows' state does.
+func newRowCount(s weir.Scope, name string) *rowCount {
 	count := new(rowCount)
-	parts := weir.NewSubtaskList[rowCount](s, "count")
+	parts := weir.NewSubtaskList[rowCount](s, name)
 	gauge := weir.NewGauge(s, "table_rows")
 	s.OnOpen(func(context.Context) error {
 		for _, part := range parts.Items {

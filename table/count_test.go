@@ -34,8 +34,7 @@ func TestRowsAreCountedThroughCrashesAndRescales(t *testing.T) {
 		r.Crash()
 		r.Config.Parallelism = 2
 		r.Restore()
-		testutil.Equal(t, r.rows()["rows"], 4)
-		testutil.Equal(t, r.rows()["top"], 4)
+		testutil.Equal(t, r.rows(), map[string]float64{"rows": 4, "top": 4, "first": 5})
 
 		r.in.Send(remove(2), remove(3), remove(4))
 		r.Stop()

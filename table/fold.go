@@ -20,7 +20,7 @@ type fold[V any] struct {
 // newFold declares the fold of an operator. current computes the row of the current key from its state.
 func newFold[K comparable, V any](s *weir.Setup[K, update[K, V]], current func() version[V]) fold[V] {
 	s.RequireAlignment()
-	count := newRowCount(s)
+	count := newRowCount(s, "count")
 	old := weir.NewDeferred(s, func(c *weir.Context[K, update[K, V]], old *version[V]) error {
 		if now := current(); old.Exists || now.Exists {
 			count.note(old.Exists, now.Exists)

@@ -1,6 +1,7 @@
 package table_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/weir/weir"
@@ -31,14 +32,26 @@ func TestChangesStayInOrderOnTheWayToATable(t *testing.T) {
 	})
 }
 
+func TestForwardEdgesFollowAnOperatorThatKeepsOrder(t *testing.T) {
+	job := weir.NewJob("job", weir.Config{Parallelism: 4})
+	mapped := weir.Map(weir.From(job, "in", weirtest.Records([]int{1})).Parallelism(1), itself)
+	table.FromChanges(weir.Map(mapped.Forward(), asChange), "rows")
+	weir.Map(weir.Map(mapped.Forward(), itself).Forward(), itself)
+	_, err := job.Plan()
+	testutil.NoError(t, err)
+}
+
 func TestChangesThatAreSpreadOnPurposeAreRefused(t *testing.T) {
 	for _, spread := range []func(weir.Stream[int]) weir.Stream[change]{
 		func(s weir.Stream[int]) weir.Stream[change] { return weir.Map(s.Rebalance(), asChange) },
 		func(s weir.Stream[int]) weir.Stream[change] { return weir.Map(s, asChange).Parallelism(2) },
+		func(s weir.Stream[int]) weir.Stream[change] {
+			return weir.Async(s, "map", weir.AsyncOptions{Unordered: true}, func(_ context.Context, n int) (change, error) { return asChange(n), nil })
+		},
 	} {
 		job := weir.NewJob("job", weir.Config{Parallelism: 4})
 		table.FromChanges(spread(weir.From(job, "in", weirtest.Records([]int{1})).Parallelism(1)), "rows")
 		_, err := job.Plan()
-		testutil.ErrorContains(t, err, `operator "map": it spreads records`)
+		testutil.ErrorContains(t, err, `operator "map": it lets records overtake`)
 	}
 }

@@ -61,7 +61,7 @@ func First[G comparable, T any](s weir.KeyedStream[G, T], name string, n int, co
 		requireRanks(s, n)
 		// A list keeps its items as bytes, which the garbage collector need not scan.
 		ranking := weir.NewList[T](s, fmt.Sprint("first ", n))
-		count := newRowCount(s)
+		count := newRowCount(s, fmt.Sprint("count of first ", n))
 		changing := weir.NewDeferred(s, func(c *weir.Context[G, output], r *reranking[T]) error {
 			// Records only come in ahead of worse ones, so all places have changed from the first that has.
 			moved := 0

@@ -251,10 +251,22 @@ func TestQueryThatIsAddedToATableWithRowsIsRefused(t *testing.T) {
 				testutil.NoError(t, dryRun())
 				r.in.Send(set(1, 1))
 				r.Stop()
-				testutil.ErrorContains(t, dryRun(), `is new, and would miss what "rows" has emitted`)
+				testutil.ErrorContains(t, dryRun(), `would start empty, and miss what "rows" has emitted`)
 			})
 		})
 	}
+}
+
+func TestRankingOfAnotherLengthIsRefusedEvenIfItsStateMayBeDropped(t *testing.T) {
+	run(t, func(t numbers) weir.Stream[string] { return shown(table.Top(byParity(t), "top", 1, itself)) }, func(r rig) {
+		r.in.Send(set(1, 1))
+		r.Stop()
+		r.Config.Restore.AllowNonRestoredState = true
+		job := weir.NewJob("test", r.Config)
+		r.out.Collect(shown(table.Top(byParity(table.FromChanges(r.in.Stream(job), "rows")), "top", 2, itself)))
+		_, err := job.DryRun(r.Context())
+		testutil.ErrorContains(t, err, `"top" would start empty`)
+	})
 }
 
 func TestMistakes(t *testing.T) {

@@ -37,7 +37,7 @@ func rank[G, K comparable, V any, N cmp.Ordered](g Groups[G, K, V], name string,
 	return Table[Place[G], Ranked[K, V]]{updates: weir.Process(byGroup(g.members()), name, func(s *weir.Setup[G, output]) *ranker[G, K, V] {
 		requireRanks(s, n)
 		s.RequireHistory(1)
-		r := &ranker[G, K, V]{n: n, count: newRowCount(s), sortKey: func(row V) string { return sortKey(d, by(row)) }}
+		r := &ranker[G, K, V]{n: n, count: newRowCount(s, "count"), sortKey: func(row V) string { return sortKey(d, by(row)) }}
 		// With another n, the tables downstream would lack places, or keep some for good.
 		r.rows = weir.NewOrderedMap[standing[K], V](s, fmt.Sprint("first ", n, " ", d))
 		r.before = weir.NewDeferred(s, r.flush)

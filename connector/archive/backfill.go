@@ -91,9 +91,13 @@ func checkOrder(splits []weir.Split[parquet.Position], skipLost bool) error {
 		x, y := extentOf(a.Position), extentOf(b.Position)
 		return cmp.Or(cmp.Compare(x.partition, y.partition), cmp.Compare(x.offsets.Min, y.offsets.Min))
 	})
-	next := map[int32]int64{}
+	// next has each partition's offset after its last record so far, and covered that after its last span.
+	next, covered := map[int32]int64{}, map[int32]int64{}
 	for i, split := range splits {
 		p, e := split.Position, extentOf(split.Position)
+		if e.span.Start == 0 && next[e.partition] > 0 && e.offsets.Min > covered[e.partition] {
+			e.span.Start = e.offsets.Min // A job that has started afresh knows nothing of what came before.
+		}
 		switch {
 		case p.Ranges[0].Min != p.Ranges[0].Max:
 			return restart.Permanent(fmt.Errorf("%s has records of several partitions, so it is not from an archive's sink", p.File))
@@ -105,6 +109,7 @@ func checkOrder(splits []weir.Split[parquet.Position], skipLost bool) error {
 				"put their files back or, to go on with what is left, use SkipLost", kafka.ErrLost, e.partition, next[e.partition], e.span.Start-1, p.File))
 		}
 		next[e.partition] = e.offsets.Max + 1
+		covered[e.partition] = e.span.End
 	}
 	return nil
 }

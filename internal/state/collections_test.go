@@ -224,14 +224,20 @@ func TestListOfBytesIsStoredAsItsSliceIs(t *testing.T) {
 }
 
 func TestReplacedListHasOnlyItsNewItems(t *testing.T) {
+	// A []byte is not stored as an array of its items.
+	t.Run("bytes", replaceAtRandom[byte])
+	t.Run("numbers", replaceAtRandom[int])
+}
+
+func replaceAtRandom[V byte | int](t *testing.T) {
 	s := newIntSpace()
-	l := NewLists[byte](s, "list")
+	l := NewLists[V](s, "list")
 	openOnDisk(t, s, 1, threshold.Default())
 	random := rand.New(rand.NewPCG(1, 0))
 	for range 200 {
-		want := make([]byte, []int{0, 1, 10, 31, 32, 100}[random.IntN(6)])
+		want := make([]V, []int{0, 1, 10, 31, 32, 100}[random.IntN(6)])
 		for i := range want {
-			want[i] = byte(random.Int())
+			want[i] = V(random.Int())
 		}
 		l.Replace(0, want)
 		s.Trim()

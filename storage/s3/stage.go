@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/minio/minio-go/v7"
 
@@ -77,13 +78,14 @@ func (s *store) Publish(ctx context.Context, name, text string) error {
 		return s.failed("publish", name, err)
 	}
 	err = s.settle(ctx, name, t.Writer, s.complete(ctx, name, t.Upload, t.ETags))
-	switch {
-	case errors.Is(err, errConflict):
-		// A restart would come back with the same ticket.
-		err = restart.Permanent(fmt.Errorf("%w; the object has not been published, so restore an earlier savepoint to write it again", err))
-	case isNoSuchUpload(err):
+	if conflict := errors.Is(err, errConflict); conflict || isNoSuchUpload(err) {
 		// Only a store that answers can tell that the object is not there either.
-		_, err = s.head(ctx, name)
+		_, absence := s.head(ctx, name)
+		if conflict && errors.Is(absence, fs.ErrNotExist) {
+			// A restart would come back with the same ticket.
+			absence = restart.Permanent(fmt.Errorf("%w; the object has not been published, so restore an earlier savepoint to write it again", err))
+		}
+		err = absence
 	}
 	return s.failed("publish", name, err)
 }

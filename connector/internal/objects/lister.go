@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -82,8 +83,15 @@ type listing[P any] struct {
 	survey
 	// known has the known splits by the names of their files.
 	known map[string][]weir.Split[P]
-	// departed has the stamps, without names, of the known files that are no longer where they were.
-	departed map[Stamp]bool
+	// departed has the known files that are no longer where they were, nor under another known name.
+	departed map[identity]bool
+}
+
+// An identity is what stays the same when a file is renamed. In another partition, its rows are others.
+type identity struct{ version, sum, partition string }
+
+func identityOf(s Stamp) identity {
+	return identity{s.Version, s.Sum, fmt.Sprint(partition.Values(path.Dir(s.Name)))}
 }
 
 // Splits is [weir.Source.Splits].
@@ -151,15 +159,16 @@ func (l *listing[P]) findDeparted(earlier map[storage.Object]verdict) {
 	if storage.IsURL(l.Path) {
 		return
 	}
-	l.departed = map[Stamp]bool{}
+	l.departed = map[identity]bool{}
 	versions := make(map[string]string, len(l.files))
 	for _, o := range l.files {
 		versions[o.Name] = o.Version
 	}
 	consider := func(s Stamp) {
-		if versions[s.Name] != s.Version {
-			l.departed[Stamp{Version: s.Version, Sum: s.Sum}] = true
-		}
+		// One name under which it is present settles the matter.
+		id := identityOf(s)
+		departed, seen := l.departed[id]
+		l.departed[id] = versions[s.Name] != s.Version && (departed || !seen)
 	}
 	for _, splits := range l.known {
 		for _, split := range splits {
@@ -230,7 +239,7 @@ func (l *listing[P]) examine(ctx context.Context, o storage.Object) (splits []we
 	for i := range splits {
 		splits[i].ID = fmt.Sprintf("%s#%s@%d", strings.ToValidUTF8(o.Name, "?"), v.sum, i)
 		// The rows of a renamed file belong to the splits of its old name. These only remember the new one.
-		splits[i].Done = l.departed[Stamp{Version: o.Version, Sum: v.sum}]
+		splits[i].Done = l.departed[identityOf(Stamp{o.Name, o.Version, v.sum})]
 	}
 	return splits, v, nil
 }

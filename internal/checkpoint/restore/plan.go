@@ -122,17 +122,18 @@ func newPlan(m *snapshot.Metadata, job Job, allowDrop bool) (*plan, error) {
 	return p, errors.Join(p.refusals...)
 }
 
-// checkOrigins refuses the new operators that have missed output which they need.
+// checkOrigins refuses the operators that start empty, and so have missed output which they need.
 func (p *plan) checkOrigins(m *snapshot.Metadata, successors map[string]snapshot.Signature, job Job) {
 	// hasState has all the job's operators that take over a stored one.
 	hasState := map[string]bool{}
 	for stored, sig := range successors {
-		hasState[sig.Name] = holdsState(*m.Operator(stored))
+		hasState[sig.Name] = holdsKeyedState(*m.Operator(stored))
 	}
 	for _, sig := range job.Operators {
 		_, restored := hasState[sig.Name]
+		restored = restored && !slices.ContainsFunc(p.changes, func(c Change) bool { return c.Operator == sig.Name && c.Fate == Dropped })
 		if i := slices.IndexFunc(sig.Origins, func(name string) bool { return hasState[name] }); i >= 0 && !restored {
-			p.refuse("operator %q is new, and would miss what %q has emitted so far; declare its former name, or read the input again "+
+			p.refuse("operator %q would start empty, and miss what %q has emitted so far; declare its former name, or read the input again "+
 				"with a new checkpoint folder", sig.Name, sig.Origins[i])
 		}
 	}
@@ -160,9 +161,12 @@ func (p *plan) unused(job Job) (notes []string) {
 	return notes
 }
 
+func holdsKeyedState(op snapshot.Operator) bool {
+	return slices.ContainsFunc(op.Keyed, func(k snapshot.Keyed) bool { return !k.IsEmpty() })
+}
+
 func holdsState(op snapshot.Operator) bool {
-	return len(op.Splits) > 0 || len(op.Txns) > 0 ||
-		slices.ContainsFunc(op.Keyed, func(k snapshot.Keyed) bool { return !k.IsEmpty() }) ||
+	return len(op.Splits) > 0 || len(op.Txns) > 0 || holdsKeyedState(op) ||
 		slices.ContainsFunc(op.Lists, func(lists snapshot.Lists) bool {
 			return slices.ContainsFunc(slices.Collect(maps.Values(lists)), func(items [][]byte) bool { return len(items) > 0 })
 		})

@@ -43,7 +43,11 @@ func CSVEncoding[T any](spreadsheet bool) (Encoding[T], error) {
 				}
 			}
 			row.end()
-			if bytes.Equal(buf.Bytes()[start:], header) {
+			switch {
+			case !bytes.Equal(buf.Bytes()[start:], header):
+			case bytes.Equal(twin, header):
+				return errLikeHeader
+			default:
 				buf.Truncate(start)
 				buf.Write(twin)
 			}
@@ -57,7 +61,10 @@ func CSVEncoding[T any](spreadsheet bool) (Encoding[T], error) {
 	return encoding, nil
 }
 
-var errLoneNil = errors.New("nil in a file's only column would be read back as an empty string; add a second column, or write a string in its place")
+var (
+	errLoneNil    = errors.New("nil in a file's only column would be read back as an empty string; add a second column, or write a string in its place")
+	errLikeHeader = errors.New("its values are the names of the columns, so it would be read back as a header")
+)
 
 func headerRow(fields []structField, spreadsheet, quotesText bool) []byte {
 	row := rowWriter{buf: new(bytes.Buffer), spreadsheet: spreadsheet, quotesText: quotesText}

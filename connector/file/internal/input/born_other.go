@@ -4,6 +4,8 @@ package input
 
 import "os"
 
-// bornAt is not needed on APFS and NTFS, where a new file does not get the number
-// of one that was just deleted.
+// reusesInodes is false on APFS and NTFS, where a new file does not get the number
+// of one that was just deleted. So no time of creation is needed to tell them apart.
+const reusesInodes = false
+
 func bornAt(*os.File) int64 { return 0 }

@@ -8,11 +8,12 @@ import (
 	"time"
 )
 
-// maxGone is the number of files that a job remembers after they have left its input.
-const maxGone = 10_000
+// maxGone is the number of files that a job remembers after they have left its input. Each is a
+// split in every checkpoint and listing.
+const maxGone = 1000
 
-// isGone reports whether the file has left the input, and is remembered in case it comes back.
-func (h history) isGone() bool { return h.end().GoneAt != 0 }
+// isRetired reports whether the file has left the input, and is remembered in case it comes back.
+func (h history) isRetired() bool { return h.end().GoneAt != 0 }
 
 // retire ends the history of a file that has been read, and whose bytes are nowhere. Unless
 // the file was truncated, it may only have been moved away, so a note takes the history's place.
@@ -37,20 +38,30 @@ func (l *listing) forget(splits []Split) {
 // hasFile reports whether the input has the file of a position, with whatever bytes.
 func (v *survey) hasFile(p Position) bool {
 	return slices.ContainsFunc(v.renames(p), func(s suspect) bool {
+		if s.role == bystander {
+			return false
+		}
 		c, err := s.open()
 		if err != nil {
 			return false
 		}
 		defer c.close()
-		return s.role != bystander && c.id.is(p.ID)
+		return c.id.is(p.ID)
 	})
 }
 
 // findReturned resumes the gone files that are back, and keeps the latest of the others.
 func (l *listing) findReturned(ctx context.Context, gone []history) error {
 	slices.SortStableFunc(gone, func(a, b history) int { return cmp.Compare(b.end().GoneAt, a.end().GoneAt) })
+	// Most listings have no file that is new, and then need not look at any.
+	newcomers := map[uint64][]*entry{}
+	for _, e := range l.files {
+		if e.role != bystander && l.owners[e] == nil {
+			newcomers[e.inode] = append(newcomers[e.inode], e)
+		}
+	}
 	for i, h := range gone {
-		found, err := l.claim(ctx, h, l.returns)
+		found, err := l.claim(ctx, h, func(p Position) []suspect { return returned(p, newcomers[p.ID.Inode]) })
 		switch {
 		case err != nil:
 			return err
@@ -65,8 +76,15 @@ func (l *listing) findReturned(ctx context.Context, gone []history) error {
 	return nil
 }
 
-// returns gives the suspects for a gone file. Only the file itself will do, since new input may
-// have the same name and bytes. Without a time of creation, an inode says too little by itself.
-func (v *survey) returns(p Position) []suspect {
-	return slices.DeleteFunc(v.renames(p), func(s suspect) bool { return p.ID.Born == 0 && s.modTime() != p.Stamp.ModTime })
+// returned picks the suspects for a gone file among those with its inode. Only the file itself will do, since
+// new input may have the same name and bytes. Where inodes are reused, that takes a time of creation, or
+// else a file that has not changed at all.
+func returned(p Position, entries []*entry) (suspects []suspect) {
+	for _, e := range entries {
+		isUntouched := e.modTime() == p.Stamp.ModTime && e.info.Size() == p.Stamp.To
+		if isUntouched || e.info.Size() > 0 && (p.ID.Born != 0 || !reusesInodes) {
+			suspects = append(suspects, suspect{e, sameFile})
+		}
+	}
+	return suspects
 }

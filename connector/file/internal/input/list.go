@@ -110,7 +110,7 @@ func (v *survey) rootInode() uint64 {
 func (l *listing) findKnown(ctx context.Context, all []history) error {
 	var missing, gone []history
 	for _, h := range all {
-		if h.isGone() {
+		if h.isRetired() {
 			gone = append(gone, h)
 			continue
 		}
@@ -254,9 +254,9 @@ func (l *listing) resume(ctx context.Context, h history, s suspect, c *content) 
 			return err
 		}
 	}
-	if len(splits) == 0 && last.Done && (c.renamed || h.isGone() || l.Follow && p.ID != last.Position.ID) {
+	if len(splits) == 0 && last.Done && (c.renamed || h.isRetired() || l.Follow && p.ID != last.Position.ID) {
 		splits = append(splits, note(p))
-		if h.isGone() {
+		if h.isRetired() {
 			splits[0].ID = last.ID + "-back" // The usual ID may be a forgotten one.
 		}
 		if l.Follow && last.Position.Stamp.From == last.Position.Stamp.To && splits[0].ID != last.ID {
