@@ -77,15 +77,21 @@ func (s *store) Publish(ctx context.Context, name, text string) error {
 	if err != nil {
 		return s.failed("publish", name, err)
 	}
-	err = s.settle(ctx, name, t.Writer, s.complete(ctx, name, t.Upload, t.ETags))
-	if conflict := errors.Is(err, errConflict); conflict || isNoSuchUpload(err) {
-		// Only a store that answers can tell that the object is not there either.
-		_, absence := s.head(ctx, name)
-		if conflict && errors.Is(absence, fs.ErrNotExist) {
-			// A restart would come back with the same ticket.
-			absence = restart.Permanent(fmt.Errorf("%w; the object has not been published, so restore an earlier savepoint to write it again", err))
-		}
-		err = absence
+	err = s.complete(ctx, name, t.Upload, t.ETags)
+	conflict := errors.Is(err, errConflict)
+	if !conflict && !isNoSuchUpload(err) {
+		return s.failed("publish", name, s.settle(ctx, name, t.Writer, err))
+	}
+	// The upload is gone, and only a store that answers can tell whether it has become the object.
+	writer, readErr := s.writerOf(ctx, name)
+	switch {
+	case conflict && errors.Is(readErr, fs.ErrNotExist):
+		// A restart would come back with the same ticket.
+		err = restart.Permanent(fmt.Errorf("%w; the object has not been published, so restore an earlier savepoint to write it again", err))
+	case readErr == nil && writer != t.Writer:
+		err = fs.ErrExist
+	default:
+		err = readErr
 	}
 	return s.failed("publish", name, err)
 }

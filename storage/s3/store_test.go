@@ -192,8 +192,11 @@ func conflictsAndBrokenReplies(r *rig) {
 // The store here does not know an upload again once it has answered with a conflict.
 func conflictAtCompletion(r *rig) {
 	var spoiled sync.Map
+	var blind atomic.Bool
 	r.intercept(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
-		if !publishes(req) {
+		if blind.Load() && req.Method == http.MethodHead {
+			refuse(w, http.StatusForbidden, "AccessDenied")
+		} else if !publishes(req) {
 			server.ServeHTTP(w, req)
 		} else if _, again := spoiled.LoadOrStore(req.URL.Query().Get("uploadId"), true); again {
 			refuse(w, http.StatusNotFound, "NoSuchUpload")
@@ -216,6 +219,15 @@ func conflictAtCompletion(r *rig) {
 		r.Errorf("got %v, want a permanent error", err)
 	}
 	contract.WantList(r.T, s, ".")
+
+	// Without a look at the object, nobody can say that it has not been published.
+	ticket, err = s.Stage(r.Context(), "y", contract.Text("staged"))
+	r.must(err)
+	blind.Store(true)
+	err = s.Publish(r.Context(), "y", ticket)
+	if err == nil || errors.Is(err, fs.ErrNotExist) || strings.Contains(err.Error(), "not been published") {
+		r.Errorf("got %v, want the store's refusal", err)
+	}
 }
 
 func bodiesAreChecked(r *rig) {

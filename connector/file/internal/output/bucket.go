@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 )
 
@@ -38,11 +39,17 @@ type note struct {
 	Begun time.Time `json:"begun"`
 }
 
-const noteSuffix = ".note"
+// A part has a note of each of these kinds at most.
+const (
+	// A begunNote comes before the first upload.
+	begunNote = ".note"
+	// A failedNote says that the store has refused to publish the part, and may have dropped its upload.
+	failedNote = ".failed"
+)
 
 // noteName is one that no pattern for parts or their extensions matches.
-func noteName(part string) string {
-	return path.Join(uploadsDir, strings.TrimPrefix(part, "part-")+noteSuffix)
+func noteName(part, kind string) string {
+	return path.Join(uploadsDir, strings.TrimPrefix(part, "part-")+kind)
 }
 
 // shortestExpiry is the least age at which a lifecycle rule of S3, or MinIO by default, aborts an upload.
@@ -141,11 +148,7 @@ func (b bucket) writeLedger(data []byte, serial int) error {
 }
 
 func (b bucket) stage(p *Part, write func(io.Writer) error) error {
-	text, err := json.Marshal(note{p.path(), time.Now()})
-	if err == nil {
-		err = b.create(b.hidden, noteName(p.Name), text)
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := b.writeNote(*p, begunNote); err != nil {
 		return err
 	}
 	p.Size = 0
@@ -166,14 +169,19 @@ func (b bucket) find(p *txnPart) (size int64, found bool, err error) {
 	return p.Size, found, err
 }
 
-// checkTaken goes by the part's note, which is deleted right after the publishing.
+// checkTaken goes by the part's first note, which is deleted right after the publishing.
 func (b bucket) checkTaken(p Part) error {
-	n, found, err := b.readNote(noteName(p.Name))
-	if !found || time.Since(n.Begun) < shortestExpiry {
+	name := noteName(p.Name, begunNote)
+	n, found, err := b.readNote(name)
+	if !found {
 		return err
 	}
-	return b.refusef("the job has failed as it was publishing %s, and neither that nor its upload exists now; the upload may have expired, which loses its records; "+
-		"if a consumer has taken the file, delete %s", p.path(), b.hidden.Location(noteName(p.Name)))
+	_, failed, err := b.readNote(noteName(p.Name, failedNote))
+	if err != nil || !failed && time.Since(n.Begun) < shortestExpiry {
+		return err
+	}
+	return b.refusef("the job has failed as it was publishing %s, and neither that nor its upload exists now; the store may have dropped the upload, which loses its records; "+
+		"restore an earlier savepoint or, if a consumer has taken the file, delete %s", p.path(), b.hidden.Location(name))
 }
 
 func (b bucket) isVisible(p Part) (bool, error) {
@@ -208,12 +216,15 @@ func (b bucket) reveal(parts []txnPart) error {
 
 func (b bucket) revealOne(p Part) error {
 	err := b.change(func() error { return b.bucket.Publish(b.ctx, p.path(), p.Ticket) })
-	if errors.Is(err, fs.ErrNotExist) {
-		return b.refuseDeleted(p)
-	} else if err != nil {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return errors.Join(b.refuseDeleted(p), b.writeNote(p, failedNote))
+	case restart.IsPermanent(err):
+		return errors.Join(err, b.writeNote(p, failedNote))
+	case err != nil:
 		return err
 	}
-	return b.dropUploads(noteName(p.Name), p.path())
+	return b.dropUploads(noteName(p.Name, begunNote), p.path())
 }
 
 // dropUploads abandons all uploads for a visible name, and then deletes their note.
@@ -235,7 +246,7 @@ func (b bucket) leftovers() (map[string]string, error) {
 	notes, err := b.hidden.List(b.ctx, uploadsDir)
 	names := map[string]string{}
 	for _, name := range notes {
-		names[name] = "part-" + strings.TrimSuffix(path.Base(name), noteSuffix)
+		names[name] = "part-" + strings.TrimSuffix(path.Base(name), path.Ext(name))
 	}
 	return names, err
 }
@@ -246,6 +257,18 @@ func (b bucket) remove(leftover string) error {
 		return err
 	}
 	return b.dropUploads(leftover, n.Path)
+}
+
+// writeNote leaves a note that is there already as it is.
+func (b bucket) writeNote(p Part, kind string) error {
+	text, err := json.Marshal(note{p.path(), time.Now()})
+	if err == nil {
+		err = b.create(b.hidden, noteName(p.Name, kind), text)
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
 }
 
 func (b bucket) readNote(name string) (n note, found bool, _ error) {

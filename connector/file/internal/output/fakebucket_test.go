@@ -24,6 +24,8 @@ type fakeStore struct {
 	uploads map[string]fakeUpload
 	writers map[string]string
 	tickets int
+	// spoil, if set, is the error with which a publishing fails and drops its upload.
+	spoil error
 }
 
 type fakeUpload struct{ key, content string }
@@ -141,6 +143,9 @@ func (b fakeBucket) Publish(_ context.Context, name, ticket string) error {
 		return nil
 	case !visible && !staged:
 		return fs.ErrNotExist
+	case s.spoil != nil:
+		delete(s.uploads, ticket)
+		return s.spoil
 	}
 	if err := s.put(b.key(name), u.content); err != nil {
 		return err

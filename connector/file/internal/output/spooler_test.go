@@ -516,6 +516,26 @@ func TestStaleRecoveryInABucketDoesNoHarm(t *testing.T) {
 	})
 }
 
+func TestUploadThatTheStoreDropsAtItsCommitIsNeverTakenForPublished(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		for _, spoil := range []error{restart.Permanent(errors.New("conflict")), fs.ErrNotExist} {
+			l := newLake(t)
+			if l.store == nil {
+				return
+			}
+			must(t, l.restart(1))
+			must(t, l.checkpoint(true, "1a"))
+			l.store.spoil = spoil
+			testutil.Equal(t, restart.IsPermanent(l.folder.Commit(l.pending)), true)
+			l.expectRefusal("may have dropped the upload")
+
+			l.remove(l.names(func(name string) bool { return path.Ext(name) == begunNote })[0])
+			must(t, l.restart(1))
+			testutil.Equal(t, l.leftovers(), nil)
+		}
+	})
+}
+
 // The job dies at each step of a commit, and stays down until the store has aborted its uploads.
 func TestExpiredUploadIsNeverTakenForPublished(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
