@@ -480,6 +480,46 @@ func TestRenamedFileIsNotReadAgain(t *testing.T) {
 		// Strings have no statistics, so this one has the same footer.
 		must(t, os.Rename(third, filepath.Join(dir, "e")))
 		expect(one[string]{"b"})
+
+		// In another partition, the same file stands for other rows.
+		must(t, os.Mkdir(filepath.Join(dir, "city=Oslo"), 0o777))
+		rename("e", "city=Oslo/e")
+		expect(one[string]{"b"})
+	})
+}
+
+func TestOnlyTheLatestOfTheFilesThatHaveGoneAreRemembered(t *testing.T) {
+	t.Parallel()
+	dir, away := t.TempDir(), t.TempDir()
+	content := testutil.Must(os.ReadFile(written(t, one[string]{"a"})))
+	names := make([]string, 1002)
+	for i := range names {
+		names[i] = fmt.Sprintf("%04d", i)
+		must(t, os.WriteFile(filepath.Join(dir, names[i]), content, 0o666))
+		must(t, os.Chtimes(filepath.Join(dir, names[i]), time.Time{}, time.Unix(int64(i), 0)))
+	}
+	move := func(from, to string, names ...string) {
+		for _, name := range names {
+			must(t, os.Rename(filepath.Join(from, name), filepath.Join(to, name)))
+		}
+	}
+	weirtest.Run(t, weir.Config{}, func(t *testing.T, h *weirtest.Harness) {
+		out := weirtest.NewOutput[one[string]]("out")
+		h.Start(func(job *weir.Job) { out.Collect(weir.From(job, "in", parquet.Read[one[string]](dir).Follow())) })
+		rowsAfter := func(d time.Duration) int {
+			h.Advance(d)
+			h.Checkpoint()
+			return len(out.Take())
+		}
+		testutil.Equal(t, rowsAfter(2*time.Second), len(names))
+		move(dir, away, names[1000])
+		testutil.Equal(t, rowsAfter(2*time.Second), 0)
+		move(dir, away, names[:1000]...)
+		testutil.Equal(t, rowsAfter(70*time.Second), 0)
+		move(away, dir, names[:1000]...)
+		testutil.Equal(t, rowsAfter(2*time.Second), 0)
+		move(away, dir, names[1000])
+		testutil.Equal(t, rowsAfter(2*time.Second), 1)
 	})
 }
 

@@ -27,6 +27,9 @@ const (
 	perFile        = time.Millisecond
 	// forgetTime is how long a file that has been read must be gone to be forgotten.
 	forgetTime = time.Minute
+	// maxAbsent is the number of files that are remembered for longer, in case they come back.
+	// Their splits are in every checkpoint and listing.
+	maxAbsent = 1000
 	// atOnce is the number of new files that are examined side by side.
 	atOnce = 16
 )
@@ -132,7 +135,7 @@ func (l *Lister[P]) Splits(ctx context.Context, q Query, format Format[P], known
 	}
 	result.Warnings = l.warned.Warnings(now.omissions)
 	if q.Follow {
-		result.Forget = l.goneForLong(now.gone(l.examined))
+		result.Forget = l.toForget(now.gone(l.examined))
 		result.CaughtUp = true
 		result.Again = max(localInterval, perFile*time.Duration(len(now.files)))
 		if storage.IsURL(q.Path) {
@@ -142,14 +145,20 @@ func (l *Lister[P]) Splits(ctx context.Context, q Query, format Format[P], known
 	return result, nil
 }
 
-// goneForLong returns those of the IDs that every listing has had as gone for the forgetTime.
-func (l *Lister[P]) goneForLong(ids []string) []string {
-	since, now := make(map[string]time.Time, len(ids)), time.Now()
-	for _, id := range ids {
+// toForget returns the IDs that every listing has had as gone for the forgetTime, but for those of
+// the files that have been absent for the shortest time.
+func (l *Lister[P]) toForget(absent [][]string, replaced []string) []string {
+	since, now := map[string]time.Time{}, time.Now()
+	for _, id := range append(slices.Concat(absent...), replaced...) {
 		since[id] = cmp.Or(l.goneSince[id], now)
 	}
 	l.goneSince = since
-	return slices.DeleteFunc(ids, func(id string) bool { return now.Sub(since[id]) < forgetTime })
+	// After a restart all times are the same. Later files tend to have later names.
+	slices.SortFunc(absent, func(a, b []string) int {
+		return cmp.Or(since[a[0]].Compare(since[b[0]]), cmp.Compare(a[0], b[0]))
+	})
+	oldest := absent[:max(0, len(absent)-maxAbsent)]
+	return slices.DeleteFunc(append(slices.Concat(oldest...), replaced...), func(id string) bool { return now.Sub(since[id]) < forgetTime })
 }
 
 // findDeparted notes the known files that may have been renamed. An earlier verdict has the version of
@@ -244,11 +253,12 @@ func (l *listing[P]) examine(ctx context.Context, o storage.Object) (splits []we
 	return splits, v, nil
 }
 
-// gone returns the IDs of the splits of files that have been read, and are no longer there.
-func (l *listing[P]) gone(examined map[storage.Object]verdict) (ids []string) {
+// gone returns the IDs of the splits of files that have been read: by file for those that are
+// absent, and together for those whose names other files have taken.
+func (l *listing[P]) gone(examined map[storage.Object]verdict) (absent [][]string, replaced []string) {
 	// A folder without any file may be a mount that will come back.
 	if len(l.files) == 0 {
-		return nil
+		return nil, nil
 	}
 	present := make(map[string]storage.Object, len(l.files))
 	for _, o := range l.files {
@@ -260,16 +270,22 @@ func (l *listing[P]) gone(examined map[storage.Object]verdict) (ids []string) {
 			continue
 		}
 		o, there := present[name]
+		var ids []string
 		for _, s := range splits {
 			stamp := l.Stamp(s.Position)
 			// Only a known successor shows that the file is another one now.
-			replaced := there && stamp.Version != o.Version && l.knows(name, func(other Stamp) bool {
+			hasSuccessor := there && stamp.Version != o.Version && l.knows(name, func(other Stamp) bool {
 				return other.Sum != stamp.Sum && (other.Version == o.Version || other.Sum == examined[o].sum)
 			})
-			if !there || replaced {
+			if !there || hasSuccessor {
 				ids = append(ids, s.ID)
 			}
 		}
+		if there {
+			replaced = append(replaced, ids...)
+		} else {
+			absent = append(absent, ids)
+		}
 	}
-	return ids
+	return absent, replaced
 }
