@@ -56,4 +56,7 @@ func NewDeferred[P any, K comparable, O any](s *Setup[K, O], flush func(c *Conte
 
 // Get has the work done for the current key, and returns its P, which is valid during the current
 // call. first says that the key was not waiting yet, and so that P is zero.
-func (d Deferred[P]) Get() (p *P, first bool) { return d.get() }
+func (d Deferred[P]) Get() (p *P, first bool) {
+	mustBeMade(d.get != nil)
+	return d.get()
+}

@@ -20,7 +20,7 @@ func NewCounter(s Scope, name string) Counter {
 }
 
 // Add adds n.
-func (c Counter) Add(n uint64) { c.in.Add(float64(n)) }
+func (c Counter) Add(n uint64) { made(c.in).Add(float64(n)) }
 
 // A Gauge is a metric that goes up and down.
 type Gauge struct{ in *operator.Instrument }
@@ -31,10 +31,10 @@ func NewGauge(s Scope, name string) Gauge {
 }
 
 // Set sets the value.
-func (g Gauge) Set(v float64) { g.in.Set(v) }
+func (g Gauge) Set(v float64) { made(g.in).Set(v) }
 
 // Add adds v, which may be negative.
-func (g Gauge) Add(v float64) { g.in.Add(v) }
+func (g Gauge) Add(v float64) { made(g.in).Add(v) }
 
 // A Histogram is a metric that counts values in buckets.
 type Histogram struct{ in *operator.Instrument }
@@ -46,7 +46,12 @@ func NewHistogram(s Scope, name string, bounds ...float64) Histogram {
 }
 
 // Observe counts a value.
-func (h Histogram) Observe(v float64) { h.in.Observe(v) }
+func (h Histogram) Observe(v float64) { made(h.in).Observe(v) }
+
+func made(in *operator.Instrument) *operator.Instrument {
+	mustBeMade(in != nil)
+	return in
+}
 
 var metricName = regexp.MustCompile(`^[a-z][a-z0-9_]*$`)
 

@@ -24,7 +24,7 @@ func mustBeMade(made bool) {
 	}
 }
 
-var errNotMade = errors.New("a state or timer is used that was never made; set the processor's field to the result of weir.NewValue, weir.NewTimer or their kin")
+var errNotMade = errors.New("a state, timer or metric is used that was never made; set the processor's field to the result of weir.NewValue, weir.NewTimer or their kin")
 
 // NewValue declares a value. Its name is its identity within the operator.
 func NewValue[V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) Value[V] {

@@ -73,10 +73,14 @@ func NewBroadcastMap[E comparable, V any](s Scope, name string) *BroadcastMap[E,
 }
 
 // Get returns an entry's value, which is zero if there is none. It must not be changed in place.
-func (m *BroadcastMap[E, V]) Get(e E) V { return m.entries[e] }
+func (m *BroadcastMap[E, V]) Get(e E) V {
+	mustBeMade(m != nil)
+	return m.entries[e]
+}
 
 // Lookup is like Get, and reports whether there is such an entry.
 func (m *BroadcastMap[E, V]) Lookup(e E) (V, bool) {
+	mustBeMade(m != nil)
 	v, ok := m.entries[e]
 	return v, ok
 }
@@ -98,6 +102,7 @@ func (m *BroadcastMap[E, V]) Delete(e E) {
 }
 
 func (m *BroadcastMap[E, V]) writable() bool {
+	mustBeMade(m != nil)
 	if !m.scope.broadcasting {
 		m.scope.local.Env.Fail(restart.Permanent(fmt.Errorf("state %q may be changed only for a broadcast record", m.name)))
 	}
@@ -107,6 +112,7 @@ func (m *BroadcastMap[E, V]) writable() bool {
 // All yields the entries as they are at its start, in the order of
 // [OrderedMap.All], so that every subtask and every run sees the same.
 func (m *BroadcastMap[E, V]) All() iter.Seq2[E, V] {
+	mustBeMade(m != nil)
 	return func(yield func(E, V) bool) {
 		for _, e := range m.inOrder() {
 			if !yield(e.Key, e.Value) {
