@@ -160,9 +160,8 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		code.Signature.Name = described.Name
 		code.Signature.Origins = n.origins()
 		described.Parallelism = parallelisms[n.id]
-		if keepsOrder[n.id] && (n.reorders || n.spreadsInput(parallelisms)) {
-			errs = append(errs, fmt.Errorf("operator %q: it lets records overtake each other, but a later operator needs them in order; "+
-				"leave out what reorders them, such as a parallelism of its own, or partition its input by key", described.Name))
+		if remedy := n.disorder(parallelisms); keepsOrder[n.id] && remedy != "" {
+			errs = append(errs, fmt.Errorf("operator %q: it lets records overtake each other, but a later operator needs them in order; %s", described.Name, remedy))
 		}
 		if n.follows != nil {
 			described.Chaining = cmp.Or(n.Chaining, graph.AlwaysChain)

@@ -82,3 +82,14 @@ func (n *node) spreadsInput(of []int) bool {
 		}
 	})
 }
+
+// disorder says what would keep records in order at an operator that lets them overtake each other, and is empty for any other.
+func (n *node) disorder(parallelisms []int) (remedy string) {
+	switch {
+	case n.reorders:
+		return "use neither a loop nor an unordered call before it"
+	case n.spreadsInput(parallelisms):
+		return "give it no parallelism of its own, or partition its input by key"
+	}
+	return ""
+}

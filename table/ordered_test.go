@@ -46,6 +46,11 @@ func TestChangesThatAreSpreadOnPurposeAreRefused(t *testing.T) {
 		func(s weir.Stream[int]) weir.Stream[change] { return weir.Map(s.Rebalance(), asChange) },
 		func(s weir.Stream[int]) weir.Stream[change] { return weir.Map(s, asChange).Parallelism(2) },
 		func(s weir.Stream[int]) weir.Stream[change] {
+			return weir.Loop(s, "map", func(s weir.Stream[int]) (weir.Stream[int], weir.Stream[change]) {
+				return weir.Filter(s, func(int) bool { return false }), weir.Map(s, asChange)
+			})
+		},
+		func(s weir.Stream[int]) weir.Stream[change] {
 			return weir.Async(s, "map", weir.AsyncOptions{Unordered: true}, func(_ context.Context, n int) (change, error) { return asChange(n), nil })
 		},
 	} {
