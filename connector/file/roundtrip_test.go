@@ -201,6 +201,17 @@ func TestRepeatedHeaderIsNoRecordOfStrings(t *testing.T) {
 	expectRecords(t, file.CSV[person](dir), likeHeader)
 }
 
+func TestRecordThatNoQuotesTellFromTheHeaderIsABadRecord(t *testing.T) {
+	t.Parallel()
+	type quoted struct {
+		A string `csv:"a\""`
+		B string `csv:"b\""`
+	}
+	job := weir.NewJob("write", quietConfig())
+	file.ToCSV(weir.From(job, "in", weirtest.Records([]quoted{{`a"`, `b"`}})), "out", t.TempDir())
+	testutil.ErrorContains(t, job.Run(t.Context()), "read back as a header")
+}
+
 func TestLoneNilStringIsABadRecord(t *testing.T) {
 	t.Parallel()
 	type lone struct{ Name *string }

@@ -219,6 +219,19 @@ func TestBackfillRefusesAnArchiveThatLacksAFile(t *testing.T) {
 	testutil.Equal(t, len(seen), 5)
 }
 
+func TestBackfillRefusesTheGapBeforeAFreshStart(t *testing.T) {
+	t.Parallel()
+	o := newTopic(t, 8)
+	dir := t.TempDir()
+	o.feed(0, 5)
+	o.archiveOneFile(dir, storage.Memory())
+	o.feed(0, 5)
+	o.forget(0, 8)
+	o.archiveOneFile(dir, storage.Memory())
+	_, err := o.backfill(dir, 1)
+	testutil.ErrorContains(t, err, kafka.ErrLost.Error(), "from offset 5 to 7")
+}
+
 // archiveOneFile resumes the job that keeps an archive, and ends it once it has published one more file.
 func (o *topic) archiveOneFile(dir string, state storage.Storage) {
 	count := func() int { return len(testutil.Must(filepath.Glob(filepath.Join(dir, "*", "part-*")))) }
