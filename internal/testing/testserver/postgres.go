@@ -150,6 +150,9 @@ func (p *Postgres) whileDown(tb testing.TB, change func() error) {
 // WEIR_POSTGRES_BIN names that of another version.
 func postgresPrograms(tb testing.TB) string {
 	tb.Helper()
+	if os.Geteuid() == 0 {
+		Program(tb, "runuser") // The server refuses to run as root.
+	}
 	if dir := os.Getenv("WEIR_POSTGRES_BIN"); dir != "" {
 		return dir
 	}
