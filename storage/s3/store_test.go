@@ -221,10 +221,10 @@ func conflictAtCompletion(r *rig) {
 	contract.WantList(r.T, s, ".")
 
 	// Without a look at the object, nobody can say that it has not been published.
-	ticket, err = s.Stage(r.Context(), "y", contract.Text("staged"))
+	ticket, err = s.Stage(r.Context(), "x", contract.Text("staged"))
 	r.must(err)
 	blind.Store(true)
-	err = s.Publish(r.Context(), "y", ticket)
+	err = s.Publish(r.Context(), "x", ticket)
 	if err == nil || errors.Is(err, fs.ErrNotExist) || strings.Contains(err.Error(), "not been published") {
 		r.Errorf("got %v, want the store's refusal", err)
 	}
