@@ -222,12 +222,15 @@ func TestBackfillRefusesAnArchiveThatLacksAFile(t *testing.T) {
 func TestBackfillRefusesTheGapBeforeAFreshStart(t *testing.T) {
 	t.Parallel()
 	o := newTopic(t, 8)
-	dir := t.TempDir()
+	dir, later := t.TempDir(), t.TempDir()
 	o.feed(0, 5)
 	o.archiveOneFile(dir, storage.Memory())
 	o.feed(0, 5)
 	o.forget(0, 8)
-	o.archiveOneFile(dir, storage.Memory())
+	// A fresh start needs a folder of its own.
+	o.archiveOneFile(later, storage.Memory())
+	part := testutil.Must(filepath.Glob(filepath.Join(later, "partition=0", "part-*")))[0]
+	must(t, os.Rename(part, filepath.Join(dir, "partition=0", filepath.Base(part))))
 	_, err := o.backfill(dir, 1)
 	testutil.ErrorContains(t, err, kafka.ErrLost.Error(), "from offset 5 to 7")
 }
