@@ -149,7 +149,7 @@ func (n *node) prefetchTexts(items unsafe.Pointer, count int) {
 	addresses := make([]uintptr, 0, prefetchedItems*mostTexts*mostLines)
 	for i := range uintptr(count) {
 		for _, offset := range n.texts[:min(len(n.texts), mostTexts)] {
-			addresses = prefetch.AppendLines(addresses, unsafe.Add(items, i*n.size+offset))
+			addresses = prefetch.AppendLines(addresses, unsafe.Add(items, i*n.size+offset), 1)
 		}
 	}
 	prefetch.All(addresses)

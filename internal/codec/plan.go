@@ -93,7 +93,7 @@ func compile(t reflect.Type, customs []Custom) (*node, error) {
 }
 
 func newNode(t reflect.Type) *node {
-	n := &node{typ: t, size: t.Size(), texts: erased.Offsets(t, reflect.String)}
+	n := &node{typ: t, size: t.Size(), texts: erased.TextOffsets(t)}
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface, reflect.Chan, reflect.Func:
 		n.nullable = true

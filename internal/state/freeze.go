@@ -246,8 +246,8 @@ func (f *frozenShard) prefetch(word int, pending uint64, buf *encodeBuffers) {
 	buf.prefetches = buf.prefetches[:0]
 	for ; pending != 0 && len(f.table.pointers) > 0; pending &= pending - 1 {
 		e := f.table.layout.entry.At(f.entries, word*wordBits+bits.TrailingZeros64(pending))
-		for _, offset := range f.table.pointers {
-			buf.prefetches = prefetch.AppendLines(buf.prefetches, unsafe.Add(e, offset))
+		for _, p := range f.table.pointers {
+			buf.prefetches = prefetch.AppendLines(buf.prefetches, unsafe.Add(e, p.offset), p.itemSize)
 		}
 	}
 	prefetch.All(buf.prefetches)

@@ -39,7 +39,7 @@ func TestSlabKeepsValuesEqualAndLetsGoOfTheirInput(t *testing.T) {
 	var s slab
 	moved := slices.Clone(rows)
 	for i, r := range rows {
-		s.adopt(unsafe.Pointer(&moved[i]), erased.Offsets(reflect.TypeFor[row](), reflect.String))
+		s.adopt(unsafe.Pointer(&moved[i]), erased.TextOffsets(reflect.TypeFor[row]()))
 		note := r.inner.note
 		if stays := unsafe.StringData(moved[i].inner.note) == unsafe.StringData(note); stays != (note == "" || len(note) > maxSlabbed) {
 			t.Fatalf("a string of %d bytes stays: %t", len(note), stays)

@@ -2,7 +2,6 @@ package state
 
 import (
 	"fmt"
-	"reflect"
 	"unsafe"
 
 	"github.com/weir/weir/internal/base/erased"
@@ -44,9 +43,9 @@ type table struct {
 	// indirect estimates the bytes that an entry points to.
 	indirect sampler
 
-	// pointers are the offsets of the first strings and slices in an entry, for prefetching. Records
+	// pointers are the first strings and slices in an entry, for prefetching. Records
 	// and timers are taken to read only what the warmedPointers among them point to.
-	pointers, warmedPointers []uintptr
+	pointers, warmedPointers []pointer
 	// texts are the offsets of the strings in a value.
 	texts []uintptr
 	slab  slab
@@ -79,12 +78,12 @@ func (t *table) declare(s *Core, d snapshot.State, l *layout, ns namespace, valu
 	t.entrySize = l.entry.Size
 	t.ns = ns
 	t.values = values
-	t.texts = erased.Offsets(l.value.Reflect, reflect.String)
+	t.texts = erased.TextOffsets(l.value.Reflect)
 	// The plan is nil if the type has been refused.
 	if plan, _ := values.(*codec.Plan); plan != nil && !plan.Immutable() {
 		t.cloner = plan
 	}
-	pointers := erased.Offsets(l.entry.Reflect, reflect.String, reflect.Slice)
+	pointers := pointersOf(l.entry.Reflect)
 	t.pointers = pointers[:min(len(pointers), maxPointers)]
 	t.warmedPointers = pointers[:min(len(pointers), maxWarmedPointers)]
 	t.id = s.declare(d, t)

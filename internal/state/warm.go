@@ -2,8 +2,10 @@ package state
 
 import (
 	"math"
+	"reflect"
 	"unsafe"
 
+	"github.com/weir/weir/internal/base/erased"
 	"github.com/weir/weir/internal/base/prefetch"
 	"github.com/weir/weir/internal/base/threshold"
 )
@@ -16,6 +18,20 @@ const (
 	maxPointers       = 4
 	maxWarmedPointers = 2
 )
+
+// A pointer is a string or a slice within an entry.
+type pointer struct{ offset, itemSize uintptr }
+
+func pointersOf(entry reflect.Type) (pointers []pointer) {
+	for _, part := range erased.Parts(entry) {
+		if part.Type.Kind() == reflect.String {
+			pointers = append(pointers, pointer{part.Offset, 1})
+		} else if part.Type.Kind() == reflect.Slice {
+			pointers = append(pointers, pointer{part.Offset, part.Type.Elem().Size()})
+		}
+	}
+	return pointers
+}
 
 // PaneHash returns the hash by which [Warmer.Warm] finds a key's numbered pane,
 // or its value in a [Schedule] at that time.
@@ -55,10 +71,10 @@ func (t *table) Warm(hashes []uint64) {
 // first.
 func (t *table) warmPointers(hashes []uint64, first uint8) {
 	s := t.space
-	for _, offset := range t.warmedPointers {
+	for _, p := range t.warmedPointers {
 		for i, h := range hashes {
 			if shard, hint := &t.shards[s.group(h)], int(t.hints[(first+uint8(i))%hintCount]); hint < shard.entries.Len {
-				s.Prefetches = prefetch.AppendLines(s.Prefetches, unsafe.Add(shard.entries.Base, uintptr(hint)*t.entrySize+offset))
+				s.Prefetches = prefetch.AppendLines(s.Prefetches, unsafe.Add(shard.entries.Base, uintptr(hint)*t.entrySize+p.offset), p.itemSize)
 			}
 		}
 	}
@@ -89,12 +105,11 @@ func (t *table) PlanPrefetches(f *Lookahead) {
 		shard := &shards[s.group(h)]
 		hint := shard.guess(uint32(h))
 		t.hints[(first+uint8(i))%hintCount] = hint
-		if int(hint) < shard.entries.Len {
-			e := uintptr(shard.entries.Base) + uintptr(hint)*size
-			ahead = append(ahead, e, e+size-1)
-			if size > prefetch.Line {
-				ahead = append(ahead, e+prefetch.Line)
-			}
+		// New entries go to the end of their shard, and there are too many shards for the CPU to foresee that.
+		e := uintptr(shard.entries.Base) + min(uintptr(hint), uintptr(shard.entries.Len)+1)*size
+		ahead = append(ahead, e, e+size-1)
+		if size > prefetch.Line {
+			ahead = append(ahead, e+prefetch.Line)
 		}
 	}
 	for _, h := range f.Blocks[2] {

@@ -7,7 +7,6 @@ package erased
 
 import (
 	"reflect"
-	"slices"
 	"unsafe"
 )
 
@@ -86,16 +85,26 @@ func (t *Type) Append(s, more Slice) Slice {
 // Clear is clear(s).
 func (t *Type) Clear(s Slice) { t.clear(s.Base, s.Len) }
 
-// Offsets returns where a value has something of these kinds: as a whole, or in the fields of its structs.
-func Offsets(t reflect.Type, kinds ...reflect.Kind) (offsets []uintptr) {
-	if slices.Contains(kinds, t.Kind()) {
-		return []uintptr{0}
+// Parts returns the type and offset of all that a value has, as a whole or in the fields of its
+// structs, and that is no struct itself.
+func Parts(t reflect.Type) (parts []reflect.StructField) {
+	if t.Kind() != reflect.Struct {
+		return []reflect.StructField{{Type: t}}
 	}
-	if t.Kind() == reflect.Struct {
-		for f := range t.Fields() {
-			for _, offset := range Offsets(f.Type, kinds...) {
-				offsets = append(offsets, f.Offset+offset)
-			}
+	for f := range t.Fields() {
+		for _, part := range Parts(f.Type) {
+			part.Offset += f.Offset
+			parts = append(parts, part)
+		}
+	}
+	return parts
+}
+
+// TextOffsets returns the offsets of the [Parts] that are strings.
+func TextOffsets(t reflect.Type) (offsets []uintptr) {
+	for _, part := range Parts(t) {
+		if part.Type.Kind() == reflect.String {
+			offsets = append(offsets, part.Offset)
 		}
 	}
 	return offsets
