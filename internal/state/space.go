@@ -79,8 +79,6 @@ type Core struct {
 	readers []*table
 	// Prefetches are the addresses to prefetch during the current block of records.
 	Prefetches []uintptr
-	// warmed sums what Warm loads, which keeps the compiler from dropping the loads.
-	warmed uint32
 
 	// currentKey points to the current key, and hash is its hash.
 	currentKey unsafe.Pointer

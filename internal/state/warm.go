@@ -46,25 +46,48 @@ func (t *table) Warm(hashes []uint64) {
 		return
 	}
 	s := t.space
-	for _, h := range hashes {
-		if index := t.shards[s.group(h)].index; len(index) > 0 {
-			s.warmed += index[uint32(h)&uint32(len(index)-1)]
-		}
+	planned := len(s.Prefetches)
+	load := func() {
+		prefetch.All(s.Prefetches[planned:])
+		s.Prefetches = s.Prefetches[:planned]
 	}
-	// A mispredicted branch would stall the loads, so each kind of load has a loop of its own.
-	for i, h := range hashes {
-		t.hints[i] = t.shards[s.group(h)].guess(uint32(h))
-	}
-	for i, h := range hashes {
-		if shard, hint := &t.shards[s.group(h)], int(t.hints[i]); hint < shard.entries.Len {
-			e := shard.at(hint)
-			s.warmed += uint32(*(*byte)(e)) + t.layout.marksOf(e).hash // The entry may straddle two cache lines.
-		}
-	}
-	ahead := len(s.Prefetches)
+	t.warmSlots(hashes)
+	load()
+	t.warmEntries(hashes, 0)
+	load()
 	t.warmPointers(hashes, 0)
-	prefetch.All(s.Prefetches[ahead:])
-	s.Prefetches = s.Prefetches[:ahead]
+	load()
+}
+
+// warmSlots adds to the prefetches the index slots of some keys.
+func (t *table) warmSlots(hashes []uint64) {
+	s, shards := t.space, t.shards
+	ahead := s.Prefetches
+	for _, h := range hashes {
+		if index := shards[s.group(h)].index; len(index) > 0 {
+			ahead = append(ahead, uintptr(unsafe.Pointer(&index[uint32(h)&uint32(len(index)-1)])))
+		}
+	}
+	s.Prefetches = ahead
+}
+
+// warmEntries adds to the prefetches the entries of some keys, and leaves their positions in the
+// hints that start at first.
+func (t *table) warmEntries(hashes []uint64, first uint8) {
+	s, shards, size := t.space, t.shards, t.entrySize
+	ahead := s.Prefetches
+	for i, h := range hashes {
+		shard := &shards[s.group(h)]
+		hint := shard.guess(uint32(h))
+		t.hints[(first+uint8(i))%hintCount] = hint
+		// New entries go to the end of their shard, and there are too many shards for the CPU to foresee that.
+		e := uintptr(shard.entries.Base) + min(uintptr(hint), uintptr(shard.entries.Len)+1)*size
+		ahead = append(ahead, e, e+size-1)
+		if size > prefetch.Line {
+			ahead = append(ahead, e+prefetch.Line)
+		}
+	}
+	s.Prefetches = ahead
 }
 
 // warmPointers adds to the prefetches the strings and slices of the entries whose hints start at
@@ -97,27 +120,10 @@ func (t *table) PlanPrefetches(f *Lookahead) {
 	if t.bytes < t.space.limits.WarmFrom {
 		return
 	}
-	s, shards := t.space, t.shards
-	s.limits.Cross(threshold.TableWarmed)
+	t.space.limits.Cross(threshold.TableWarmed)
 	t.warmPointers(f.Blocks[0], f.HintIndex)
-	ahead, first, size := s.Prefetches, f.HintIndex+WarmBlock, t.entrySize
-	for i, h := range f.Blocks[1] {
-		shard := &shards[s.group(h)]
-		hint := shard.guess(uint32(h))
-		t.hints[(first+uint8(i))%hintCount] = hint
-		// New entries go to the end of their shard, and there are too many shards for the CPU to foresee that.
-		e := uintptr(shard.entries.Base) + min(uintptr(hint), uintptr(shard.entries.Len)+1)*size
-		ahead = append(ahead, e, e+size-1)
-		if size > prefetch.Line {
-			ahead = append(ahead, e+prefetch.Line)
-		}
-	}
-	for _, h := range f.Blocks[2] {
-		if index := shards[s.group(h)].index; len(index) > 0 {
-			ahead = append(ahead, uintptr(unsafe.Pointer(&index[uint32(h)&uint32(len(index)-1)])))
-		}
-	}
-	s.Prefetches = ahead
+	t.warmEntries(f.Blocks[1], f.HintIndex+WarmBlock)
+	t.warmSlots(f.Blocks[2])
 }
 
 // TextKeys reports whether the keys are strings.
