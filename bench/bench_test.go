@@ -105,6 +105,7 @@ func TestBackpressureKeepsTheChecksum(t *testing.T) {
 func TestScenarios(t *testing.T) {
 	for args, want := range map[string]string{
 		"startup":                 `"rows":1,"checksum":"acd7eddeb65b84c1"`,
+		"nexmark-generator 3000":  `"seconds_to_last_row":0,`,
 		"plan":                    `"tasks":8192`,
 		"timers -keys 500 3000":   `"rows":3000`,
 		"windows -keys 50 3000":   `"rows":50`,

@@ -41,17 +41,19 @@ func (p *probe) report() report {
 	end := now()
 	elapsed := end.at.Sub(p.started.at)
 	r := report{
-		Workload:         p.name,
-		Events:           p.size,
-		Seconds:          seconds(elapsed),
-		EventsPerSecond:  int64(float64(p.size) / elapsed.Seconds()),
-		Rows:             p.rows,
-		Checksum:         fmt.Sprintf("%016x", p.checksum),
-		PeakRSS:          peakRSS() >> 20,
-		SecondsToLastRow: seconds(p.lastRow.Sub(p.started.at)),
-		CPUSeconds:       seconds(end.cpu - p.started.cpu),
-		GCSeconds:        seconds(end.gc - p.started.gc),
-		SourceWaited:     p.waited.Load(),
+		Workload:        p.name,
+		Events:          p.size,
+		Seconds:         seconds(elapsed),
+		EventsPerSecond: int64(float64(p.size) / elapsed.Seconds()),
+		Rows:            p.rows,
+		Checksum:        fmt.Sprintf("%016x", p.checksum),
+		PeakRSS:         peakRSS() >> 20,
+		CPUSeconds:      seconds(end.cpu - p.started.cpu),
+		GCSeconds:       seconds(end.gc - p.started.gc),
+		SourceWaited:    p.waited.Load(),
+	}
+	if !p.lastRow.IsZero() {
+		r.SecondsToLastRow = seconds(p.lastRow.Sub(p.started.at))
 	}
 	if p.load > 0 {
 		r.LoadSeconds = seconds(p.started.at.Sub(p.loadStarted))
