@@ -87,7 +87,7 @@ func (n *node) spreadsInput(of []int) bool {
 func (n *node) disorder(parallelisms []int) (remedy string) {
 	switch {
 	case n.reorders:
-		return "use neither a loop nor an unordered call before it"
+		return "put no loop and no unordered call before that operator"
 	case n.spreadsInput(parallelisms):
 		return "give it no parallelism of its own, or partition its input by key"
 	}
