@@ -81,6 +81,7 @@ func (t *table) warmEntries(hashes []uint64, first uint8) {
 		hint := shard.guess(uint32(h))
 		t.hints[(first+uint8(i))%hintCount] = hint
 		// New entries go to the end of their shard, and there are too many shards for the CPU to foresee that.
+		// Aiming one past the end allows for the inserts that are already on their way.
 		e := uintptr(shard.entries.Base) + min(uintptr(hint), uintptr(shard.entries.Len)+1)*size
 		ahead = append(ahead, e, e+size-1)
 		if size > prefetch.Line {

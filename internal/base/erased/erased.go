@@ -85,8 +85,8 @@ func (t *Type) Append(s, more Slice) Slice {
 // Clear is clear(s).
 func (t *Type) Clear(s Slice) { t.clear(s.Base, s.Len) }
 
-// Parts returns the type and offset of all that a value has, as a whole or in the fields of its
-// structs, and that is no struct itself.
+// Parts flattens nested structs into their fields, of which it sets only the type and the offset.
+// A value that is no struct is its own only part.
 func Parts(t reflect.Type) (parts []reflect.StructField) {
 	if t.Kind() != reflect.Struct {
 		return []reflect.StructField{{Type: t}}
