@@ -34,7 +34,7 @@ func Loop[T, O any](input Stream[T], name string, body func(Stream[T]) (again St
 	head.code.New = func(env *operator.Env, outputs operator.Outputs) operator.Operator {
 		current, next := env.CurrentOperator(), operator.Emitter[T](outputs, "")
 		return operator.Stateless{Input: func(v T, ts int64) {
-			current.Receive()
+			receive(current)
 			next(v, ts)
 		}}
 	}

@@ -14,7 +14,9 @@ import (
 // Only one from [NewValue] can be used.
 type Value[V any] struct {
 	value *state.Value[V]
-	ttl   *lifetime
+	// lend repeats the value's, which makes Get just small enough to be inlined.
+	lend func() *V
+	ttl  *lifetime
 }
 
 // mustBeMade explains what would otherwise be a nil dereference inside this package.
@@ -29,7 +31,7 @@ var errNotMade = errors.New("a state, timer or metric is used that was never mad
 // NewValue declares a value. Its name is its identity within the operator.
 func NewValue[V any, K comparable, O any](s *Setup[K, O], name string, options ...StateOption) Value[V] {
 	value := state.NewValue[V](s.keyed.Space, stateName(s, name))
-	v := Value[V]{value, newLifetime(s, name, options, func(string) { value.Delete() }, nil)}
+	v := Value[V]{value, value.Lend, newLifetime(s, name, options, func(string) { value.Delete() }, nil)}
 	makeQueryable(s, name, options, func() (V, bool, error) {
 		value, ok := v.Lookup()
 		return value, ok, nil
@@ -40,17 +42,19 @@ func NewValue[V any, K comparable, O any](s *Setup[K, O], name string, options .
 // Get returns the value, which is zero if there is none. It is not a copy: what
 // it points to is the state, and may be changed until the current call returns.
 func (v Value[V]) Get() (value V) {
-	mustBeMade(v.value != nil)
-	if p := v.value.Lend(); p != nil {
+	if v.lend == nil {
+		panic(errNotMade)
+	}
+	if p := v.lend(); p != nil {
 		return *p
 	}
-	return value
+	return
 }
 
 // Lookup is like Get, and reports whether there is a value.
 func (v Value[V]) Lookup() (value V, ok bool) {
 	mustBeMade(v.value != nil)
-	if p := v.value.Lend(); p != nil {
+	if p := v.lend(); p != nil {
 		return *p, true
 	}
 	return value, false

@@ -21,7 +21,7 @@ func stateless[I, O any](s Stream[I], what string, port func(current operator.Cu
 func Map[I, O any](s Stream[I], f func(I) O) Stream[O] {
 	return stateless(s, "map", func(current operator.CurrentOperator, next func(O, int64), _ func(I, int64, error)) func(I, int64) {
 		return func(v I, ts int64) {
-			current.Receive()
+			receive(current)
 			next(f(v), ts)
 		}
 	})
@@ -31,7 +31,7 @@ func Map[I, O any](s Stream[I], f func(I) O) Stream[O] {
 func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
 	out := stateless(s, "map", func(current operator.CurrentOperator, next func(O, int64), failed func(I, int64, error)) func(I, int64) {
 		return func(v I, ts int64) {
-			current.Receive()
+			receive(current)
 			if result, err := f(v); err != nil {
 				failed(v, ts, err)
 			} else {
@@ -47,7 +47,7 @@ func TryMap[I, O any](s Stream[I], f func(I) (O, error)) Stream[O] {
 func Filter[T any](s Stream[T], keep func(T) bool) Stream[T] {
 	return stateless(s, "filter", func(current operator.CurrentOperator, next func(T, int64), _ func(T, int64, error)) func(T, int64) {
 		return func(v T, ts int64) {
-			current.Receive()
+			receive(current)
 			if keep(v) {
 				next(v, ts)
 			}
@@ -66,7 +66,7 @@ func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
 		}
 		return func(v I, ts int64) {
 			*now = ts
-			current.Receive()
+			receive(current)
 			if err := f(v, emit); err != nil {
 				failed(v, ts, err)
 			}
@@ -75,3 +75,7 @@ func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
 	declareDeadLetters[I](out.core.taps[0].node)
 	return out
 }
+
+// receive exists for the compiler. Generic code is compiled in the user's package, where it can
+// inline an internal function only if plain code of this package has done so.
+func receive(current operator.CurrentOperator) { current.Receive() }

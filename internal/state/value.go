@@ -35,6 +35,10 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 		v.value = &e.value
 		v.marks = &e.marks
 		v.selection = s.selection
+		// The first write in an interval goes through the table, which marks the entry as changed.
+		if e.interval != s.interval {
+			v.selection = 0
+		}
 		if e.flags&live == 0 {
 			return nil
 		}
@@ -53,8 +57,7 @@ func NewValue[V any, K comparable](s *Space[K], name string) *Value[V] {
 
 // Put sets the value.
 func (v *Value[V]) Put(value V) {
-	// The first write in an interval goes through the table, which marks the entry as changed.
-	if v.selection != v.space.selection || v.marks.interval != v.space.interval {
+	if v.selection != v.space.selection {
 		v.put(value)
 		return
 	}

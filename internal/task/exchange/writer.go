@@ -84,21 +84,22 @@ func NewWriter(item *erased.Type, producer Producer, channels []*Channel, limits
 	return w
 }
 
-// Next is the usual case of Add, small enough to be inlined. Otherwise it returns nil.
-func (w *Writer) Next(channel int) unsafe.Pointer {
+// Next is the usual case of [Writer.Add], small enough to be inlined. Otherwise it returns nil. It is
+// generic since its callers are compiled in the user's package, which sees only such bodies of this one.
+func Next[Item any](w *Writer, channel int) *Item {
 	l := &w.lanes[channel]
 	n := l.items.Len
 	if n == l.items.Cap || l.watermark != w.watermark {
 		return nil
 	}
 	l.items.Len++
-	return unsafe.Add(l.items.Base, uintptr(n)*w.itemSize)
+	return (*Item)(unsafe.Add(l.items.Base, uintptr(n)*w.itemSize))
 }
 
 // Add returns the place for the next item of a channel, which the caller fills.
 func (w *Writer) Add(channel int) unsafe.Pointer {
 	w.prepare(&w.lanes[channel])
-	return w.Next(channel)
+	return unsafe.Pointer(Next[struct{}](w, channel))
 }
 
 func (w *Writer) prepare(l *lane) {

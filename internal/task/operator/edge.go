@@ -145,7 +145,7 @@ func KeyedEdge[K comparable, T any](keep func(T) bool, keyOf func(T) K, keys *co
 				hash = hasher.Hash(unsafe.Pointer(&key))
 			}
 			channel := int(owners[keygroup.Of(hash, groups)])
-			next := (*item)(w.Next(channel))
+			next := exchange.Next[item](w, channel)
 			if next == nil {
 				next = (*item)(w.Add(channel))
 			}
