@@ -42,6 +42,7 @@ func NewValue[V any, K comparable, O any](s *Setup[K, O], name string, options .
 // Get returns the value, which is zero if there is none. It is not a copy: what
 // it points to is the state, and may be changed until the current call returns.
 func (v Value[V]) Get() (value V) {
+	// With mustBeMade, or a result in the last return, this would be too large to be inlined.
 	if v.lend == nil {
 		panic(errNotMade)
 	}

@@ -77,5 +77,5 @@ func FlatMap[I, O any](s Stream[I], f func(v I, emit func(O)) error) Stream[O] {
 }
 
 // receive exists for the compiler. Generic code is compiled in the user's package, where it can
-// inline an internal function only if plain code of this package has done so.
+// inline a plain internal function only if plain code of this package has already inlined it.
 func receive(current operator.CurrentOperator) { current.Receive() }

@@ -13,7 +13,7 @@ type Value[V any] struct {
 	Delete func()
 
 	// value and marks point into the entry that was lent last. They are valid while selection equals
-	// the space's.
+	// the space's. It is zero unless the entry has been marked as changed in this interval.
 	value     *V
 	marks     *marks
 	selection uint64

@@ -84,8 +84,8 @@ func NewWriter(item *erased.Type, producer Producer, channels []*Channel, limits
 	return w
 }
 
-// Next is the usual case of [Writer.Add], small enough to be inlined. Otherwise it returns nil. It is
-// generic since its callers are compiled in the user's package, which sees only such bodies of this one.
+// Next is the usual case of [Writer.Add], and returns nil in any other. Item only types the result.
+// It is generic so that it can be inlined in the user's package, where its callers are compiled.
 func Next[Item any](w *Writer, channel int) *Item {
 	l := &w.lanes[channel]
 	n := l.items.Len
