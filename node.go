@@ -160,8 +160,10 @@ func (j *Job) compile(parallelism int) (*graph.JobGraph, *operator.Program, erro
 		code.Signature.Name = described.Name
 		code.Signature.Origins = n.origins()
 		described.Parallelism = parallelisms[n.id]
-		if remedy := n.disorder(parallelisms); keepsOrder[n.id] && remedy != "" {
-			errs = append(errs, fmt.Errorf("operator %q: it lets records overtake each other, but a later operator needs them in order; %s", described.Name, remedy))
+		if keepsOrder[n.id] {
+			if remedy := n.disorder(parallelisms); remedy != "" {
+				errs = append(errs, fmt.Errorf("operator %q: it lets records overtake each other, but a later operator needs them in order; %s", described.Name, remedy))
+			}
 		}
 		if n.follows != nil {
 			described.Chaining = cmp.Or(n.Chaining, graph.AlwaysChain)
