@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 
 	"github.com/weir/weir/internal/base/location"
@@ -24,14 +23,14 @@ type Bucket interface {
 	// has taken its place the error is [ErrReplaced].
 	ReadObject(ctx context.Context, o Object, p []byte, offset int64) error
 
-	// Stage stores what write writes, durably but out of sight, and returns the ticket
-	// with which any process can publish it. A name may be staged several times.
-	Stage(ctx context.Context, name string, write func(io.Writer) error) (ticket string, err error)
-	// IsStaged reports whether a ticket still waits to be published.
+	// Stage makes a copy of the object source, of up to 5 GiB, that is out of sight. With the ticket
+	// any process can publish it under a name, but only once. A name may be staged several times.
+	Stage(ctx context.Context, name, source string) (ticket string, err error)
+	// IsStaged reports whether a ticket still waits to be published. The error is [ErrSpoiled]
+	// if it would wait in vain. A store may also drop a ticket that has not been published.
 	IsStaged(ctx context.Context, name, ticket string) (bool, error)
 	// Publish makes a staged object appear whole, unless it has already. The error is
-	// [io/fs.ErrExist] if the name is another's, and [io/fs.ErrNotExist] if the object has
-	// been abandoned, or was published and has gone since.
+	// [io/fs.ErrExist] if the name is another's.
 	Publish(ctx context.Context, name, ticket string) error
 	// Abandon discards all that is staged under a name, also by a Stage that a crash has cut off.
 	Abandon(ctx context.Context, name string) error
@@ -47,6 +46,10 @@ type Object struct {
 
 // ErrReplaced is the error of [Bucket.ReadObject] for a version that is no longer there.
 var ErrReplaced = errors.New("the object has been replaced")
+
+// ErrSpoiled is the error of [Bucket.IsStaged] for a ticket that has not been published, and never can be.
+// A Publish that is cut off may leave it so.
+var ErrSpoiled = errors.New("the store has lost the parts of the upload")
 
 // IsURL reports whether [Open] takes its argument for a URL, be it valid or not.
 func IsURL(pathOrURL string) bool { return location.IsURL(pathOrURL) }

@@ -15,6 +15,7 @@ import (
 	"github.com/minio/minio-go/v7"
 
 	"github.com/weir/weir/restart"
+	"github.com/weir/weir/storage"
 	"github.com/weir/weir/storage/internal/admit"
 )
 
@@ -91,7 +92,7 @@ func (w *writer) finish() error {
 		err = w.store.complete(w.ctx, w.name, w.upload.id, etags)
 		w.upload.done = err == nil
 	}
-	if errors.Is(err, errConflict) {
+	if errors.Is(err, errConflict) || errors.Is(err, storage.ErrSpoiled) || isNoSuchUpload(err) {
 		err = restart.Outage(err) // The parts are not kept, so only the caller can write them again.
 	}
 	return w.store.settle(w.ctx, w.name, w.id, err)

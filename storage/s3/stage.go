@@ -1,28 +1,28 @@
 package s3
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/weir/weir/restart"
+	"github.com/weir/weir/storage"
 	"github.com/weir/weir/storage/internal/admit"
 )
 
-// A ticket is an upload that has all its parts, and only waits to be completed. S3 has no other way
-// to keep an object out of sight. Checkpoints store it, as JSON.
+// A ticket is an upload that has its one part, and only waits to be completed. An upload ends with
+// its completion, so unlike a plain copy it cannot make the object appear twice. Checkpoints store
+// the ticket, as JSON.
 type ticket struct {
 	Upload string `json:"upload"`
 	// Writer is the object's [writerHeader].
 	Writer string `json:"writer"`
-	// ETags are those of the parts. Amazon advises against taking them from a listing.
-	ETags []string `json:"etags"`
+	// ETag is that of the part. Amazon advises against taking it from a listing.
+	ETag string `json:"etag"`
 }
 
 func parseTicket(text string) (t ticket, err error) {
@@ -33,40 +33,57 @@ func parseTicket(text string) (t ticket, err error) {
 }
 
 // Stage implements [storage.Bucket].
-func (s *store) Stage(ctx context.Context, name string, write func(io.Writer) error) (string, error) {
-	if err := admit.Object(ctx, "stage", name); err != nil {
+func (s *store) Stage(ctx context.Context, name, source string) (string, error) {
+	if err := cmp.Or(admit.Object(ctx, "stage", name), admit.Object(ctx, "stage", source)); err != nil {
 		return "", err
 	}
-	w := &writer{store: s, ctx: ctx, name: name, id: rand.Text()}
-	defer w.close()
-	var err error
-	w.upload, err = s.beginUpload(ctx, name, w.id)
+	t := ticket{Writer: rand.Text()}
+	u, err := s.beginUpload(ctx, name, t.Writer)
 	if err != nil {
 		return "", s.failed("stage", name, err)
 	}
-	if err := admit.Fill(ctx, w, write); err != nil {
-		return "", err
-	}
-	etags, err := w.upload.sendLast(w.part)
+	defer u.close()
+	t.Upload = u.id
+	t.ETag, err = u.copyPart(source)
 	if err != nil {
 		return "", s.failed("stage", name, err)
 	}
-	w.upload.done = true
-	text, err := json.Marshal(ticket{Upload: w.upload.id, Writer: w.id, ETags: etags})
+	u.done = true
+	text, err := json.Marshal(t)
 	return string(text), err
+}
+
+// copyPart has the store copy an object into the upload, as its only part.
+func (u *upload) copyPart(source string) (etag string, _ error) {
+	const whole = -1
+	s := u.store
+	err := s.do(u.ctx, func(ctx context.Context, c *minio.Core) error {
+		part, err := c.CopyObjectPart(ctx, s.bucket(), s.key(source), s.bucket(), s.key(u.name), u.id, 1, 0, whole, nil)
+		if err == nil && part.ETag == "" {
+			// A copy can fail after its status has been sent, and the client does not look for that.
+			return errors.New("the store has not finished copying " + s.Location(source))
+		}
+		etag = part.ETag
+		return err
+	})
+	return etag, err
 }
 
 // IsStaged implements [storage.Bucket].
 func (s *store) IsStaged(ctx context.Context, name, text string) (bool, error) {
+	var listed minio.ListObjectPartsResult
 	t, err := parseTicket(text)
 	if err == nil {
-		err = s.do(ctx, func(ctx context.Context, c *minio.Core) error {
-			_, err := c.ListObjectParts(ctx, s.bucket(), s.key(name), t.Upload, 0, 1)
+		err = s.do(ctx, func(ctx context.Context, c *minio.Core) (err error) {
+			listed, err = c.ListObjectParts(ctx, s.bucket(), s.key(name), t.Upload, 0, 1)
 			return err
 		})
 	}
 	if isNoSuchUpload(err) {
 		return false, nil
+	}
+	if err == nil && len(listed.ObjectParts) == 0 {
+		err = storage.ErrSpoiled
 	}
 	return err == nil, s.failed("look for the upload of", name, err)
 }
@@ -74,24 +91,8 @@ func (s *store) IsStaged(ctx context.Context, name, text string) (bool, error) {
 // Publish implements [storage.Bucket].
 func (s *store) Publish(ctx context.Context, name, text string) error {
 	t, err := parseTicket(text)
-	if err != nil {
-		return s.failed("publish", name, err)
-	}
-	err = s.complete(ctx, name, t.Upload, t.ETags)
-	conflict := errors.Is(err, errConflict)
-	if !conflict && !isNoSuchUpload(err) {
-		return s.failed("publish", name, s.settle(ctx, name, t.Writer, err))
-	}
-	// The upload is gone, and only a store that answers can tell whether it has become the object.
-	writer, readErr := s.writerOf(ctx, name)
-	switch {
-	case conflict && errors.Is(readErr, fs.ErrNotExist):
-		// A restart would come back with the same ticket.
-		err = restart.Permanent(fmt.Errorf("%w; the object has not been published, so restore an earlier savepoint to write it again", err))
-	case readErr == nil && writer != t.Writer:
-		err = fs.ErrExist
-	default:
-		err = readErr
+	if err == nil {
+		err = s.settle(ctx, name, t.Writer, s.complete(ctx, name, t.Upload, []string{t.ETag}))
 	}
 	return s.failed("publish", name, err)
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
@@ -189,45 +190,95 @@ func conflictsAndBrokenReplies(r *rig) {
 	r.wantNoSecret("a proxy's error", err.Error())
 }
 
-// The store here does not know an upload again once it has answered with a conflict.
-func conflictAtCompletion(r *rig) {
-	var spoiled sync.Map
-	var blind atomic.Bool
+// The store here fails each completion, and then does not know its upload, or the parts.
+func failedCompletions(r *rig) {
+	var failed sync.Map
+	var first, later atomic.Pointer[reply]
 	r.intercept(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
-		if blind.Load() && req.Method == http.MethodHead {
-			refuse(w, http.StatusForbidden, "AccessDenied")
-		} else if !publishes(req) {
+		if !publishes(req) {
 			server.ServeHTTP(w, req)
-		} else if _, again := spoiled.LoadOrStore(req.URL.Query().Get("uploadId"), true); again {
-			refuse(w, http.StatusNotFound, "NoSuchUpload")
+		} else if _, again := failed.LoadOrStore(req.URL.Query().Get("uploadId"), true); again {
+			refuse(w, later.Load().status, later.Load().code)
 		} else {
-			refuse(w, http.StatusConflict, "ConditionalRequestConflict")
+			refuse(w, first.Load().status, first.Load().code)
 		}
 	})
 	s := r.open("").(storage.Bucket)
-	err := s.Create(r.Context(), "x", contract.Text(noise(0, s3.PartBytes+1)))
-	r.wantError(err, "wants a new upload")
-	if !restart.IsOutage(err) || r.uploads("x") != 0 {
-		r.Errorf("got %v and %d uploads, want an outage and none", err, r.uploads("x"))
-	}
+	r.must(s.Create(r.Context(), "source", contract.Text("staged")))
+	conflict, broken := reply{http.StatusConflict, "ConditionalRequestConflict"}, reply{http.StatusBadGateway, "BadGateway"}
+	noUpload, noPart := reply{http.StatusNotFound, "NoSuchUpload"}, reply{http.StatusBadRequest, "InvalidPart"}
+	for _, c := range []struct {
+		first, later reply
+		want         string
+	}{{conflict, noUpload, "wants a new upload"}, {broken, noUpload, "NoSuchUpload"}, {broken, noPart, "has lost the parts"}} {
+		first.Store(&c.first)
+		later.Store(&c.later)
+		err := s.Create(r.Context(), "x", contract.Text(noise(0, s3.PartBytes+1)))
+		r.wantError(err, c.want)
+		if !restart.IsOutage(err) || r.uploads("x") != 0 {
+			r.Errorf("got %v and %d uploads, want an outage and none", err, r.uploads("x"))
+		}
 
-	ticket, err := s.Stage(r.Context(), "x", contract.Text("staged"))
-	r.must(err)
-	err = s.Publish(r.Context(), "x", ticket)
-	r.wantError(err, "wants a new upload")
-	if !restart.IsPermanent(err) {
-		r.Errorf("got %v, want a permanent error", err)
+		ticket, err := s.Stage(r.Context(), "x", "source")
+		r.must(err)
+		r.wantError(s.Publish(r.Context(), "x", ticket), c.want)
+		r.must(s.Abandon(r.Context(), "x"))
+		contract.WantList(r.T, s, ".", "source")
 	}
-	contract.WantList(r.T, s, ".")
+}
 
-	// Without a look at the object, nobody can say that it has not been published.
-	ticket, err = s.Stage(r.Context(), "x", contract.Text("staged"))
+type reply struct {
+	status int
+	code   string
+}
+
+// Amazon may send a copy's error with the status 200.
+func copyThatFailsLate(r *rig) {
+	var copies atomic.Int64
+	r.intercept(func(w http.ResponseWriter, req *http.Request, server http.Handler) {
+		if req.Header.Get("X-Amz-Copy-Source") != "" && copies.Add(1) == 1 {
+			refuse(w, http.StatusOK, "InternalError")
+		} else {
+			server.ServeHTTP(w, req)
+		}
+	})
+	s := r.open("").(storage.Bucket)
+	content := noise(0, s3.PartBytes+1)
+	r.must(s.Create(r.Context(), "source", contract.Text(content)))
+	ticket, err := s.Stage(r.Context(), "x", "source")
 	r.must(err)
-	blind.Store(true)
-	err = s.Publish(r.Context(), "x", ticket)
-	if err == nil || errors.Is(err, fs.ErrNotExist) || strings.Contains(err.Error(), "not been published") {
-		r.Errorf("got %v, want the store's refusal", err)
+	r.must(s.Publish(r.Context(), "x", ticket))
+	contract.WantContent(r.T, s, "x", content)
+}
+
+// The client hangs up ever later, until MinIO has been caught in the middle of a completion.
+func completionThatIsCutOff(r *rig) {
+	s := r.open("").(storage.Bucket)
+	r.must(s.Create(r.Context(), "source", contract.Text("staged")))
+	for try, patience := 0, time.Duration(0); try < 2000; try++ {
+		name := "x" + strconv.Itoa(try)
+		ticket, err := s.Stage(r.Context(), name, "source")
+		r.must(err)
+		ctx, cancel := context.WithTimeout(r.Context(), patience)
+		err = s.Publish(ctx, name, ticket)
+		cancel()
+		patience += 50*time.Microsecond + patience/8
+		if err == nil {
+			patience = 0
+		}
+		// The second completion waits for the first, if that is still under way.
+		if err := s.Publish(r.Context(), name, ticket); !errors.Is(err, storage.ErrSpoiled) {
+			continue
+		}
+		_, err = s.IsStaged(r.Context(), name, ticket)
+		contract.WantError(r.T, err, storage.ErrSpoiled)
+		ticket, err = s.Stage(r.Context(), name, "source")
+		r.must(err)
+		r.must(s.Publish(r.Context(), name, ticket))
+		contract.WantContent(r.T, s, name, "staged")
+		return
 	}
+	r.Error("no completion that was cut off has spoiled its upload")
 }
 
 func bodiesAreChecked(r *rig) {

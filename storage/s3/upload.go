@@ -12,6 +12,8 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weir/weir/storage"
 )
 
 const (
@@ -123,6 +125,7 @@ var errConflict = errors.New("another request wrote or deleted the object as its
 // PutObject would drop that condition.
 //
 // The error is [errConflict] if the store has answered with a conflict, and later tries have not helped.
+// It is [storage.ErrSpoiled] after a try that was cut off.
 func (s *store) complete(ctx context.Context, name, id string, etags []string) error {
 	parts := make([]minio.CompletePart, len(etags))
 	for i, etag := range etags {
@@ -138,6 +141,10 @@ func (s *store) complete(ctx context.Context, name, id string, etags []string) e
 	})
 	if status(err) == http.StatusConflict || conflicted && isNoSuchUpload(err) {
 		return errConflict
+	}
+	// MinIO forgets the parts before it makes the object, and stops there if the client has gone.
+	if r, _ := errors.AsType[refusal](err); r.code == minio.InvalidPart {
+		return storage.ErrSpoiled
 	}
 	return err
 }

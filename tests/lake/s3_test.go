@@ -51,14 +51,12 @@ func staging(t *testing.T, b bucket) {
 	ctx := b.context()
 	s := testutil.Must(storage.OpenBucket(ctx, b.url+"/out"))
 	stage := func(name, content string) string {
-		return testutil.Must(s.Stage(ctx, name, func(w io.Writer) error {
-			_, err := io.WriteString(w, content)
-			return err
-		}))
+		b.put("out/from "+content, content)
+		return testutil.Must(s.Stage(ctx, name, "from "+content))
 	}
 	const name = "day=a%20b+c/part"
 	first, second, longer := stage(name, "first"), stage(name, "second"), stage(name+"2", "longer")
-	testutil.Equal(t, b.keys(""), nil)
+	testutil.Equal(t, b.keys("out/day"), nil)
 	testutil.Equal(t, testutil.Must(s.IsStaged(ctx, name, first)), true)
 	must(t, s.Publish(ctx, name, first))
 	must(t, s.Publish(ctx, name, first))
@@ -72,12 +70,9 @@ func staging(t *testing.T, b bucket) {
 	testutil.Equal(t, testutil.Must(s.IsStaged(ctx, name, second)), false)
 	testutil.Equal(t, testutil.Must(s.IsStaged(ctx, name+"2", longer)), true)
 	must(t, s.Abandon(ctx, name+"2"))
-	if err := s.Publish(ctx, name+"2", longer); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("an abandoned upload gets %v", err)
-	}
-	errBroken := errors.New("broken")
-	if _, err := s.Stage(ctx, "failed", func(io.Writer) error { return errBroken }); !errors.Is(err, errBroken) {
-		t.Errorf("a failed write gets %v", err)
+	testutil.ErrorContains(t, s.Publish(ctx, name+"2", longer), "NoSuchUpload")
+	if _, err := s.Stage(ctx, "failed", "missing"); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("a missing source gets %v", err)
 	}
 	b.expectNoLeftovers("out")
 }

@@ -1,6 +1,7 @@
 package output
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,16 +13,17 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/weir/weir/restart"
 	"github.com/weir/weir/storage"
 )
 
 // A bucket is a folder in an object store, which has neither locks nor renames.
 //
-// A staged file is an upload that has not been completed. It counts as held too, since no clean-up of
-// objects reaches it. Its ticket is in the transaction or, if a recovery has written it, in the ledger.
+// A staged file is an object in the uploadsDir, its source, and an upload of a copy that has not been completed.
+// It counts as held too. An upload can be completed only once, so one that is still there has not been published.
+// The source stays until then, because a store may spoil or drop an upload. The ticket names both. It is in
+// the transaction or, if the part has been staged after that was made, in the ledger.
+//
 // Each version of the ledger is an object of its own, so of two who would write the next, one fails.
 type bucket struct{ Folder }
 
@@ -35,25 +37,26 @@ const (
 // a crash has cut off, but lists it with no object.
 type note struct {
 	// Path is the name that the uploads are for.
-	Path  string    `json:"path"`
-	Begun time.Time `json:"begun"`
+	Path string `json:"path"`
 }
 
-// A part has a note of each of these kinds at most.
+// These follow the name of a part in those of its note and its sources. A source's name ends with
+// a random text, since a recovery may write the part again with other contents.
 const (
-	// A begunNote comes before the first upload.
-	begunNote = ".note"
-	// A failedNote says that the store has refused to publish the part, and may have dropped its upload.
-	failedNote = ".failed"
+	noteSuffix = ".note"
+	sourceMark = ".source-"
 )
 
-// noteName is one that no pattern for parts or their extensions matches.
-func noteName(part, kind string) string {
-	return path.Join(uploadsDir, strings.TrimPrefix(part, "part-")+kind)
+// uploadsName returns a name that no pattern for parts or their extensions matches.
+func uploadsName(p Part, suffix string) string {
+	return path.Join(uploadsDir, strings.TrimPrefix(p.Name, "part-")+suffix)
 }
 
-// shortestExpiry is the least age at which a lifecycle rule of S3, or MinIO by default, aborts an upload.
-const shortestExpiry = 24 * time.Hour
+// cutTicket divides a part's ticket into the name of its source and the store's own ticket.
+func cutTicket(p Part) (source, upload string) {
+	source, upload, _ = strings.Cut(p.Ticket, " ")
+	return source, upload
+}
 
 // errRaced says that another has written the ledger since it was read.
 var errRaced = errors.New("others keep changing the ledger")
@@ -148,12 +151,25 @@ func (b bucket) writeLedger(data []byte, serial int) error {
 }
 
 func (b bucket) stage(p *Part, write func(io.Writer) error) error {
-	if err := b.writeNote(*p, begunNote); err != nil {
+	p.Size = 0
+	source := uploadsName(*p, sourceMark+rand.Text())
+	err := b.change(func() error {
+		return b.hidden.Create(b.ctx, source, func(w io.Writer) error { return write(counted{w, &p.Size}) })
+	})
+	if err != nil {
 		return err
 	}
-	p.Size = 0
-	return b.change(func() (err error) {
-		p.Ticket, err = b.bucket.Stage(b.ctx, p.path(), func(w io.Writer) error { return write(counted{w, &p.Size}) })
+	return b.upload(p, source)
+}
+
+// upload gives a part a new ticket.
+func (b bucket) upload(p *Part, source string) error {
+	if err := b.writeNote(*p); err != nil {
+		return err
+	}
+	return b.change(func() error {
+		upload, err := b.bucket.Stage(b.ctx, p.path(), path.Join(ledgerDir, source))
+		p.Ticket = source + " " + upload
 		return err
 	})
 }
@@ -162,26 +178,39 @@ func (b bucket) find(p *txnPart) (size int64, found bool, err error) {
 	if p.Ticket == "" {
 		return 0, false, nil // It is only in the spool, or was written to a disk.
 	}
-	found, err = b.bucket.IsStaged(b.ctx, p.path(), p.Ticket)
+	_, upload := cutTicket(p.Part)
+	found, err = b.bucket.IsStaged(b.ctx, p.path(), upload)
+	if errors.Is(err, storage.ErrSpoiled) {
+		p.spoiled = true
+		found, err = true, nil
+	}
 	if found {
 		p.foundAt = "its unfinished upload"
 	}
 	return p.Size, found, err
 }
 
-// checkTaken goes by the part's first note, which is deleted right after the publishing.
+// checkTaken goes by the part's source, which is deleted right after the publishing. Its error
+// allows a restart, since MinIO also misses an upload while it is completing it for a client that has gone.
 func (b bucket) checkTaken(p Part) error {
-	name := noteName(p.Name, begunNote)
-	n, found, err := b.readNote(name)
-	if !found {
+	if p.Ticket == "" {
+		return nil
+	}
+	source, _ := cutTicket(p)
+	_, err := b.hidden.Stat(b.ctx, source)
+	if found, err := isThere(err); !found {
 		return err
 	}
-	_, failed, err := b.readNote(noteName(p.Name, failedNote))
-	if err != nil || !failed && time.Since(n.Begun) < shortestExpiry {
-		return err
+	return fmt.Errorf("%s: the job has failed as it was publishing %s, and neither that nor its upload exists now; "+
+		"if a consumer has taken the file, delete %s; if not, the store has dropped the upload, so %s", b.Dir, p.path(), b.hidden.Location(source), b.putBack(p))
+}
+
+func (b bucket) putBack(p Part) string {
+	if p.Ticket == "" {
+		return "put the spool back"
 	}
-	return b.refusef("the job has failed as it was publishing %s, and neither that nor its upload exists now; the store may have dropped the upload, which loses its records; "+
-		"restore an earlier savepoint or, if a consumer has taken the file, delete %s", p.path(), b.hidden.Location(name))
+	source, _ := cutTicket(p)
+	return fmt.Sprintf("copy %s to %s", b.hidden.Location(source), b.bucket.Location(p.path()))
 }
 
 func (b bucket) isVisible(p Part) (bool, error) {
@@ -189,7 +218,13 @@ func (b bucket) isVisible(p Part) (bool, error) {
 	return isThere(err)
 }
 
-func (bucket) hold(txnPart) error { return nil }
+func (b bucket) hold(p *txnPart) error {
+	if !p.spoiled {
+		return nil
+	}
+	source, _ := cutTicket(p.Part)
+	return b.upload(&p.Part, source)
+}
 
 func (b bucket) holdNew(p *txnPart, write func(io.Writer) error) error {
 	staged := p.Part
@@ -215,16 +250,14 @@ func (b bucket) reveal(parts []txnPart) error {
 }
 
 func (b bucket) revealOne(p Part) error {
-	err := b.change(func() error { return b.bucket.Publish(b.ctx, p.path(), p.Ticket) })
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return errors.Join(b.refuseDeleted(p), b.writeNote(p, failedNote))
-	case restart.IsPermanent(err):
-		return errors.Join(err, b.writeNote(p, failedNote))
-	case err != nil:
+	source, upload := cutTicket(p)
+	if err := b.change(func() error { return b.bucket.Publish(b.ctx, p.path(), upload) }); err != nil {
 		return err
 	}
-	return b.dropUploads(noteName(p.Name, begunNote), p.path())
+	if err := b.delete(source); err != nil {
+		return err
+	}
+	return b.dropUploads(uploadsName(p, noteSuffix), p.path())
 }
 
 // dropUploads abandons all uploads for a visible name, and then deletes their note.
@@ -243,15 +276,19 @@ func (b bucket) mark(name string) error {
 }
 
 func (b bucket) leftovers() (map[string]string, error) {
-	notes, err := b.hidden.List(b.ctx, uploadsDir)
+	objects, err := b.hidden.List(b.ctx, uploadsDir)
 	names := map[string]string{}
-	for _, name := range notes {
-		names[name] = "part-" + strings.TrimSuffix(path.Base(name), path.Ext(name))
+	for _, name := range objects {
+		stem, _, _ := strings.Cut(strings.TrimSuffix(path.Base(name), noteSuffix), sourceMark)
+		names[name] = "part-" + stem
 	}
 	return names, err
 }
 
 func (b bucket) remove(leftover string) error {
+	if strings.Contains(leftover, sourceMark) {
+		return b.delete(leftover)
+	}
 	n, found, err := b.readNote(leftover)
 	if !found {
 		return err
@@ -260,10 +297,10 @@ func (b bucket) remove(leftover string) error {
 }
 
 // writeNote leaves a note that is there already as it is.
-func (b bucket) writeNote(p Part, kind string) error {
-	text, err := json.Marshal(note{p.path(), time.Now()})
+func (b bucket) writeNote(p Part) error {
+	text, err := json.Marshal(note{p.path()})
 	if err == nil {
-		err = b.create(b.hidden, noteName(p.Name, kind), text)
+		err = b.create(b.hidden, uploadsName(p, noteSuffix), text)
 	}
 	if errors.Is(err, fs.ErrExist) {
 		return nil

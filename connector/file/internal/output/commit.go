@@ -80,16 +80,17 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 		if err == nil {
 			err = f.publishRecovered(&l, parts)
 		}
-		if err == nil {
-			err = f.forgetTickets(&l, concerns)
-		}
 		if err == nil && subtasks == nil {
 			err = f.markPeriods(&l, pending)
+		}
+		if err == nil {
+			err = f.discard(start, concerns)
 		}
 		if err != nil {
 			return err
 		}
-		return f.discard(start, concerns)
+		// This comes last: without its new ticket, a part whose spoiled upload is left would seem unpublished.
+		return f.forgetTickets(&l, concerns)
 	})
 }
 
@@ -141,6 +142,8 @@ type txnPart struct {
 	spool      *Spool
 	// foundAt is where it has been found, staged or held. It is empty for a part that is only in the spool.
 	foundAt string
+	// spoiled says that its ticket has not been published, and cannot be.
+	spoiled bool
 }
 
 // latestParts returns the last word of txns on each file.
@@ -183,8 +186,8 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if p.Spooled {
-		p.Ticket = l.Tickets[p.Name]
+	if ticket, ok := l.Tickets[p.Name]; ok || p.Spooled {
+		p.Ticket = ticket
 	}
 	size, found, err := m.find(p)
 	if err == nil && !found && p.Spooled && !l.hasRecovered(*p) {
@@ -217,16 +220,20 @@ func (f Folder) refuseGone(p txnPart) error {
 	case p.Ticket != "":
 		what = "the unfinished upload of " + p.path()
 	}
-	return f.refusef("%s, whose records checkpoint %v counts as written, is gone; if the output folder has changed, go back to the old one; else put the file back, or start afresh", what, p.checkpoint)
+	return f.refusef("%s, whose records checkpoint %v counts as written, is gone; if the output folder has changed, go back to the old one; else %s, or start afresh", what, p.checkpoint, f.medium().putBack(p.Part))
 }
 
 // publish holds parts, records them in the ledger, and then makes them visible.
 func (f Folder) publish(l *ledger, parts []txnPart) error {
-	for _, p := range parts {
+	for i := range parts {
+		p := &parts[i]
 		if err := f.medium().hold(p); err != nil {
 			return err
 		}
-		l.record(p)
+		if p.spoiled {
+			l.Tickets[p.Name] = p.Ticket
+		}
+		l.record(*p)
 	}
 	if err := f.storeLedger(l); err != nil {
 		return err

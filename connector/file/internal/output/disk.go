@@ -151,7 +151,9 @@ func (d disk) isVisible(p Part) (bool, error) {
 	return isThere(err)
 }
 
-func (d disk) hold(p txnPart) error {
+func (disk) putBack(Part) string { return "put the file back" }
+
+func (d disk) hold(p *txnPart) error {
 	if p.Open && !p.Spooled {
 		// To truncate the file would not do: its writer may be in a frozen process, and write on when
 		// that wakes.
@@ -188,7 +190,7 @@ func (d disk) reveal(parts []txnPart) error {
 		if err := d.rename(d.held(p.Name), d.visible(p.Part)); err != nil {
 			// A consumer may have removed the partition just now, which a second try cures.
 			if _, statErr := os.Stat(d.held(p.Name)); errors.Is(statErr, fs.ErrNotExist) {
-				return d.refuseDeleted(p.Part)
+				return d.refusef("%s was deleted as it was being published, and its records are lost; leave %s alone", p.Name, ledgerDir)
 			}
 			return err
 		}

@@ -24,11 +24,14 @@ type fakeStore struct {
 	uploads map[string]fakeUpload
 	writers map[string]string
 	tickets int
-	// spoil, if set, is the error with which a publishing fails and drops its upload.
-	spoil error
+	// spoil is how many of the next publishings fail, and spoil their uploads.
+	spoil int
 }
 
-type fakeUpload struct{ key, content string }
+type fakeUpload struct {
+	key, content string
+	spoiled      bool
+}
 
 func newFakeStore() *fakeStore {
 	return &fakeStore{objects: map[string]string{}, uploads: map[string]fakeUpload{}, writers: map[string]string{}}
@@ -117,19 +120,24 @@ func (b fakeBucket) Objects(context.Context, string) iter.Seq2[storage.Object, e
 	}
 }
 
-func (b fakeBucket) Stage(_ context.Context, name string, write func(io.Writer) error) (string, error) {
-	var content bytes.Buffer
-	err := write(&content)
+func (b fakeBucket) Stage(_ context.Context, name, source string) (string, error) {
 	defer b.store.lock()()
+	content, ok := b.store.objects[b.key(source)]
+	if !ok {
+		return "", fs.ErrNotExist
+	}
 	b.store.tickets++
 	ticket := fmt.Sprint(b.store.tickets)
-	b.store.uploads[ticket] = fakeUpload{b.key(name), content.String()}
-	return ticket, err
+	b.store.uploads[ticket] = fakeUpload{key: b.key(name), content: content}
+	return ticket, nil
 }
 
 func (b fakeBucket) IsStaged(_ context.Context, _, ticket string) (bool, error) {
 	defer b.store.lock()()
-	_, ok := b.store.uploads[ticket]
+	u, ok := b.store.uploads[ticket]
+	if u.spoiled {
+		return false, storage.ErrSpoiled
+	}
 	return ok, nil
 }
 
@@ -143,9 +151,13 @@ func (b fakeBucket) Publish(_ context.Context, name, ticket string) error {
 		return nil
 	case !visible && !staged:
 		return fs.ErrNotExist
-	case s.spoil != nil:
-		delete(s.uploads, ticket)
-		return s.spoil
+	case u.spoiled:
+		return storage.ErrSpoiled
+	case s.spoil > 0:
+		s.spoil--
+		u.spoiled = true
+		s.uploads[ticket] = u
+		return storage.ErrSpoiled
 	}
 	if err := s.put(b.key(name), u.content); err != nil {
 		return err

@@ -136,8 +136,11 @@ type medium interface {
 	// checkTaken refuses a part that the ledger vouches for, and that is nowhere, if it may have been lost
 	// while it was held. Otherwise a consumer has taken it.
 	checkTaken(p Part) error
+	// putBack says how a user can mend a part that is gone.
+	putBack(p Part) string
 	// hold puts a part that has been found out of reach of its writer, and of careless clean-ups.
-	hold(p txnPart) error
+	// It gives a spoiled part a new ticket.
+	hold(p *txnPart) error
 	// holdNew is hold for a file that has yet to be written.
 	holdNew(p *txnPart, write func(io.Writer) error) error
 	// reveal makes held parts visible, in order within each partition.
@@ -195,10 +198,6 @@ func cutCounter(name string) (prefix string, counter int) {
 
 func (f Folder) refusef(format string, args ...any) error {
 	return restart.Permanent(fmt.Errorf("%s: %s", f.Dir, fmt.Sprintf(format, args...)))
-}
-
-func (f Folder) refuseDeleted(p Part) error {
-	return f.refusef("%s was deleted as it was being published, and its records are lost; leave %s alone", p.Name, ledgerDir)
 }
 
 // forEach calls do with each number below n, several at a time if the medium gains by it. After an

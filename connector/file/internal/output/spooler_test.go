@@ -1,6 +1,7 @@
 package output
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -44,21 +46,29 @@ func hour(n int) time.Time { return time.Unix(0, 0).Add(time.Duration(n) * time.
 
 func hourFolder(n int) string { return fmt.Sprintf("hour=1970-01-01T%02d%%3A00", n) }
 
+func newLakeAt(ctx context.Context, t *testing.T, dir string) *lake {
+	l := &lake{t: t, start: Start{Job: "job", Sink: "sink", Lineage: "x"}, rolling: Rolling{MaxBytes: 1 << 20, Age: time.Hour}, limits: DefaultLimits}
+	l.folder = testutil.Must(Open(ctx, dir, nil))
+	t.Cleanup(l.closeWriters)
+	return l
+}
+
+func newDiskLake(t *testing.T) *lake {
+	return newLakeAt(t.Context(), t, filepath.Join(t.TempDir(), "out"))
+}
+
+func newBucketLake(t *testing.T) *lake {
+	store := newFakeStore()
+	l := newLakeAt(storage.WithSchemes(t.Context(), []storage.Scheme{store}), t, "fake://bucket/out")
+	l.store = store
+	return l
+}
+
 func onEachMedium(t *testing.T, test func(t *testing.T, newLake func(*testing.T) *lake)) {
-	for _, medium := range []string{"disk", "bucket"} {
+	for medium, newLake := range map[string]func(*testing.T) *lake{"disk": newDiskLake, "bucket": newBucketLake} {
 		t.Run(medium, func(t *testing.T) {
 			t.Parallel()
-			test(t, func(t *testing.T) *lake {
-				l := &lake{t: t, start: Start{Job: "job", Sink: "sink", Lineage: "x"}, rolling: Rolling{MaxBytes: 1 << 20, Age: time.Hour}, limits: DefaultLimits}
-				ctx, dir := t.Context(), filepath.Join(t.TempDir(), "out")
-				if medium == "bucket" {
-					l.store = newFakeStore()
-					ctx, dir = storage.WithSchemes(ctx, []storage.Scheme{l.store}), "fake://bucket/out"
-				}
-				l.folder = testutil.Must(Open(ctx, dir, nil))
-				t.Cleanup(l.closeWriters)
-				return l
-			})
+			test(t, newLake)
 		})
 	}
 }
@@ -194,6 +204,15 @@ func (l *lake) expectRefusal(want string) {
 	testutil.Equal(l.t, l.all(), before)
 }
 
+// confirmTaken reports whether err asks if a consumer has taken a file, and answers yes as a user would.
+func (l *lake) confirmTaken(err error) bool {
+	m := regexp.MustCompile(`if a consumer has taken the file, delete fake://bucket/out/(\S+);`).FindStringSubmatch(err.Error())
+	if m != nil {
+		l.remove(m[1])
+	}
+	return m != nil
+}
+
 // A consumer takes the visible files after every crash, so one that was published twice, or early, shows.
 func TestSpoolerCrashAtEveryStep(t *testing.T) {
 	batches := [][]string{{"1a", "2a", "1b", "1c"}, {"2b", "1d", "1e", "3a"}, {"2c"}, {"3b", "1f"}}
@@ -232,7 +251,7 @@ func TestSpoolerCrashAtEveryStep(t *testing.T) {
 			}
 			var got []string
 			for err := errCrash; err != nil; {
-				if err = attempt(); err != nil && !errors.Is(err, errCrash) {
+				if err = attempt(); err != nil && !errors.Is(err, errCrash) && !l.confirmTaken(err) {
 					t.Fatalf("after a crash at step %d: %v", first, err)
 				}
 				got = append(got, slices.Concat(l.consume()...)...)
@@ -433,14 +452,7 @@ func TestRecoveryThatIsGivenUpLosesNothing(t *testing.T) {
 			must(t, l.checkpoint(false, "2a"))
 			l.closeWriters()
 
-			var steps atomic.Int64
-			dying := l.folder
-			dying.beforeChange = func() error {
-				if steps.Add(1) >= int64(round/2) {
-					return errors.New("crash")
-				}
-				return nil
-			}
+			dying := dyingAt(l.folder, int64(round/2))
 			l.start = Start{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"x"}, Epoch: 1, Resumed: l.start.Resumed}
 			reached = dying.Recover(l.start, nil, l.pending) != nil
 			l.start.Lineage = "z"
@@ -512,62 +524,6 @@ func TestStaleRecoveryInABucketDoesNoHarm(t *testing.T) {
 				must(t, l.restart(1))
 				testutil.Equal(t, append(got, l.consume()...), want)
 			}
-		}
-	})
-}
-
-func TestUploadThatTheStoreDropsAtItsCommitIsNeverTakenForPublished(t *testing.T) {
-	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
-		for _, spoil := range []error{restart.Permanent(errors.New("conflict")), fs.ErrNotExist} {
-			l := newLake(t)
-			if l.store == nil {
-				return
-			}
-			must(t, l.restart(1))
-			must(t, l.checkpoint(true, "1a"))
-			l.store.spoil = spoil
-			testutil.Equal(t, restart.IsPermanent(l.folder.Commit(l.pending)), true)
-			l.expectRefusal("may have dropped the upload")
-
-			l.remove(l.names(func(name string) bool { return path.Ext(name) == begunNote })[0])
-			must(t, l.restart(1))
-			testutil.Equal(t, l.leftovers(), nil)
-		}
-	})
-}
-
-// The job dies at each step of a commit, and stays down until the store has aborted its uploads.
-func TestExpiredUploadIsNeverTakenForPublished(t *testing.T) {
-	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
-		for at, reached := 1, true; reached; at++ {
-			synctest.Test(t, func(t *testing.T) {
-				l := newLake(t)
-				if l.store == nil {
-					reached = false
-					return
-				}
-				must(t, l.restart(1))
-				must(t, l.checkpoint(true, "1a"))
-				dying, steps := l.folder, 0
-				dying.beforeChange = func() error {
-					if steps++; steps >= at {
-						return errors.New("crash")
-					}
-					return nil
-				}
-				reached = dying.Commit(l.pending) != nil
-				testutil.Equal(t, l.names(func(name string) bool {
-					return name[0] == '.' && (strings.Contains(name, "part-") || path.Ext(name) == ".txt")
-				}), nil)
-				time.Sleep(shortestExpiry)
-				if len(l.store.uploads) > 0 {
-					clear(l.store.uploads)
-					l.expectRefusal("upload")
-					return
-				}
-				must(t, l.restart(1))
-				testutil.Equal(t, l.consume(), [][]string{{"1a"}})
-			})
 		}
 	})
 }
