@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/minio/minio-go/v7"
 
@@ -46,7 +48,7 @@ func (s *store) Stage(ctx context.Context, name, source string) (string, error) 
 	t.Upload = u.id
 	t.ETag, err = u.copyPart(source)
 	if err != nil {
-		return "", s.failed("stage", name, err)
+		return "", s.failed("copy", source, err)
 	}
 	u.done = true
 	text, err := json.Marshal(t)
@@ -61,9 +63,9 @@ func (u *upload) copyPart(source string) (etag string, _ error) {
 		part, err := c.CopyObjectPart(ctx, s.bucket(), s.key(source), s.bucket(), s.key(u.name), u.id, 1, 0, whole, nil)
 		if err == nil && part.ETag == "" {
 			// A copy can fail after its status has been sent, and the client does not look for that.
-			return errors.New("the store has not finished copying " + s.Location(source))
+			return errors.New("the store has not finished the copy")
 		}
-		etag = part.ETag
+		etag = strings.Trim(part.ETag, `"`)
 		return err
 	})
 	return etag, err
@@ -82,7 +84,8 @@ func (s *store) IsStaged(ctx context.Context, name, text string) (bool, error) {
 	if isNoSuchUpload(err) {
 		return false, nil
 	}
-	if err == nil && len(listed.ObjectParts) == 0 {
+	isTickets := func(part minio.ObjectPart) bool { return strings.Trim(part.ETag, `"`) == t.ETag }
+	if err == nil && !slices.ContainsFunc(listed.ObjectParts, isTickets) {
 		err = storage.ErrSpoiled
 	}
 	return err == nil, s.failed("look for the upload of", name, err)

@@ -53,9 +53,14 @@ func uploadsName(p Part, suffix string) string {
 }
 
 // cutTicket divides a part's ticket into the name of its source and the store's own ticket.
-func cutTicket(p Part) (source, upload string) {
-	source, upload, _ = strings.Cut(p.Ticket, " ")
+func cutTicket(ticket string) (source, upload string) {
+	source, upload, _ = strings.Cut(ticket, " ")
 	return source, upload
+}
+
+func sourceOf(ticket string) string {
+	source, _ := cutTicket(ticket)
+	return source
 }
 
 // errRaced says that another has written the ledger since it was read.
@@ -178,11 +183,15 @@ func (b bucket) find(p *txnPart) (size int64, found bool, err error) {
 	if p.Ticket == "" {
 		return 0, false, nil // It is only in the spool, or was written to a disk.
 	}
-	_, upload := cutTicket(p.Part)
+	source, upload := cutTicket(p.Ticket)
 	found, err = b.bucket.IsStaged(b.ctx, p.path(), upload)
-	if errors.Is(err, storage.ErrSpoiled) {
-		p.spoiled = true
+	switch {
+	case errors.Is(err, storage.ErrSpoiled):
+		p.needsUpload = true
 		found, err = true, nil
+	case err == nil && !found:
+		_, statErr := b.hidden.Stat(b.ctx, source)
+		p.hasOnlySource, err = isThere(statErr)
 	}
 	if found {
 		p.foundAt = "its unfinished upload"
@@ -190,27 +199,13 @@ func (b bucket) find(p *txnPart) (size int64, found bool, err error) {
 	return p.Size, found, err
 }
 
-// checkTaken goes by the part's source, which is deleted right after the publishing. Its error
-// allows a restart, since MinIO also misses an upload while it is completing it for a client that has gone.
-func (b bucket) checkTaken(p Part) error {
-	if p.Ticket == "" {
-		return nil
-	}
-	source, _ := cutTicket(p)
-	_, err := b.hidden.Stat(b.ctx, source)
-	if found, err := isThere(err); !found {
-		return err
-	}
-	return fmt.Errorf("%s: the job has failed as it was publishing %s, and neither that nor its upload exists now; "+
-		"if a consumer has taken the file, delete %s; if not, the store has dropped the upload, so %s", b.Dir, p.path(), b.hidden.Location(source), b.putBack(p))
-}
-
-func (b bucket) putBack(p Part) string {
-	if p.Ticket == "" {
-		return "put the spool back"
-	}
-	source, _ := cutTicket(p)
-	return fmt.Sprintf("copy %s to %s", b.hidden.Location(source), b.bucket.Location(p.path()))
+// askIfTaken is the error for a part of which only the source is left, although its publishing may have begun.
+// It allows a restart, since MinIO also misses an upload while it is completing it for a client that has gone.
+func (b bucket) askIfTaken(p Part) error {
+	source := b.hidden.Location(sourceOf(p.Ticket))
+	return fmt.Errorf("%s: the commit of %s was cut off, and neither that file nor its upload exists now; "+
+		"if a consumer has taken the file, delete %s; if not, the store has dropped the upload, so copy %[3]s to %s",
+		b.Dir, p.path(), source, b.bucket.Location(p.path()))
 }
 
 func (b bucket) isVisible(p Part) (bool, error) {
@@ -219,11 +214,10 @@ func (b bucket) isVisible(p Part) (bool, error) {
 }
 
 func (b bucket) hold(p *txnPart) error {
-	if !p.spoiled {
+	if !p.needsUpload {
 		return nil
 	}
-	source, _ := cutTicket(p.Part)
-	return b.upload(&p.Part, source)
+	return b.upload(&p.Part, sourceOf(p.Ticket))
 }
 
 func (b bucket) holdNew(p *txnPart, write func(io.Writer) error) error {
@@ -250,7 +244,7 @@ func (b bucket) reveal(parts []txnPart) error {
 }
 
 func (b bucket) revealOne(p Part) error {
-	source, upload := cutTicket(p)
+	source, upload := cutTicket(p.Ticket)
 	if err := b.change(func() error { return b.bucket.Publish(b.ctx, p.path(), upload) }); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package output
 
 import (
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -55,28 +56,47 @@ func TestSpoiledUploadIsPublishedOnce(t *testing.T) {
 	}
 }
 
-// The job dies at each step of a commit, and then the store drops its uploads.
+// The job dies at each step of a commit, and then the store drops its uploads. Only once the ledger
+// has the part does a user have to say that it was not published.
 func TestDroppedUploadIsNeverTakenForPublished(t *testing.T) {
 	t.Parallel()
-	remedy := regexp.MustCompile(`copy fake://bucket/(\S+) to fake://bucket/([^\s,]+)`)
+	remedy := regexp.MustCompile(`copy fake://bucket/(\S+) to fake://bucket/(\S+)`)
 	for step, reached := int64(1), true; reached; step++ {
 		l := newBucketLake(t)
 		must(t, l.restart(1))
+		l.writers[0].Watermark(hour(2))
 		must(t, l.checkpoint(true, "1a"))
+		prepared := l.all()
 		reached = dyingAt(l.folder, step).Commit(l.pending) != nil
-		if len(l.store.uploads) > 0 {
-			clear(l.store.uploads)
-			before := l.all()
+		isUncertain := len(l.store.uploads) > 0 && !maps.Equal(l.all(), prepared)
+		clear(l.store.uploads)
+		if isUncertain {
 			err := l.restart(1)
 			testutil.ErrorContains(t, err, "copy ")
-			testutil.Equal(t, l.all(), before)
 			names := remedy.FindStringSubmatch(err.Error())
 			l.store.objects[names[2]] = l.store.objects[names[1]]
 		}
 		must(t, l.restart(1))
 		testutil.Equal(t, l.consume(), [][]string{{"1a"}})
+		must(t, l.restart(1))
+		testutil.Equal(t, l.consume(), nil)
+		testutil.Equal(t, l.markers(), []string{hourFolder(1)})
 		testutil.Equal(t, l.leftovers(), nil)
 	}
+}
+
+func TestCommitReplacesASpoiledUpload(t *testing.T) {
+	t.Parallel()
+	l := newBucketLake(t)
+	must(t, l.restart(1))
+	must(t, l.checkpoint(true, "1a"))
+	l.store.spoil = 1
+	testutil.ErrorContains(t, l.folder.Commit(l.pending), "lost the parts")
+	must(t, l.folder.Commit(l.pending))
+	testutil.Equal(t, l.consume(), [][]string{{"1a"}})
+	must(t, l.restart(1))
+	testutil.Equal(t, l.consume(), nil)
+	testutil.Equal(t, l.leftovers(), nil)
 }
 
 // Readers of a lake match objects by these, in any folder.

@@ -2,6 +2,7 @@ package output
 
 import (
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -142,8 +143,9 @@ type txnPart struct {
 	spool      *Spool
 	// foundAt is where it has been found, staged or held. It is empty for a part that is only in the spool.
 	foundAt string
-	// spoiled says that its ticket has not been published, and cannot be.
-	spoiled bool
+	// hasOnlySource says that its upload is gone, and needsUpload that it has not been published and cannot be
+	// without a new one.
+	hasOnlySource, needsUpload bool
 }
 
 // latestParts returns the last word of txns on each file.
@@ -186,11 +188,17 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if ticket, ok := l.Tickets[p.Name]; ok || p.Spooled {
+	isRecorded := l.accountsFor(*p)
+	if p.Spooled && !isRecorded && !visible {
+		// What is held may be a rewind's, which has made a shorter file of the spool.
+		return true, nil
+	}
+	// A ticket with another source is a rewind's too.
+	if ticket := l.Tickets[p.Name]; p.Spooled || sourceOf(ticket) == sourceOf(p.Ticket) {
 		p.Ticket = ticket
 	}
 	size, found, err := m.find(p)
-	if err == nil && !found && p.Spooled && !l.hasRecovered(*p) {
+	if err == nil && !found && p.Spooled && isRecorded && !l.hasRecovered(*p) {
 		return !visible, nil
 	}
 	if err == nil && !found && !visible {
@@ -198,12 +206,21 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 		visible, err = m.isVisible(p.Part)
 	}
 	switch {
-	case err != nil, !found && visible:
+	case err != nil, !found && visible && isRecorded:
 		return false, err
-	case !found && !l.accountsFor(*p):
+	case !found && visible:
+		// This allows a restart, since in a bucket an earlier start may have published it after the ledger was read.
+		return false, fmt.Errorf("%s: %s exists already, but not as checkpoint %v has it; if a rewind has published it, restore the checkpoint of that rewind", f.Dir, p.path(), p.checkpoint)
+	case p.hasOnlySource && isRecorded:
+		return false, bucket{f}.askIfTaken(p.Part)
+	case p.hasOnlySource:
+		// No publishing begins before the ledger has the part, so the upload has expired.
+		p.needsUpload = true
+		p.foundAt = sourceOf(p.Ticket)
+	case !found && !isRecorded:
 		return false, f.refuseGone(*p)
 	case !found:
-		return false, m.checkTaken(p.Part)
+		return false, nil // A consumer has taken it.
 	case visible:
 		return false, f.refusef("%s exists already, and is never overwritten; remove it, or %s if that is a copy", p.path(), p.foundAt)
 	case !p.Spooled && (size < p.Size || size > p.Size && !p.Open):
@@ -220,7 +237,7 @@ func (f Folder) refuseGone(p txnPart) error {
 	case p.Ticket != "":
 		what = "the unfinished upload of " + p.path()
 	}
-	return f.refusef("%s, whose records checkpoint %v counts as written, is gone; if the output folder has changed, go back to the old one; else %s, or start afresh", what, p.checkpoint, f.medium().putBack(p.Part))
+	return f.refusef("%s, whose records checkpoint %v counts as written, is gone; if the output folder has changed, go back to the old one; else put the file back, or start afresh", what, p.checkpoint)
 }
 
 // publish holds parts, records them in the ledger, and then makes them visible.
@@ -230,7 +247,7 @@ func (f Folder) publish(l *ledger, parts []txnPart) error {
 		if err := f.medium().hold(p); err != nil {
 			return err
 		}
-		if p.spoiled {
+		if p.needsUpload {
 			l.Tickets[p.Name] = p.Ticket
 		}
 		l.record(*p)

@@ -34,7 +34,6 @@ func (d disk) ledgerPath() string        { return d.inLedgerDir("ledger.json") }
 func (d disk) scratchDir() string        { return d.inLedgerDir(".") }
 func (d disk) spool() storage.Storage    { return storage.Dir(d.inLedgerDir(".")) }
 func (disk) atOnce() int                 { return 1 }
-func (disk) checkTaken(Part) error       { return nil }
 
 func (d disk) exists() (bool, error) {
 	info, err := os.Stat(d.Dir)
@@ -150,8 +149,6 @@ func (d disk) isVisible(p Part) (bool, error) {
 	_, err := os.Lstat(d.visible(p))
 	return isThere(err)
 }
-
-func (disk) putBack(Part) string { return "put the file back" }
 
 func (d disk) hold(p *txnPart) error {
 	if p.Open && !p.Spooled {

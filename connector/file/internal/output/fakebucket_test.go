@@ -3,6 +3,7 @@ package output
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -150,7 +151,7 @@ func (b fakeBucket) Publish(_ context.Context, name, ticket string) error {
 	case visible && s.writers[b.key(name)] == ticket:
 		return nil
 	case !visible && !staged:
-		return fs.ErrNotExist
+		return errors.New("no such upload")
 	case u.spoiled:
 		return storage.ErrSpoiled
 	case s.spoil > 0:

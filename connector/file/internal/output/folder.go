@@ -133,13 +133,8 @@ type medium interface {
 	// only a held file counts, since a staged one has records beyond the checkpoint.
 	find(p *txnPart) (size int64, found bool, err error)
 	isVisible(p Part) (bool, error)
-	// checkTaken refuses a part that the ledger vouches for, and that is nowhere, if it may have been lost
-	// while it was held. Otherwise a consumer has taken it.
-	checkTaken(p Part) error
-	// putBack says how a user can mend a part that is gone.
-	putBack(p Part) string
 	// hold puts a part that has been found out of reach of its writer, and of careless clean-ups.
-	// It gives a spoiled part a new ticket.
+	// It gives a new ticket to a part that needs an upload.
 	hold(p *txnPart) error
 	// holdNew is hold for a file that has yet to be written.
 	holdNew(p *txnPart, write func(io.Writer) error) error

@@ -28,8 +28,8 @@ type ledger struct {
 	Progress map[string]progress `json:"progress"`
 	// Unmarked has the end of each [Period] that has files but no marker yet, by its folder.
 	Unmarked map[string]int64 `json:"unmarked,omitempty"`
-	// Tickets has the uploads that take the place of a spool or of a spoiled upload, by the names of their parts,
-	// until a recovery has ended. Of several recoveries, the one that writes the ledger decides which count.
+	// Tickets has the uploads that take the place of a spool or of a lost upload, by the names of their parts,
+	// until the next recovery has ended. Of several recoveries, the one that writes the ledger decides which count.
 	Tickets map[string]string `json:"tickets,omitempty"`
 
 	// serial is the medium's.

@@ -471,6 +471,31 @@ func TestRecoveryThatIsGivenUpLosesNothing(t *testing.T) {
 	})
 }
 
+// The rewind makes a file of less than the later checkpoint has, and dies at each step.
+func TestRewindThatIsGivenUpLosesNothing(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		for _, isComplete := range []bool{true, false} {
+			for step, reached := int64(1), true; reached; step++ {
+				l := newLake(t)
+				must(t, l.restart(1))
+				l.commit("1a")
+				earlier := l.pending
+				rewind := Start{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"x"}, Epoch: 1, Resumed: l.start.Resumed, Rewound: true}
+				must(t, l.checkpoint(isComplete, "1b"))
+				l.closeWriters()
+				reached = dyingAt(l.folder, step).Recover(rewind, nil, earlier) != nil
+				l.start = Start{Job: "job", Sink: "sink", Lineage: "z", Ancestors: []string{"x"}, Resumed: l.start.Resumed}
+				if err := l.restart(1); err != nil {
+					testutil.ErrorContains(t, err, "exists already")
+					testutil.Equal(t, l.consume(), [][]string{{"1a"}})
+				} else {
+					testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}})
+				}
+			}
+		}
+	})
+}
+
 func TestAnotherRunsPartitionsAreRefused(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
 		l := newLake(t)
