@@ -53,13 +53,13 @@ func uploadsName(p Part, suffix string) string {
 }
 
 // cutTicket divides a part's ticket into the name of its source and the store's own ticket.
-func cutTicket(ticket string) (source, upload string) {
-	source, upload, _ = strings.Cut(ticket, " ")
+func cutTicket(p Part) (source, upload string) {
+	source, upload, _ = strings.Cut(p.Ticket, " ")
 	return source, upload
 }
 
-func sourceOf(ticket string) string {
-	source, _ := cutTicket(ticket)
+func sourceOf(p Part) string {
+	source, _ := cutTicket(p)
 	return source
 }
 
@@ -183,7 +183,7 @@ func (b bucket) find(p *txnPart) (size int64, found bool, err error) {
 	if p.Ticket == "" {
 		return 0, false, nil // It is only in the spool, or was written to a disk.
 	}
-	source, upload := cutTicket(p.Ticket)
+	source, upload := cutTicket(p.Part)
 	found, err = b.bucket.IsStaged(b.ctx, p.path(), upload)
 	switch {
 	case errors.Is(err, storage.ErrSpoiled):
@@ -202,7 +202,7 @@ func (b bucket) find(p *txnPart) (size int64, found bool, err error) {
 // askIfTaken is the error for a part of which only the source is left, although its publishing may have begun.
 // It allows a restart, since MinIO also misses an upload while it is completing it for a client that has gone.
 func (b bucket) askIfTaken(p Part) error {
-	source := b.hidden.Location(sourceOf(p.Ticket))
+	source := b.hidden.Location(sourceOf(p))
 	return fmt.Errorf("%s: the commit of %s was cut off, and neither that file nor its upload exists now; "+
 		"if a consumer has taken the file, delete %s; if not, the store has dropped the upload, so copy %[3]s to %s",
 		b.Dir, p.path(), source, b.bucket.Location(p.path()))
@@ -217,7 +217,7 @@ func (b bucket) hold(p *txnPart) error {
 	if !p.needsUpload {
 		return nil
 	}
-	return b.upload(&p.Part, sourceOf(p.Ticket))
+	return b.upload(&p.Part, sourceOf(p.Part))
 }
 
 func (b bucket) holdNew(p *txnPart, write func(io.Writer) error) error {
@@ -244,7 +244,7 @@ func (b bucket) reveal(parts []txnPart) error {
 }
 
 func (b bucket) revealOne(p Part) error {
-	source, upload := cutTicket(p.Ticket)
+	source, upload := cutTicket(p)
 	if err := b.change(func() error { return b.bucket.Publish(b.ctx, p.path(), upload) }); err != nil {
 		return err
 	}

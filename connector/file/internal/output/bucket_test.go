@@ -85,6 +85,21 @@ func TestDroppedUploadIsNeverTakenForPublished(t *testing.T) {
 	}
 }
 
+// Another run has had the folder since, so the ledger no longer says that the commit had begun.
+func TestSourceThatTheLedgerHasForgottenIsNotPublishedAgain(t *testing.T) {
+	t.Parallel()
+	for step, reached := int64(1), true; reached; step++ {
+		l := newBucketLake(t)
+		must(t, l.restart(1))
+		must(t, l.checkpoint(true, "1a"))
+		reached = dyingAt(l.folder, step).Commit(l.pending) != nil
+		got := l.consume()
+		must(t, l.folder.claim(Start{Job: "job", Sink: "sink", Lineage: "w", Epoch: 1}))
+		_ = l.restart(1) // It may well be refused.
+		testutil.Equal(t, append(got, l.consume()...), [][]string{{"1a"}})
+	}
+}
+
 func TestCommitReplacesASpoiledUpload(t *testing.T) {
 	t.Parallel()
 	l := newBucketLake(t)

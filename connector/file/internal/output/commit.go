@@ -2,7 +2,6 @@ package output
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -58,6 +57,9 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 			return l, nil, err
 		}
 		all := latestParts(pending)
+		if err := f.checkNotCut(l, all); err != nil {
+			return l, nil, err
+		}
 		parts, err := f.unpublished(l, all)
 		if err == nil && len(parts) == 0 {
 			err = f.checkFormerFolders(l, all)
@@ -78,6 +80,9 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 	concerns := func(name string) bool { return subtasks == nil || slices.Contains(subtasks, subtaskOf(name)) }
 	return f.medium().exclusively(func() error {
 		l, parts, err := plan() // again, now that it cannot go out of date
+		if err == nil {
+			err = f.noteCuts(&l, parts)
+		}
 		if err == nil {
 			err = f.publishRecovered(&l, parts)
 		}
@@ -188,17 +193,11 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	isRecorded := l.accountsFor(*p)
-	if p.Spooled && !isRecorded && !visible {
-		// What is held may be a rewind's, which has made a shorter file of the spool.
-		return true, nil
-	}
-	// A ticket with another source is a rewind's too.
-	if ticket := l.Tickets[p.Name]; p.Spooled || sourceOf(ticket) == sourceOf(p.Ticket) {
+	if ticket, ok := l.Tickets[p.Name]; ok || p.Spooled {
 		p.Ticket = ticket
 	}
 	size, found, err := m.find(p)
-	if err == nil && !found && p.Spooled && isRecorded && !l.hasRecovered(*p) {
+	if err == nil && !found && p.Spooled && !l.hasRecovered(*p) {
 		return !visible, nil
 	}
 	if err == nil && !found && !visible {
@@ -206,18 +205,15 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 		visible, err = m.isVisible(p.Part)
 	}
 	switch {
-	case err != nil, !found && visible && isRecorded:
+	case err != nil, !found && visible:
 		return false, err
-	case !found && visible:
-		// This allows a restart, since in a bucket an earlier start may have published it after the ledger was read.
-		return false, fmt.Errorf("%s: %s exists already, but not as checkpoint %v has it; if a rewind has published it, restore the checkpoint of that rewind", f.Dir, p.path(), p.checkpoint)
-	case p.hasOnlySource && isRecorded:
+	case p.hasOnlySource && (l.accountsFor(*p) || l.isForeign):
 		return false, bucket{f}.askIfTaken(p.Part)
 	case p.hasOnlySource:
 		// No publishing begins before the ledger has the part, so the upload has expired.
 		p.needsUpload = true
-		p.foundAt = sourceOf(p.Ticket)
-	case !found && !isRecorded:
+		p.foundAt = sourceOf(p.Part)
+	case !found && !l.accountsFor(*p):
 		return false, f.refuseGone(*p)
 	case !found:
 		return false, nil // A consumer has taken it.

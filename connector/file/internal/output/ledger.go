@@ -32,6 +32,8 @@ type ledger struct {
 	// until the next recovery has ended. Of several recoveries, the one that writes the ledger decides which count.
 	Tickets map[string]string `json:"tickets,omitempty"`
 
+	// isForeign says that the stored ledger knows nothing of what the start inherits.
+	isForeign bool
 	// serial is the medium's.
 	serial int
 }
@@ -41,6 +43,8 @@ type ledger struct {
 type progress struct {
 	marks
 	Subtasks map[int]marks `json:"subtasks,omitempty"`
+	// Cut is the checkpoint at which an heir has ended the open parts. Later ones count on more of those.
+	Cut checkpoint.ID `json:"cut,omitzero"`
 }
 
 // everySubtask is the key for the marks of version 1, which did not tell subtasks apart.
@@ -118,7 +122,7 @@ func (f Folder) loadLedger() (ledger, error) {
 	}
 	if l.Version == 1 {
 		for lineage, done := range l.Progress {
-			l.Progress[lineage] = progress{done.marks, map[int]marks{everySubtask: done.marks}}
+			l.Progress[lineage] = progress{marks: done.marks, Subtasks: map[int]marks{everySubtask: done.marks}}
 		}
 		l.Version = ledgerVersion
 	}
@@ -187,13 +191,40 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 		epoch = start.Epoch
 	}
 	// An ancestor's work goes on, even if another of its heirs has had the folder in between.
-	if !slices.ContainsFunc(slices.Collect(maps.Keys(l.Progress)), start.inherits) {
+	l.isForeign = !slices.ContainsFunc(slices.Collect(maps.Keys(l.Progress)), start.inherits)
+	if l.isForeign {
 		clear(l.Unmarked)
 		clear(l.Tickets)
 	}
 	l.Version, l.Job, l.Sink = ledgerVersion, start.Job, start.Sink
 	l.Lineage, l.Epoch, l.Progress = start.Lineage, epoch, inherited
 	return l, nil
+}
+
+// noteCuts stores that the open ones among an ancestor's parts are about to be ended.
+func (f Folder) noteCuts(l *ledger, parts []txnPart) error {
+	changed := false
+	for _, p := range parts {
+		if done, wroteHere := l.Progress[p.lineage]; wroteHere && p.Open && p.lineage != l.Lineage && done.Cut != p.checkpoint {
+			done.Cut = p.checkpoint
+			l.Progress[p.lineage] = done
+			changed = true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return f.storeLedger(l)
+}
+
+// checkNotCut refuses parts of which a restore of an earlier checkpoint may have dropped the ends.
+func (f Folder) checkNotCut(l ledger, parts []txnPart) error {
+	for _, p := range parts {
+		if cut := l.Progress[p.lineage].Cut; cut != (checkpoint.ID{}) && p.checkpoint.Compare(cut) > 0 {
+			return f.refusef("a restore of checkpoint %v has ended the files that were open then, so the later %v would lose records; restore %[1]v again", cut, p.checkpoint)
+		}
+	}
+	return nil
 }
 
 // checkPublished refuses a folder with another run's output. ours says that the ledger is the job's.
