@@ -32,7 +32,7 @@ type Store struct {
 	// retained are the checkpoints to keep, newest first. Their transactions are left out, since
 	// they can be large.
 	retained []*snapshot.Metadata
-	// doubtful are the checkpoints whose write has reported an error. If the metadata was written
+	// doubtful are the checkpoints whose write is not known to have succeeded. If the metadata was written
 	// all the same, a restart resumes it, so they are kept whole until a later one is complete.
 	doubtful []*snapshot.Metadata
 }
@@ -200,11 +200,15 @@ func (s *Store) Begin(ctx context.Context, first *snapshot.Metadata, older []che
 		}
 		s.retained = append(s.retained, m.Committed())
 	}
-	return s.Write(ctx, first)
+	if err := s.Write(ctx, first); err != nil {
+		return err
+	}
+	s.Retain(first)
+	return nil
 }
 
 // Write completes a checkpoint. After an error it may exist all the same, but
-// its transactions must not be committed.
+// its transactions must not be committed. It stays doubtful until [Store.Retain].
 func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	s.doubtful = append(s.doubtful, m.Committed())
 	err := s.storage.Create(ctx, snapshot.MetadataPath(m.ID), func(w io.Writer) error { return snapshot.WriteMetadata(w, m) })
@@ -227,6 +231,12 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 		return err
 	}
 	s.receipt = receipt
+	return nil
+}
+
+// Retain lets a checkpoint that has been written replace the older ones. It is for when the tasks will
+// be told that it is complete: until then, their next checkpoint builds on the files of the last.
+func (s *Store) Retain(m *snapshot.Metadata) {
 	kept := []*snapshot.Metadata{m.Committed()}
 	var spared []*snapshot.Metadata
 	for _, old := range s.retained {
@@ -238,7 +248,6 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	}
 	s.retained = append(kept, spared...)
 	s.doubtful = nil
-	return nil
 }
 
 // supersedes reports whether a checkpoint makes an older one worthless. Either it repeats that one,

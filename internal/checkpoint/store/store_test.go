@@ -95,7 +95,12 @@ func (in *instance) write(shares ...checkpoint.ID) error {
 	for _, id := range append(shares, in.last) {
 		keyed.Files = append(keyed.Files, snapshot.File{Path: snapshot.DataPath(id, "file"), Name: id.String()})
 	}
-	return in.Write(in.t.Context(), &snapshot.Metadata{ID: in.last, Origin: in.last, Operators: []snapshot.Operator{{Keyed: []snapshot.Keyed{keyed}}}})
+	m := &snapshot.Metadata{ID: in.last, Origin: in.last, Operators: []snapshot.Operator{{Keyed: []snapshot.Keyed{keyed}}}}
+	if err := in.Write(in.t.Context(), m); err != nil {
+		return err
+	}
+	in.Retain(m)
+	return nil
 }
 
 func (in *instance) sweep() error { return in.Sweep(in.t.Context(), in.last) }
@@ -120,6 +125,16 @@ func (in *instance) want(folder string, want ...string) {
 	if !slices.Equal(names, want) {
 		in.t.Fatalf("%s holds %v, want %v", folder, names, want)
 	}
+}
+
+func TestCheckpointThatIsWrittenButNotRetainedReplacesNoOther(t *testing.T) {
+	a := newInstance(t, storage.Memory(), "a", 1).start()
+	base := a.complete()
+	a.last.Seq++
+	a.check(a.Write(t.Context(), &snapshot.Metadata{ID: a.last, Origin: a.last}), nil)
+	a.check(a.sweep(), nil)
+	a.complete(base)
+	a.want(snapshot.DataFolder, "1-1", "1-3")
 }
 
 func TestEpochsNeverRepeat(t *testing.T) {

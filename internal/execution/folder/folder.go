@@ -81,9 +81,13 @@ func (f *Folder) BeginEpoch(ctx context.Context, lineage string) (*snapshot.Meta
 func (f *Folder) Write(ctx context.Context, m *snapshot.Metadata) error {
 	ctx, cancel := f.guard.Bound(ctx)
 	defer cancel()
-	return fault.Between(ctx, f.spec.Faults, fault.Write, fault.Written, func() error {
+	err := fault.Between(ctx, f.spec.Faults, fault.Write, fault.Written, func() error {
 		return f.guard.Storage(ctx, func() error { return f.store.Write(ctx, m) })
 	})
+	if err == nil {
+		f.store.Retain(m)
+	}
+	return err
 }
 
 // Sweep deletes the files of checkpoints up to through that are no longer needed. It returns only
