@@ -57,17 +57,33 @@ func forEachSeed(t *testing.T, seeds int, test func(t *testing.T, seed uint64) r
 // coveringSeeds is how many seeds it takes for every kind of fault to fire, and every threshold to be crossed.
 const coveringSeeds = 350
 
+func runSeed(t *testing.T, seed uint64) result {
+	switch seed % 7 {
+	case 0, 3:
+		return run(t, stateTopology(seed), chaos.Plan(seed, chaos.State))
+	case 5:
+		return run(t, regionsTopology(seed), chaos.Plan(seed, chaos.Commits))
+	default:
+		return run(t, randomTopology(seed), chaos.Plan(seed, chaos.Engine))
+	}
+}
+
+// Each of these seeds reaches its case in about one run of ten.
+func TestSeedsWithRareCases(t *testing.T) {
+	for name, seed := range map[string]uint64{
+		"a checkpoint fails once it is written, and the next shares older files": 23824,
+		"the failure of a task that is uploading is delayed":                     39330,
+	} {
+		t.Run(name, func(t *testing.T) {
+			for range scaled(40) {
+				runSeed(t, seed)
+			}
+		})
+	}
+}
+
 func TestRandomJobs(t *testing.T) {
-	results := forEachSeed(t, scaled(coveringSeeds), func(t *testing.T, seed uint64) result {
-		switch seed % 7 {
-		case 0, 3:
-			return run(t, stateTopology(seed), chaos.Plan(seed, chaos.State))
-		case 5:
-			return run(t, regionsTopology(seed), chaos.Plan(seed, chaos.Commits))
-		default:
-			return run(t, randomTopology(seed), chaos.Plan(seed, chaos.Engine))
-		}
-	})
+	results := forEachSeed(t, scaled(coveringSeeds), runSeed)
 	var total result
 	var crossed [threshold.Crossings]int // in how many seeds
 	fired, faults, processes := map[chaos.Kind]int{}, 0, 0

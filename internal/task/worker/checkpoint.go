@@ -108,12 +108,12 @@ func (t *task) checkpoint(b message.Barrier, queued *channelState) {
 	t.upload = u
 	if u.capture == nil && len(u.records) == 0 {
 		close(u.done)
-		t.reportUpload(u, nil)
+		t.reportUpload(ctx, u, nil)
 		return
 	}
 	go func() {
 		defer close(u.done)
-		t.reportUpload(u, t.save(ctx, u))
+		t.reportUpload(ctx, u, t.save(ctx, u))
 		u.capture, u.records = nil, nil
 	}()
 }
@@ -123,7 +123,7 @@ func (t *task) checkpoint(b message.Barrier, queued *channelState) {
 type fatal struct{ error }
 
 // reportUpload tells the scheduler how the task's part of a checkpoint has ended.
-func (t *task) reportUpload(u *upload, err error) {
+func (t *task) reportUpload(ctx context.Context, u *upload, err error) {
 	var timing message.Timing
 	if err == nil {
 		timing = t.recordTiming(u.ID, func(timing *message.Timing, now time.Time) {
@@ -139,6 +139,8 @@ func (t *task) reportUpload(u *upload, err error) {
 		t.Send(message.Failed{Err: f.error})
 	case err != nil && t.Graph.Staged, errors.Is(err, codec.ErrTooLarge), errors.As(err, new(state.EncodeError)):
 		t.Send(message.Failed{Err: err})
+	case err != nil && ctx.Err() != nil:
+		// The checkpoint has ended, or the task has. A decline could overtake the task's failure, and hide its cause.
 	case err != nil:
 		t.Send(message.Decline{ID: u.ID, Err: err})
 	case t.Graph.Staged:
