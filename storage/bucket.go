@@ -49,7 +49,7 @@ var ErrReplaced = errors.New("the object has been replaced")
 
 // ErrSpoiled is the error of [Bucket.IsStaged] for a ticket that has not been published, and never can be.
 // A Publish that is cut off may leave it so.
-var ErrSpoiled = errors.New("the store has lost the parts of the upload")
+var ErrSpoiled = errors.New("the upload can no longer be completed")
 
 // IsURL reports whether [Open] takes its argument for a URL, be it valid or not.
 func IsURL(pathOrURL string) bool { return location.IsURL(pathOrURL) }

@@ -92,7 +92,7 @@ func (w *writer) finish() error {
 		err = w.store.complete(w.ctx, w.name, w.upload.id, etags)
 		w.upload.done = err == nil
 	}
-	if errors.Is(err, errConflict) || errors.Is(err, storage.ErrSpoiled) || isNoSuchUpload(err) {
+	if errors.Is(err, storage.ErrSpoiled) || code(err) == minio.NoSuchUpload {
 		err = restart.Outage(err) // The parts are not kept, so only the caller can write them again.
 	}
 	return w.store.settle(w.ctx, w.name, w.id, err)

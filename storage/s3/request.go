@@ -109,3 +109,9 @@ func status(err error) int {
 	r, _ := errors.AsType[refusal](err)
 	return r.status
 }
+
+// code returns the store's name for the reason that a request was refused for, or "".
+func code(err error) string {
+	r, _ := errors.AsType[refusal](err)
+	return r.code
+}

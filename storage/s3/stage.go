@@ -81,7 +81,7 @@ func (s *store) IsStaged(ctx context.Context, name, text string) (bool, error) {
 			return err
 		})
 	}
-	if isNoSuchUpload(err) {
+	if code(err) == minio.NoSuchUpload {
 		return false, nil
 	}
 	isTickets := func(part minio.ObjectPart) bool { return strings.Trim(part.ETag, `"`) == t.ETag }

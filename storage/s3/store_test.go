@@ -210,7 +210,7 @@ func failedCompletions(r *rig) {
 	for _, c := range []struct {
 		first, later reply
 		want         string
-	}{{conflict, noUpload, "wants a new upload"}, {broken, noUpload, "NoSuchUpload"}, {broken, noPart, "has lost the parts"}} {
+	}{{conflict, noUpload, "NoSuchUpload"}, {broken, noUpload, "NoSuchUpload"}, {broken, noPart, "can no longer be completed"}} {
 		first.Store(&c.first)
 		later.Store(&c.later)
 		err := s.Create(r.Context(), "x", contract.Text(noise(0, s3.PartBytes+1)))

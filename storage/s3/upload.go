@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"regexp"
@@ -119,13 +120,10 @@ func (u *upload) sendLast(last []byte) (etags []string, _ error) {
 	return etags, nil
 }
 
-var errConflict = errors.New("another request wrote or deleted the object as its upload was being completed, and the store wants a new upload")
-
 // complete makes the object of an upload appear, unless its name is taken. The client's own
 // PutObject would drop that condition.
 //
-// The error is [errConflict] if the store has answered with a conflict, and later tries have not helped.
-// It is [storage.ErrSpoiled] after a try that was cut off.
+// The error is [storage.ErrSpoiled] if the upload is there, but can no longer be completed.
 func (s *store) complete(ctx context.Context, name, id string, etags []string) error {
 	parts := make([]minio.CompletePart, len(etags))
 	for i, etag := range etags {
@@ -133,18 +131,14 @@ func (s *store) complete(ctx context.Context, name, id string, etags []string) e
 	}
 	var opts minio.PutObjectOptions
 	opts.SetMatchETagExcept("*")
-	conflicted := false
 	err := s.do(ctx, func(ctx context.Context, c *minio.Core) error {
 		_, err := c.CompleteMultipartUpload(ctx, s.bucket(), s.key(name), id, parts, opts)
-		conflicted = conflicted || status(explain(err)) == http.StatusConflict
 		return err
 	})
-	if status(err) == http.StatusConflict || conflicted && isNoSuchUpload(err) {
-		return errConflict
-	}
-	// MinIO forgets the parts before it makes the object, and stops there if the client has gone.
-	if r, _ := errors.AsType[refusal](err); r.code == minio.InvalidPart {
-		return storage.ErrSpoiled
+	// After a conflict Amazon wants a new upload. MinIO forgets the parts before it makes the object,
+	// and stops there if the client has gone.
+	if status(err) == http.StatusConflict || code(err) == minio.InvalidPart {
+		return fmt.Errorf("%w: %w", storage.ErrSpoiled, err)
 	}
 	return err
 }
@@ -165,15 +159,10 @@ func (s *store) abort(ctx context.Context, name, id string) error {
 	err := s.do(ctx, func(ctx context.Context, c *minio.Core) error {
 		return c.AbortMultipartUpload(ctx, s.bucket(), s.key(name), id)
 	})
-	if isNoSuchUpload(err) {
+	if code(err) == minio.NoSuchUpload {
 		return nil
 	}
 	return err
-}
-
-func isNoSuchUpload(err error) bool {
-	r, _ := errors.AsType[refusal](err)
-	return r.code == minio.NoSuchUpload
 }
 
 // abortNoted aborts the upload that an object is the note of, if it is one.

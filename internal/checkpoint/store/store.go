@@ -203,7 +203,7 @@ func (s *Store) Begin(ctx context.Context, first *snapshot.Metadata, older []che
 	if err := s.Write(ctx, first); err != nil {
 		return err
 	}
-	s.Retain(first)
+	s.Retain()
 	return nil
 }
 
@@ -234,10 +234,11 @@ func (s *Store) Write(ctx context.Context, m *snapshot.Metadata) error {
 	return nil
 }
 
-// Retain lets a checkpoint that has been written replace the older ones. It is for when the tasks will
+// Retain lets the checkpoint that has just been written replace the older ones. It is for when the tasks will
 // be told that it is complete: until then, their next checkpoint builds on the files of the last.
-func (s *Store) Retain(m *snapshot.Metadata) {
-	kept := []*snapshot.Metadata{m.Committed()}
+func (s *Store) Retain() {
+	m := s.doubtful[len(s.doubtful)-1]
+	kept := []*snapshot.Metadata{m}
 	var spared []*snapshot.Metadata
 	for _, old := range s.retained {
 		if old.ID == m.Keep {

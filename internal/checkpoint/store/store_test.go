@@ -99,7 +99,7 @@ func (in *instance) write(shares ...checkpoint.ID) error {
 	if err := in.Write(in.t.Context(), m); err != nil {
 		return err
 	}
-	in.Retain(m)
+	in.Retain()
 	return nil
 }
 

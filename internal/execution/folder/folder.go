@@ -85,7 +85,7 @@ func (f *Folder) Write(ctx context.Context, m *snapshot.Metadata) error {
 		return f.guard.Storage(ctx, func() error { return f.store.Write(ctx, m) })
 	})
 	if err == nil {
-		f.store.Retain(m)
+		f.store.Retain()
 	}
 	return err
 }

@@ -179,33 +179,38 @@ func (b bucket) upload(p *Part, source string) error {
 	})
 }
 
-func (b bucket) find(p *txnPart) (size int64, found bool, err error) {
+func (b bucket) find(p *txnPart) (size int64, _ error) {
 	if p.Ticket == "" {
-		return 0, false, nil // It is only in the spool, or was written to a disk.
+		return 0, nil // It is only in the spool, or was written to a disk.
 	}
 	source, upload := cutTicket(p.Part)
-	found, err = b.bucket.IsStaged(b.ctx, p.path(), upload)
+	staged, err := b.bucket.IsStaged(b.ctx, p.path(), upload)
 	switch {
 	case errors.Is(err, storage.ErrSpoiled):
-		p.needsUpload = true
-		found, err = true, nil
-	case err == nil && !found:
-		_, statErr := b.hidden.Stat(b.ctx, source)
-		p.hasOnlySource, err = isThere(statErr)
+		p.presence = spoiled
+	case err != nil:
+		return 0, err
+	case staged:
+		p.presence = ready
+	default:
+		_, err := b.hidden.Stat(b.ctx, source)
+		hasSource, err := isThere(err)
+		if hasSource {
+			p.presence = sourceOnly
+		}
+		return 0, err
 	}
-	if found {
-		p.foundAt = "its unfinished upload"
-	}
-	return p.Size, found, err
+	p.foundAt = "its unfinished upload"
+	return p.Size, nil
 }
 
 // askIfTaken is the error for a part of which only the source is left, although its publishing may have begun.
 // It allows a restart, since MinIO also misses an upload while it is completing it for a client that has gone.
-func (b bucket) askIfTaken(p Part) error {
-	source := b.hidden.Location(sourceOf(p))
+func (f Folder) askIfTaken(p Part) error {
+	source := f.hidden.Location(sourceOf(p))
 	return fmt.Errorf("%s: the commit of %s was cut off, and neither that file nor its upload exists now; "+
 		"if a consumer has taken the file, delete %s; if not, the store has dropped the upload, so copy %[3]s to %s",
-		b.Dir, p.path(), source, b.bucket.Location(p.path()))
+		f.Dir, p.path(), source, f.bucket.Location(p.path()))
 }
 
 func (b bucket) isVisible(p Part) (bool, error) {
@@ -214,7 +219,7 @@ func (b bucket) isVisible(p Part) (bool, error) {
 }
 
 func (b bucket) hold(p *txnPart) error {
-	if !p.needsUpload {
+	if p.presence != spoiled {
 		return nil
 	}
 	return b.upload(&p.Part, sourceOf(p.Part))

@@ -71,8 +71,10 @@ func TestDroppedUploadIsNeverTakenForPublished(t *testing.T) {
 		isUncertain := len(l.store.uploads) > 0 && !maps.Equal(l.all(), prepared)
 		clear(l.store.uploads)
 		if isUncertain {
+			before := l.all()
 			err := l.restart(1)
 			testutil.ErrorContains(t, err, "copy ")
+			testutil.Equal(t, l.all(), before)
 			names := remedy.FindStringSubmatch(err.Error())
 			l.store.objects[names[2]] = l.store.objects[names[1]]
 		}
@@ -106,7 +108,7 @@ func TestCommitReplacesASpoiledUpload(t *testing.T) {
 	must(t, l.restart(1))
 	must(t, l.checkpoint(true, "1a"))
 	l.store.spoil = 1
-	testutil.ErrorContains(t, l.folder.Commit(l.pending), "lost the parts")
+	testutil.ErrorContains(t, l.folder.Commit(l.pending), "can no longer be completed")
 	must(t, l.folder.Commit(l.pending))
 	testutil.Equal(t, l.consume(), [][]string{{"1a"}})
 	must(t, l.restart(1))
@@ -117,11 +119,16 @@ func TestCommitReplacesASpoiledUpload(t *testing.T) {
 // Readers of a lake match objects by these, in any folder.
 func TestHiddenObjectsLookLikeNoPart(t *testing.T) {
 	t.Parallel()
-	l := newBucketLake(t)
-	must(t, l.restart(1))
-	must(t, l.checkpoint(true, "1a"))
-	if !slices.ContainsFunc(l.leftovers(), func(name string) bool { return strings.Contains(name, sourceMark) }) {
-		t.Fatalf("there is no source among %q", l.leftovers())
+	looksLikePart := func(name string) bool { return strings.Contains(name, "part-") || strings.HasSuffix(name, ".txt") }
+	for step, reached := int64(1), true; reached; step++ {
+		l := newBucketLake(t)
+		must(t, l.restart(1))
+		must(t, l.checkpoint(true, "1a"))
+		if !slices.ContainsFunc(l.leftovers(), func(name string) bool { return strings.Contains(name, sourceMark) }) {
+			t.Fatalf("there is no source among %q", l.leftovers())
+		}
+		reached = dyingAt(l.folder, step).Commit(l.pending) != nil
+		l.consume()
+		testutil.Equal(t, l.names(looksLikePart), nil)
 	}
-	testutil.Equal(t, l.names(func(name string) bool { return strings.Contains(name, "part-") || strings.HasSuffix(name, ".txt") }), nil)
 }

@@ -147,11 +147,24 @@ type txnPart struct {
 	checkpoint checkpoint.ID
 	spool      *Spool
 	// foundAt is where it has been found, staged or held. It is empty for a part that is only in the spool.
-	foundAt string
-	// hasOnlySource says that its upload is gone, and needsUpload that it has not been published and cannot be
-	// without a new one.
-	hasOnlySource, needsUpload bool
+	foundAt  string
+	presence presence
 }
+
+// A presence is what a medium has of a part out of sight.
+type presence int
+
+const (
+	absent presence = iota
+	// sourceOnly is a part in a bucket whose upload is gone, be it published or dropped.
+	sourceOnly
+	// spoiled is one that has not been published, and cannot be without a new upload.
+	spoiled
+	// ready is a part that is staged or held.
+	ready
+)
+
+func (p presence) isUnpublished() bool { return p == spoiled || p == ready }
 
 // latestParts returns the last word of txns on each file.
 func latestParts(txns []Txn) (parts []txnPart) {
@@ -196,7 +209,8 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 	if ticket, ok := l.Tickets[p.Name]; ok || p.Spooled {
 		p.Ticket = ticket
 	}
-	size, found, err := m.find(p)
+	size, err := m.find(p)
+	found := p.presence.isUnpublished()
 	if err == nil && !found && p.Spooled && !l.hasRecovered(*p) {
 		return !visible, nil
 	}
@@ -207,15 +221,15 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 	switch {
 	case err != nil, !found && visible:
 		return false, err
-	case p.hasOnlySource && (l.accountsFor(*p) || l.isForeign):
-		return false, bucket{f}.askIfTaken(p.Part)
-	case p.hasOnlySource:
+	case p.presence == sourceOnly && (l.accountsFor(*p) || l.isForeign):
+		return false, f.askIfTaken(p.Part)
+	case p.presence == sourceOnly:
 		// No publishing begins before the ledger has the part, so the upload has expired.
-		p.needsUpload = true
+		p.presence = spoiled
 		p.foundAt = sourceOf(p.Part)
-	case !found && !l.accountsFor(*p):
+	case p.presence == absent && !l.accountsFor(*p):
 		return false, f.refuseGone(*p)
-	case !found:
+	case p.presence == absent:
 		return false, nil // A consumer has taken it.
 	case visible:
 		return false, f.refusef("%s exists already, and is never overwritten; remove it, or %s if that is a copy", p.path(), p.foundAt)
@@ -243,7 +257,7 @@ func (f Folder) publish(l *ledger, parts []txnPart) error {
 		if err := f.medium().hold(p); err != nil {
 			return err
 		}
-		if p.needsUpload {
+		if p.presence == spoiled {
 			l.Tickets[p.Name] = p.Ticket
 		}
 		l.record(*p)

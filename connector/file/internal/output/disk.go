@@ -128,7 +128,7 @@ func (d disk) stage(p *Part, write func(io.Writer) error) (err error) {
 	return d.sync(d.Dir)
 }
 
-func (d disk) find(p *txnPart) (size int64, found bool, _ error) {
+func (d disk) find(p *txnPart) (size int64, _ error) {
 	paths := []string{d.staged(p.Name), d.held(p.Name)}
 	if p.Spooled {
 		paths = paths[1:]
@@ -136,13 +136,14 @@ func (d disk) find(p *txnPart) (size int64, found bool, _ error) {
 	for _, path := range paths {
 		info, err := os.Stat(path)
 		if found, err := isThere(err); err != nil {
-			return 0, false, err
+			return 0, err
 		} else if found {
+			p.presence = ready
 			p.foundAt = path
-			return info.Size(), true, nil
+			return info.Size(), nil
 		}
 	}
-	return 0, false, nil
+	return 0, nil
 }
 
 func (d disk) isVisible(p Part) (bool, error) {

@@ -129,12 +129,12 @@ type medium interface {
 
 	// stage makes a complete file durable, and fills in the part's size and ticket.
 	stage(p *Part, write func(io.Writer) error) error
-	// find looks for a part that is staged or held, and notes where it is. Of a spooled part
+	// find looks for a part that is staged or held, and notes its presence and where it is. Of a spooled part
 	// only a held file counts, since a staged one has records beyond the checkpoint.
-	find(p *txnPart) (size int64, found bool, err error)
+	find(p *txnPart) (size int64, err error)
 	isVisible(p Part) (bool, error)
 	// hold puts a part that has been found out of reach of its writer, and of careless clean-ups.
-	// It gives a new ticket to a part that needs an upload.
+	// It gives a new ticket to a part that is spoiled.
 	hold(p *txnPart) error
 	// holdNew is hold for a file that has yet to be written.
 	holdNew(p *txnPart, write func(io.Writer) error) error

@@ -342,8 +342,9 @@ func (w *spooling) Prepare(closeAll bool) (txn Prepared, ok bool, _ error) {
 }
 
 func (f Folder) checkStaged(p Part) error {
-	_, found, err := f.medium().find(&txnPart{Part: p})
-	if err == nil && !found {
+	staged := txnPart{Part: p}
+	_, err := f.medium().find(&staged)
+	if err == nil && !staged.presence.isUnpublished() {
 		return fmt.Errorf("%s: the unfinished file %s has vanished", f.Dir, p.Name)
 	}
 	return err
