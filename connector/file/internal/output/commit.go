@@ -66,7 +66,7 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 		}
 		return l, parts, err
 	}
-	_, parts, err := plan()
+	l, parts, err := plan()
 	if err != nil {
 		return err
 	}
@@ -74,15 +74,12 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 		return err
 	} else if !exists {
 		// Any part that is left is a spooled one, which this finds to be gone.
-		_, err := f.holdSpooled(parts)
+		_, err := f.holdSpooled(&l, parts)
 		return err
 	}
 	concerns := func(name string) bool { return subtasks == nil || slices.Contains(subtasks, subtaskOf(name)) }
 	return f.medium().exclusively(func() error {
 		l, parts, err := plan() // again, now that it cannot go out of date
-		if err == nil {
-			err = f.noteCuts(&l, parts)
-		}
 		if err == nil {
 			err = f.publishRecovered(&l, parts)
 		}
@@ -90,7 +87,7 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 			err = f.markPeriods(&l, pending)
 		}
 		if err == nil {
-			err = f.discard(start, concerns)
+			err = f.discard(&l, start, concerns)
 		}
 		if err != nil {
 			return err
@@ -115,7 +112,7 @@ func (f Folder) publishRecovered(l *ledger, parts []txnPart) error {
 			files = append(files, own...)
 			continue
 		}
-		held, err := f.holdSpooled(own)
+		held, err := f.holdSpooled(l, own)
 		if err != nil {
 			return err
 		}
@@ -128,6 +125,9 @@ func (f Folder) publishRecovered(l *ledger, parts []txnPart) error {
 		if err := f.publish(l, held); err != nil {
 			return err
 		}
+	}
+	if err := f.noteEnds(l, files); err != nil {
+		return err
 	}
 	return f.publish(l, files)
 }
@@ -206,6 +206,10 @@ func (f Folder) isWaiting(l ledger, p *txnPart) (bool, error) {
 	if err != nil {
 		return false, err
 	}
+	if p.Spooled && !visible && !l.accountsFor(*p) {
+		// What is held may be of a later checkpoint, and have more records.
+		return true, nil
+	}
 	if ticket, ok := l.Tickets[p.Name]; ok || p.Spooled {
 		p.Ticket = ticket
 	}
@@ -270,7 +274,7 @@ func (f Folder) publish(l *ledger, parts []txnPart) error {
 
 // discard removes what earlier starts have left out of sight. That of other lineages
 // stays: it may be the only copy of what some checkpoint counts as written.
-func (f Folder) discard(start Start, concerns func(name string) bool) error {
+func (f Folder) discard(l *ledger, start Start, concerns func(name string) bool) error {
 	isStale := func(name string) bool {
 		m := partPattern.FindStringSubmatch(name)
 		if m == nil || !start.inherits(m[1]) {
@@ -286,6 +290,16 @@ func (f Folder) discard(start Start, concerns func(name string) bool) error {
 		return err
 	}
 	maps.DeleteFunc(leftovers, func(_, name string) bool { return !isStale(name) })
+	for _, name := range leftovers {
+		// A rewind may drop a part that the ledger counts as published already.
+		lineage := partPattern.FindStringSubmatch(name)[1]
+		if l.Progress[lineage].Committed.Compare(start.Resumed) <= 0 {
+			continue
+		}
+		if err := f.noteCut(l, lineage, start.Resumed); err != nil {
+			return err
+		}
+	}
 	stale := slices.Sorted(maps.Keys(leftovers))
 	if err := f.forEach(len(stale), func(i int) error { return f.medium().remove(stale[i]) }); err != nil {
 		return err

@@ -43,8 +43,8 @@ type ledger struct {
 type progress struct {
 	marks
 	Subtasks map[int]marks `json:"subtasks,omitempty"`
-	// Cut is the checkpoint at which an heir has ended the open parts. Later ones count on more of those.
-	Cut checkpoint.ID `json:"cut,omitzero"`
+	// Cut is the checkpoint at which an heir has dropped unpublished output, which later ones count on.
+	Cut *checkpoint.ID `json:"cut,omitempty"`
 }
 
 // everySubtask is the key for the marks of version 1, which did not tell subtasks apart.
@@ -201,27 +201,35 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 	return l, nil
 }
 
-// noteCuts stores that the open ones among an ancestor's parts are about to be ended.
-func (f Folder) noteCuts(l *ledger, parts []txnPart) error {
-	changed := false
-	for _, p := range parts {
-		if done, wroteHere := l.Progress[p.lineage]; wroteHere && p.Open && p.lineage != l.Lineage && done.Cut != p.checkpoint {
-			done.Cut = p.checkpoint
-			l.Progress[p.lineage] = done
-			changed = true
-		}
-	}
-	if !changed {
+// noteCut stores that what an ancestor has written after a checkpoint is about to be dropped.
+func (f Folder) noteCut(l *ledger, lineage string, at checkpoint.ID) error {
+	done, wroteHere := l.Progress[lineage]
+	if !wroteHere || lineage == l.Lineage || done.Cut != nil && done.Cut.Compare(at) <= 0 {
 		return nil
 	}
+	done.Cut = &at
+	l.Progress[lineage] = done
 	return f.storeLedger(l)
 }
 
-// checkNotCut refuses parts of which a restore of an earlier checkpoint may have dropped the ends.
+// noteEnds is noteCut for the open ones among parts, which are about to be ended.
+func (f Folder) noteEnds(l *ledger, parts []txnPart) error {
+	for _, p := range parts {
+		if !p.Open {
+			continue
+		}
+		if err := f.noteCut(l, p.lineage, p.checkpoint); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkNotCut refuses parts that a restore of an earlier checkpoint may have dropped, or dropped the ends of.
 func (f Folder) checkNotCut(l ledger, parts []txnPart) error {
 	for _, p := range parts {
-		if cut := l.Progress[p.lineage].Cut; cut != (checkpoint.ID{}) && p.checkpoint.Compare(cut) > 0 {
-			return f.refusef("a restore of checkpoint %v has ended the files that were open then, so the later %v would lose records; restore %[1]v again", cut, p.checkpoint)
+		if cut := l.Progress[p.lineage].Cut; cut != nil && p.checkpoint.Compare(*cut) > 0 {
+			return f.refusef("a restore of checkpoint %v has dropped unpublished output, so the later %v would lose records; restore %[1]v again", *cut, p.checkpoint)
 		}
 	}
 	return nil

@@ -188,7 +188,7 @@ func (f Folder) readRuns(runs []run) iter.Seq2[[]byte, error] {
 
 // holdSpooled makes held files of the parts that are only in a spool, and returns all parts but those
 // that turn out to have been published.
-func (f Folder) holdSpooled(parts []txnPart) (held []txnPart, _ error) {
+func (f Folder) holdSpooled(l *ledger, parts []txnPart) (held []txnPart, _ error) {
 	copied := scratch{dir: f.medium().scratchDir()}
 	defer func() { copied.dropBefore(copied.end) }()
 	runs, err := f.fetchRuns(parts, &copied)
@@ -196,7 +196,7 @@ func (f Folder) holdSpooled(parts []txnPart) (held []txnPart, _ error) {
 		return nil, err
 	}
 	// In a bucket, an earlier start that still lives may have published the spool and deleted it meanwhile.
-	l, err := f.loadLedger()
+	stored, err := f.loadLedger()
 	if err != nil {
 		return nil, err
 	}
@@ -208,9 +208,12 @@ func (f Folder) holdSpooled(parts []txnPart) (held []txnPart, _ error) {
 		switch {
 		case p.foundAt != "" || size == p.Size:
 			held = append(held, p)
-		case !l.accountsFor(p):
+		case !stored.accountsFor(p):
 			return nil, f.refuseGone(p)
 		}
+	}
+	if err := f.noteEnds(l, held); err != nil {
+		return nil, err
 	}
 	converter := f.newConverter()
 	return held, f.forEach(len(held), func(i int) error {

@@ -471,38 +471,6 @@ func TestRecoveryThatIsGivenUpLosesNothing(t *testing.T) {
 	})
 }
 
-// The commit of the later checkpoint dies at each step, and so does a rewind that makes a shorter file.
-func TestRewindThatIsGivenUpLosesNothing(t *testing.T) {
-	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
-		for commitStep := range int64(6) {
-			for step, reached := int64(1), true; reached; step++ {
-				l := newLake(t)
-				must(t, l.restart(1))
-				l.commit("1a")
-				earlier := l.pending
-				rewind := Start{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"x"}, Epoch: 1, Resumed: l.start.Resumed, Rewound: true}
-				// In the first round the file stays open.
-				must(t, l.checkpoint(commitStep > 0, "1b"))
-				_ = dyingAt(l.folder, commitStep).Commit(l.pending)
-				l.closeWriters()
-				reached = errors.Is(dyingAt(l.folder, step).Recover(rewind, nil, earlier), errDeath)
-
-				l.start = Start{Job: "job", Sink: "sink", Lineage: "z", Ancestors: []string{"x"}, Resumed: l.start.Resumed}
-				err := l.restart(1)
-				if err == nil {
-					testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}})
-					continue
-				}
-				testutil.ErrorContains(t, err, "restore 1-1 again")
-				must(t, l.folder.Recover(rewind, nil, earlier))
-				if got := l.consume(); len(got) != 1 || got[0][0] != "1a" {
-					t.Fatalf("after steps %d and %d the output is %q", commitStep, step, got)
-				}
-			}
-		}
-	})
-}
-
 func TestAnotherRunsPartitionsAreRefused(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
 		l := newLake(t)

@@ -1,0 +1,104 @@
+package output
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/checkpoint"
+	"github.com/weir/weir/internal/testing/testutil"
+)
+
+// An earlier is a checkpoint that the job has gone on from.
+type earlier struct {
+	id      checkpoint.ID
+	pending []Txn
+}
+
+// restore recovers the checkpoint in a lineage of its own.
+func (e earlier) restore(f Folder, rewound bool) error {
+	start := Start{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"x"}, Epoch: 1, Resumed: e.id, Rewound: rewound}
+	return f.Recover(start, nil, e.pending)
+}
+
+// goOn commits the line 1a, and then takes a checkpoint with 1b, whose commit dies at a step.
+// It reports whether the commit had that many steps.
+func (l *lake) goOn(isLast bool, step int64) (_ earlier, reached bool) {
+	must(l.t, l.restart(1))
+	l.commit("1a")
+	e := earlier{l.start.Resumed, l.pending}
+	must(l.t, l.checkpoint(isLast, "1b"))
+	reached = dyingAt(l.folder, step).Commit(l.pending) != nil
+	l.closeWriters()
+	return e, reached
+}
+
+func (l *lake) restoreNewest() error {
+	l.start = Start{Job: "job", Sink: "sink", Lineage: "z", Ancestors: []string{"x"}, Resumed: l.start.Resumed}
+	return l.restart(1)
+}
+
+// The commit of the later checkpoint dies at each step, and so does a rewind to an earlier one.
+func TestRewindThatIsGivenUpLosesNothing(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		for name, c := range map[string]struct{ isLast, toStart bool }{
+			"the file stays open":  {},
+			"the file is complete": {isLast: true},
+			"to before the file":   {isLast: true, toStart: true},
+		} {
+			for commitStep, commitReached := int64(1), true; commitReached; commitStep++ {
+				for step, reached := int64(1), true; reached; step++ {
+					l := newLake(t)
+					var e earlier
+					e, commitReached = l.goOn(c.isLast, commitStep)
+					if c.toStart {
+						e = earlier{}
+					}
+					reached = errors.Is(e.restore(dyingAt(l.folder, step), true), errDeath)
+
+					err := l.restoreNewest()
+					if err == nil {
+						testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}})
+						continue
+					}
+					if text := err.Error(); !strings.Contains(text, "restore "+e.id.String()+" again") && !strings.Contains(text, "is gone") {
+						t.Fatalf("%s, after steps %d and %d: %v", name, commitStep, step, err)
+					}
+					must(t, e.restore(l.folder, true))
+					if got := l.consume(); !c.toStart && (len(got) != 1 || got[0][0] != "1a") {
+						t.Fatalf("%s, after steps %d and %d: the output is %q", name, commitStep, step, got)
+					}
+				}
+			}
+		}
+	})
+}
+
+// Without a rewind the job will write 1b again, so the file that a commit was about to publish must not appear.
+func TestRestoreOfAnEarlierCheckpointRepeatsNothing(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		for step, reached := int64(1), true; reached; step++ {
+			l := newLake(t)
+			var e earlier
+			e, reached = l.goOn(true, step)
+			if err := e.restore(l.folder, false); err != nil {
+				testutil.ErrorContains(t, err, "would repeat it")
+				continue
+			}
+			testutil.Equal(t, l.consume(), [][]string{{"1a"}})
+		}
+	})
+}
+
+func TestRefusedRestoreLeavesLaterCheckpointsUsable(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		e, _ := l.goOn(true, 1)
+		segments := l.names(func(name string) bool { return strings.HasSuffix(name, segmentSuffix) })
+		l.remove(slices.Min(segments))
+		testutil.ErrorContains(t, e.restore(l.folder, false), "is gone")
+		must(t, l.restoreNewest())
+		testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}})
+	})
+}
