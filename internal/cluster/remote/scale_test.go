@@ -4,12 +4,15 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"syscall"
@@ -55,39 +58,63 @@ func wideJob(workers int, dir string) *weir.Job {
 	return job
 }
 
-// BenchmarkCheckpoints measures a real leader. Its workers are played by one other
-// process, over a connection each, and move no records.
+// leadSimulated starts a real leader, and waits for its first checkpoint. Its workers are played by one
+// other process, over a connection each, and move no records.
+func leadSimulated(tb testing.TB, workers int) *weir.Handle {
+	dir := tb.TempDir()
+	job := wideJob(workers, dir)
+	pool, err := Lead(job, LeaderConfig{Config: simulated, Settle: time.Hour})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	tb.Cleanup(func() { pool.Close(true) })
+	player := exec.CommandContext(tb.Context(), os.Args[0], fmt.Sprint(workers), dir)
+	player.Env, player.Stderr = append(os.Environ(), simulateVariable+"="+pool.Addr().String()), os.Stderr
+	h, err := job.Start(tb.Context())
+	if err == nil {
+		err = player.Start()
+	}
+	if err == nil {
+		tb.Cleanup(func() { _ = player.Wait() })
+		_, err = h.Checkpoint(tb.Context())
+	}
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return h
+}
+
+func stopUnharmed(tb testing.TB, h *weir.Handle) {
+	if err := h.Stop(); err != nil || h.Status().Restarts > 0 {
+		tb.Fatal(err, h.Status().Err)
+	}
+}
+
+// This keeps the benchmark's workers in step with what a leader expects.
+func TestLeaderAcceptsSimulatedWorkers(t *testing.T) {
+	t.Parallel()
+	h := leadSimulated(t, 3)
+	if _, err := h.Checkpoint(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	stopUnharmed(t, h)
+}
+
 func BenchmarkCheckpoints(b *testing.B) {
 	for _, workers := range []int{125, 250, 500, 1000, 2000} {
 		b.Run(fmt.Sprint(workers, " workers"), func(b *testing.B) {
-			dir := b.TempDir()
-			job := wideJob(workers, dir)
-			pool, err := Lead(job, LeaderConfig{Config: simulated, Settle: time.Hour})
-			if err != nil {
-				b.Fatal(err)
-			}
-			defer pool.Close(true)
-			player := exec.CommandContext(b.Context(), os.Args[0], fmt.Sprint(workers), dir)
-			player.Env, player.Stderr = append(os.Environ(), simulateVariable+"="+pool.Addr().String()), os.Stderr
-			h, err := job.Start(b.Context())
-			if err == nil {
-				err = player.Start()
-			}
-			if err == nil {
-				b.Cleanup(func() { _ = player.Wait() })
-				_, err = h.Checkpoint(b.Context())
-			}
+			h := leadSimulated(b, workers)
 			before := cpuTime()
-			for b.ReportAllocs(); err == nil && b.Loop(); {
-				_, err = h.Checkpoint(b.Context())
+			for b.ReportAllocs(); b.Loop(); {
+				if _, err := h.Checkpoint(b.Context()); err != nil {
+					b.Fatal(err)
+				}
 			}
 			used := cpuTime() - before
 			var memory runtime.MemStats
 			runtime.GC()
 			runtime.ReadMemStats(&memory)
-			if err != nil || h.Stop() != nil || h.Status().Restarts > 0 {
-				b.Fatal(err, h.Status().Err)
-			}
+			stopUnharmed(b, h)
 			b.ReportMetric(used.Seconds()*1000/float64(b.N), "cpu-ms/op")
 			b.ReportMetric(float64(memory.HeapAlloc+memory.StackInuse)/(1<<20), "live-MiB")
 		})
@@ -119,7 +146,7 @@ func simulate(address string, workers int, dir string) {
 				p.send(hello{graph.Worker{Name: fmt.Sprint("worker-", i), Slots: 1}, job})
 				if _, err := expect[welcome](p); err == nil {
 					joined = true
-					play(p)
+					play(p, dir)
 				}
 				done()
 			}
@@ -129,8 +156,9 @@ func simulate(address string, workers int, dir string) {
 }
 
 // play answers as tasks with state on disk would, and not all at once. Event time moves.
-func play(p *post) {
+func play(p *post, dir string) {
 	var d deploy
+	var files []snapshot.File
 	tell := func(t message.Assignment, body message.EventBody) {
 		p.send(message.Event{Attempt: d.Attempt, Task: t.TaskID, Body: body})
 	}
@@ -151,14 +179,18 @@ func play(p *post) {
 		case message.Command:
 			if trigger, ok := body.Body.(message.Trigger); ok {
 				for _, t := range d.Tasks {
+					if t.Vertex != 0 {
+						files = nextFiles(dir, files, t.Subtask, trigger.Barrier.ID)
+					}
 					time.Sleep(rand.N(100 * time.Millisecond))
-					tell(t, message.Ack{ID: trigger.Barrier.ID, Parts: partsOf(d, t.TaskID, trigger.Barrier.ID), Timing: message.Timing{Stored: time.Now()}})
+					tell(t, message.Ack{ID: trigger.Barrier.ID, Parts: partsOf(d, t.TaskID, trigger.Barrier.ID, files), Timing: message.Timing{Stored: time.Now()}})
 				}
 			}
 		case poll:
 			var news measured
 			for _, t := range d.Tasks {
-				news.Samples = append(news.Samples, sample{Task: t.TaskID, Attempt: d.Attempt, Sample: message.Sample{Operators: make([]message.OperatorSample, 2)}})
+				operators := make([]message.OperatorSample, len(d.Graph.Vertices[t.Vertex].Nodes))
+				news.Samples = append(news.Samples, sample{Task: t.TaskID, Attempt: d.Attempt, Sample: message.Sample{Operators: operators}})
 			}
 			p.send(news)
 		case cancel:
@@ -172,15 +204,28 @@ func play(p *post) {
 	}
 }
 
-func partsOf(d deploy, task message.TaskID, id snapshot.ID) map[graph.NodeID]snapshot.Part {
+// nextFiles replaces the oldest of ten files by a new one. They are empty, since the leader reads none.
+func nextFiles(dir string, files []snapshot.File, subtask int, id snapshot.ID) []snapshot.File {
+	if len(files) > 0 {
+		files = slices.Clone(files[1:])
+	}
+	for len(files) < 10 {
+		name := fmt.Sprintf("%06d-%d.sst", id.Seq, len(files))
+		f := snapshot.File{Path: snapshot.DataPath(id, fmt.Sprint("1-", subtask, "-", name)), Name: name}
+		path := filepath.Join(dir, f.Path)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, nil, 0o600)); err != nil {
+			panic(err)
+		}
+		files = append(files, f)
+	}
+	return files
+}
+
+func partsOf(d deploy, task message.TaskID, id snapshot.ID, files []snapshot.File) map[graph.NodeID]snapshot.Part {
 	if task.Vertex == 0 {
 		return map[graph.NodeID]snapshot.Part{0: {Splits: []snapshot.Split{{ID: fmt.Sprint(task.Subtask), Position: []byte{0}}}}}
 	}
-	keyed := &snapshot.Keyed{Groups: d.Graph.Vertices[1].MaxParallelism, Start: task.Subtask, End: task.Subtask + 1}
-	for i := range 10 {
-		name := fmt.Sprintf("%06d.sst", i)
-		keyed.Files = append(keyed.Files, snapshot.File{Path: snapshot.DataPath(id, fmt.Sprint("1-", task.Subtask, "-", name)), Name: name, Size: 1 << 26})
-	}
+	keyed := &snapshot.Keyed{Groups: d.Graph.Vertices[1].MaxParallelism, Start: task.Subtask, End: task.Subtask + 1, Files: files}
 	txn := snapshot.Txn{Lineage: d.Lineage, Checkpoint: id, Subtask: task.Subtask, Value: []byte{0x90}} // no records
 	return map[graph.NodeID]snapshot.Part{1: {Keyed: keyed}, 2: {Txns: []snapshot.Txn{txn}}}
 }
