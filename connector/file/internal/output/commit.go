@@ -275,24 +275,30 @@ func (f Folder) publish(l *ledger, parts []txnPart) error {
 // discard removes what earlier starts have left out of sight. That of other lineages
 // stays: it may be the only copy of what some checkpoint counts as written.
 func (f Folder) discard(l *ledger, start Start, concerns func(name string) bool) error {
-	isStale := func(name string) bool {
+	// losers are the lineages that lose something.
+	losers := map[string]bool{}
+	isKept := func(name string) bool {
 		m := partPattern.FindStringSubmatch(name)
-		if m == nil || !start.inherits(m[1]) {
-			return false
+		if m == nil || !start.inherits(m[1]) || !concerns(name) {
+			return true
 		}
+		lineage := m[1]
 		epoch, _ := strconv.ParseUint(m[2], 10, 64)
-		isSuccessors := m[1] == start.Lineage && epoch > start.Epoch
-		return !isSuccessors && concerns(name)
+		if lineage == start.Lineage && epoch > start.Epoch {
+			return true // It is a successor's.
+		}
+		losers[lineage] = true
+		return false
 	}
 	leftovers, leftoversErr := f.medium().leftovers()
 	segments, segmentsErr := f.medium().spool().List(f.ctx, spoolDir)
 	if err := errors.Join(leftoversErr, segmentsErr); err != nil {
 		return err
 	}
-	maps.DeleteFunc(leftovers, func(_, name string) bool { return !isStale(name) })
-	for _, name := range leftovers {
-		// A rewind may drop a part that the ledger counts as published already.
-		lineage := partPattern.FindStringSubmatch(name)[1]
+	maps.DeleteFunc(leftovers, func(_, name string) bool { return isKept(name) })
+	segments = slices.DeleteFunc(segments, func(segment string) bool { return isKept(asPartName(segment)) })
+	for lineage := range losers {
+		// After a rewind, the ledger would take a part that is dropped here for one that a consumer has taken.
 		if l.Progress[lineage].Committed.Compare(start.Resumed) <= 0 {
 			continue
 		}
@@ -304,5 +310,5 @@ func (f Folder) discard(l *ledger, start Start, concerns func(name string) bool)
 	if err := f.forEach(len(stale), func(i int) error { return f.medium().remove(stale[i]) }); err != nil {
 		return err
 	}
-	return f.deleteSegments(slices.DeleteFunc(segments, func(segment string) bool { return !isStale(asPartName(segment)) }))
+	return f.deleteSegments(segments)
 }

@@ -102,3 +102,29 @@ func TestRefusedRestoreLeavesLaterCheckpointsUsable(t *testing.T) {
 		testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}})
 	})
 }
+
+// The file of hour 1 is open at two checkpoints, and the second publishes another file.
+func TestRewindThatDropsASpoolRefusesLaterCheckpoints(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		l.rolling.MaxBytes = 6
+		must(t, l.restart(1))
+		l.commit("1a")
+		open := earlier{l.start.Resumed, l.pending}
+		l.settle("2a", "2b")
+		l.closeWriters()
+		testutil.Equal(t, l.consume(), [][]string{{"2a", "2b"}})
+
+		must(t, earlier{}.restore(l.folder, true))
+		testutil.ErrorContains(t, open.restore(l.folder, true), "would lose records")
+	})
+}
+
+func TestOutputThatAnotherHeirHasPublishedIsNotRepeated(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		e, _ := l.goOn(true, 1)
+		must(t, l.restoreNewest())
+		testutil.ErrorContains(t, e.restore(l.folder, false), "would repeat it")
+	})
+}

@@ -109,6 +109,18 @@ func (l ledger) accountsFor(p txnPart) bool {
 	return done.Subtasks[subtaskOf(p.Name)].cover(p) || done.Subtasks[everySubtask].cover(p)
 }
 
+// committedByAncestor returns how far the output goes that a start of another lineage would continue.
+func (l ledger) committedByAncestor(start Start) checkpoint.ID {
+	switch {
+	case start.inherits(l.Lineage):
+		return l.Progress[l.Lineage].Committed
+	case len(start.Ancestors) > 0:
+		// Another heir of the parent may have had the folder since.
+		return l.Progress[start.Ancestors[0]].Committed
+	}
+	return checkpoint.ID{}
+}
+
 // loadLedger returns an empty ledger if there is none.
 func (f Folder) loadLedger() (ledger, error) {
 	l := ledger{Unmarked: map[string]int64{}, Tickets: map[string]string{}}
@@ -175,7 +187,7 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 		case l.Epoch > start.Epoch:
 			return l, f.refusef("a later start of the job has written to the folder; is the checkpoint folder an old copy?")
 		}
-	} else if committed := l.Progress[l.Lineage].Committed; start.inherits(l.Lineage) && !start.Rewound && committed.Compare(start.Resumed) > 0 {
+	} else if committed := l.committedByAncestor(start); !start.Rewound && committed.Compare(start.Resumed) > 0 {
 		return l, f.refusef("the folder has had the output of checkpoint %v, but the job is restored from the older %v and would repeat it; "+
 			"choose another folder, or go back on purpose with restore --rewind", committed, start.Resumed)
 	}
