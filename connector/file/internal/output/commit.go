@@ -87,7 +87,7 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 			err = f.markPeriods(&l, pending)
 		}
 		if err == nil {
-			err = f.discard(&l, start, concerns)
+			err = f.discard(&l, start, pending, concerns)
 		}
 		if err != nil {
 			return err
@@ -274,37 +274,30 @@ func (f Folder) publish(l *ledger, parts []txnPart) error {
 
 // discard removes what earlier starts have left out of sight. That of other lineages
 // stays: it may be the only copy of what some checkpoint counts as written.
-func (f Folder) discard(l *ledger, start Start, concerns func(name string) bool) error {
-	// losers are the lineages that lose something.
-	losers := map[string]bool{}
-	isKept := func(name string) bool {
+func (f Folder) discard(l *ledger, start Start, pending []Txn, concerns func(name string) bool) error {
+	isStale := func(name string) bool {
 		m := partPattern.FindStringSubmatch(name)
-		if m == nil || !start.inherits(m[1]) || !concerns(name) {
-			return true
+		if m == nil || !start.inherits(m[1]) {
+			return false
 		}
-		lineage := m[1]
 		epoch, _ := strconv.ParseUint(m[2], 10, 64)
-		if lineage == start.Lineage && epoch > start.Epoch {
-			return true // It is a successor's.
-		}
-		losers[lineage] = true
-		return false
+		isSuccessors := m[1] == start.Lineage && epoch > start.Epoch
+		return !isSuccessors && concerns(name)
 	}
 	leftovers, leftoversErr := f.medium().leftovers()
 	segments, segmentsErr := f.medium().spool().List(f.ctx, spoolDir)
 	if err := errors.Join(leftoversErr, segmentsErr); err != nil {
 		return err
 	}
-	maps.DeleteFunc(leftovers, func(_, name string) bool { return isKept(name) })
-	segments = slices.DeleteFunc(segments, func(segment string) bool { return isKept(asPartName(segment)) })
-	for lineage := range losers {
-		// After a rewind, the ledger would take a part that is dropped here for one that a consumer has taken.
-		if l.Progress[lineage].Committed.Compare(start.Resumed) <= 0 {
-			continue
-		}
-		if err := f.noteCut(l, lineage, start.Resumed); err != nil {
-			return err
-		}
+	maps.DeleteFunc(leftovers, func(_, name string) bool { return !isStale(name) })
+	segments = slices.DeleteFunc(segments, func(segment string) bool { return !isStale(asPartName(segment)) })
+
+	names := slices.Collect(maps.Values(leftovers))
+	for _, segment := range segments {
+		names = append(names, asPartName(segment))
+	}
+	if err := f.noteDrops(l, start, pending, names); err != nil {
+		return err
 	}
 	stale := slices.Sorted(maps.Keys(leftovers))
 	if err := f.forEach(len(stale), func(i int) error { return f.medium().remove(stale[i]) }); err != nil {

@@ -62,7 +62,7 @@ func TestRewindThatIsGivenUpLosesNothing(t *testing.T) {
 						testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}})
 						continue
 					}
-					if text := err.Error(); !strings.Contains(text, "restore "+e.id.String()+" again") && !strings.Contains(text, "is gone") {
+					if text := err.Error(); !strings.Contains(text, "would lose records") && !strings.Contains(text, "is gone") {
 						t.Fatalf("%s, after steps %d and %d: %v", name, commitStep, step, err)
 					}
 					must(t, e.restore(l.folder, true))
@@ -106,17 +106,23 @@ func TestRefusedRestoreLeavesLaterCheckpointsUsable(t *testing.T) {
 // The file of hour 1 is open at two checkpoints, and the second publishes another file.
 func TestRewindThatDropsASpoolRefusesLaterCheckpoints(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
-		l := newLake(t)
-		l.rolling.MaxBytes = 6
-		must(t, l.restart(1))
-		l.commit("1a")
-		open := earlier{l.start.Resumed, l.pending}
-		l.settle("2a", "2b")
-		l.closeWriters()
-		testutil.Equal(t, l.consume(), [][]string{{"2a", "2b"}})
+		// The second rewind is to a savepoint of another lineage, whose IDs are higher.
+		for _, rewind := range []Start{
+			{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"x"}, Epoch: 1, Rewound: true},
+			{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"w", "x"}, Epoch: 1, Resumed: checkpoint.ID{Epoch: 5, Seq: 9}, Rewound: true},
+		} {
+			l := newLake(t)
+			l.rolling.MaxBytes = 6
+			must(t, l.restart(1))
+			l.commit("1a")
+			open := earlier{l.start.Resumed, l.pending}
+			l.settle("2a", "2b")
+			l.closeWriters()
+			testutil.Equal(t, l.consume(), [][]string{{"2a", "2b"}})
 
-		must(t, earlier{}.restore(l.folder, true))
-		testutil.ErrorContains(t, open.restore(l.folder, true), "would lose records")
+			must(t, l.folder.Recover(rewind, nil, nil))
+			testutil.ErrorContains(t, open.restore(l.folder, true), "would lose records")
+		}
 	})
 }
 
@@ -126,5 +132,21 @@ func TestOutputThatAnotherHeirHasPublishedIsNotRepeated(t *testing.T) {
 		e, _ := l.goOn(true, 1)
 		must(t, l.restoreNewest())
 		testutil.ErrorContains(t, e.restore(l.folder, false), "would repeat it")
+	})
+}
+
+func TestSavepointThatIsRestoredTwiceNeedsARewind(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		l.goOn(true, 100)
+		savepoint := earlier{id: l.start.Resumed}
+		l.start = Start{Job: "job", Sink: "sink", Lineage: "z", Ancestors: []string{"x"}, Epoch: 1, Resumed: savepoint.id}
+		must(t, l.restart(1))
+		must(t, l.checkpoint(true, "2a"))
+		must(t, l.folder.Commit(l.pending))
+		testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}, {"2a"}})
+
+		testutil.ErrorContains(t, savepoint.restore(l.folder, false), "would repeat it")
+		must(t, savepoint.restore(l.folder, true))
 	})
 }

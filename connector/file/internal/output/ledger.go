@@ -109,16 +109,22 @@ func (l ledger) accountsFor(p txnPart) bool {
 	return done.Subtasks[subtaskOf(p.Name)].cover(p) || done.Subtasks[everySubtask].cover(p)
 }
 
-// committedByAncestor returns how far the output goes that a start of another lineage would continue.
-func (l ledger) committedByAncestor(start Start) checkpoint.ID {
-	switch {
-	case start.inherits(l.Lineage):
-		return l.Progress[l.Lineage].Committed
-	case len(start.Ancestors) > 0:
-		// Another heir of the parent may have had the folder since.
-		return l.Progress[start.Ancestors[0]].Committed
+// knows reports whether a start's lineage, or an ancestor, has written to the folder.
+func (l ledger) knows(start Start) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(l.Progress)), start.inherits)
+}
+
+// committedByKin returns how far the output of a start's relatives goes. The folder is in the name of another lineage.
+func (l ledger) committedByKin(start Start) checkpoint.ID {
+	if !l.knows(start) {
+		return checkpoint.ID{}
 	}
-	return checkpoint.ID{}
+	committed := l.Progress[l.Lineage].Committed
+	if !start.inherits(l.Lineage) && len(start.Ancestors) > 0 {
+		// That lineage may have published what the parent had left.
+		return newer(committed, l.Progress[start.Ancestors[0]].Committed)
+	}
+	return committed
 }
 
 // loadLedger returns an empty ledger if there is none.
@@ -187,7 +193,7 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 		case l.Epoch > start.Epoch:
 			return l, f.refusef("a later start of the job has written to the folder; is the checkpoint folder an old copy?")
 		}
-	} else if committed := l.committedByAncestor(start); !start.Rewound && committed.Compare(start.Resumed) > 0 {
+	} else if committed := l.committedByKin(start); !start.Rewound && committed.Compare(start.Resumed) > 0 {
 		return l, f.refusef("the folder has had the output of checkpoint %v, but the job is restored from the older %v and would repeat it; "+
 			"choose another folder, or go back on purpose with restore --rewind", committed, start.Resumed)
 	}
@@ -203,7 +209,7 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 		epoch = start.Epoch
 	}
 	// An ancestor's work goes on, even if another of its heirs has had the folder in between.
-	l.isForeign = !slices.ContainsFunc(slices.Collect(maps.Keys(l.Progress)), start.inherits)
+	l.isForeign = !l.knows(start)
 	if l.isForeign {
 		clear(l.Unmarked)
 		clear(l.Tickets)
@@ -237,11 +243,32 @@ func (f Folder) noteEnds(l *ledger, parts []txnPart) error {
 	return nil
 }
 
+// noteDrops is noteCut for the named parts, which are about to be removed. After a rewind, the ledger would
+// otherwise take them for ones that a consumer has taken.
+func (f Folder) noteDrops(l *ledger, start Start, pending []Txn, names []string) error {
+	for _, name := range names {
+		lineage := partPattern.FindStringSubmatch(name)[1]
+		at := start.Resumed
+		isPending := slices.ContainsFunc(pending, func(txn Txn) bool { return txn.Lineage == lineage })
+		if slices.Index(start.Ancestors, lineage) > 0 && !isPending {
+			// The start resumes no checkpoint of this lineage, so their IDs say nothing about each other.
+			at = checkpoint.ID{}
+		}
+		if l.Progress[lineage].Committed.Compare(at) <= 0 {
+			continue
+		}
+		if err := f.noteCut(l, lineage, at); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // checkNotCut refuses parts that a restore of an earlier checkpoint may have dropped, or dropped the ends of.
 func (f Folder) checkNotCut(l ledger, parts []txnPart) error {
 	for _, p := range parts {
 		if cut := l.Progress[p.lineage].Cut; cut != nil && p.checkpoint.Compare(*cut) > 0 {
-			return f.refusef("a restore of checkpoint %v has dropped unpublished output, so the later %v would lose records; restore %[1]v again", *cut, p.checkpoint)
+			return f.refusef("another restore has dropped unpublished output, so checkpoint %v would lose records; repeat that restore, or use a savepoint", p.checkpoint)
 		}
 	}
 	return nil
