@@ -42,7 +42,9 @@ func spoilt(t *testing.T, top *topology, start chaos.Start, f chaos.Fault) bool 
 	r := run(t, top, chaos.Schedule{
 		Starts:      []chaos.Start{start},
 		Checkpoints: checkpoint.Config{Interval: time.Hour, Timeout: time.Second, Retain: 1},
-		Pace:        time.Millisecond,
+		// With this seed the tally is three times as slow as the source, so the barrier finds a queue to overtake.
+		Seed: 5,
+		Pace: time.Millisecond,
 		Faults: []chaos.Fault{
 			f,
 			{Kind: chaos.Kind{At: chaos.At(fault.Process), Do: chaos.Checkpoint}, N: 12},
