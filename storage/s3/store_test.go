@@ -210,7 +210,12 @@ func failedCompletions(r *rig) {
 	for _, c := range []struct {
 		first, later reply
 		want         string
-	}{{conflict, noUpload, "NoSuchUpload"}, {broken, noUpload, "NoSuchUpload"}, {broken, noPart, "can no longer be completed"}} {
+	}{
+		{conflict, conflict, storage.ErrSpoiled.Error()},
+		{conflict, noUpload, "NoSuchUpload"},
+		{broken, noUpload, "NoSuchUpload"},
+		{broken, noPart, storage.ErrSpoiled.Error()},
+	} {
 		first.Store(&c.first)
 		later.Store(&c.later)
 		err := s.Create(r.Context(), "x", contract.Text(noise(0, s3.PartBytes+1)))

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/weir/weir/checkpoint"
 )
@@ -47,7 +46,8 @@ func (f Folder) Commit(txns []Txn) error {
 
 // Recover publishes the parts of pending, open ones as far as the checkpoint holds
 // them, and removes all else that the job has left out of sight. A refusal changes
-// nothing, unless it is of a spool. A folder that does not exist is left for a writer to create.
+// nothing, unless it is of a spool. A folder that does not exist is left for a writer to create,
+// unless the job has been restored.
 //
 // Unless subtasks is nil, it concerns only those, and the other writers go on.
 func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
@@ -74,10 +74,16 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 		return err
 	} else if !exists {
 		// Any part that is left is a spooled one, which this finds to be gone.
-		_, err := f.holdSpooled(&l, parts)
-		return err
+		if _, err := f.holdSpooled(&l, parts); err != nil || len(start.Ancestors) == 0 {
+			return err
+		}
+		// Only now does Resumed tell where the lineage has branched off.
+		return f.claim(start)
 	}
-	concerns := func(name string) bool { return subtasks == nil || slices.Contains(subtasks, subtaskOf(name)) }
+	// What other lineages have left stays: it may be the only copy of what some checkpoint counts as written.
+	concerns := func(name string) bool {
+		return start.inherits(lineageOf(name)) && (subtasks == nil || slices.Contains(subtasks, subtaskOf(name)))
+	}
 	return f.medium().exclusively(func() error {
 		l, parts, err := plan() // again, now that it cannot go out of date
 		if err == nil {
@@ -108,7 +114,7 @@ func (f Folder) publishRecovered(l *ledger, parts []txnPart) error {
 	var files []txnPart
 	for _, subtask := range slices.Sorted(maps.Keys(bySubtask)) {
 		own := bySubtask[subtask]
-		if !slices.ContainsFunc(own, func(p txnPart) bool { return p.foundAt == "" }) {
+		if !slices.ContainsFunc(own, func(p txnPart) bool { return !p.presence.isUnpublished() }) {
 			files = append(files, own...)
 			continue
 		}
@@ -146,7 +152,7 @@ type txnPart struct {
 	lineage    string
 	checkpoint checkpoint.ID
 	spool      *Spool
-	// foundAt is where it has been found, staged or held. It is empty for a part that is only in the spool.
+	// foundAt is where it has been found, staged or held.
 	foundAt  string
 	presence presence
 }
@@ -272,16 +278,10 @@ func (f Folder) publish(l *ledger, parts []txnPart) error {
 	return f.medium().reveal(parts)
 }
 
-// discard removes what earlier starts have left out of sight. That of other lineages
-// stays: it may be the only copy of what some checkpoint counts as written.
+// discard removes what earlier starts have left out of sight.
 func (f Folder) discard(l *ledger, start Start, pending []Txn, concerns func(name string) bool) error {
 	isStale := func(name string) bool {
-		m := partPattern.FindStringSubmatch(name)
-		if m == nil || !start.inherits(m[1]) {
-			return false
-		}
-		epoch, _ := strconv.ParseUint(m[2], 10, 64)
-		isSuccessors := m[1] == start.Lineage && epoch > start.Epoch
+		isSuccessors := lineageOf(name) == start.Lineage && epochOf(name) > start.Epoch
 		return !isSuccessors && concerns(name)
 	}
 	leftovers, leftoversErr := f.medium().leftovers()
@@ -289,16 +289,20 @@ func (f Folder) discard(l *ledger, start Start, pending []Txn, concerns func(nam
 	if err := errors.Join(leftoversErr, segmentsErr); err != nil {
 		return err
 	}
-	maps.DeleteFunc(leftovers, func(_, name string) bool { return !isStale(name) })
-	segments = slices.DeleteFunc(segments, func(segment string) bool { return !isStale(asPartName(segment)) })
-
 	names := slices.Collect(maps.Values(leftovers))
 	for _, segment := range segments {
 		names = append(names, asPartName(segment))
 	}
+	if err := f.forgetStrangers(l, names); err != nil {
+		return err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !isStale(name) })
 	if err := f.noteDrops(l, start, pending, names); err != nil {
 		return err
 	}
+
+	maps.DeleteFunc(leftovers, func(_, name string) bool { return !isStale(name) })
+	segments = slices.DeleteFunc(segments, func(segment string) bool { return !isStale(asPartName(segment)) })
 	stale := slices.Sorted(maps.Keys(leftovers))
 	if err := f.forEach(len(stale), func(i int) error { return f.medium().remove(stale[i]) }); err != nil {
 		return err

@@ -38,6 +38,9 @@ type Start struct {
 	Rewound   bool
 }
 
+// lineages returns the start's own, and then its ancestors.
+func (s Start) lineages() []string { return slices.Concat([]string{s.Lineage}, s.Ancestors) }
+
 func (s Start) inherits(lineage string) bool {
 	return lineage == s.Lineage || slices.Contains(s.Ancestors, lineage)
 }
@@ -172,6 +175,22 @@ func partName(s Start, subtask, counter int, extension string) string {
 
 // partPattern captures the lineage, the epoch, the subtask and the counter.
 var partPattern = regexp.MustCompile(`^part-([a-z0-9]+)-(\d+)-(\d+)-(\d+)\.\w+(?:\.gz|\.zst)?$`)
+
+// lineageOf returns the lineage that wrote a part. It is empty for any other name.
+func lineageOf(name string) string {
+	if m := partPattern.FindStringSubmatch(name); m != nil {
+		return m[1]
+	}
+	return ""
+}
+
+// epochOf returns the epoch in which a part's writer started.
+func epochOf(name string) (epoch uint64) {
+	if m := partPattern.FindStringSubmatch(name); m != nil {
+		epoch, _ = strconv.ParseUint(m[2], 10, 64)
+	}
+	return epoch
+}
 
 // subtaskOf returns the subtask that wrote a part.
 func subtaskOf(name string) (subtask int) {

@@ -51,7 +51,7 @@ func (f Folder) leftBehind(parts []txnPart) ([]txnPart, error) {
 	// A writer that went on may have completed a part, and a consumer taken it. Then its spool is spent.
 	isSpent := func(p txnPart) bool {
 		writer, _ := cutCounter(p.Name)
-		return p.foundAt == "" && !slices.ContainsFunc(segments, func(segment string) bool {
+		return !p.presence.isUnpublished() && !slices.ContainsFunc(segments, func(segment string) bool {
 			prefix, offset := cutCounter(asPartName(segment))
 			return prefix == writer && int64(offset) < p.spool.End
 		})

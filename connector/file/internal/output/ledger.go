@@ -2,9 +2,7 @@ package output
 
 import (
 	"encoding/json"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/weir/weir/checkpoint"
@@ -24,8 +22,9 @@ type ledger struct {
 	// Epoch is that of the last start of all subtasks that found the folder. Writers
 	// of earlier ones are gone.
 	Epoch uint64 `json:"epoch"`
-	// Progress covers the lineage, and those of its ancestors that wrote here.
+	// Progress covers the lineages that have had the folder, and Kin their ancestors too.
 	Progress map[string]progress `json:"progress"`
+	Kin      map[string]kinship  `json:"kin,omitempty"`
 	// Unmarked has the end of each [Period] that has files but no marker yet, by its folder.
 	Unmarked map[string]int64 `json:"unmarked,omitempty"`
 	// Tickets has the uploads that take the place of a spool or of a lost upload, by the names of their parts,
@@ -43,8 +42,11 @@ type ledger struct {
 type progress struct {
 	marks
 	Subtasks map[int]marks `json:"subtasks,omitempty"`
-	// Cut is the checkpoint at which an heir has dropped unpublished output, which later ones count on.
-	Cut *checkpoint.ID `json:"cut,omitempty"`
+
+	// Since is the checkpoint that the lineage resumed when it first had the folder.
+	Since checkpoint.ID `json:"since,omitzero"`
+	// Cuts has the checkpoints after which an heir has dropped unpublished output, by the epochs in its names.
+	Cuts map[uint64]checkpoint.ID `json:"cuts,omitempty"`
 }
 
 // everySubtask is the key for the marks of version 1, which did not tell subtasks apart.
@@ -89,6 +91,7 @@ func (l *ledger) record(p txnPart) {
 	done.marks = done.raise(p)
 	done.Subtasks[subtask] = done.Subtasks[subtask].raise(p)
 	l.Progress[p.lineage] = done
+	l.overtakeRelatives(p.lineage)
 	if p.Period.Folder != "" {
 		l.Unmarked[p.Period.Folder] = p.Period.End
 	}
@@ -109,38 +112,24 @@ func (l ledger) accountsFor(p txnPart) bool {
 	return done.Subtasks[subtaskOf(p.Name)].cover(p) || done.Subtasks[everySubtask].cover(p)
 }
 
-// knows reports whether a start's lineage, or an ancestor, has written to the folder.
-func (l ledger) knows(start Start) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(l.Progress)), start.inherits)
-}
-
-// committedByKin returns how far the output of a start's relatives goes. The folder is in the name of another lineage.
-func (l ledger) committedByKin(start Start) checkpoint.ID {
-	if !l.knows(start) {
-		return checkpoint.ID{}
-	}
-	committed := l.Progress[l.Lineage].Committed
-	if !start.inherits(l.Lineage) && len(start.Ancestors) > 0 {
-		// That lineage may have published what the parent had left.
-		return newer(committed, l.Progress[start.Ancestors[0]].Committed)
-	}
-	return committed
-}
-
 // loadLedger returns an empty ledger if there is none.
 func (f Folder) loadLedger() (ledger, error) {
-	l := ledger{Unmarked: map[string]int64{}, Tickets: map[string]string{}}
+	l := ledger{Progress: map[string]progress{}, Kin: map[string]kinship{}, Unmarked: map[string]int64{}, Tickets: map[string]string{}}
 	data, serial, err := f.medium().readLedger()
 	if data == nil || err != nil {
 		return l, err
 	}
 	l.serial = serial
-	if err := json.Unmarshal(data, &l); err != nil || l.Version < 1 || l.Version > ledgerVersion || l.Progress == nil || l.Unmarked == nil || l.Tickets == nil {
+	if err := json.Unmarshal(data, &l); err != nil || l.Version < 1 || l.Version > ledgerVersion || len(l.Progress) == 0 || l.Kin == nil || l.Unmarked == nil || l.Tickets == nil {
 		return l, f.refusef("%s is damaged, or from a newer version of weir", f.medium().ledgerPath())
 	}
 	if l.Version == 1 {
 		for lineage, done := range l.Progress {
 			l.Progress[lineage] = progress{marks: done.marks, Subtasks: map[int]marks{everySubtask: done.marks}}
+			l.Kin[lineage] = kinship{Family: l.Lineage}
+		}
+		if !l.Progress[l.Lineage].Committed.IsZero() {
+			l.overtakeRelatives(l.Lineage)
 		}
 		l.Version = ledgerVersion
 	}
@@ -193,85 +182,19 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 		case l.Epoch > start.Epoch:
 			return l, f.refusef("a later start of the job has written to the folder; is the checkpoint folder an old copy?")
 		}
-	} else if committed := l.committedByKin(start); !start.Rewound && committed.Compare(start.Resumed) > 0 {
-		return l, f.refusef("the folder has had the output of checkpoint %v, but the job is restored from the older %v and would repeat it; "+
-			"choose another folder, or go back on purpose with restore --rewind", committed, start.Resumed)
+	} else if err := f.checkNoRepeat(l, start); err != nil {
+		return l, err
 	}
 	if err := f.checkPublished(start, start.inherits(l.Lineage)); err != nil {
 		return l, err
 	}
 
-	inherited := map[string]progress{start.Lineage: {}}
-	maps.Copy(inherited, l.Progress)
-	maps.DeleteFunc(inherited, func(lineage string, _ progress) bool { return !start.inherits(lineage) })
-	epoch := min(l.Epoch, start.Epoch)
+	l.handTo(start)
+	l.Epoch = min(l.Epoch, start.Epoch)
 	if whole {
-		epoch = start.Epoch
+		l.Epoch = start.Epoch
 	}
-	// An ancestor's work goes on, even if another of its heirs has had the folder in between.
-	l.isForeign = !l.knows(start)
-	if l.isForeign {
-		clear(l.Unmarked)
-		clear(l.Tickets)
-	}
-	l.Version, l.Job, l.Sink = ledgerVersion, start.Job, start.Sink
-	l.Lineage, l.Epoch, l.Progress = start.Lineage, epoch, inherited
 	return l, nil
-}
-
-// noteCut stores that what an ancestor has written after a checkpoint is about to be dropped.
-func (f Folder) noteCut(l *ledger, lineage string, at checkpoint.ID) error {
-	done, wroteHere := l.Progress[lineage]
-	if !wroteHere || lineage == l.Lineage || done.Cut != nil && done.Cut.Compare(at) <= 0 {
-		return nil
-	}
-	done.Cut = &at
-	l.Progress[lineage] = done
-	return f.storeLedger(l)
-}
-
-// noteEnds is noteCut for the open ones among parts, which are about to be ended.
-func (f Folder) noteEnds(l *ledger, parts []txnPart) error {
-	for _, p := range parts {
-		if !p.Open {
-			continue
-		}
-		if err := f.noteCut(l, p.lineage, p.checkpoint); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// noteDrops is noteCut for the named parts, which are about to be removed. After a rewind, the ledger would
-// otherwise take them for ones that a consumer has taken.
-func (f Folder) noteDrops(l *ledger, start Start, pending []Txn, names []string) error {
-	for _, name := range names {
-		lineage := partPattern.FindStringSubmatch(name)[1]
-		at := start.Resumed
-		isPending := slices.ContainsFunc(pending, func(txn Txn) bool { return txn.Lineage == lineage })
-		if slices.Index(start.Ancestors, lineage) > 0 && !isPending {
-			// The start resumes no checkpoint of this lineage, so their IDs say nothing about each other.
-			at = checkpoint.ID{}
-		}
-		if l.Progress[lineage].Committed.Compare(at) <= 0 {
-			continue
-		}
-		if err := f.noteCut(l, lineage, at); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// checkNotCut refuses parts that a restore of an earlier checkpoint may have dropped, or dropped the ends of.
-func (f Folder) checkNotCut(l ledger, parts []txnPart) error {
-	for _, p := range parts {
-		if cut := l.Progress[p.lineage].Cut; cut != nil && p.checkpoint.Compare(*cut) > 0 {
-			return f.refusef("another restore has dropped unpublished output, so checkpoint %v would lose records; repeat that restore, or use a savepoint", p.checkpoint)
-		}
-	}
-	return nil
 }
 
 // checkPublished refuses a folder with another run's output. ours says that the ledger is the job's.

@@ -206,7 +206,7 @@ func (f Folder) holdSpooled(l *ledger, parts []txnPart) (held []txnPart, _ error
 			size += r.size
 		}
 		switch {
-		case p.foundAt != "" || size == p.Size:
+		case p.presence.isUnpublished() || size == p.Size:
 			held = append(held, p)
 		case !stored.accountsFor(p):
 			return nil, f.refuseGone(p)
@@ -218,7 +218,7 @@ func (f Folder) holdSpooled(l *ledger, parts []txnPart) (held []txnPart, _ error
 	converter := f.newConverter()
 	return held, f.forEach(len(held), func(i int) error {
 		p := &held[i]
-		if p.foundAt != "" {
+		if p.presence.isUnpublished() {
 			return nil
 		}
 		return converter.convert(p.Part, p.spool.Header, runs[p.Name], func(write func(io.Writer) error) error { return f.medium().holdNew(p, write) })
@@ -232,7 +232,7 @@ func (f Folder) fetchRuns(parts []txnPart, copied *scratch) (map[string][]run, e
 	wanted := map[string]map[int]string{}
 	ends := map[string]int64{}
 	for _, p := range parts {
-		if p.foundAt != "" {
+		if p.presence.isUnpublished() {
 			continue
 		}
 		prefix, counter := cutCounter(p.Name)

@@ -38,6 +38,8 @@ type lake struct {
 	writers []*Spooler[string]
 	seq     uint64
 	pending []Txn
+	// isFlat says that the folder is one for a [Writer], which has no partitions.
+	isFlat bool
 }
 
 var byHour = []Level[string]{{Name: "hour", Length: time.Hour, Time: func(line string) time.Time { return hour(int(line[0] - '0')) }}}
@@ -185,7 +187,7 @@ func (l *lake) consume() (files [][]string) {
 	for _, name := range l.names(func(name string) bool { return name[0] != '.' && strings.HasPrefix(path.Base(name), "part-") }) {
 		lines := strings.Fields(textOf(l.t, all[name]))
 		for _, line := range lines {
-			if folder := hourFolder(int(line[0] - '0')); path.Dir(name) != folder {
+			if folder := hourFolder(int(line[0] - '0')); path.Dir(name) != folder && !l.isFlat {
 				l.t.Fatalf("%s has the line %q, which belongs in %s", name, line, folder)
 			}
 		}

@@ -2,6 +2,7 @@ package output
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -42,10 +43,13 @@ func (l *lake) restoreNewest() error {
 // The commit of the later checkpoint dies at each step, and so does a rewind to an earlier one.
 func TestRewindThatIsGivenUpLosesNothing(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
-		for name, c := range map[string]struct{ isLast, toStart bool }{
-			"the file stays open":  {},
-			"the file is complete": {isLast: true},
-			"to before the file":   {isLast: true, toStart: true},
+		for name, c := range map[string]struct {
+			isLast, toStart bool
+			refusal         string
+		}{
+			"the file stays open":  {refusal: "would lose records; restore 1-1 again"},
+			"the file is complete": {isLast: true, refusal: "would lose records; restore 1-1 again"},
+			"to before the file":   {isLast: true, toStart: true, refusal: "would lose records; repeat that restore"},
 		} {
 			for commitStep, commitReached := int64(1), true; commitReached; commitStep++ {
 				for step, reached := int64(1), true; reached; step++ {
@@ -62,7 +66,7 @@ func TestRewindThatIsGivenUpLosesNothing(t *testing.T) {
 						testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}})
 						continue
 					}
-					if text := err.Error(); !strings.Contains(text, "would lose records") && !strings.Contains(text, "is gone") {
+					if !strings.Contains(err.Error(), c.refusal) {
 						t.Fatalf("%s, after steps %d and %d: %v", name, commitStep, step, err)
 					}
 					must(t, e.restore(l.folder, true))
@@ -148,5 +152,51 @@ func TestSavepointThatIsRestoredTwiceNeedsARewind(t *testing.T) {
 
 		testutil.ErrorContains(t, savepoint.restore(l.folder, false), "would repeat it")
 		must(t, savepoint.restore(l.folder, true))
+	})
+}
+
+// The job goes back to its old checkpoint folder, and then crashes.
+func TestLineageGoesOnAfterAnHeirHasEndedItsFiles(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		must(t, l.restart(1))
+		l.commit("1a")
+		must(t, earlier{l.start.Resumed, l.pending}.restore(l.folder, false))
+		must(t, l.restart(1))
+		l.commit("1b")
+		must(t, l.restart(1))
+		testutil.Equal(t, l.consume(), [][]string{{"1a"}, {"1b"}})
+	})
+}
+
+func TestLedgerForgetsRunsThatHaveLeftNothing(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		for _, lineage := range []string{"a", "unfinished", "b", "c", "d"} {
+			l.start = Start{Job: "job", Sink: "sink", Lineage: lineage}
+			l.pending = nil
+			must(t, l.restart(1))
+			must(t, l.checkpoint(lineage != "unfinished", "1a"))
+			must(t, l.folder.Commit(l.pending))
+			l.consume()
+		}
+		stored := testutil.Must(l.folder.loadLedger())
+		testutil.Equal(t, slices.Sorted(maps.Keys(stored.Progress)), []string{"d", "unfinished"})
+		testutil.Equal(t, slices.Sorted(maps.Keys(stored.Kin)), []string{"d", "unfinished"})
+	})
+}
+
+// The heir's checkpoint has a higher ID than the one that its parent publishes later.
+func TestHeirWithoutOutputDoesNotRepeatItsParents(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		heir := Start{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"x"}, Epoch: 5}
+		must(t, l.folder.Recover(heir, nil, nil))
+		l.goOn(true, 100)
+		l.consume()
+
+		heir.Resumed = checkpoint.ID{Epoch: heir.Epoch, Seq: 1}
+		heir.Epoch++
+		testutil.ErrorContains(t, l.folder.Recover(heir, nil, nil), "would repeat it")
 	})
 }
