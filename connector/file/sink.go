@@ -23,9 +23,9 @@ const (
 )
 
 // A Sink writes records to files named part-* in a folder of its own, which it creates
-// with the first record. The folder may be a URL such as s3://bucket/prefix, whose scheme
-// the job must have in [weir.Config.Schemes]. A record that cannot be encoded goes to the
-// sink's [weir.Outlet.DeadLetters], or else ends the job.
+// with the first record, or when the job is restored. The folder may be a URL such as
+// s3://bucket/prefix, whose scheme the job must have in [weir.Config.Schemes]. A record that
+// cannot be encoded goes to the sink's [weir.Outlet.DeadLetters], or else ends the job.
 //
 // With text in a local folder, every checkpoint publishes what was written before it. All
 // other sinks gather large files; see [Sink.RollAge].

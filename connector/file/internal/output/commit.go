@@ -77,7 +77,7 @@ func (f Folder) Recover(start Start, subtasks []int, pending []Txn) error {
 		if _, err := f.holdSpooled(&l, parts); err != nil || len(start.Ancestors) == 0 {
 			return err
 		}
-		// Only now does Resumed tell where the lineage has branched off.
+		// The ledger must know the lineage before a relative publishes, to note that it is overtaken.
 		return f.claim(start)
 	}
 	// What other lineages have left stays: it may be the only copy of what some checkpoint counts as written.
@@ -297,7 +297,7 @@ func (f Folder) discard(l *ledger, start Start, pending []Txn, concerns func(nam
 		return err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !isStale(name) })
-	if err := f.noteDrops(l, start, pending, names); err != nil {
+	if err := f.noteDrops(l, pending, names); err != nil {
 		return err
 	}
 

@@ -25,6 +25,8 @@ type ledger struct {
 	// Progress covers the lineages that have had the folder, and Kin their ancestors too.
 	Progress map[string]progress `json:"progress"`
 	Kin      map[string]kinship  `json:"kin,omitempty"`
+	// Publisher is the family that has published last.
+	Publisher string `json:"publisher,omitempty"`
 	// Unmarked has the end of each [Period] that has files but no marker yet, by its folder.
 	Unmarked map[string]int64 `json:"unmarked,omitempty"`
 	// Tickets has the uploads that take the place of a spool or of a lost upload, by the names of their parts,
@@ -43,8 +45,6 @@ type progress struct {
 	marks
 	Subtasks map[int]marks `json:"subtasks,omitempty"`
 
-	// Since is the checkpoint that the lineage resumed when it first had the folder.
-	Since checkpoint.ID `json:"since,omitzero"`
 	// Cuts has the checkpoints after which an heir has dropped unpublished output, by the epochs in its names.
 	Cuts map[uint64]checkpoint.ID `json:"cuts,omitempty"`
 }
@@ -91,7 +91,7 @@ func (l *ledger) record(p txnPart) {
 	done.marks = done.raise(p)
 	done.Subtasks[subtask] = done.Subtasks[subtask].raise(p)
 	l.Progress[p.lineage] = done
-	l.overtakeRelatives(p.lineage)
+	l.notePublished(p.lineage)
 	if p.Period.Folder != "" {
 		l.Unmarked[p.Period.Folder] = p.Period.End
 	}
@@ -124,16 +124,25 @@ func (f Folder) loadLedger() (ledger, error) {
 		return l, f.refusef("%s is damaged, or from a newer version of weir", f.medium().ledgerPath())
 	}
 	if l.Version == 1 {
-		for lineage, done := range l.Progress {
-			l.Progress[lineage] = progress{marks: done.marks, Subtasks: map[int]marks{everySubtask: done.marks}}
-			l.Kin[lineage] = kinship{Family: l.Lineage}
-		}
-		if !l.Progress[l.Lineage].Committed.IsZero() {
-			l.overtakeRelatives(l.Lineage)
-		}
-		l.Version = ledgerVersion
+		l.migrateFromVersion1()
 	}
 	return l, nil
+}
+
+// migrateFromVersion1 relies on such a ledger having only one line of descent, along which the IDs rise.
+func (l *ledger) migrateFromVersion1() {
+	var last string
+	for lineage, done := range l.Progress {
+		l.Progress[lineage] = progress{marks: done.marks, Subtasks: map[int]marks{everySubtask: done.marks}}
+		l.Kin[lineage] = kinship{Family: l.Lineage}
+		if done.Committed.Compare(l.Progress[last].Committed) > 0 {
+			last = lineage
+		}
+	}
+	if last != "" {
+		l.notePublished(last)
+	}
+	l.Version = ledgerVersion
 }
 
 func (f Folder) storeLedger(l *ledger) error {
@@ -182,11 +191,15 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 		case l.Epoch > start.Epoch:
 			return l, f.refusef("a later start of the job has written to the folder; is the checkpoint folder an old copy?")
 		}
-	} else if err := f.checkNoRepeat(l, start); err != nil {
-		return l, err
 	}
+	// This comes first, since no rewind gets past it.
 	if err := f.checkPublished(start, start.inherits(l.Lineage)); err != nil {
 		return l, err
+	}
+	if l.Lineage != start.Lineage {
+		if err := f.checkNoRepeat(l, start); err != nil {
+			return l, err
+		}
 	}
 
 	l.handTo(start)

@@ -36,23 +36,28 @@ func (l *ledger) handTo(start Start) {
 		inherited.Family = start.Lineage
 		clear(l.Unmarked)
 	}
-	for _, ancestor := range start.Ancestors {
-		if _, ok := l.Kin[ancestor]; !ok {
-			l.Kin[ancestor] = inherited
+	for _, lineage := range start.lineages() {
+		if _, ok := l.Kin[lineage]; !ok {
+			l.Kin[lineage] = inherited
+		}
+		// The ancestors that come after the relative have none of its output.
+		if lineage == relative && !l.Progress[relative].Committed.IsZero() {
+			inherited.Overtaken = true
 		}
 	}
 	l.Kin[start.Lineage] = kinship{Family: inherited.Family}
 	if _, ok := l.Progress[start.Lineage]; !ok {
-		l.Progress[start.Lineage] = progress{Since: start.Resumed}
+		l.Progress[start.Lineage] = progress{}
 	}
 	l.Version = ledgerVersion
 	l.Job, l.Sink, l.Lineage = start.Job, start.Sink, start.Lineage
 }
 
-// overtakeRelatives notes that output of an author is being published. Only the author and the
+// notePublished notes that output of an author is being published. Only the author and the
 // lineage that has the folder are sure not to write it again.
-func (l *ledger) overtakeRelatives(author string) {
+func (l *ledger) notePublished(author string) {
 	family := l.Kin[l.Lineage].Family
+	l.Publisher = family
 	for lineage, kin := range l.Kin {
 		if kin.Family == family && lineage != author && lineage != l.Lineage {
 			l.Kin[lineage] = kinship{Family: family, Overtaken: true}
@@ -62,10 +67,14 @@ func (l *ledger) overtakeRelatives(author string) {
 
 // checkNoRepeat refuses a start that takes the folder over, and would write again what has been published.
 func (f Folder) checkNoRepeat(l ledger, start Start) error {
-	const advice = "choose another folder, or go back on purpose with restore --rewind"
+	advice := "choose another folder, or go back on purpose with restore --rewind"
+	if start.Rewound {
+		advice += " into a new checkpoint folder"
+	}
 	relative, _ := l.nearest(start)
 	switch done := l.Progress[relative]; {
-	case start.Rewound:
+	case start.Rewound && relative != start.Lineage:
+		// A rewind consents to what had been published when it began, and to nothing later.
 		return nil
 	case done.Committed.Compare(start.Resumed) > 0:
 		return f.refusef("the folder has had the output of checkpoint %v, but the job is restored from the older %v and would repeat it; %s", done.Committed, start.Resumed, advice)
@@ -75,10 +84,10 @@ func (f Folder) checkNoRepeat(l ledger, start Start) error {
 	return nil
 }
 
-// forgetStrangers drops the other families that have published all they wrote. Otherwise the ledger
-// would grow with each run that starts from nothing. hidden names all parts that are out of sight.
+// forgetStrangers drops the other families that have published all they wrote, except the last to publish.
+// Otherwise the ledger would grow with each run that starts from nothing. hidden names all parts that are out of sight.
 func (f Folder) forgetStrangers(l *ledger, hidden []string) error {
-	kept := map[string]bool{l.Kin[l.Lineage].Family: true}
+	kept := map[string]bool{l.Kin[l.Lineage].Family: true, l.Publisher: true}
 	for _, name := range hidden {
 		kept[l.Kin[lineageOf(name)].Family] = true
 	}
@@ -88,6 +97,7 @@ func (f Folder) forgetStrangers(l *ledger, hidden []string) error {
 		}
 	}
 	before := len(l.Kin)
+	maps.DeleteFunc(l.Tickets, func(name, _ string) bool { return !kept[l.Kin[lineageOf(name)].Family] })
 	maps.DeleteFunc(l.Progress, func(lineage string, _ progress) bool { return !kept[l.Kin[lineage].Family] })
 	maps.DeleteFunc(l.Kin, func(_ string, kin kinship) bool { return !kept[kin.Family] })
 	if len(l.Kin) == before {
@@ -127,12 +137,9 @@ func (f Folder) noteEnds(l *ledger, parts []txnPart) error {
 
 // noteDrops is noteCut for the named parts, which are about to be removed. The ledger might
 // otherwise take them for ones that a consumer has taken.
-func (f Folder) noteDrops(l *ledger, start Start, pending []Txn, names []string) error {
-	// Any other ancestor may be one that a rewind has given up, of which the start has nothing.
+func (f Folder) noteDrops(l *ledger, pending []Txn, names []string) error {
+	// Only a transaction tells whose checkpoint the start has. Without one, all of the epoch counts as cut.
 	branched := map[string]checkpoint.ID{}
-	if len(start.Ancestors) > 0 {
-		branched[start.Ancestors[0]] = l.Progress[start.Lineage].Since
-	}
 	for _, txn := range pending {
 		branched[txn.Lineage] = txn.Checkpoint
 	}

@@ -40,6 +40,20 @@ func (l *lake) restoreNewest() error {
 	return l.restart(1)
 }
 
+// startFrom starts a lineage, whose ancestors follow it, from a checkpoint without transactions.
+func (l *lake) startFrom(id checkpoint.ID, rewound bool, lineages ...string) error {
+	l.start = Start{Job: "job", Sink: "sink", Lineage: lineages[0], Ancestors: lineages[1:], Epoch: id.Epoch, Resumed: id, Rewound: rewound}
+	l.pending = nil
+	return l.restart(1)
+}
+
+// finish publishes a line with a last checkpoint, and returns its ID.
+func (l *lake) finish(line string) checkpoint.ID {
+	must(l.t, l.checkpoint(true, line))
+	must(l.t, l.folder.Commit(l.pending))
+	return l.start.Resumed
+}
+
 // The commit of the later checkpoint dies at each step, and so does a rewind to an earlier one.
 func TestRewindThatIsGivenUpLosesNothing(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
@@ -110,10 +124,12 @@ func TestRefusedRestoreLeavesLaterCheckpointsUsable(t *testing.T) {
 // The file of hour 1 is open at two checkpoints, and the second publishes another file.
 func TestRewindThatDropsASpoolRefusesLaterCheckpoints(t *testing.T) {
 	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
-		// The second rewind is to a savepoint of another lineage, whose IDs are higher.
+		// The second rewind is to a savepoint of another lineage, whose IDs are higher. The third start
+		// is of an heir that has taken checkpoints of its own while it wrote to another folder.
 		for _, rewind := range []Start{
 			{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"x"}, Epoch: 1, Rewound: true},
 			{Job: "job", Sink: "sink", Lineage: "y", Ancestors: []string{"w", "x"}, Epoch: 1, Resumed: checkpoint.ID{Epoch: 5, Seq: 9}, Rewound: true},
+			{Job: "job", Sink: "sink", Lineage: "z", Ancestors: []string{"x"}, Epoch: 3, Resumed: checkpoint.ID{Epoch: 2, Seq: 1}},
 		} {
 			l := newLake(t)
 			l.rolling.MaxBytes = 6
@@ -144,12 +160,13 @@ func TestSavepointThatIsRestoredTwiceNeedsARewind(t *testing.T) {
 		l := newLake(t)
 		l.goOn(true, 100)
 		savepoint := earlier{id: l.start.Resumed}
-		l.start = Start{Job: "job", Sink: "sink", Lineage: "z", Ancestors: []string{"x"}, Epoch: 1, Resumed: savepoint.id}
-		must(t, l.restart(1))
-		must(t, l.checkpoint(true, "2a"))
-		must(t, l.folder.Commit(l.pending))
+		must(t, l.startFrom(savepoint.id, false, "z", "x"))
+		l.finish("2a")
+		testutil.ErrorContains(t, savepoint.restore(l.folder, false), "move its output away")
 		testutil.Equal(t, l.consume(), [][]string{{"1a", "1b"}, {"2a"}})
 
+		// A run from nothing that writes nothing changes none of that.
+		must(t, l.startFrom(checkpoint.ID{}, false, "fresh"))
 		testutil.ErrorContains(t, savepoint.restore(l.folder, false), "would repeat it")
 		must(t, savepoint.restore(l.folder, true))
 	})
@@ -181,8 +198,8 @@ func TestLedgerForgetsRunsThatHaveLeftNothing(t *testing.T) {
 			l.consume()
 		}
 		stored := testutil.Must(l.folder.loadLedger())
-		testutil.Equal(t, slices.Sorted(maps.Keys(stored.Progress)), []string{"d", "unfinished"})
-		testutil.Equal(t, slices.Sorted(maps.Keys(stored.Kin)), []string{"d", "unfinished"})
+		testutil.Equal(t, slices.Sorted(maps.Keys(stored.Progress)), []string{"c", "d", "unfinished"})
+		testutil.Equal(t, slices.Sorted(maps.Keys(stored.Kin)), []string{"c", "d", "unfinished"})
 	})
 }
 
@@ -199,4 +216,41 @@ func TestHeirWithoutOutputDoesNotRepeatItsParents(t *testing.T) {
 		heir.Epoch++
 		testutil.ErrorContains(t, l.folder.Recover(heir, nil, nil), "would repeat it")
 	})
+}
+
+func TestOldRewindIsNoConsentToRepeatAnHeir(t *testing.T) {
+	onEachMedium(t, func(t *testing.T, newLake func(*testing.T) *lake) {
+		l := newLake(t)
+		must(t, l.restart(1))
+		must(t, l.startFrom(l.finish("1a"), true, "y", "x"))
+		savepoint := l.finish("1b")
+		must(t, l.startFrom(savepoint, false, "z", "y", "x"))
+		l.finish("1c")
+		l.consume()
+
+		testutil.ErrorContains(t, l.startFrom(savepoint, true, "y", "x"), "--rewind into a new checkpoint folder")
+		must(t, l.startFrom(savepoint, true, "w", "y", "x"))
+	})
+}
+
+// Each ledger has output of y, which was restored from the checkpoint 1-5 of x.
+func TestLedgerOfVersion1RefusesARepeat(t *testing.T) {
+	ofX := progress{marks: marks{Committed: checkpoint.ID{Epoch: 1, Seq: 5}}}
+	ofY := progress{marks: marks{Committed: checkpoint.ID{Epoch: 2, Seq: 3}}}
+	for name, c := range map[string]struct {
+		lineages []string
+		progress map[string]progress
+	}{
+		"y has the folder":          {[]string{"y", "x"}, map[string]progress{"x": ofX, "y": ofY}},
+		"an idle heir has it":       {[]string{"z", "y", "x"}, map[string]progress{"x": ofX, "y": ofY, "z": {}}},
+		"x wrote to another folder": {[]string{"y", "x"}, map[string]progress{"y": ofY}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newDiskLake(t)
+			old := ledger{Version: 1, Job: "job", Sink: "sink", Lineage: c.lineages[0], Epoch: 2, Progress: c.progress}
+			must(t, l.folder.medium().exclusively(func() error { return l.folder.storeLedger(&old) }))
+			must(t, l.startFrom(ofY.Committed, false, c.lineages...))
+			testutil.ErrorContains(t, l.startFrom(ofX.Committed, false, "w", "x"), "would repeat it")
+		})
+	}
 }

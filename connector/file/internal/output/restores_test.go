@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -39,10 +40,16 @@ type operator struct {
 	// recovered is the lineage of the last start, if that has recovered.
 	recovered string
 	written   int
-	taken     map[string]int
-	// mayRepeat says that a job has been rewound, or started from nothing once more.
-	mayRepeat bool
-	log       []string
+	// taken counts the lines that consumers have had. binding counts those that no rewind excuses: the job
+	// must not write their input again.
+	taken, binding map[string]int
+	// rewinds has the lineages whose rewind has been carried out. isRewinding lasts from the start of one
+	// until a run has finished.
+	rewinds     map[string]bool
+	isRewinding bool
+	// hasStrangers says that a job has started from nothing once more, which may repeat anything.
+	hasStrangers bool
+	log          []string
 }
 
 // Whatever is restored, and wherever it dies, a start is either refused or goes on exactly.
@@ -55,7 +62,10 @@ func TestRandomRestores(t *testing.T) {
 			for seed := range uint64(*restoreSeeds) {
 				l := newLake(t)
 				l.rolling.MaxBytes = 12
-				o := &operator{lake: l, random: rand.New(rand.NewPCG(seed, 0)), heads: []point{{start: l.start}}, taken: map[string]int{}}
+				o := &operator{
+					lake: l, random: rand.New(rand.NewPCG(seed, 0)), heads: []point{{start: l.start}},
+					taken: map[string]int{}, binding: map[string]int{}, rewinds: map[string]bool{},
+				}
 				for range 8 {
 					hasFinished, err := o.runAndCheck(o.choose())
 					if err != nil {
@@ -97,9 +107,9 @@ func (o *operator) choose() *point {
 	p.start.Rewound = o.oneIn(4)
 	if o.oneIn(12) {
 		p = point{start: o.lake.start}
+		o.hasStrangers = true
 	}
 	p.start.Lineage = fmt.Sprint("y", len(o.log))
-	o.mayRepeat = o.mayRepeat || p.start.Rewound || p.start.Ancestors == nil
 	if !p.start.Rewound || o.oneIn(2) {
 		o.heads = append(o.heads, p)
 		return &o.heads[len(o.heads)-1]
@@ -118,13 +128,19 @@ func (o *operator) choose() *point {
 // runAndCheck returns an error if a job is refused a plain restart, or ends with the wrong output.
 func (o *operator) runAndCheck(head *point) (hasFinished bool, _ error) {
 	isRestart := o.recovered == head.start.Lineage
+	inherited := len(head.lines)
 	err := o.run(head)
 	o.logf("the run ends with %v", err)
+	if head.start.Rewound && !o.rewinds[head.start.Lineage] && !restart.IsPermanent(err) {
+		o.isRewinding = true
+		o.rewinds[head.start.Lineage] = o.recovered != ""
+	}
 	if err == nil || o.oneIn(2) {
 		lines := slices.Concat(o.lake.consume()...)
 		o.logf("a consumer takes %v", lines)
 		for _, line := range lines {
 			o.taken[line]++
+			o.binding[line]++
 		}
 	}
 	switch {
@@ -136,17 +152,30 @@ func (o *operator) runAndCheck(head *point) (hasFinished bool, _ error) {
 		return false, err
 	}
 
-	for _, line := range head.lines {
+	if o.isRewinding {
 		// A rewind may repeat all that was published after its checkpoint, even if it was written before.
-		if n := o.taken[line]; n == 0 || n > 1 && !o.mayRepeat {
-			return true, fmt.Errorf("the output has %s %d times", line, n)
+		maps.DeleteFunc(o.binding, func(line string, _ int) bool { return !slices.Contains(head.lines[inherited:], line) })
+		o.isRewinding = false
+	}
+	return true, o.checkOutput(head.lines)
+}
+
+func (o *operator) checkOutput(lines []string) error {
+	for _, line := range lines {
+		if o.taken[line] == 0 {
+			return fmt.Errorf("the output lacks %s", line)
 		}
 	}
-	// Any other line stands for input that the job has written again.
-	if len(o.taken) > len(head.lines) && !o.mayRepeat {
-		return true, fmt.Errorf("the output has %v, but the job has only %v", o.taken, head.lines)
+	if o.hasStrangers {
+		return nil
 	}
-	return true, nil
+	for line, n := range o.binding {
+		// A line that the job does not have stands for input that it has written again.
+		if n > 1 || !slices.Contains(lines, line) {
+			return fmt.Errorf("the output has %s %d times, and the job has %v", line, n, lines)
+		}
+	}
+	return nil
 }
 
 // run goes on from head for a few checkpoints, unless it dies or is refused. The last one completes all files.
