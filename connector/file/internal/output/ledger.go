@@ -129,7 +129,8 @@ func (f Folder) loadLedger() (ledger, error) {
 	return l, nil
 }
 
-// migrateFromVersion1 relies on such a ledger having only one line of descent, along which the IDs rise.
+// migrateFromVersion1 relies on such a ledger having only one line of descent. If the lineage at its end has
+// published nothing, the highest ID is the best guess at who published last: only a rewind lowers the IDs.
 func (l *ledger) migrateFromVersion1() {
 	var last string
 	for lineage, done := range l.Progress {
@@ -138,6 +139,9 @@ func (l *ledger) migrateFromVersion1() {
 		if done.Committed.Compare(l.Progress[last].Committed) > 0 {
 			last = lineage
 		}
+	}
+	if !l.Progress[l.Lineage].Committed.IsZero() {
+		last = l.Lineage
 	}
 	if last != "" {
 		l.notePublished(last)
@@ -192,7 +196,7 @@ func (f Folder) admit(start Start, whole bool) (ledger, error) {
 			return l, f.refusef("a later start of the job has written to the folder; is the checkpoint folder an old copy?")
 		}
 	}
-	// This comes first, since no rewind gets past it.
+	// This comes first, since the advice to rewind is of no use while a sibling's files are there.
 	if err := f.checkPublished(start, start.inherits(l.Lineage)); err != nil {
 		return l, err
 	}

@@ -40,8 +40,8 @@ func (l *ledger) handTo(start Start) {
 		if _, ok := l.Kin[lineage]; !ok {
 			l.Kin[lineage] = inherited
 		}
-		// The ancestors that come after the relative have none of its output.
-		if lineage == relative && !l.Progress[relative].Committed.IsZero() {
+		// The ancestors that come after a lineage have none of its output.
+		if !l.Progress[lineage].Committed.IsZero() {
 			inherited.Overtaken = true
 		}
 	}
@@ -68,10 +68,11 @@ func (l *ledger) notePublished(author string) {
 // checkNoRepeat refuses a start that takes the folder over, and would write again what has been published.
 func (f Folder) checkNoRepeat(l ledger, start Start) error {
 	advice := "choose another folder, or go back on purpose with restore --rewind"
-	if start.Rewound {
+	relative, _ := l.nearest(start)
+	if relative == start.Lineage {
+		// In its own checkpoint folder, a rewind to the newest checkpoint would keep the lineage.
 		advice += " into a new checkpoint folder"
 	}
-	relative, _ := l.nearest(start)
 	switch done := l.Progress[relative]; {
 	case start.Rewound && relative != start.Lineage:
 		// A rewind consents to what had been published when it began, and to nothing later.
@@ -152,6 +153,7 @@ func (f Folder) noteDrops(l *ledger, pending []Txn, names []string) error {
 }
 
 // checkNotCut refuses parts that a restore of an earlier checkpoint may have dropped, or dropped the ends of.
+// A visible file is no proof to the contrary, since it may be one that was ended early.
 func (f Folder) checkNotCut(l ledger, parts []txnPart) error {
 	for _, p := range parts {
 		cut, isCut := l.Progress[p.lineage].Cuts[epochOf(p.Name)]

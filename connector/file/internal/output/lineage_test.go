@@ -228,7 +228,9 @@ func TestOldRewindIsNoConsentToRepeatAnHeir(t *testing.T) {
 		l.finish("1c")
 		l.consume()
 
-		testutil.ErrorContains(t, l.startFrom(savepoint, true, "y", "x"), "--rewind into a new checkpoint folder")
+		for _, rewound := range []bool{false, true} {
+			testutil.ErrorContains(t, l.startFrom(savepoint, rewound, "y", "x"), "--rewind into a new checkpoint folder")
+		}
 		must(t, l.startFrom(savepoint, true, "w", "y", "x"))
 	})
 }
@@ -237,6 +239,7 @@ func TestOldRewindIsNoConsentToRepeatAnHeir(t *testing.T) {
 func TestLedgerOfVersion1RefusesARepeat(t *testing.T) {
 	ofX := progress{marks: marks{Committed: checkpoint.ID{Epoch: 1, Seq: 5}}}
 	ofY := progress{marks: marks{Committed: checkpoint.ID{Epoch: 2, Seq: 3}}}
+	beforeRewind := progress{marks: marks{Committed: checkpoint.ID{Epoch: 3, Seq: 9}}}
 	for name, c := range map[string]struct {
 		lineages []string
 		progress map[string]progress
@@ -244,13 +247,15 @@ func TestLedgerOfVersion1RefusesARepeat(t *testing.T) {
 		"y has the folder":          {[]string{"y", "x"}, map[string]progress{"x": ofX, "y": ofY}},
 		"an idle heir has it":       {[]string{"z", "y", "x"}, map[string]progress{"x": ofX, "y": ofY, "z": {}}},
 		"x wrote to another folder": {[]string{"y", "x"}, map[string]progress{"y": ofY}},
+		"both of these":             {[]string{"z", "y", "x"}, map[string]progress{"y": ofY, "z": {}}},
+		"y is a rewind":             {[]string{"y", "x"}, map[string]progress{"x": beforeRewind, "y": ofY}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			l := newDiskLake(t)
 			old := ledger{Version: 1, Job: "job", Sink: "sink", Lineage: c.lineages[0], Epoch: 2, Progress: c.progress}
 			must(t, l.folder.medium().exclusively(func() error { return l.folder.storeLedger(&old) }))
 			must(t, l.startFrom(ofY.Committed, false, c.lineages...))
-			testutil.ErrorContains(t, l.startFrom(ofX.Committed, false, "w", "x"), "would repeat it")
+			testutil.ErrorContains(t, l.startFrom(newer(ofX.Committed, c.progress["x"].Committed), false, "w", "x"), "would repeat it")
 		})
 	}
 }
