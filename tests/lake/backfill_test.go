@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,11 +30,11 @@ func (o *topic) archived() archive.Topic[order] {
 	return archive.JSON[order](kafka.Brokers(o.address), "orders").DatedBy(func(o order) time.Time { return o.Placed })
 }
 
-func quickJob(name string) *weir.Job { return quickJobIn(name, storage.Memory()) }
+func quickJob(name string) *weir.Job { return quickJobIn(name, storage.Memory(), "") }
 
-func quickJobIn(name string, state storage.Storage) *weir.Job {
+func quickJobIn(name string, state storage.Storage, savepoints string) *weir.Job {
 	return weir.NewJob(name, weir.Config{
-		Storage: state, Parallelism: 2, Logger: slog.New(slog.DiscardHandler),
+		Storage: state, SavepointDir: savepoints, Parallelism: 2, Logger: slog.New(slog.DiscardHandler),
 		Checkpoints: checkpoint.Config{Interval: 20 * time.Millisecond},
 	})
 }
@@ -201,7 +202,7 @@ func TestBackfillRefusesAnArchiveThatLacksAFile(t *testing.T) {
 	dir, state := t.TempDir(), storage.Memory()
 	for range 3 {
 		o.feedInTransaction(0, 5)
-		o.archiveOneFile(dir, state)
+		o.archiveOneFile(dir, state, 5)
 	}
 	seen, err := o.backfill(dir, o.count())
 	must(t, err)
@@ -224,23 +225,32 @@ func TestBackfillRefusesTheGapBeforeAFreshStart(t *testing.T) {
 	o := newTopic(t, 8)
 	dir, later := t.TempDir(), t.TempDir()
 	o.feed(0, 5)
-	o.archiveOneFile(dir, storage.Memory())
+	o.archiveOneFile(dir, storage.Memory(), 5)
 	o.feed(0, 5)
 	o.forget(0, 8)
 	// A fresh start needs a folder of its own.
-	o.archiveOneFile(later, storage.Memory())
+	o.archiveOneFile(later, storage.Memory(), 2)
 	part := testutil.Must(filepath.Glob(filepath.Join(later, "partition=0", "part-*")))[0]
 	must(t, os.Rename(part, filepath.Join(dir, "partition=0", filepath.Base(part))))
 	_, err := o.backfill(dir, 1)
 	testutil.ErrorContains(t, err, kafka.ErrLost.Error(), "from offset 5 to 7")
 }
 
-// archiveOneFile resumes the job that keeps an archive, and ends it once it has published one more file.
-func (o *topic) archiveOneFile(dir string, state storage.Storage) {
-	count := func() int { return len(testutil.Must(filepath.Glob(filepath.Join(dir, "*", "part-*")))) }
-	before, job := count(), quickJobIn("archive", state)
-	weir.To(weir.From(job, "orders", o.archived().Live()), "archive", archive.NewSink[order](dir).RollAge(time.Millisecond))
-	must(o.t, o.runUntil(job, func() bool { return count() > before }))
+// archiveOneFile resumes the job that keeps an archive, and has it publish the next n orders. Only the
+// savepoint ends their file, since a checkpoint may fall between any two of them.
+func (o *topic) archiveOneFile(dir string, state storage.Storage, n int64) {
+	job := quickJobIn("archive", state, o.t.TempDir())
+	var read atomic.Int64
+	orders := weir.Filter(weir.From(job, "orders", o.archived().Live()), func(entry) bool {
+		read.Add(1)
+		return true
+	})
+	weir.To(orders, "archive", archive.NewSink[order](dir).RollAge(time.Hour))
+	running := testutil.Must(job.Start(o.t.Context()))
+	testserver.Eventually(o.t, "the orders", func() bool { return read.Load() == n })
+	_, err := running.StopWithSavepoint(o.t.Context())
+	must(o.t, err)
+	must(o.t, running.Wait())
 }
 
 func TestDeletedCommitMarkerIsNoLoss(t *testing.T) {
