@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	mathrand "math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -149,12 +147,14 @@ func LaunchKafka(ctx context.Context, options KafkaOptions) (*Kafka, error) {
 
 func (k *Kafka) launch(ctx context.Context) error {
 	count := max(k.options.Brokers, 1)
-	addresses, err := lastingAddresses(3 * count)
-	if err != nil {
-		return err
-	}
 	for id := range count {
-		b := &kafkaBroker{address: addresses[3*id], controller: addresses[3*id+1], sasl: addresses[3*id+2], dir: filepath.Join(k.dir, strconv.Itoa(id))}
+		b := &kafkaBroker{dir: filepath.Join(k.dir, strconv.Itoa(id))}
+		for _, address := range []*string{&b.address, &b.controller, &b.sasl} {
+			var err error
+			if *address, err = freeAddress(); err != nil {
+				return err
+			}
+		}
 		b.saslFront = b.sasl
 		if k.options.Front != nil {
 			b.saslFront = k.options.Front(b.sasl)
@@ -173,24 +173,6 @@ func (k *Kafka) launch(ctx context.Context) error {
 		})
 	}
 	return starting.Wait()
-}
-
-// lastingAddresses returns free loopback addresses below the ports that the system hands out.
-// One of those could go to another socket while a broker starts, or is down.
-func lastingAddresses(count int) (addresses []string, err error) {
-	for range 1000 {
-		var l net.Listener
-		l, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", 20000+mathrand.IntN(12000)))
-		if err != nil {
-			continue
-		}
-		defer l.Close()
-		addresses = append(addresses, l.Addr().String())
-		if len(addresses) == count {
-			return addresses, nil
-		}
-	}
-	return nil, err
 }
 
 // format writes a broker's settings, and prepares its log folder.

@@ -3,7 +3,6 @@ package testserver
 
 import (
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"testing"
@@ -27,17 +26,6 @@ func missing(tb testing.TB, what error) {
 		tb.Fatal(what)
 	}
 	tb.Skip(what)
-}
-
-// FreeAddress returns a loopback address that nothing listens on.
-func FreeAddress(tb testing.TB) string {
-	tb.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		tb.Fatal(err)
-	}
-	defer l.Close()
-	return l.Addr().String()
 }
 
 // Patience bounds every wait. Only a failing test uses it up.
