@@ -247,7 +247,14 @@ func (o *topic) archiveOneFile(dir string, state storage.Storage, n int64) {
 	})
 	weir.To(orders, "archive", archive.NewSink[order](dir).RollAge(time.Hour))
 	running := testutil.Must(job.Start(o.t.Context()))
-	testserver.Eventually(o.t, "the orders", func() bool { return read.Load() == n })
+	testserver.Eventually(o.t, "the orders", func() bool {
+		select {
+		case <-running.Done():
+			o.t.Fatalf("the job ended after %d orders: %v", read.Load(), running.Wait())
+		default:
+		}
+		return read.Load() == n
+	})
 	_, err := running.StopWithSavepoint(o.t.Context())
 	must(o.t, err)
 	must(o.t, running.Wait())

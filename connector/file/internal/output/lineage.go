@@ -40,7 +40,8 @@ func (l *ledger) handTo(start Start) {
 		if _, ok := l.Kin[lineage]; !ok {
 			l.Kin[lineage] = inherited
 		}
-		// The ancestors that come after a lineage have none of its output.
+		// The ancestors that come after a lineage have none of its output. One that a rewind has
+		// abandoned may, but counting it as overtaken can only lead to a refusal.
 		if !l.Progress[lineage].Committed.IsZero() {
 			inherited.Overtaken = true
 		}
